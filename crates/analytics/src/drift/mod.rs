@@ -1,0 +1,183 @@
+//! Drift: SQL sums each series by window, and `stats` replays the windows and decides.
+
+mod causes;
+mod series;
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tracelake_model::Time;
+use tracelake_stats::drift::{Assessment, Detector, LEAST_TASKS, Scale, WINDOWS_PER_DAY, Window, threshold};
+
+use self::series::Series;
+use crate::error::Result;
+use crate::statement::Arguments;
+use crate::{Engine, Period};
+
+const WINDOW: Duration = Duration::from_secs(15 * 60);
+/// The budget is shared as if there were at least this many series, so that a small lake does not spend all of it.
+const FEWEST_SERIES: usize = 300;
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct DriftSettings {
+    /// Across all series, when nothing has changed.
+    pub false_alerts_per_month: f64,
+    /// Multiplies the smallest shift worth an alert. Raise it for traffic that wanders from day to day.
+    pub effect_factor: f64,
+    /// How old a task must be before it counts; the task timeout if unset. Raise it if scores come later than that.
+    #[serde(with = "humantime_serde")]
+    pub maturity: Option<Duration>,
+    /// How far back the windows are replayed.
+    #[serde(with = "humantime_serde")]
+    pub history: Duration,
+}
+
+impl Default for DriftSettings {
+    fn default() -> Self {
+        Self {
+            false_alerts_per_month: 1.0,
+            effect_factor: 1.0,
+            maturity: None,
+            history: Duration::from_secs(45 * 24 * 3600),
+        }
+    }
+}
+
+/// A person's decision about what is normal for the series that match. What is `None` matches all.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct SeriesOverride {
+    pub agent: Option<String>,
+    pub task_type: Option<String>,
+    pub metric: Option<String>,
+    /// Earlier windows are forgotten.
+    pub normal_from: Time,
+    /// If set, `normal_from` to here stays the reference for good.
+    pub pinned_until: Option<Time>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum DriftState {
+    Firing,
+    Ok,
+    Learning,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct SeriesDrift {
+    pub agent: Option<String>,
+    pub task_type: Option<String>,
+    pub metric: String,
+    pub state: DriftState,
+    #[serde(serialize_with = "Time::serialize_optional_as_text")]
+    pub onset: Option<Time>,
+    /// The rate, or the amount's geometric mean, in the reference period.
+    pub reference: Option<f64>,
+    /// The same since the onset if firing, else over the last day.
+    pub current: Option<f64>,
+    /// The tasks behind `current`.
+    pub tasks: u64,
+    /// In points for a rate and in percent for an amount.
+    pub change: Option<String>,
+    /// The release, model, environment or user that goes with the change.
+    pub what_changed: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct DriftReport {
+    /// The end of the last window that counted.
+    pub as_of: Time,
+    /// Firing ones first.
+    pub series: Vec<SeriesDrift>,
+}
+
+fn window_at(time: Time) -> i64 {
+    time.0.div_euclid(WINDOW.as_micros() as i64)
+}
+
+impl Engine {
+    /// The state of every series at the end of `period`, or now.
+    pub async fn drift(
+        &self,
+        settings: &DriftSettings,
+        overrides: &[SeriesOverride],
+        period: Period,
+    ) -> Result<DriftReport> {
+        let matured = self.lake.watermark().await?.minus(settings.maturity.unwrap_or(self.rules.task_timeout));
+        let as_of = period.until.map_or(matured, |until| until.min(matured)).floor(WINDOW);
+        // Old logs are replayed up to their own end.
+        let newest = self.lake.tasks.snapshot().await?.files().iter().map(|file| file.newest().unwrap_or(as_of)).max();
+        let recent = newest.unwrap_or(as_of).min(as_of).minus(settings.history).floor(96 * WINDOW);
+        let pinned =
+            overrides.iter().filter(|decision| decision.pinned_until.is_some()).map(|decision| decision.normal_from);
+        let since = period.since.unwrap_or(pinned.fold(recent, Time::min));
+
+        let session = self.session(Period { since: Some(since), until: Some(as_of) }, Vec::new())?;
+        let arguments = Arguments::default().with("least_tasks", LEAST_TASKS as i64);
+        session
+            .add_view("observations", include_str!("../../../../queries/drift/observations.sql"), &arguments)
+            .await?;
+        let all =
+            series::read(&session.collect(include_str!("../../../../queries/drift/windows.sql"), &arguments).await?)?;
+
+        let threshold = threshold(all.len().max(FEWEST_SERIES), settings.false_alerts_per_month);
+        let assess = |series: &Series| {
+            let decision = overrides.iter().rfind(|decision| decision.applies_to(series));
+            let pinned_reference =
+                decision.and_then(|decision| Some(window_at(decision.normal_from)..window_at(decision.pinned_until?)));
+            let first = decision.map_or(0, |decision| {
+                series.windows.partition_point(|window| window.index < window_at(decision.normal_from))
+            });
+            Detector { scale: series.scale(), threshold, effect_factor: settings.effect_factor, pinned_reference }
+                .replay(&series.windows[first..])
+        };
+        let assessed: Vec<_> = all.iter().map(|series| (series, assess(series))).collect();
+        let mut causes = causes::explain(&session, &assessed).await?;
+        let mut series: Vec<_> = assessed
+            .iter()
+            .enumerate()
+            .map(|(id, (series, assessment))| describe(series, assessment, causes.remove(&id)))
+            .collect();
+        series.sort_by_key(|series| series.state);
+        Ok(DriftReport { as_of, series })
+    }
+}
+
+impl SeriesOverride {
+    fn applies_to(&self, series: &Series) -> bool {
+        let matches = |wanted: &Option<String>, found: Option<&String>| wanted.is_none() || wanted.as_ref() == found;
+        matches(&self.agent, series.agent.as_ref())
+            && matches(&self.task_type, series.task_type.as_ref())
+            && matches(&self.metric, Some(&series.metric))
+    }
+}
+
+fn describe(series: &Series, assessment: &Assessment, what_changed: Option<String>) -> SeriesDrift {
+    let last_day = series.windows.last().map_or(0, |window| window.index + 1 - WINDOWS_PER_DAY);
+    let first = assessment.firing.map_or(last_day, |alert| alert.onset);
+    let total =
+        |part: fn(&Window) -> f64| series.windows.iter().filter(|window| window.index >= first).map(part).sum::<f64>();
+    let tasks = total(|window| window.tasks);
+    let reference = assessment.reference.as_ref().map(|reference| series.shown(reference.mean));
+    let current = (tasks > 0.0).then(|| series.shown(total(|window| window.sum) / tasks));
+    SeriesDrift {
+        agent: series.agent.clone(),
+        task_type: series.task_type.clone(),
+        metric: series.metric.clone(),
+        state: match (&assessment.reference, assessment.firing) {
+            (_, Some(_)) => DriftState::Firing,
+            (Some(_), None) => DriftState::Ok,
+            (None, None) => DriftState::Learning,
+        },
+        onset: assessment.firing.map(|alert| Time(alert.onset * WINDOW.as_micros() as i64)),
+        reference,
+        current,
+        tasks: tasks as u64,
+        change: reference.zip(current).map(|(reference, current)| match series.scale() {
+            Scale::Rate => format!("{:+.1} points", 100.0 * (current - reference)),
+            Scale::Log => format!("{:+.0}%", 100.0 * (current / reference - 1.0)),
+        }),
+        what_changed,
+    }
+}

@@ -1,0 +1,146 @@
+//! A job is a SQL file. `{by}` in it stands for the grouping columns, each followed by a comma.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use datafusion::execution::SendableRecordBatchStream;
+use datafusion::logical_expr::{Expr, ident, lit};
+use tracelake_model::{Row, Task};
+
+use crate::error::{Result, unknown};
+use crate::statement::Arguments;
+use crate::{AnalyticsError, Engine, Parameter, Period};
+
+macro_rules! built_in {
+    ($($name:literal),*) => { &[$(($name, include_str!(concat!("../../../queries/", $name, ".sql")))),*] };
+}
+
+const BUILT_IN: &[(&str, &str)] =
+    built_in!["cost_distribution", "cost_histogram", "doctor", "reasoning_ratio", "success_rate"];
+const BY: &str = "{by}";
+/// Keeps a grouping column apart from a job's own column of the same name.
+const BY_PREFIX: &str = "by:";
+
+#[derive(Debug, Clone)]
+pub struct Job {
+    pub name: String,
+    /// The file's first comment line.
+    pub summary: String,
+    pub parameters: Vec<Parameter>,
+    pub sql: String,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct JobRequest {
+    pub period: Period,
+    /// Columns of `tasks`, or `attributes.KEY`.
+    pub by: Vec<String>,
+    pub parameters: BTreeMap<String, String>,
+}
+
+impl Job {
+    fn new(name: &str, sql: &str) -> Result<Self> {
+        let sql = sql.trim_start_matches('\u{feff}');
+        let summary =
+            sql.lines().next().and_then(|line| line.strip_prefix("--")).filter(|line| !line.starts_with(" param "));
+        let parameters = Parameter::declared_in(sql)
+            .map_err(|error| AnalyticsError::Usage(format!("in the job {name}: {error}")))?;
+        Ok(Self { name: name.into(), summary: summary.unwrap_or_default().trim().into(), parameters, sql: sql.into() })
+    }
+
+    fn from_file(path: &Path) -> Result<Self> {
+        let sql = std::fs::read_to_string(path)
+            .map_err(|error| AnalyticsError::Usage(format!("cannot read {}: {error}", path.display())))?;
+        Self::new(&path.file_stem().unwrap_or_default().to_string_lossy(), &sql)
+    }
+
+    /// The built-in jobs and those in `folder`, which replace built-in ones of the same name.
+    pub fn all(folder: Option<&Path>) -> Result<Vec<Self>> {
+        let mut jobs = BUILT_IN.iter().map(|(name, sql)| Self::new(name, sql)).collect::<Result<Vec<_>>>()?;
+        if let Some(folder) = folder {
+            let unreadable =
+                |error| AnalyticsError::Usage(format!("cannot read the jobs folder {}: {error}", folder.display()));
+            for entry in folder.read_dir().map_err(unreadable)? {
+                let path = entry.map_err(unreadable)?.path();
+                jobs.extend(
+                    path.extension()
+                        .is_some_and(|extension| extension == "sql")
+                        .then(|| Self::from_file(&path))
+                        .transpose()?,
+                );
+            }
+        }
+        Ok(jobs.into_iter().map(|job| (job.name.clone(), job)).collect::<BTreeMap<_, _>>().into_values().collect())
+    }
+
+    /// By name, or by the path of a `.sql` file.
+    pub fn find(name: &str, folder: Option<&Path>) -> Result<Self> {
+        if name.ends_with(".sql") {
+            return Self::from_file(Path::new(name));
+        }
+        let jobs = Self::all(folder)?;
+        let names: Vec<_> = jobs.iter().map(|job| job.name.as_str()).collect();
+        jobs.iter().find(|job| job.name == name).cloned().ok_or_else(|| unknown("job", name, &names))
+    }
+
+    fn arguments(&self, request: &JobRequest) -> Result<Arguments> {
+        let mut arguments = Arguments { untyped: request.parameters.clone(), ..Arguments::of(request.period) };
+        for parameter in &self.parameters {
+            let given = arguments.untyped.remove(&parameter.name);
+            arguments.typed.insert(parameter.name.clone(), parameter.value(given.as_deref())?);
+        }
+        Ok(arguments)
+    }
+}
+
+/// A column of `tasks`, or a key of its `attributes`, checked and never pasted into SQL.
+pub(crate) fn task_column(name: &str) -> Result<Expr> {
+    let columns: Vec<_> = Task::COLUMNS.iter().map(|(name, _)| *name).collect();
+    match name.strip_prefix("attributes.") {
+        Some(key) => Ok(datafusion_functions_json::udfs::json_as_text_udf().call(vec![ident("attributes"), lit(key)])),
+        None if columns.contains(&name) => Ok(ident(name)),
+        None => Err(unknown("task column", name, &columns)),
+    }
+}
+
+impl Engine {
+    pub async fn job(&self, job: &Job, request: &JobRequest) -> Result<SendableRecordBatchStream> {
+        if !request.by.is_empty() && !job.sql.contains(BY) {
+            return Err(AnalyticsError::Usage(format!("the job {} cannot be grouped: its SQL has no {BY}", job.name)));
+        }
+        let by: Vec<&String> = itertools::Itertools::unique(request.by.iter()).collect();
+        let alias = |index: usize| format!("{BY_PREFIX}{index}");
+        let computed = by.iter().enumerate().map(|(index, name)| Ok(task_column(name)?.alias(alias(index))));
+        let session = self.session(request.period, computed.collect::<Result<_>>()?)?;
+        let columns: String = (0..by.len()).map(|index| format!("\"{}\", ", alias(index))).collect();
+        let frame = session.plan(&job.sql.replace(BY, &columns), &job.arguments(request)?).await?;
+
+        let schema = frame.schema().clone();
+        let rename = |column: datafusion::common::Column| match (0..by.len()).find(|index| alias(*index) == column.name)
+        {
+            Some(index) if schema.has_column_with_unqualified_name(by[index]) => {
+                Expr::Column(column).alias(format!("by_{}", by[index]))
+            }
+            Some(index) => Expr::Column(column).alias(by[index]),
+            None => Expr::Column(column),
+        };
+        let frame = if by.is_empty() {
+            frame
+        } else {
+            frame.select(schema.columns().into_iter().map(rename).collect::<Vec<_>>())?
+        };
+        Ok(frame.execute_stream().await?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_file_in_the_queries_folder_is_built_in() {
+        let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../../queries");
+        let files = folder.read_dir().unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
+        let mut names: Vec<_> = files.filter_map(|name| Some(name.strip_suffix(".sql")?.to_owned())).collect();
+        names.sort();
+        assert_eq!(names, super::BUILT_IN.iter().map(|(name, _)| *name).collect::<Vec<_>>());
+    }
+}

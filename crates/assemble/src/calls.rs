@@ -1,0 +1,131 @@
+//! Builds a trace's calls: twins merged, parents' totals used only where nothing beneath reports, and each priced.
+
+use tracelake_model::{Call, Span, SpanKind, Status, Text, Time, Usage};
+
+use crate::agents::Agents;
+use crate::pricing::{Pricer, Unbilled};
+use crate::tree::Tree;
+use crate::twins::Twins;
+
+/// A call, with the spans that it was built from.
+pub(crate) struct Counted {
+    pub(crate) call: Call,
+    pub(crate) spans: Vec<usize>,
+}
+
+pub(crate) fn count(
+    tree: &Tree,
+    twins: &Twins,
+    agents: &Agents<'_>,
+    pricer: &mut Pricer,
+    task_start: Option<Time>,
+) -> Vec<Counted> {
+    let build = |spans: &Vec<usize>| Counted { call: merge(tree, spans, agents), spans: spans.clone() };
+    let mut counted: Vec<Counted> = twins.calls.iter().map(build).collect();
+    let mut call_of = vec![None; tree.spans.len()];
+    for (position, Counted { spans, .. }) in counted.iter().enumerate() {
+        spans.iter().for_each(|span| call_of[*span] = Some(position));
+    }
+
+    // A tool's own fee says nothing about what the model calls cost.
+    let usage_of = |index: usize| call_of[index].map_or(tree.spans[index].usage(), |call| counted[call].call.usage());
+    let cost_of = |index: usize| {
+        call_of[index].map_or(tree.spans[index].reported_cost_usd, |call| counted[call].call.reported_cost_usd)
+    };
+    let usage_beneath = tree.any_beneath(|index| usage_of(index).is_reported());
+    let cost_beneath = tree.any_beneath(|index| tree.spans[index].kind != SpanKind::Tool && cost_of(index).is_some());
+    let stands_in = |index: usize| {
+        let span = &tree.spans[index];
+        let adds_something = span.usage().is_reported() || (span.reported_cost_usd.is_some() && !cost_beneath[index]);
+        call_of[index].is_none() && adds_something && !usage_beneath[index]
+    };
+
+    let stand_in_above = tree.nearest_above(stands_in);
+    let mut covered: Vec<Vec<usize>> = vec![Vec::new(); tree.spans.len()];
+    for (position, Counted { call, spans }) in counted.iter_mut().enumerate() {
+        let span = &tree.spans[spans[0]];
+        if call.kind == SpanKind::Tool && (usage_beneath[spans[0]] || cost_beneath[spans[0]]) {
+            call.set_usage(Usage::default());
+            call.reported_cost_usd = None;
+        }
+        let stand_in = spans.iter().find_map(|span| stand_in_above[*span]).filter(|_| call.kind == SpanKind::Llm);
+        let unbilled = match stand_in {
+            _ if call.kind == SpanKind::Tool || call.status == Status::Error => Unbilled::Free,
+            Some(_) => Unbilled::PaidByParent,
+            None => Unbilled::Unknown,
+        };
+        stand_in.into_iter().for_each(|parent| covered[parent].push(position));
+        pricer.price(call, price_time(span, task_start), 1, unbilled);
+    }
+
+    for index in (0..tree.spans.len()).filter(|index| stands_in(*index)) {
+        let span = &tree.spans[index];
+        let mut total = Call { kind: SpanKind::Agent, ..merge(tree, &[index], agents) };
+        if let Some(example) = covered[index].iter().map(|call| &counted[*call].call).find(|call| call.model.is_some())
+        {
+            total.model = total.model.or_else(|| example.model.clone());
+            total.provider = total.provider.or_else(|| example.provider.clone());
+        }
+        if cost_beneath[index] {
+            total.reported_cost_usd = None;
+        } else {
+            let calls = span.reported_llm_calls.unwrap_or(covered[index].len() as i64).max(1);
+            pricer.price(&mut total, price_time(span, task_start), calls, Unbilled::Unknown);
+        }
+        counted.push(Counted { call: total, spans: vec![index] });
+    }
+    counted
+}
+
+fn price_time(span: &Span, task_start: Option<Time>) -> Time {
+    span.start_time.filter(|_| !span.is_from_the_future()).or(task_start).unwrap_or(span.received_at)
+}
+
+fn merge(tree: &Tree, members: &[usize], agents: &Agents<'_>) -> Call {
+    let outermost = &tree.spans[members[0]];
+    // The innermost span is closest to the provider, and least likely to have been reinterpreted.
+    let innermost_first = || members.iter().rev().map(|member| &tree.spans[*member]);
+    let first = |column: fn(&Span) -> &Option<Text>| innermost_first().find_map(|span| column(span).clone());
+    let attributed = members.iter().copied().find(|member| agents.in_subagent[*member]);
+    let end_time = innermost_first().filter_map(|span| span.end_time).max();
+    let has_status = |status| innermost_first().any(|span| span.status == status);
+    let mut call = Call {
+        trace_id: outermost.trace_id.clone(),
+        span_id: outermost.span_id.clone(),
+        kind: outermost.kind,
+        called_by: attributed.iter().chain(members).find_map(|member| agents.name[*member]).cloned(),
+        in_subagent: attributed.is_some(),
+        start_time: outermost.start_time,
+        end_time,
+        duration_ms: duration_ms(outermost.start_time, end_time),
+        status: [Status::Error, Status::Ok].into_iter().find(|status| has_status(*status)).unwrap_or_default(),
+        error_type: first(|span| &span.error_type),
+        provider: first(|span| &span.provider),
+        model: innermost_first().filter_map(|span| span.model.as_ref()).reduce(more_exact).cloned(),
+        tool: first(|span| &span.tool).or_else(|| outermost.name.clone().filter(|_| outermost.kind == SpanKind::Tool)),
+        service_tier: first(|span| &span.service_tier),
+        reported_cost_usd: innermost_first().find_map(|span| span.reported_cost_usd),
+        spans: members.len() as i64,
+        ..Call::default()
+    };
+    // A library that misses a part of the input reports too little; one that miscounts output reports too much.
+    let largest = innermost_first().fold(Usage::default(), |usage, span| usage.combine(span.usage(), i64::max));
+    let output = innermost_first()
+        .filter_map(|span| span.output_tokens)
+        .find(|tokens| *tokens > 0 && Some(*tokens) >= largest.reasoning);
+    call.set_usage(Usage { output: output.or(largest.output), ..largest });
+    call
+}
+
+/// A dated name over the alias that it extends.
+fn more_exact<'a>(preferred: &'a Text, other: &'a Text) -> &'a Text {
+    if other.starts_with(preferred.rsplit('/').next().unwrap_or_default()) && !preferred.ends_with(other.as_str()) {
+        other
+    } else {
+        preferred
+    }
+}
+
+pub(crate) fn duration_ms(start: Option<Time>, end: Option<Time>) -> Option<f64> {
+    start.zip(end).filter(|(start, end)| start <= end).map(|(start, end)| end.millis_since(start))
+}

@@ -1,0 +1,69 @@
+//! Whether a task succeeded.
+
+use tracelake_model::{SUCCESS_SCORE, Score, Span, SpanKind, Status, SuccessSource, Task, TaskState};
+
+use crate::agents::Agents;
+use crate::calls::Counted;
+use crate::tree::{Tree, is_call};
+
+/// Lets the deciding score, if there is one, overrule whatever outcome the task has.
+///
+/// Scores are never withdrawn, so this can revise a stored task without its spans.
+pub fn apply_scores<'a>(task: &mut Task, scores: impl IntoIterator<Item = &'a Score>) {
+    let verdicts = scores.into_iter().filter(|score| score.name == SUCCESS_SCORE).filter_map(|score| {
+        let is_human = score.judge.as_deref() == Some("human");
+        // Of two scores at one instant, the failure wins.
+        Some((is_human, score.time.unwrap_or(score.received_at), score.value? < 0.5))
+    });
+    if let Some((_, _, has_failed)) = verdicts.max().filter(|_| task.state != TaskState::Running) {
+        (task.success, task.success_source) = (Some(!has_failed), Some(SuccessSource::Score));
+    }
+}
+
+/// The outcome that the spans give a closed task. With `needs_label`, a healthy status is not enough for success.
+pub(crate) fn decide(task: &mut Task, tree: &Tree, agents: &Agents<'_>, calls: &[Counted], needs_label: bool) {
+    let spans = &tree.spans;
+    let last_model_call = calls.iter().map(|counted| &counted.call).rfind(|call| call.kind == SpanKind::Llm);
+    let failed_call = last_model_call.filter(|call| call.status == Status::Error);
+    let failed_run = deciding_spans(tree, agents).find(|span| span.status == Status::Error);
+    let is_abandoned = task.state == TaskState::Abandoned;
+    let has_failed = failed_run.is_some() || failed_call.is_some();
+
+    if has_failed || is_abandoned {
+        let latest_error =
+            || spans.iter().rev().filter(|span| span.status == Status::Error).find_map(|span| span.error_type.clone());
+        let own = failed_run.and_then(|span| span.error_type.clone()).or_else(|| failed_call?.error_type.clone());
+        task.error_type = own.or_else(|| latest_error().filter(|_| is_abandoned));
+    }
+
+    // A call's own `success`, or a sub-agent's, is not the task's.
+    let speaks_for_task = |index: &usize| {
+        tree.depth[*index] == 0 && tree.root.is_some() || !(is_call(&spans[*index]) || agents.in_subagent[*index])
+    };
+    let mut speakers = tree
+        .root
+        .into_iter()
+        .filter(|root| !is_call(&spans[*root]))
+        .chain((0..spans.len()).rev().filter(speaks_for_task));
+    let outcome = match speakers.find_map(|index| spans[index].success) {
+        Some(success) => Some((success, SuccessSource::Field)),
+        None if is_abandoned => Some((false, SuccessSource::Abandoned)),
+        None => (has_failed || !needs_label).then_some((!has_failed, SuccessSource::Status)),
+    };
+    (task.success, task.success_source) = outcome.unzip();
+}
+
+/// The spans whose status is the run's: the root, and the last agent within a root that merely wraps agents.
+fn deciding_spans<'a>(tree: &'a Tree, agents: &Agents<'_>) -> impl Iterator<Item = &'a Span> {
+    let spans = &tree.spans;
+    let last_to_end =
+        |candidates: &mut dyn Iterator<Item = usize>| candidates.max_by_key(|index| (spans[*index].end_time, *index));
+    let root = tree.root.and_then(|root| {
+        last_to_end(&mut tree.tops().filter(|top| *top == root || spans[*top].parent_span_id.is_none()))
+    });
+    let wraps_agents = |root: &usize| spans[*root].kind == SpanKind::Agent && spans[*root].agent.is_none();
+    let is_main_agent =
+        |index: &usize| spans[*index].kind == SpanKind::Agent && tree.depth[*index] > 0 && !agents.in_subagent[*index];
+    let wrapped = root.filter(wraps_agents).and_then(|_| last_to_end(&mut (0..spans.len()).filter(is_main_agent)));
+    root.into_iter().chain(wrapped).map(|index| &spans[index])
+}

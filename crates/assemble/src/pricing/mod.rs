@@ -1,0 +1,125 @@
+//! What a call cost: the user's price, else the producer's own figure, else the catalogue's price.
+
+mod catalogue;
+mod rates;
+mod user;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::HashMap;
+use tracelake_model::{Call, Price, SpanKind, Text, Time};
+
+pub use catalogue::CATALOGUE_VERSION;
+pub use user::{PriceTier, UserPrice};
+
+use self::rates::Schedule;
+use crate::Rules;
+
+pub(crate) const UNPRICED: &str = "unpriced";
+pub(crate) const PAID_BY_PARENT: &str = "parent";
+
+/// The catalogue's prices change only on the half hour, so one look-up serves this long.
+const PRICE_PERIOD: Duration = Duration::from_secs(15 * 60);
+const MOST_REMEMBERED: usize = 50_000;
+
+/// What it means when a call has neither usage nor a reported cost.
+#[derive(Clone, Copy)]
+pub(crate) enum Unbilled {
+    Free,
+    PaidByParent,
+    Unknown,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct Lookup {
+    provider: Option<Text>,
+    model: Text,
+    service_tier: Option<Text>,
+    period: Time,
+}
+
+pub(crate) struct Pricer {
+    user: Vec<(UserPrice, Schedule)>,
+    aliases: BTreeMap<String, String>,
+    remembered: HashMap<Lookup, Option<Arc<Schedule>>>,
+}
+
+impl Pricer {
+    pub(crate) fn new(rules: &Rules) -> Self {
+        Self {
+            user: rules.prices.iter().map(|price| (price.clone(), price.schedule())).collect(),
+            aliases: rules.aliases.iter().map(|(name, model)| (name.to_lowercase(), model.clone())).collect(),
+            remembered: HashMap::default(),
+        }
+    }
+
+    /// `calls` is how many real calls the usage adds up, which decides whether any was long enough for a dearer tier.
+    pub(crate) fn price(&mut self, call: &mut Call, time: Time, calls: i64, unbilled: Unbilled) {
+        let usage = call.usage();
+        let quote = |source: &'static str, schedule: &Schedule| {
+            (source, Some(schedule.rule.clone()), Some(schedule.cost(usage, calls)))
+        };
+        let by_user = || {
+            let is_priceable = usage.is_reported() || call.kind == SpanKind::Tool;
+            is_priceable.then(|| self.user_schedule(call, time)).flatten().map(|schedule| quote("user", schedule))
+        };
+        let priced = by_user().or(call.reported_cost_usd.map(|cost| ("reported", Some("reported".into()), Some(cost))));
+        let priced = priced.or_else(|| match unbilled {
+            _ if usage.is_reported() => Some(
+                self.catalogue_schedule(call, time)
+                    .map_or((UNPRICED, None, None), |schedule| quote("catalogue", &schedule)),
+            ),
+            Unbilled::Unknown => Some((UNPRICED, None, None)),
+            Unbilled::PaidByParent => Some((PAID_BY_PARENT, None, None)),
+            Unbilled::Free => None,
+        });
+        if let Some((source, rule, cost)) = priced {
+            (call.price_source, call.price_rule, call.cost_usd) = (Some(Text::const_new(source)), rule, cost);
+        }
+    }
+
+    pub(crate) fn list(&self, time: Time) -> Vec<Price> {
+        let user = self.user.iter().flat_map(|(price, schedule)| schedule.rows(price.describe()));
+        user.chain(catalogue::list(time)).collect()
+    }
+
+    fn alias_of(&self, model: &str) -> Option<&str> {
+        if self.aliases.is_empty() { None } else { self.aliases.get(&model.to_lowercase()).map(String::as_str) }
+    }
+
+    fn user_schedule(&self, call: &Call, time: Time) -> Option<&Schedule> {
+        let alias = call.model.as_deref().and_then(|model| self.alias_of(model));
+        let fits = self.user.iter().filter_map(|(price, schedule)| Some((price.fit(call, alias, time)?, schedule)));
+        fits.max_by_key(|(fit, _)| *fit).map(|(_, schedule)| schedule)
+    }
+
+    fn catalogue_schedule(&mut self, call: &Call, time: Time) -> Option<Arc<Schedule>> {
+        let (provider, service_tier) = (call.provider.clone(), call.service_tier.clone());
+        let lookup = Lookup { provider, model: call.model.clone()?, service_tier, period: time.floor(PRICE_PERIOD) };
+        if let Some(known) = self.remembered.get(&lookup) {
+            return known.clone();
+        }
+        let model = self.alias_of(&lookup.model).unwrap_or(&lookup.model);
+        let schedule =
+            catalogue::find(lookup.provider.as_deref(), model, lookup.service_tier.as_deref(), lookup.period)
+                .map(Arc::new);
+        if self.remembered.len() >= MOST_REMEMBERED {
+            self.remembered.clear();
+        }
+        self.remembered.insert(lookup, schedule.clone());
+        schedule
+    }
+}
+
+/// A model's name without a provider's prefix or a date: `openai/gpt-5-2025-08-07` gives `gpt-5`.
+pub(crate) fn bare_model(model: &str) -> &str {
+    let name = model.rsplit('/').next().unwrap_or(model);
+    let without = |shape: &str| {
+        let (stem, suffix) = name.split_at_checked(name.len().checked_sub(shape.len())?)?;
+        let fits = |(wanted, found): (u8, u8)| if wanted == b'#' { found.is_ascii_digit() } else { wanted == found };
+        shape.bytes().zip(suffix.bytes()).all(fits).then_some(stem)
+    };
+    ["-20##-##-##", "-20######", "@20######", "-latest"].into_iter().find_map(without).unwrap_or(name)
+}

@@ -1,0 +1,57 @@
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::Serialize;
+
+use crate::pricing::{CATALOGUE_VERSION, UserPrice};
+
+/// Raise this whenever the same facts would give different rows, so that stored tasks are derived again.
+const ASSEMBLY_VERSION: u32 = 1;
+
+/// Everything besides the facts that `tasks` and `calls` depend on.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Rules {
+    /// How long a trace without a root may be silent before it is closed.
+    pub task_timeout: Duration,
+    /// Agents whose healthy tasks have no outcome until a score gives one; `*` stands for all.
+    pub scored_agents: Vec<String>,
+    pub prices: Vec<UserPrice>,
+    /// Model names that are priced as another model.
+    pub aliases: BTreeMap<String, String>,
+}
+
+impl Default for Rules {
+    fn default() -> Self {
+        let task_timeout = Duration::from_secs(15 * 60);
+        Self { task_timeout, scored_agents: Vec::new(), prices: Vec::new(), aliases: BTreeMap::new() }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct RulesError(pub(crate) String);
+
+impl Rules {
+    pub fn validate(&self) -> Result<(), RulesError> {
+        for (index, price) in self.prices.iter().enumerate() {
+            price.validate()?;
+            if self.prices[..index].iter().any(|earlier| earlier.rule().eq_ignore_ascii_case(&price.rule())) {
+                return Err(RulesError(format!(
+                    "two prices are for {}; give the later one a `from` date",
+                    price.rule()
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// Differs whenever derived rows could.
+    pub fn fingerprint(&self) -> i64 {
+        let described = serde_json::to_vec(&(ASSEMBLY_VERSION, CATALOGUE_VERSION, self)).unwrap_or_default();
+        (xxhash_rust::xxh3::xxh3_64(&described) >> 1) as i64
+    }
+
+    pub(crate) fn is_scored(&self, agent: Option<&str>) -> bool {
+        self.scored_agents.iter().any(|name| name == "*" || Some(name.as_str()) == agent)
+    }
+}

@@ -1,0 +1,157 @@
+//! A trace's distinct spans as a tree. Nothing here recurses, so depth costs no stack.
+
+use foldhash::HashMap;
+use tracelake_model::{Span, SpanKind};
+
+pub(crate) struct Tree {
+    /// By start time, then id.
+    pub(crate) spans: Vec<Span>,
+    /// How often each span was delivered.
+    pub(crate) copies: Vec<usize>,
+    pub(crate) parent: Vec<Option<usize>>,
+    /// Every span after its parent, and each subtree in one run.
+    pub(crate) preorder: Vec<usize>,
+    pub(crate) depth: Vec<usize>,
+    pub(crate) root: Option<usize>,
+}
+
+pub(crate) fn is_call(span: &Span) -> bool {
+    matches!(span.kind, SpanKind::Llm | SpanKind::Tool)
+}
+
+impl Tree {
+    /// `has_timed_out` says whether the trace has been silent for so long that no root will come.
+    pub(crate) fn new(delivered: Vec<Span>, has_timed_out: impl FnOnce(&[Span]) -> bool) -> Self {
+        let (spans, copies) = distinct(delivered);
+        let index_of: HashMap<&str, usize> =
+            spans.iter().enumerate().map(|(index, span)| (span.span_id.as_str(), index)).collect();
+        let mut parent: Vec<_> =
+            spans.iter().map(|span| index_of.get(span.parent_span_id.as_deref()?).copied()).collect();
+        break_cycles(&mut parent);
+        let mut tree = Self { spans, copies, parent, preorder: Vec::new(), depth: Vec::new(), root: None };
+        tree.walk();
+        tree.root = tree.arrived_root().or_else(|| tree.lone_agent().filter(|_| has_timed_out(&tree.spans)));
+        if tree.adopt_strays() {
+            tree.walk();
+        }
+        tree
+    }
+
+    /// The spans with no parent in the trace.
+    pub(crate) fn tops(&self) -> impl Iterator<Item = usize> {
+        (0..self.spans.len()).filter(|index| self.parent[*index].is_none())
+    }
+
+    /// For each span, whether one of its descendants passes the test.
+    pub(crate) fn any_beneath(&self, test: impl Fn(usize) -> bool) -> Vec<bool> {
+        let mut found = vec![false; self.spans.len()];
+        for &index in self.preorder.iter().rev() {
+            if let Some(parent) = self.parent[index] {
+                found[parent] |= found[index] || test(index);
+            }
+        }
+        found
+    }
+
+    /// For each span, its nearest ancestor that passes the test.
+    pub(crate) fn nearest_above(&self, test: impl Fn(usize) -> bool) -> Vec<Option<usize>> {
+        let mut nearest = vec![None; self.spans.len()];
+        for &index in &self.preorder {
+            nearest[index] =
+                self.parent[index].and_then(|parent| if test(parent) { Some(parent) } else { nearest[parent] });
+        }
+        nearest
+    }
+
+    fn walk(&mut self) {
+        let count = self.spans.len();
+        let (mut first_child, mut next_sibling, mut stack) = (vec![None; count], vec![None; count], Vec::new());
+        for index in (0..count).rev() {
+            match self.parent[index] {
+                Some(parent) => next_sibling[index] = first_child[parent].replace(index),
+                None => stack.push(index),
+            }
+        }
+        (self.preorder, self.depth) = (Vec::with_capacity(count), vec![0; count]);
+        while let Some(index) = stack.pop() {
+            self.preorder.push(index);
+            self.depth[index] = self.parent[index].map_or(0, |parent| self.depth[parent] + 1);
+            stack.extend(next_sibling[index]);
+            stack.extend(first_child[index]);
+        }
+    }
+
+    fn arrived_root(&self) -> Option<usize> {
+        let has_calls = self.any_beneath(|index| is_call(&self.spans[index]));
+        let is_root = |index: &usize| {
+            let span = &self.spans[*index];
+            span.parent_span_id.is_none() || (span.parent_is_remote == Some(true) && has_calls[*index])
+        };
+        self.tops().filter(is_root).min_by_key(|index| {
+            let span = &self.spans[*index];
+            (span.parent_span_id.is_some(), is_call(span), span.kind != SpanKind::Agent && !has_calls[*index])
+        })
+    }
+
+    fn lone_agent(&self) -> Option<usize> {
+        let mut tops = self.tops();
+        tops.next().filter(|top| tops.next().is_none() && self.spans[*top].kind == SpanKind::Agent)
+    }
+
+    /// Puts spans whose parent is lost, or was never named, beneath the root, whose totals include them.
+    fn adopt_strays(&mut self) -> bool {
+        let Some(root) = self.root.filter(|root| !is_call(&self.spans[*root])) else { return false };
+        let is_peer = |span: &Span| span.kind == SpanKind::Agent && span.parent_span_id.is_none();
+        let strays: Vec<_> = self.tops().filter(|top| *top != root && !is_peer(&self.spans[*top])).collect();
+        for &stray in &strays {
+            self.parent[stray] = Some(root);
+        }
+        !strays.is_empty()
+    }
+}
+
+/// One copy of each span, and how many there were. The latest end wins, then the content's hash.
+fn distinct(delivered: Vec<Span>) -> (Vec<Span>, Vec<usize>) {
+    let mut order: Vec<usize> = (0..delivered.len()).collect();
+    order.sort_unstable_by_key(|index| &delivered[*index].span_id);
+    let mut kept: Vec<(usize, usize)> = order
+        .chunk_by(|a, b| delivered[*a].span_id == delivered[*b].span_id)
+        .filter_map(|copies| {
+            let rank = |index: &&usize| {
+                let span = &delivered[**index];
+                (span.end_time, content_hash(span), std::cmp::Reverse(span.received_at))
+            };
+            let winner = if let [only] = copies { only } else { copies.iter().max_by_key(rank)? };
+            Some((*winner, copies.len()))
+        })
+        .collect();
+    kept.sort_by_key(|(index, _)| delivered[*index].start_time.or(delivered[*index].end_time));
+    let mut delivered = delivered;
+    kept.into_iter().map(|(index, copies)| (std::mem::take(&mut delivered[index]), copies)).unzip()
+}
+
+/// Leaves out the payload, which a refresh does not read.
+fn content_hash(span: &Span) -> u64 {
+    let mut content = serde_json::to_value(span).unwrap_or_default();
+    if let Some(columns) = content.as_object_mut() {
+        columns.retain(|name, _| name != "received_at" && !Span::PAYLOAD_COLUMNS.contains(&name.as_str()));
+    }
+    xxhash_rust::xxh3::xxh3_64(content.to_string().as_bytes())
+}
+
+/// Cuts each cycle above its earliest span.
+fn break_cycles(parent: &mut [Option<usize>]) {
+    let mut first_reached_from = vec![None; parent.len()];
+    for start in 0..parent.len() {
+        let mut at = Some(start);
+        while let Some(index) = at.filter(|index| first_reached_from[*index].is_none()) {
+            first_reached_from[index] = Some(start);
+            at = parent[index];
+        }
+        if let Some(entry) = at.filter(|index| first_reached_from[*index] == Some(start)) {
+            let cycle = std::iter::successors(Some(entry), |index| parent[*index].filter(|next| *next != entry));
+            let earliest = cycle.min().unwrap_or(entry);
+            parent[earliest] = None;
+        }
+    }
+}

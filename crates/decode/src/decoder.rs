@@ -1,0 +1,136 @@
+use tracelake_model::{Score, Span, Time};
+
+use crate::dialect::Vocabulary;
+use crate::flat::{FlatReader, Header, JsonRow};
+use crate::{Cause, Mapping, Refusal, Settings, SettingsError, otlp};
+
+const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
+
+/// Decodes the records of one file or topic. Threads may share it.
+pub struct Decoder {
+    pub(crate) vocabulary: Vocabulary,
+    pub(crate) flat: FlatReader,
+    pub(crate) keep_text: bool,
+}
+
+/// How a record arrived.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Receipt<'a> {
+    pub received_at: Time,
+    /// Names a Kafka record for good. Missing ids derive from it; without it they derive from the row's content.
+    pub position: Option<&'a str>,
+    /// Stands in for the time of a flat record that has none.
+    pub sent_at: Option<Time>,
+}
+
+#[derive(Debug, Default)]
+pub struct Decoded {
+    pub spans: Vec<Span>,
+    pub scores: Vec<Score>,
+    pub refusals: Vec<Refusal>,
+    /// OTLP log records that are not evaluations, and so have no table.
+    pub ignored_logs: usize,
+}
+
+impl Decoder {
+    pub fn new(settings: &Settings, mapping: &Mapping) -> Result<Self, SettingsError> {
+        Ok(Self {
+            vocabulary: Vocabulary::new(&settings.attributes, &mapping.set)?,
+            flat: FlatReader::new(mapping, settings.keep_text)?,
+            keep_text: settings.keep_text,
+        })
+    }
+
+    /// Decodes a message in any encoding: OTLP protobuf, or one or more OTLP or flat JSON values.
+    pub fn message(&self, bytes: &[u8], receipt: Receipt<'_>, out: &mut Decoded) {
+        let text = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes).trim_ascii();
+        let opens_as_json = matches!(text.first(), Some(b'{' | b'['));
+        // A protobuf request opens with a newline and a length, which may be the code of `{` or `[`.
+        if !opens_as_json || (bytes.starts_with(b"\n") && otlp::is_protobuf_request(bytes)) {
+            return self.protobuf(bytes, receipt, out);
+        }
+        if !text.contains(&b'\n') || serde_json::from_slice::<serde::de::IgnoredAny>(text).is_ok() {
+            return self.json(text, receipt, out);
+        }
+        let lines = || text.split(|byte| *byte == b'\n').filter(|line| !line.trim_ascii().is_empty());
+        if !lines().any(|line| line.starts_with(b"{") && line.trim_ascii().ends_with(b"}")) {
+            return self.json(text, receipt, out);
+        }
+        for (index, line) in lines().enumerate() {
+            self.json_part(line, index, receipt, out);
+        }
+    }
+
+    pub fn protobuf(&self, bytes: &[u8], receipt: Receipt<'_>, out: &mut Decoded) {
+        otlp::decode_protobuf(self, bytes, receipt, out);
+    }
+
+    /// Decodes one JSON value: an OTLP request, a flat record, or an array of them.
+    pub fn json(&self, bytes: &[u8], receipt: Receipt<'_>, out: &mut Decoded) {
+        let bytes = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes).trim_ascii();
+        if !bytes.starts_with(b"[") {
+            return self.json_object(bytes, receipt, out);
+        }
+        match serde_json::from_slice::<Vec<&serde_json::value::RawValue>>(bytes) {
+            Ok(elements) => {
+                for (index, element) in elements.iter().enumerate() {
+                    self.json_part(element.get().as_bytes(), index, receipt, out);
+                }
+            }
+            Err(error) => self.refuse(malformed_json(&error), bytes, out),
+        }
+    }
+
+    /// Decodes one row of a CSV or TSV file. `is_terminated` says whether a line break followed it.
+    pub fn delimited(
+        &self,
+        header: &Header,
+        row: &csv::ByteRecord,
+        is_terminated: bool,
+        receipt: Receipt<'_>,
+        out: &mut Decoded,
+    ) {
+        if let Err(refusal) = self.flat.read_delimited(header, row, is_terminated, receipt, out) {
+            self.refuse(refusal, &header.write(row), out);
+        }
+    }
+
+    /// Finds the delimiter and the header row at the start of a CSV or TSV file.
+    pub fn find_header(&self, start_of_file: &[u8]) -> Result<Header, SettingsError> {
+        self.flat.find_header(start_of_file)
+    }
+
+    /// Fails if flat records were read and a mapped column was in none of them, which is most likely a misspelling.
+    pub fn check_mapping_was_used(&self) -> Result<(), SettingsError> {
+        self.flat.check_mapping_was_used()
+    }
+
+    fn json_part(&self, bytes: &[u8], index: usize, receipt: Receipt<'_>, out: &mut Decoded) {
+        let position = receipt.position.map(|position| format!("{position}#{index}"));
+        self.json_object(bytes.trim_ascii(), Receipt { position: position.as_deref(), ..receipt }, out);
+    }
+
+    fn json_object(&self, bytes: &[u8], receipt: Receipt<'_>, out: &mut Decoded) {
+        if otlp::opens_as_json_request(bytes) {
+            return otlp::decode_json(self, bytes, receipt, out);
+        }
+        let result = match JsonRow::parse(bytes) {
+            Ok(row) if row.keys().any(otlp::is_request_key) => return otlp::decode_json(self, bytes, receipt, out),
+            Ok(row) => self.flat.read_json(row, receipt, out),
+            Err(error) => Err(malformed_json(&error)),
+        };
+        if let Err(refusal) = result {
+            self.refuse(refusal, bytes, out);
+        }
+    }
+
+    /// The bytes of an unreadable record may hold prompt text, so they are kept only where such text is.
+    pub(crate) fn refuse(&self, refusal: Refusal, raw: &[u8], out: &mut Decoded) {
+        out.refusals.push(Refusal { raw: self.keep_text.then(|| raw.to_vec()), ..refusal });
+    }
+}
+
+pub(crate) fn malformed_json(error: &serde_json::Error) -> Refusal {
+    let advice = if error.is_eof() { "it was cut short" } else { "send one JSON object, in UTF-8, for each record" };
+    Cause::Malformed.because(format!("not a valid JSON record ({error}): {advice}"))
+}

@@ -1,0 +1,288 @@
+//! Reads a span's attributes through every dialect at once, in one pass.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use tracelake_model::{Span, SpanKind, Status, Text, Usage};
+
+use super::{DIALECTS, Dialect, Draft};
+use crate::SettingsError;
+use crate::field::Field;
+use crate::otlp::value::Value;
+use crate::otlp::wire::{Item, KeyValue};
+use crate::parse::{parse_kind, parse_status};
+use crate::text::{cut, warn};
+use crate::usage::{Counting, inclusive};
+
+/// Frameworks that write their own name where the provider's belongs.
+const NOT_PROVIDERS: &[&str] = &["langchain", "langgraph", "strands-agents", "gcp.vertex.agent", "crewai", "autogen"];
+
+pub(crate) struct Vocabulary {
+    meanings: HashMap<String, Vec<Meaning>>,
+    text_prefixes: Vec<&'static str>,
+    /// The `--set` values, which outrank every attribute.
+    constants: Vec<(Field, Value<'static>)>,
+}
+
+#[derive(Clone, Copy)]
+enum Meaning {
+    Field(Source),
+    Kind { dialect: usize, values: &'static [(&'static str, SpanKind)] },
+}
+
+#[derive(Clone, Copy)]
+struct Source {
+    field: Field,
+    /// Lower wins.
+    rank: usize,
+    /// `None` for the user's own names and `tracelake.<column>`.
+    dialect: Option<usize>,
+}
+
+#[derive(Clone, Copy)]
+struct Candidate<'a> {
+    source: Source,
+    value: &'a Value<'a>,
+    /// Its place among the span's attributes; `None` for one of the resource's.
+    index: Option<usize>,
+}
+
+/// What a span's attributes say.
+struct Findings<'a> {
+    fields: [Option<Candidate<'a>>; Field::COUNT],
+    kind: Option<SpanKind>,
+    /// A bit for each dialect that gave the span a kind.
+    kind_dialects: u32,
+    has_unreadable_value: bool,
+}
+
+pub(crate) struct Reading {
+    pub(crate) span: Span,
+    /// The attributes, by index, that a column now holds unchanged.
+    pub(crate) in_columns: Vec<usize>,
+}
+
+impl Vocabulary {
+    pub(crate) fn new(
+        own_names: &BTreeMap<String, Vec<String>>,
+        constants: &BTreeMap<String, String>,
+    ) -> Result<Self, SettingsError> {
+        let mut names: Vec<(String, Field, Option<usize>)> = Vec::new();
+        for (column, attributes) in own_names {
+            let field = Field::from_setting(column)?;
+            if !is_settable(field) {
+                return Err(SettingsError(format!("`{column}` cannot come from an OTLP attribute; remove it")));
+            }
+            names.extend(attributes.iter().map(|attribute| (attribute.clone(), field, None)));
+        }
+        let settable = Field::ALL.iter().filter(|field| is_settable(**field));
+        names.extend(settable.map(|field| (format!("tracelake.{}", field.name()), *field, None)));
+        names.push(("tracelake.reported_cost_usd".into(), Field::Cost, None));
+
+        let mut meanings: HashMap<String, Vec<Meaning>> = HashMap::default();
+        for (dialect, Dialect { fields, kinds, .. }) in DIALECTS.iter().enumerate() {
+            for (field, attributes) in *fields {
+                names.extend(attributes.iter().map(|attribute| ((*attribute).to_owned(), *field, Some(dialect))));
+            }
+            for (attribute, values) in *kinds {
+                meanings.entry((*attribute).to_owned()).or_default().push(Meaning::Kind { dialect, values });
+            }
+        }
+        for (rank, (attribute, field, dialect)) in names.into_iter().enumerate() {
+            meanings.entry(attribute).or_default().push(Meaning::Field(Source { field, rank: rank + 1, dialect }));
+        }
+
+        let constants = constants.iter().filter_map(|(name, value)| Some((Field::named(name)?, value)));
+        let describes_the_task = |field: &Field| (Field::Agent as u8..=Field::UserId as u8).contains(&(*field as u8));
+        let constants = constants.filter(|(field, _)| describes_the_task(field));
+        Ok(Self {
+            meanings,
+            text_prefixes: DIALECTS.iter().flat_map(|dialect| dialect.text).copied().collect(),
+            constants: constants.map(|(field, value)| (field, Value::Text(value.clone().into()))).collect(),
+        })
+    }
+
+    /// Whether a dialect says that the attribute holds prompt or reply text.
+    pub(crate) fn is_text(&self, key: &str) -> bool {
+        let is_input_or_output =
+            |meaning: &Meaning| matches!(meaning, Meaning::Field(Source { field: Field::Input | Field::Output, .. }));
+        match self.meanings.get(key) {
+            Some(meanings) => meanings.iter().any(is_input_or_output),
+            None => self.text_prefixes.iter().any(|prefix| key.starts_with(prefix)),
+        }
+    }
+
+    pub(crate) fn read(&self, span: Span, item: &Item<'_>, resource: &[KeyValue<'_>]) -> Reading {
+        let findings = self.find(item, resource, span.parent_span_id.is_none());
+        let candidates = || findings.fields.iter().flatten();
+        let mut draft = Draft { span, item, counting: Counting::default(), usage_object: Usage::default() };
+        for candidate in candidates() {
+            fill(&mut draft, candidate.source.field, candidate.value);
+        }
+        if findings.fields[Field::Kind as usize].is_none() {
+            draft.span.kind = findings.kind.unwrap_or_else(|| guess_kind(&findings));
+        }
+
+        let scope = draft.span.scope.clone().unwrap_or_default();
+        let (mut by_scope, mut by_kind) = (None, None);
+        for (index, dialect) in DIALECTS.iter().enumerate() {
+            let in_scope = dialect.scopes.iter().any(|prefix| scope.starts_with(prefix));
+            let gave_kind = findings.kind_dialects & (1 << index) != 0;
+            by_scope = by_scope.or(in_scope.then_some(index));
+            by_kind = by_kind.or(gave_kind.then_some(index));
+            if in_scope || gave_kind {
+                (dialect.adjust)(&mut draft);
+            }
+        }
+        let by_work = || candidates().find(|found| is_work(found.source.field)).and_then(|found| found.source.dialect);
+        draft.span.dialect = by_scope.or(by_kind).or_else(by_work).map(|index| DIALECTS[index].name.into());
+
+        let mut span = settle(draft, &findings);
+        let in_columns = candidates().filter(|candidate| is_in_column(&mut span, candidate));
+        let in_columns = in_columns.filter_map(|candidate| candidate.index).collect();
+        Reading { span, in_columns }
+    }
+
+    fn find<'a>(&'a self, item: &'a Item<'a>, resource: &'a [KeyValue<'a>], is_root: bool) -> Findings<'a> {
+        let mut findings =
+            Findings { fields: [None; Field::COUNT], kind: None, kind_dialects: 0, has_unreadable_value: false };
+        let own = item.attributes.0.iter().enumerate().map(|(index, attribute)| (Some(index), attribute));
+        for (index, attribute) in own.chain(resource.iter().map(|attribute| (None, attribute))) {
+            let value = &attribute.value;
+            for meaning in self.meanings.get(&*attribute.key).into_iter().flatten().filter(|_| !value.is_blank()) {
+                match *meaning {
+                    Meaning::Field(source) => findings.consider(Candidate { source, value, index }, is_root),
+                    Meaning::Kind { dialect, values } if index.is_some() => {
+                        let label = value.as_label().unwrap_or_default();
+                        let kind = values.iter().find(|(name, _)| name.eq_ignore_ascii_case(&label));
+                        let so_far = findings.kind.filter(|kind| *kind != SpanKind::Other);
+                        findings.kind = so_far.or(Some(kind.map_or(SpanKind::Other, |(_, kind)| *kind)));
+                        findings.kind_dialects |= 1 << dialect;
+                    }
+                    Meaning::Kind { .. } => {}
+                }
+            }
+        }
+        for (field, value) in &self.constants {
+            let source = Source { field: *field, rank: 0, dialect: None };
+            findings.consider(Candidate { source, value, index: None }, is_root);
+        }
+        findings
+    }
+}
+
+impl<'a> Findings<'a> {
+    fn consider(&mut self, candidate: Candidate<'a>, is_root: bool) {
+        let field = candidate.source.field;
+        if !is_readable(field, candidate.value) {
+            self.has_unreadable_value = true;
+            return;
+        }
+        let best = &mut self.fields[field as usize];
+        // A resource names the whole task's agent, which must not rename its sub-agents.
+        let would_rename = field == Field::Agent && candidate.index.is_none() && !is_root && best.is_some();
+        if !would_rename && best.is_none_or(|best| candidate.source.rank < best.source.rank) {
+            *best = Some(candidate);
+        }
+    }
+
+    fn on_span(&self, field: Field) -> Option<&Candidate<'a>> {
+        self.fields[field as usize].as_ref().filter(|candidate| candidate.index.is_some())
+    }
+}
+
+fn is_settable(field: Field) -> bool {
+    field.is_count()
+        || matches!(field, Field::Kind | Field::Status | Field::Cost | Field::Success)
+        || field.text_column(&mut Span::default()).is_some()
+}
+
+fn is_work(field: Field) -> bool {
+    field.is_count() || matches!(field, Field::Model | Field::Tool | Field::Agent)
+}
+
+fn is_readable(field: Field, value: &Value<'_>) -> bool {
+    match field {
+        _ if field.is_count() => value.as_count().is_some(),
+        Field::Cost => value.as_number().is_some_and(|cost| cost >= 0.0),
+        Field::Success => value.as_bool().is_some(),
+        Field::Kind => value.as_label().is_some_and(|kind| parse_kind(&kind).is_some()),
+        Field::Status => value.as_label().is_some_and(|status| parse_status(&status).is_some()),
+        Field::Input | Field::Output => true,
+        _ => value.as_label().is_some(),
+    }
+}
+
+fn fill(draft: &mut Draft<'_>, field: Field, value: &Value<'_>) {
+    let span = &mut draft.span;
+    match field {
+        Field::Cost => span.reported_cost_usd = value.as_number(),
+        Field::Success => span.success = value.as_bool(),
+        Field::TotalTokens => draft.counting.total = value.as_count(),
+        Field::Kind => span.kind = value.as_label().and_then(|kind| parse_kind(&kind)).unwrap_or_default(),
+        Field::Status => span.status = value.as_label().and_then(|status| parse_status(&status)).unwrap_or_default(),
+        _ => {
+            if let Some(column) = field.count_column(span) {
+                *column = value.as_count();
+            } else if let Some(column) = field.text_column(span) {
+                let text =
+                    if matches!(field, Field::Input | Field::Output) { value.as_text() } else { value.as_label() };
+                *column = text.map(|text| Text::from(cut(&text)));
+            }
+        }
+    }
+}
+
+/// For spans from before there were attributes that say what a span is.
+fn guess_kind(findings: &Findings<'_>) -> SpanKind {
+    let has = |field| findings.on_span(field).is_some();
+    if has(Field::Model) && findings.on_span(Field::Model).is_some_and(|model| model.source.dialect.is_some()) {
+        SpanKind::Llm
+    } else if has(Field::Tool) {
+        SpanKind::Tool
+    } else if has(Field::Agent) {
+        SpanKind::Agent
+    } else if has(Field::InputTokens) || has(Field::OutputTokens) {
+        SpanKind::Llm
+    } else {
+        SpanKind::Other
+    }
+}
+
+/// The rules that hold in every dialect.
+fn settle(draft: Draft<'_>, findings: &Findings<'_>) -> Span {
+    let Draft { mut span, item, counting, usage_object } = draft;
+    span.set_usage(inclusive(span.usage(), counting).combine(usage_object, i64::max));
+    span.provider.take_if(|provider| NOT_PROVIDERS.iter().any(|name| provider.eq_ignore_ascii_case(name)));
+    span.service_tier.take_if(|tier| *tier == "auto");
+    if span.kind == SpanKind::Llm {
+        // Some libraries name the tool that the model asked for.
+        span.tool = None;
+    }
+    // Libraries write zero for a failed call and for a model that their price list lacks.
+    let cost_is_the_users = findings.on_span(Field::Cost).is_some_and(|cost| cost.source.dialect.is_none());
+    let was_cached = || item.attribute("litellm.cache_hit").and_then(Value::as_bool) == Some(true);
+    span.reported_cost_usd.take_if(|cost| *cost == 0.0 && !cost_is_the_users && !was_cached());
+
+    if span.error_type.is_some() && span.status == Status::Unset && span.kind != SpanKind::Other {
+        span.status = Status::Error;
+    }
+    if span.status == Status::Error && span.error_type.is_none() {
+        span.error_type = item.events.0.iter().rev().find_map(|event| event.label("exception.type"));
+    }
+    if findings.has_unreadable_value {
+        warn(&mut span, "unreadable_value");
+    }
+    span
+}
+
+fn is_in_column(span: &mut Span, candidate: &Candidate<'_>) -> bool {
+    match (candidate.source.field, candidate.value) {
+        (Field::Cost, value) => span.reported_cost_usd == value.as_number(),
+        (Field::Success, Value::Bool(_)) => true,
+        (field @ (Field::Input | Field::Output), _) => field.text_column(span).is_some_and(|text| text.is_some()),
+        (field, Value::Text(text)) => field.text_column(span).is_some_and(|column| column.as_deref() == Some(&**text)),
+        (field, Value::Int(count)) => field.count_column(span).is_some_and(|column| *column == Some(*count)),
+        _ => false,
+    }
+}

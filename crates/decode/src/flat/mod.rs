@@ -1,0 +1,102 @@
+//! Flat records: JSON objects and CSV rows keyed by the columns of `spans`.
+
+mod cell;
+mod delimited;
+mod json;
+mod record;
+mod row;
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use foldhash::HashMap;
+
+pub use delimited::Header;
+pub(crate) use json::JsonRow;
+
+use self::cell::Conventions;
+use self::row::Row;
+use crate::field::Field;
+use crate::{Decoded, Mapping, Receipt, Refusal, SettingsError};
+
+pub(crate) struct FlatReader {
+    mapping: Mapping,
+    mapped: Vec<MappedField>,
+    constants: Vec<(Field, String)>,
+    keep_text: bool,
+    /// How often each row without ids has been seen. Identical rows are interchangeable, so threads may take any turn.
+    occurrences: Mutex<HashMap<u128, u32>>,
+    has_read_a_row: AtomicBool,
+}
+
+struct MappedField {
+    field: Field,
+    /// As the user wrote it; empty to leave the field unread.
+    source: String,
+    was_found: AtomicBool,
+}
+
+impl MappedField {
+    fn parts(&self) -> impl Iterator<Item = &str> {
+        self.source.split(['+', ',']).map(str::trim).filter(|part| !part.is_empty())
+    }
+}
+
+impl FlatReader {
+    pub(crate) fn new(mapping: &Mapping, keep_text: bool) -> Result<Self, SettingsError> {
+        let mapped = mapping.map.iter().map(|(name, source)| {
+            Ok(MappedField {
+                field: Field::from_setting(name)?,
+                source: source.clone(),
+                was_found: source.is_empty().into(),
+            })
+        });
+        let constants = mapping.set.iter().map(|(name, value)| Ok((Field::from_setting(name)?, value.clone())));
+        let reader = Self {
+            mapping: mapping.clone(),
+            mapped: mapped.collect::<Result<_, _>>()?,
+            constants: constants.collect::<Result<_, _>>()?,
+            keep_text,
+            occurrences: Mutex::default(),
+            has_read_a_row: false.into(),
+        };
+        Row::new(&reader, Vec::new(), Conventions::stated(mapping)).check_constants()?;
+        Ok(reader)
+    }
+
+    pub(crate) fn read_json(&self, row: JsonRow<'_>, receipt: Receipt<'_>, out: &mut Decoded) -> Result<(), Refusal> {
+        self.read(row.0, Conventions::stated(&self.mapping), receipt, out)
+    }
+
+    fn read(
+        &self,
+        entries: Vec<cell::Entry<'_>>,
+        conventions: Conventions,
+        receipt: Receipt<'_>,
+        out: &mut Decoded,
+    ) -> Result<(), Refusal> {
+        if !self.has_read_a_row.load(Ordering::Relaxed) {
+            self.has_read_a_row.store(true, Ordering::Relaxed);
+        }
+        record::read(self, Row::new(self, entries, conventions), receipt, out)
+    }
+
+    pub(crate) fn check_mapping_was_used(&self) -> Result<(), SettingsError> {
+        match self.mapped.iter().find(|mapped| !mapped.was_found.load(Ordering::Relaxed)) {
+            Some(MappedField { field, source, .. }) if self.has_read_a_row.load(Ordering::Relaxed) => {
+                Err(SettingsError(format!(
+                    "no record has `{source}`, which is mapped to {}; check its spelling",
+                    field.name()
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn next_occurrence(&self, content: u128) -> u32 {
+        let mut occurrences = self.occurrences.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+        let count = occurrences.entry(content).or_default();
+        *count += 1;
+        *count
+    }
+}

@@ -1,0 +1,175 @@
+//! Builds a span or a score from a flat record.
+
+use tracelake_model::{FLAT_DIALECT, Score, Span, SpanKind, Status, Text, Time};
+use xxhash_rust::xxh3::{xxh3_128, xxh3_128_with_seed};
+
+use super::FlatReader;
+use super::row::Row;
+use crate::field::Field;
+use crate::parse::{parse_bool, parse_judge};
+use crate::refusal::excerpt;
+use crate::text::warn;
+use crate::usage::{Counting, inclusive};
+use crate::{Cause, Decoded, Receipt, Refusal};
+
+pub(super) fn read(reader: &FlatReader, row: Row<'_>, receipt: Receipt<'_>, out: &mut Decoded) -> Result<(), Refusal> {
+    if row.is_score() {
+        out.scores.push(read_score(reader, row, receipt)?);
+    } else if Field::ALL.iter().any(|field| shows_agent_work(*field) && row.brings(*field)) {
+        out.spans.push(read_span(reader, row, receipt)?);
+    } else {
+        let keys: Vec<_> = row.keys().take(8).collect();
+        return Err(Cause::Unrecognised.because(format!(
+            "neither OTLP nor a flat record: none of its keys ({}) gives an id, an outcome, tokens or a cost; \
+             name such a column with --map, as in --map success=resolved",
+            keys.join(", ")
+        )));
+    }
+    Ok(())
+}
+
+/// Any log line may have a name, a time or a status, and must not become a task for it.
+pub(super) fn shows_agent_work(field: Field) -> bool {
+    use Field::{Agent, Cost, Kind, Model, SpanId, Success, TaskKey, TaskType, Tool, TraceId};
+    field.is_count()
+        || matches!(field, TraceId | SpanId | Kind | Agent | TaskType | TaskKey | Model | Tool | Cost | Success)
+}
+
+fn read_span(reader: &FlatReader, mut row: Row<'_>, receipt: Receipt<'_>) -> Result<Span, Refusal> {
+    let mut span = Span { dialect: Some(FLAT_DIALECT.into()), received_at: receipt.received_at, ..Span::default() };
+    let (trace_id, span_id) = (take_id(&mut row, Field::TraceId), take_id(&mut row, Field::SpanId));
+    span.parent_span_id = take_id(&mut row, Field::ParentSpanId).filter(|id| *id != "0000000000000000");
+    if trace_id.is_none() && span.parent_span_id.is_some() {
+        return Err(Cause::BadId.because("the record has a parent_span_id but no trace_id to find it in; add one"));
+    }
+    for field in Field::ALL.iter().copied() {
+        if let Some(column) = field.text_column(&mut span) {
+            *column = row.take_text(field);
+        } else if let Some(column) = field.count_column(&mut span) {
+            *column = row.take_count(field)?;
+        }
+    }
+    span.reported_cost_usd = row.take_amount(Field::Cost)?;
+    span.success = row.take_success()?;
+    span.status = row.take_status()?.unwrap_or(if span.error_type.is_some() { Status::Error } else { Status::Unset });
+    span.kind = row.take_kind()?.unwrap_or_else(|| guess_kind(&span));
+    (span.start_time, span.end_time) = read_times(&mut row, receipt)?;
+
+    let total = row.take_count(Field::TotalTokens)?;
+    row.put_back(Field::TotalTokens);
+    let counting = Counting { total, cache: reader.mapping.cache, reasoning: reader.mapping.reasoning };
+    let (received, usage) = (span.usage(), inclusive(span.usage(), counting));
+    for (field, changed) in
+        [(Field::InputTokens, received.input != usage.input), (Field::OutputTokens, received.output != usage.output)]
+    {
+        if changed {
+            row.put_back(field);
+        }
+    }
+    span.set_usage(usage);
+
+    span.attributes = row.take_rest(reader.keep_text);
+    if !reader.keep_text {
+        (span.input, span.output) = (None, None);
+    } else if row.has_cut_text {
+        warn(&mut span, "text_cut");
+    }
+    if span.is_from_the_future() {
+        warn(&mut span, "future_time");
+    }
+    (span.trace_id, span.span_id) = match (trace_id, span_id) {
+        (Some(trace_id), Some(span_id)) => (trace_id, span_id),
+        (trace_id, span_id) => {
+            let derived = format!("{:032x}", derive_id(reader, &row, receipt));
+            (trace_id.unwrap_or_else(|| derived.as_str().into()), span_id.unwrap_or_else(|| derived[16..].into()))
+        }
+    };
+    Ok(span)
+}
+
+/// Hex ids are lowered, as OTLP's are, so that a score finds its trace in either case.
+fn take_id(row: &mut Row<'_>, field: Field) -> Option<Text> {
+    let mut id = row.take_text(field)?;
+    if matches!(id.len(), 16 | 32) && id.bytes().all(|digit| digit.is_ascii_hexdigit()) {
+        id.as_mut_str().make_ascii_lowercase();
+    }
+    Some(id)
+}
+
+fn derive_id(reader: &FlatReader, row: &Row<'_>, receipt: Receipt<'_>) -> u128 {
+    match receipt.position {
+        Some(position) => xxh3_128(position.as_bytes()),
+        None => xxh3_128_with_seed(&row.content().to_le_bytes(), reader.next_occurrence(row.content()).into()),
+    }
+}
+
+fn guess_kind(span: &Span) -> SpanKind {
+    match (&span.parent_span_id, &span.tool) {
+        (None, _) => SpanKind::Agent,
+        (Some(_), Some(_)) if span.model.is_none() => SpanKind::Tool,
+        _ if span.model.is_some() || span.usage().is_reported() => SpanKind::Llm,
+        _ => SpanKind::Other,
+    }
+}
+
+fn read_times(row: &mut Row<'_>, receipt: Receipt<'_>) -> Result<(Option<Time>, Option<Time>), Refusal> {
+    let start = match row.take_time(Field::StartTime)? {
+        None => row.take_time(Field::Time)?,
+        start => start,
+    };
+    let end = row.take_time(Field::EndTime)?;
+    if start.is_some() && end.is_some() {
+        return Ok((start, end));
+    }
+    let (field, micros_each) =
+        if row.has(Field::DurationMs) { (Field::DurationMs, 1e3) } else { (Field::DurationS, 1e6) };
+    let duration =
+        row.take_amount(field)?.map(|amount| std::time::Duration::from_micros((amount * micros_each).round() as u64));
+    Ok(match (start, end.or(receipt.sent_at), duration) {
+        (Some(start), _, duration) => (Some(start), duration.map(|duration| start.plus(duration))),
+        (None, Some(end), Some(duration)) => (Some(end.minus(duration)), Some(end)),
+        (None, time, _) => {
+            row.put_back(field);
+            (if end.is_some() { None } else { time }, end)
+        }
+    })
+}
+
+fn read_score(reader: &FlatReader, mut row: Row<'_>, receipt: Receipt<'_>) -> Result<Score, Refusal> {
+    let (trace_id, response_id) = (take_id(&mut row, Field::TraceId), row.take_text(Field::ResponseId));
+    if trace_id.is_none() && response_id.is_none() {
+        return Err(Cause::BadId.because("the score has no trace_id, so it judges nothing; add one"));
+    }
+    let name = row
+        .take_text(Field::Name)
+        .ok_or_else(|| Cause::BadValue.because("the score has no name; add one, such as success"))?;
+    let label = row.take_text(Field::Label);
+    let value = row.take_score_value()?.or_else(|| parse_bool(label.as_deref()?).map(f64::from));
+    if value.is_none() && label.is_none() {
+        return Err(Cause::BadValue.because("the score has neither a value nor a label; add one"));
+    }
+    let judge = row.take_text(Field::Judge).map(|judge| {
+        let problem =
+            || format!("judge {} is not human, model or rule; put a judge's own name in method", excerpt(&judge));
+        parse_judge(&judge).map(Text::from).ok_or_else(|| Cause::BadValue.because(problem()))
+    });
+    let time = match row.take_time(Field::Time)? {
+        None => row.take_time(Field::StartTime)?.or(receipt.sent_at),
+        time => time,
+    };
+    row.discard(Field::Kind);
+    Ok(Score {
+        trace_id,
+        span_id: take_id(&mut row, Field::SpanId),
+        name,
+        value,
+        label,
+        judge: judge.transpose()?,
+        method: row.take_text(Field::Method),
+        time,
+        comment: row.take_text(Field::Comment),
+        response_id,
+        attributes: row.take_rest(reader.keep_text),
+        received_at: receipt.received_at,
+    })
+}

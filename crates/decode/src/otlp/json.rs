@@ -1,0 +1,77 @@
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::wire::Request;
+use crate::decoder::malformed_json;
+use crate::{Cause, Refusal};
+
+const REQUEST_KEYS: &[&str] = &["resourceSpans", "resource_spans", "batches", "resourceLogs", "resource_logs"];
+
+/// `batches`, Tempo's name, is left out: a flat record may well have such a column.
+pub(crate) fn is_request_key(key: &str) -> bool {
+    key != "batches" && REQUEST_KEYS.contains(&key)
+}
+
+pub(crate) fn opens_as_json_request(bytes: &[u8]) -> bool {
+    fn after<'a>(bytes: &'a [u8], token: &str) -> Option<&'a [u8]> {
+        bytes.trim_ascii_start().strip_prefix(token.as_bytes())
+    }
+    let first_key = after(bytes, "{").and_then(|rest| after(rest, "\""));
+    let opens_a_list = |key: &&str| after(after(after(after(first_key?, key)?, "\"")?, ":")?, "[");
+    REQUEST_KEYS.iter().find_map(opens_a_list).is_some()
+}
+
+pub(super) fn parse(bytes: &[u8]) -> Result<Request<'_>, Refusal> {
+    serde_json::from_slice(bytes).map_err(|error| {
+        if error.is_data() {
+            Cause::BadValue.because(format!("not a valid OTLP JSON request ({error}); mend the exporter"))
+        } else {
+            malformed_json(&error)
+        }
+    })
+}
+
+/// Hands over a request for each span or log record, and nothing if the request's outline cannot be read.
+pub(super) fn split(bytes: &[u8], visit: &mut dyn FnMut(&[u8])) {
+    let Ok(request) = serde_json::from_slice::<Outline<'_>>(bytes) else { return };
+    for (groups, is_logs) in [(&request.resource_spans, false), (&request.resource_logs, true)] {
+        for group in groups {
+            for scoped in &group.scopes {
+                for item in &scoped.items {
+                    let scopes = vec![ScopeOutline { scope: scoped.scope, items: vec![item] }];
+                    let mut single = Outline::default();
+                    let signal = if is_logs { &mut single.resource_logs } else { &mut single.resource_spans };
+                    signal.push(GroupOutline { resource: group.resource, scopes });
+                    visit(&serde_json::to_vec(&single).unwrap_or_default());
+                }
+            }
+        }
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+struct Outline<'a> {
+    #[serde(alias = "resource_spans", alias = "batches", skip_serializing_if = "Vec::is_empty")]
+    resource_spans: Vec<GroupOutline<'a>>,
+    #[serde(alias = "resource_logs", skip_serializing_if = "Vec::is_empty")]
+    resource_logs: Vec<GroupOutline<'a>>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct GroupOutline<'a> {
+    resource: Option<&'a RawValue>,
+    #[serde(rename = "scopeSpans", alias = "scope_spans", alias = "instrumentationLibrarySpans")]
+    #[serde(alias = "scopeLogs", alias = "scope_logs")]
+    scopes: Vec<ScopeOutline<'a>>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct ScopeOutline<'a> {
+    #[serde(alias = "instrumentationLibrary")]
+    scope: Option<&'a RawValue>,
+    #[serde(rename = "spans", alias = "logRecords", alias = "log_records")]
+    items: Vec<&'a RawValue>,
+}

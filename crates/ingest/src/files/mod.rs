@@ -1,0 +1,76 @@
+//! Loads files: one thread reads and cuts them into chunks, and the others decode.
+
+mod chunk;
+mod input;
+mod reader;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use futures::{StreamExt, TryStreamExt};
+use tokio::sync::mpsc;
+use tracelake_decode::{Decoded, Mapping, Settings};
+use tracelake_lake::Lake;
+use tracelake_model::{Reject, Row, Span, Time};
+
+use self::chunk::Chunk;
+pub use self::input::{Input, find_inputs};
+use crate::Summary;
+use crate::error::Result;
+use crate::source::{Source, worker_count};
+
+/// Stores all of the inputs or, if one cannot be read as a whole, none. `bytes_read` counts along for a progress bar.
+pub async fn load_files(
+    lake: &Lake,
+    inputs: Vec<Input>,
+    settings: &Settings,
+    mapping: &Mapping,
+    bytes_read: Arc<AtomicU64>,
+) -> Result<Summary> {
+    let (sender, mut chunks) = mpsc::channel::<Chunk>(2);
+    let (settings, mapping, clock) = (settings.clone(), mapping.clone(), lake.clone());
+    let reader = tokio::task::spawn_blocking(move || {
+        for input in &inputs {
+            let source = Source::new(&settings, &mapping)?;
+            reader::read(input, source, bytes_read.clone(), &mut |chunk| sender.blocking_send(chunk).is_ok())?;
+        }
+        Result::Ok(())
+    });
+
+    let decode = |chunk: Chunk| {
+        let received_at = clock.now();
+        tokio::task::spawn_blocking(move || {
+            let (decoded, rejects) = chunk.decode(received_at)?;
+            let summary = Summary::of(&decoded, rejects.iter());
+            Result::Ok((chunk.file, Span::to_batch(&decoded.spans), decoded.scores, rejects, summary))
+        })
+    };
+    let mut decoded =
+        futures::stream::poll_fn(|context| chunks.poll_recv(context)).map(decode).buffered(worker_count() + 1);
+    let (mut load, mut total, mut current) = (lake.start_load(), Summary::default(), None::<Arc<chunk::OpenFile>>);
+    while let Some(result) = decoded.try_next().await? {
+        let (file, spans, scores, rejects, summary) = result?;
+        if let Some(finished) = current.replace(file.clone()).filter(|previous| !Arc::ptr_eq(previous, &file)) {
+            finished.check_mapping()?;
+        }
+        total.add(summary);
+        load.add(spans, scores, rejects).await?;
+    }
+    reader.await??;
+    current.map_or(Ok(()), |last| last.check_mapping())?;
+    load.commit().await?;
+    Ok(total)
+}
+
+/// Decodes the start of an input, and stores nothing.
+pub fn preview(input: &Input, settings: &Settings, mapping: &Mapping, now: Time) -> Result<(Decoded, Vec<Reject>)> {
+    let mut first = None;
+    reader::read(input, Source::new(settings, mapping)?, Arc::default(), &mut |chunk| {
+        first = Some(chunk);
+        false
+    })?;
+    let Some(chunk) = first else { return Ok(Default::default()) };
+    let decoded = chunk.decode(now)?;
+    chunk.file.check_mapping()?;
+    Ok(decoded)
+}

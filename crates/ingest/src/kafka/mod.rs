@@ -1,0 +1,113 @@
+//! Reads Kafka topics into the lake. The lake's offsets are the truth; the group's are kept only for lag dashboards.
+
+mod batch;
+mod client;
+mod cluster;
+mod partition;
+mod session;
+mod topic_id;
+mod writer;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+use tracelake_decode::{Mapping, Settings};
+use tracelake_lake::{Lake, ProgressReport};
+
+pub use self::client::KafkaSettings;
+use self::session::{Extent, Session};
+pub use self::writer::{BuiltInBroker, TopicWriter};
+use crate::error::Result;
+use crate::source::Source;
+use crate::{IngestError, Summary};
+
+const RECONNECT_DELAY: Duration = Duration::from_secs(2);
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct ConsumerHealth {
+    /// Why records are not being stored, if they are not.
+    pub problem: Option<String>,
+    /// Records in this consumer's partitions that are not yet stored; `None` until it has been given partitions.
+    pub lag: Option<i64>,
+}
+
+#[derive(Clone)]
+pub struct TopicReader {
+    lake: Lake,
+    settings: KafkaSettings,
+    sources: Arc<BTreeMap<String, Source>>,
+    /// Names this reader's progress reports.
+    id: String,
+    health: Arc<Mutex<ConsumerHealth>>,
+}
+
+impl TopicReader {
+    pub async fn new(
+        lake: &Lake,
+        mut kafka: KafkaSettings,
+        settings: &Settings,
+        mapping_of: impl Fn(&str) -> Mapping,
+    ) -> Result<Self> {
+        if kafka.group.is_none() {
+            // Two lakes in one group would each get only some of the partitions.
+            kafka.group = Some(format!("tracelake-{}", lake.id().await?));
+        }
+        kafka.check()?;
+        let sources = kafka.topics.iter().map(|topic| Ok((topic.clone(), Source::new(settings, &mapping_of(topic))?)));
+        let health = ConsumerHealth { problem: Some("not yet connected to Kafka".into()), lag: None };
+        Ok(Self {
+            lake: lake.clone(),
+            sources: Arc::new(sources.collect::<Result<_>>()?),
+            settings: kafka,
+            id: uuid::Uuid::new_v4().to_string(),
+            health: Arc::new(Mutex::new(health)),
+        })
+    }
+
+    pub fn health(&self) -> ConsumerHealth {
+        self.health.lock().clone()
+    }
+
+    /// Reads every partition up to its present end, without joining the group.
+    pub async fn load(&self) -> Result<Summary> {
+        self.run(Extent::ToPresentEnd, CancellationToken::new()).await
+    }
+
+    /// Tells the refresh that spans may be waiting in these topics. Call it before a refresh can start.
+    pub async fn announce(&self) -> Result<()> {
+        let partitions = self.settings.topics.iter().map(|topic| (partition::progress_name(topic, 0), None)).collect();
+        Ok(self
+            .lake
+            .report_progress(&format!("{}-start", self.id), ProgressReport { partitions, ..ProgressReport::default() })
+            .await?)
+    }
+
+    /// Reads as a member of the group until it is stopped, outlasting outages of Kafka and of the store.
+    pub async fn follow(&self, stop: CancellationToken) -> Result<()> {
+        while !stop.is_cancelled() {
+            match self.run(Extent::Endless, stop.clone()).await {
+                Ok(_) => {}
+                Err(error @ (IngestError::Kafka(_) | IngestError::Lake(_))) => {
+                    tracing::error!(%error, "cannot consume; trying again");
+                    *self.health.lock() = ConsumerHealth { problem: Some(error.to_string()), lag: None };
+                    let _ = self.announce().await;
+                    stop.run_until_cancelled(tokio::time::sleep(RECONNECT_DELAY)).await;
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    async fn run(&self, extent: Extent, stop: CancellationToken) -> Result<Summary> {
+        let (reader, runtime) = (self.clone(), tokio::runtime::Handle::current());
+        tokio::task::spawn_blocking(move || match Session::connect(reader, runtime, extent, &stop)? {
+            Some(session) => session.run(&stop),
+            None => Ok(Summary::default()),
+        })
+        .await?
+    }
+}

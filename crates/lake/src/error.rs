@@ -1,0 +1,24 @@
+pub(crate) type Result<T> = std::result::Result<T, LakeError>;
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum LakeError {
+    #[error("there is no lake at {0}; check --lake, or load some traces with `tracelake ingest` to create one")]
+    Missing(String),
+    #[error("cannot use {location} as a lake: {reason}")]
+    Unusable { location: String, reason: String },
+    #[error("the lake's storage failed: {0}")]
+    Store(#[from] object_store::Error),
+    #[error("a table's log cannot be read or written: {0}")]
+    Log(#[from] deltalake_core::DeltaTableError),
+    #[error("a data file cannot be read or written: {0}")]
+    Parquet(#[from] parquet::errors::ParquetError),
+    #[error(transparent)]
+    Arrow(#[from] arrow::error::ArrowError),
+    #[error(transparent)]
+    Schema(#[from] tracelake_model::SchemaMismatch),
+    #[error("the lake's metadata cannot be read or written: {0}")]
+    Metadata(#[from] serde_json::Error),
+    #[error("a background task failed: {0}")]
+    Task(#[from] tokio::task::JoinError),
+}

@@ -1,0 +1,99 @@
+//! Chooses the one process that refreshes and tidies the lake.
+//!
+//! A folder offers "create if absent" and no other condition, so each holder creates the next numbered note, and the
+//! highest number holds the lease until its note expires.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
+use tracelake_model::Time;
+
+use crate::Lake;
+use crate::error::Result;
+
+const FOLDER: &str = "lease";
+const TERM: Duration = Duration::from_secs(8);
+const RENEWAL_INTERVAL: Duration = Duration::from_secs(2);
+
+#[derive(Serialize, Deserialize)]
+struct Term {
+    expires_at: Time,
+}
+
+/// Renews itself until it is released or dropped.
+pub struct Lease {
+    is_held: Arc<AtomicBool>,
+    stop: oneshot::Sender<()>,
+    renewer: JoinHandle<()>,
+}
+
+impl Lease {
+    /// `None` while another process holds it.
+    pub async fn try_acquire(lake: &Lake) -> Result<Option<Self>> {
+        if is_taken(lake).await? { Ok(None) } else { Self::try_seize(lake).await }
+    }
+
+    /// Takes the lease from its holder, if there is one. `None` if another process did so at the same moment.
+    pub async fn try_seize(lake: &Lake) -> Result<Option<Self>> {
+        let earlier = numbers(lake).await?;
+        let number = earlier.iter().max().map_or(1, |highest| highest + 1);
+        if !lake.create_note(&note(number), &Term { expires_at: lake.now().plus(TERM) }).await?
+            || !is_highest(lake, number).await?
+        {
+            return Ok(None);
+        }
+        for number in earlier {
+            lake.delete_note(&note(number)).await?;
+        }
+        let (is_held, (stop, stopped)) = (Arc::new(AtomicBool::new(true)), oneshot::channel());
+        let renewer = tokio::spawn(keep(lake.clone(), number, is_held.clone(), stopped));
+        Ok(Some(Self { is_held, stop, renewer }))
+    }
+
+    pub fn is_held(&self) -> bool {
+        self.is_held.load(Ordering::Relaxed)
+    }
+
+    /// Lets the next process take over at once.
+    pub async fn release(self) {
+        drop(self.stop);
+        let _ = self.renewer.await;
+    }
+}
+
+async fn keep(lake: Lake, number: u64, is_held: Arc<AtomicBool>, mut stopped: oneshot::Receiver<()>) {
+    loop {
+        let is_last = tokio::time::timeout(RENEWAL_INTERVAL, &mut stopped).await.is_ok();
+        let renewal = async {
+            let term = Term { expires_at: if is_last { Time(0) } else { lake.now().plus(TERM) } };
+            Result::Ok(is_highest(&lake, number).await? && lake.write_note(&note(number), &term).await.map(|()| true)?)
+        };
+        match renewal.await {
+            Ok(true) if !is_last => {}
+            Err(error) if !is_last => tracing::warn!(%error, "cannot renew the refresh lease"),
+            _ => return is_held.store(false, Ordering::Relaxed),
+        }
+    }
+}
+
+pub(crate) async fn is_taken(lake: &Lake) -> Result<bool> {
+    let Some(highest) = numbers(lake).await?.into_iter().max() else { return Ok(false) };
+    // A note that is gone has just been succeeded.
+    Ok(lake.read_note::<Term>(&note(highest)).await?.is_none_or(|term| term.expires_at > lake.now()))
+}
+
+fn note(number: u64) -> String {
+    format!("{FOLDER}/{number}")
+}
+
+async fn numbers(lake: &Lake) -> Result<Vec<u64>> {
+    Ok(lake.list_notes(FOLDER).await?.iter().filter_map(|note| note.location.filename()?.parse().ok()).collect())
+}
+
+async fn is_highest(lake: &Lake, number: u64) -> Result<bool> {
+    Ok(numbers(lake).await?.into_iter().all(|other| other <= number))
+}

@@ -1,0 +1,23 @@
+//! Delta tables on an object store: commit facts exactly once, derive tasks and calls, keep the files tidy.
+//! Knows nothing of Kafka, HTTP or SQL.
+//!
+//! Every change is one conditional put of the next log entry, decided on the snapshot just before it. Leases only
+//! save work; correctness rests on that put.
+
+mod error;
+mod facts;
+mod lake;
+mod lease;
+mod local;
+mod progress;
+mod refresh;
+mod table;
+mod upkeep;
+
+pub use error::LakeError;
+pub use facts::{Commit, Load, Positioned, SourceRange, StreamBatch};
+pub use lake::{Clock, Lake, system_clock};
+pub use lease::Lease;
+pub use progress::ProgressReport;
+pub use refresh::{Freshness, RefreshSettings, Refreshed, Refresher};
+pub use table::{DataFile, Snapshot, Table};

@@ -1,0 +1,89 @@
+//! One Delta table.
+//!
+//! `deltalake` creates it, loads it through its checkpoints and writes new ones. After the first load the log is
+//! followed entry by entry, so a commit costs the same however long the log is.
+
+mod commit;
+mod file;
+mod read;
+mod snapshot;
+mod write;
+
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use deltalake_core::logstore::{LogStoreRef, StorageConfig, default_logstore};
+use object_store::ObjectStore;
+use object_store::path::Path;
+use object_store::prefix::PrefixStore;
+use tracelake_model::Row;
+use url::Url;
+
+pub(crate) use self::commit::Change;
+pub use self::file::DataFile;
+pub(crate) use self::read::KeyTest;
+pub use self::snapshot::Snapshot;
+pub(crate) use self::write::{FULL_FILE_ROWS, FileWriter, RowWriter, encode};
+use crate::Clock;
+
+#[derive(Clone)]
+pub struct Table(Arc<Inner>);
+
+struct Inner {
+    name: &'static str,
+    schema: SchemaRef,
+    columns: &'static [(&'static str, &'static str)],
+    /// The column whose range each file's statistics give.
+    time_column: &'static str,
+    root: Path,
+    store: Arc<dyn ObjectStore>,
+    log: LogStoreRef,
+    clock: Clock,
+    latest: tokio::sync::Mutex<Option<Snapshot>>,
+}
+
+/// Where a lake's tables live.
+#[derive(Clone, Copy)]
+pub(crate) struct Site<'a> {
+    pub(crate) store: &'a Arc<dyn ObjectStore>,
+    pub(crate) url: &'a Url,
+    pub(crate) root: &'a Path,
+    pub(crate) clock: &'a Clock,
+}
+
+impl Table {
+    pub(crate) fn at<R: Row>(site: Site<'_>, name: &'static str, time_column: &'static str) -> Self {
+        let root = site.root.clone().join(name);
+        let store: Arc<dyn ObjectStore> = Arc::new(PrefixStore::new(site.store.clone(), root.clone()));
+        let mut url = site.url.clone();
+        url.set_path(&format!("{}/{name}/", site.url.path().trim_end_matches('/')));
+        let log = default_logstore(store.clone(), site.store.clone(), &url, &StorageConfig::default());
+        let (schema, columns, clock) = (R::schema(), R::COLUMNS, site.clock.clone());
+        Self(Arc::new(Inner { name, schema, columns, time_column, root, store, log, clock, latest: None.into() }))
+    }
+
+    pub fn name(&self) -> &'static str {
+        self.0.name
+    }
+
+    pub fn schema(&self) -> SchemaRef {
+        self.0.schema.clone()
+    }
+
+    pub fn time_column(&self) -> &'static str {
+        self.0.time_column
+    }
+
+    /// The file's path in [`crate::Lake::store`].
+    pub fn location_of(&self, file: &DataFile) -> Path {
+        self.0.root.parts().chain(Path::from(file.path.as_str()).parts()).collect()
+    }
+
+    pub(crate) fn store(&self) -> &Arc<dyn ObjectStore> {
+        &self.0.store
+    }
+
+    pub(crate) fn log(&self) -> &LogStoreRef {
+        &self.0.log
+    }
+}

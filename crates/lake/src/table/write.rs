@@ -1,0 +1,163 @@
+//! Writes data files. They are no part of a table until a commit adds them.
+
+use std::collections::VecDeque;
+
+use arrow::array::{Array, AsArray, RecordBatch};
+use arrow::compute::{max, min};
+use arrow::datatypes::{DataType, SchemaRef, TimestampMicrosecondType};
+use object_store::ObjectStoreExt;
+use parquet::arrow::ArrowWriter;
+use parquet::basic::{Compression, Encoding, ZstdLevel};
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use tokio::task::JoinHandle;
+use tracelake_model::{Row, Span, Time};
+
+use super::{DataFile, Table};
+use crate::error::Result;
+
+pub(crate) const FULL_FILE_ROWS: usize = 128 * 1024;
+const FULL_FILE_MEMORY: usize = 64 << 20;
+const FILES_IN_FLIGHT: usize = 2;
+const ROWS_PER_BATCH: usize = 2048;
+
+/// Cuts batches into files, which are encoded and stored in the background.
+pub(crate) struct FileWriter {
+    table: Table,
+    batches: Vec<RecordBatch>,
+    rows: usize,
+    memory: usize,
+    in_flight: VecDeque<JoinHandle<Result<DataFile>>>,
+    written: Vec<DataFile>,
+}
+
+impl FileWriter {
+    pub(crate) fn new(table: &Table) -> Self {
+        Self {
+            table: table.clone(),
+            batches: Vec::new(),
+            rows: 0,
+            memory: 0,
+            in_flight: VecDeque::new(),
+            written: Vec::new(),
+        }
+    }
+
+    pub(crate) async fn push(&mut self, batch: RecordBatch) -> Result<()> {
+        self.rows += batch.num_rows();
+        self.memory += batch.get_array_memory_size();
+        self.batches.push(batch);
+        if self.rows >= FULL_FILE_ROWS || self.memory >= FULL_FILE_MEMORY {
+            self.start_file(true).await?;
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn finish(mut self) -> Result<Vec<DataFile>> {
+        self.start_file(false).await?;
+        self.wait_until_in_flight(0).await?;
+        Ok(self.written)
+    }
+
+    async fn start_file(&mut self, is_full: bool) -> Result<()> {
+        self.wait_until_in_flight(FILES_IN_FLIGHT - 1).await?;
+        let (table, batches) = (self.table.clone(), std::mem::take(&mut self.batches));
+        self.memory = 0;
+        if std::mem::take(&mut self.rows) > 0 {
+            self.in_flight
+                .push_back(tokio::spawn(async move { Ok(DataFile { is_full, ..table.write_file(batches).await? }) }));
+        }
+        Ok(())
+    }
+
+    async fn wait_until_in_flight(&mut self, most: usize) -> Result<()> {
+        while self.in_flight.len() > most
+            && let Some(oldest) = self.in_flight.pop_front()
+        {
+            self.written.push(oldest.await??);
+        }
+        Ok(())
+    }
+}
+
+/// A [`FileWriter`] that takes rows.
+pub(crate) struct RowWriter<R> {
+    pub(crate) files: FileWriter,
+    rows: Vec<R>,
+}
+
+impl<R: Row> RowWriter<R> {
+    pub(crate) fn new(table: &Table) -> Self {
+        Self { files: FileWriter::new(table), rows: Vec::new() }
+    }
+
+    pub(crate) async fn extend(&mut self, rows: impl IntoIterator<Item = R>) -> Result<()> {
+        self.rows.extend(rows);
+        if self.rows.len() >= ROWS_PER_BATCH { self.flush().await } else { Ok(()) }
+    }
+
+    pub(crate) async fn finish(mut self) -> Result<Vec<DataFile>> {
+        self.flush().await?;
+        self.files.finish().await
+    }
+
+    async fn flush(&mut self) -> Result<()> {
+        let batch = R::to_batch(&self.rows);
+        self.rows.clear();
+        self.files.push(batch).await
+    }
+}
+
+impl Table {
+    pub(crate) async fn write_file(&self, batches: Vec<RecordBatch>) -> Result<DataFile> {
+        let rows = batches.iter().map(|batch| batch.num_rows() as u64).sum();
+        let times = time_range(&batches, self.0.time_column);
+        let schema = self.schema();
+        let bytes = tokio::task::spawn_blocking(move || encode(schema, batches)).await??;
+        let (path, size) = (format!("{}.parquet", uuid::Uuid::new_v4()), bytes.len() as u64);
+        self.0.store.put(&path.as_str().into(), bytes.into()).await?;
+        Ok(DataFile {
+            path,
+            size,
+            rows,
+            times,
+            sequence: None,
+            added_at: (self.0.clock)(),
+            is_full: false,
+            holds_running: false,
+        })
+    }
+}
+
+fn time_range(batches: &[RecordBatch], column: &str) -> Option<(Time, Time)> {
+    let range = |batch: &RecordBatch| {
+        let times = batch.column_by_name(column)?.as_primitive_opt::<TimestampMicrosecondType>()?;
+        (times.null_count() == 0).then_some((Time(min(times)?), Time(max(times)?)))
+    };
+    let ranges: Option<Vec<_>> = batches.iter().filter(|batch| batch.num_rows() > 0).map(range).collect();
+    ranges?.into_iter().reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
+}
+
+pub(crate) fn encode(schema: SchemaRef, batches: Vec<RecordBatch>) -> Result<Vec<u8>> {
+    let mut properties = WriterProperties::builder()
+        .set_compression(Compression::ZSTD(ZstdLevel::try_new(1)?))
+        .set_statistics_enabled(EnabledStatistics::Chunk);
+    for field in schema.fields() {
+        let (name, column) = (field.name().as_str(), || field.name().as_str().into());
+        let is_time = matches!(field.data_type(), DataType::Timestamp(..));
+        // A dictionary only slows the writing of values that seldom repeat.
+        if is_time || ["span_id", "response_id", "input", "output", "content", "raw"].contains(&name) {
+            properties = properties.set_column_dictionary_enabled(column(), false);
+        }
+        if is_time {
+            properties = properties.set_column_encoding(column(), Encoding::DELTA_BINARY_PACKED);
+        }
+        if Span::PAYLOAD_COLUMNS.contains(&name) || ["attributes", "raw", "span_id", "parent_span_id"].contains(&name) {
+            properties = properties.set_column_statistics_enabled(column(), EnabledStatistics::None);
+        }
+    }
+    let mut writer = ArrowWriter::try_new(Vec::new(), schema, Some(properties.build()))?;
+    for batch in batches {
+        writer.write(&batch)?;
+    }
+    Ok(writer.into_inner()?)
+}

@@ -1,0 +1,117 @@
+use crate::column::row;
+use crate::usage::usage_columns;
+use crate::{SpanKind, Status, Text, Time};
+
+row! {
+    /// One real model or tool call of a closed task, however many spans reported it.
+    pub struct Call {
+        /// The task's trace.
+        pub trace_id: Text,
+        /// The outermost span that reported the call.
+        pub span_id: Text,
+        /// llm or tool; agent for a parent's total that stands in for calls without usage.
+        pub kind: SpanKind,
+        /// The task's key.
+        pub task_key: Option<Text>,
+        /// The task's agent.
+        pub agent: Option<Text>,
+        /// The task's release.
+        pub release: Option<Text>,
+        /// The task's type.
+        pub task_type: Option<Text>,
+        /// The task's environment.
+        pub environment: Option<Text>,
+        /// The task's session.
+        pub session_id: Option<Text>,
+        /// The task's user.
+        pub user_id: Option<Text>,
+        /// When the task started.
+        pub task_start_time: Option<Time>,
+        /// The agent or sub-agent that made the call.
+        pub called_by: Option<Text>,
+        /// Whether a sub-agent made the call.
+        pub in_subagent: bool,
+        /// When the call started.
+        pub start_time: Option<Time>,
+        /// When the call ended.
+        pub end_time: Option<Time>,
+        /// Milliseconds from start to end.
+        pub duration_ms: Option<f64>,
+        /// One of ok, error, unset.
+        pub status: Status,
+        /// The class of the error.
+        pub error_type: Option<Text>,
+        /// Who served the model.
+        pub provider: Option<Text>,
+        /// The model that answered, else the one that was asked for.
+        pub model: Option<Text>,
+        /// The tool that was called.
+        pub tool: Option<Text>,
+        /// The tier that served the call.
+        pub service_tier: Option<Text>,
+        /// Input tokens, including cache reads and writes.
+        pub input_tokens: Option<i64>,
+        /// Input tokens read from the cache.
+        pub cache_read_tokens: Option<i64>,
+        /// Input tokens written to the cache.
+        pub cache_write_tokens: Option<i64>,
+        /// The part of the cache write that is kept for an hour.
+        pub cache_write_1h_tokens: Option<i64>,
+        /// Output tokens, including reasoning.
+        pub output_tokens: Option<i64>,
+        /// Output tokens spent on reasoning.
+        pub reasoning_tokens: Option<i64>,
+        /// Web searches that the provider ran during the call.
+        pub web_searches: Option<i64>,
+        /// The cost that the producer reported, in US dollars.
+        pub reported_cost_usd: Option<f64>,
+        /// The cost in US dollars.
+        pub cost_usd: Option<f64>,
+        /// Where the cost comes from: user, reported, catalogue, parent or unpriced; NULL when there is nothing to pay.
+        pub price_source: Option<Text>,
+        /// The rule that priced the call; it matches `prices.rule` for user and catalogue prices.
+        pub price_rule: Option<Text>,
+        /// How many spans reported the call.
+        pub spans: i64,
+    }
+}
+
+usage_columns!(Call);
+
+row! {
+    /// One tier of a price rule. Token prices are in US dollars per million.
+    pub struct Price {
+        /// The rule's name, as `calls.price_rule` gives it.
+        pub rule: Text,
+        /// user or catalogue.
+        pub source: Text,
+        /// The provider that the rule is for.
+        pub provider: Option<Text>,
+        /// The model that the rule is for.
+        pub model: Option<Text>,
+        /// The tool that the rule is for.
+        pub tool: Option<Text>,
+        /// The service tier that the rule is for.
+        pub service_tier: Option<Text>,
+        /// When a user's price takes effect. The catalogue's rows give today's prices.
+        pub valid_from: Option<Time>,
+        /// The row applies to calls with more input tokens than this.
+        pub above_input_tokens: i64,
+        /// Uncached input.
+        pub input: f64,
+        /// Cache reads.
+        pub cache_read: f64,
+        /// Cache writes.
+        pub cache_write: f64,
+        /// Cache writes kept for an hour.
+        pub cache_write_1h: f64,
+        /// Output other than reasoning.
+        pub output: f64,
+        /// Reasoning output.
+        pub reasoning: f64,
+        /// US dollars for each call.
+        pub per_call: f64,
+        /// US dollars for each web search that the provider runs.
+        pub per_web_search: f64,
+    }
+}

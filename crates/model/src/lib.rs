@@ -1,0 +1,24 @@
+//! The rows of every table, and their Arrow schemas. Knows nothing of decoding, storage or SQL.
+//!
+//! A field's doc comment is its column's description, in `schemas/` and in the lake.
+
+mod call;
+mod column;
+mod reject;
+mod score;
+mod span;
+mod task;
+mod time;
+mod usage;
+
+pub use call::{Call, Price};
+pub use column::{Row, SchemaMismatch};
+pub use reject::Reject;
+pub use score::{SUCCESS_SCORE, Score};
+pub use span::{FLAT_DIALECT, Span, SpanKind, Status};
+pub use task::{SuccessSource, Task, TaskState};
+pub use time::Time;
+pub use usage::Usage;
+
+/// A string that needs no allocation when it is short, as most names and ids are.
+pub type Text = compact_str::CompactString;

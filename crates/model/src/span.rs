@@ -1,0 +1,147 @@
+use std::time::Duration;
+
+use crate::column::{row, text_enum};
+use crate::usage::usage_columns;
+use crate::{Text, Time};
+
+/// The `dialect` of spans that came as flat records.
+pub const FLAT_DIALECT: &str = "flat";
+
+/// How far a producer's clock may run ahead of ours before its times are distrusted.
+const CLOCK_ALLOWANCE: Duration = Duration::from_secs(24 * 3600);
+
+text_enum! {
+    pub enum SpanKind {
+        Other = "other",
+        Agent = "agent",
+        Llm = "llm",
+        Tool = "tool",
+    }
+}
+
+text_enum! {
+    pub enum Status {
+        Unset = "unset",
+        Ok = "ok",
+        Error = "error",
+    }
+}
+
+row! {
+    /// One span as it was delivered. The same span may be delivered, and so stored, more than once.
+    pub struct Span {
+        /// The trace that the span belongs to; lower-case hex for OTLP.
+        pub trace_id: Text,
+        /// The span's id within its trace.
+        pub span_id: Text,
+        /// The parent's span id; NULL for a root.
+        pub parent_span_id: Option<Text>,
+        /// The span's name.
+        pub name: Option<Text>,
+        /// One of agent, llm, tool, other.
+        pub kind: SpanKind,
+        /// When the span started.
+        pub start_time: Option<Time>,
+        /// When the span ended.
+        pub end_time: Option<Time>,
+        /// One of ok, error, unset.
+        pub status: Status,
+        /// The class of the error, such as an exception's type.
+        pub error_type: Option<Text>,
+        /// The agent that the span names.
+        pub agent: Option<Text>,
+        /// The version of the application.
+        pub release: Option<Text>,
+        /// The kind of work.
+        pub task_type: Option<Text>,
+        /// Joins retries or repeated trials of one piece of work.
+        pub task_key: Option<Text>,
+        /// The deployment environment.
+        pub environment: Option<Text>,
+        /// The conversation or session.
+        pub session_id: Option<Text>,
+        /// The end user.
+        pub user_id: Option<Text>,
+        /// Who served the model.
+        pub provider: Option<Text>,
+        /// The model that answered, else the one that was asked for.
+        pub model: Option<Text>,
+        /// The tool that was called.
+        pub tool: Option<Text>,
+        /// Input tokens, including cache reads and writes. Parents may repeat their children's: sum `calls` instead.
+        pub input_tokens: Option<i64>,
+        /// Input tokens read from the cache.
+        pub cache_read_tokens: Option<i64>,
+        /// Input tokens written to the cache.
+        pub cache_write_tokens: Option<i64>,
+        /// Output tokens, including reasoning.
+        pub output_tokens: Option<i64>,
+        /// Output tokens spent on reasoning.
+        pub reasoning_tokens: Option<i64>,
+        /// The cost that the producer reported, in US dollars.
+        pub reported_cost_usd: Option<f64>,
+        /// Whether the application says that the task succeeded.
+        pub success: Option<bool>,
+        /// The prompt, or a tool's arguments.
+        pub input: Option<Text>,
+        /// The reply, or a tool's result.
+        pub output: Option<Text>,
+        /// JSON: the attributes that no other column holds unchanged.
+        pub attributes: Option<Text>,
+        /// The part of the cache write that is kept for an hour.
+        pub cache_write_1h_tokens: Option<i64>,
+        /// Web searches that the provider ran during the call.
+        pub web_searches: Option<i64>,
+        /// How many model calls a row that stands for a whole task says were made.
+        pub reported_llm_calls: Option<i64>,
+        /// The tier that served the call, such as flex, priority or batch.
+        pub service_tier: Option<Text>,
+        /// The provider's id for the response.
+        pub response_id: Option<Text>,
+        /// The text that came with the status.
+        pub status_message: Option<Text>,
+        /// Whether the parent ran in another process.
+        pub parent_is_remote: Option<bool>,
+        /// The service that sent the span.
+        pub service: Option<Text>,
+        /// The name of the instrumentation scope.
+        pub scope: Option<Text>,
+        /// The naming convention that the span was read by.
+        pub dialect: Option<Text>,
+        /// JSON: attributes with prompt or reply text, beyond `input` and `output`.
+        pub content: Option<Text>,
+        /// JSON: the resource's attributes.
+        pub resource: Option<Text>,
+        /// JSON: the rest of the OTLP span, such as its kind, flags, and scope version and attributes.
+        pub otlp: Option<Text>,
+        /// JSON: the span's events.
+        pub events: Option<Text>,
+        /// JSON: the span's links.
+        pub links: Option<Text>,
+        /// What was odd about the span, separated by commas: future_time, text_cut, unreadable_value.
+        pub warnings: Option<Text>,
+        /// When tracelake received the span.
+        pub received_at: Time,
+    }
+}
+
+usage_columns!(Span);
+
+impl Span {
+    /// Columns that can be large and that no derived value depends on.
+    pub const PAYLOAD_COLUMNS: &[&str] =
+        &["input", "output", "content", "resource", "otlp", "events", "links", "status_message", "warnings"];
+
+    /// Whether the span claims a time well after its own arrival.
+    pub fn is_from_the_future(&self) -> bool {
+        self.start_time.max(self.end_time).is_some_and(|time| time > self.received_at.plus(CLOCK_ALLOWANCE))
+    }
+
+    pub fn reports_spend(&self) -> bool {
+        self.usage().is_reported() || self.reported_cost_usd.is_some()
+    }
+
+    pub fn is_flat(&self) -> bool {
+        self.dialect.as_deref() == Some(FLAT_DIALECT)
+    }
+}

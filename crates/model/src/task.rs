@@ -1,0 +1,97 @@
+use crate::column::{row, text_enum};
+use crate::{Text, Time};
+
+text_enum! {
+    pub enum TaskState {
+        Running = "running",
+        Finished = "finished",
+        Abandoned = "abandoned",
+    }
+}
+
+text_enum! {
+    pub enum SuccessSource {
+        Status = "status",
+        Abandoned = "abandoned",
+        Field = "field",
+        Score = "score",
+    }
+}
+
+row! {
+    /// One trace that shows agent work, with each call counted once.
+    pub struct Task {
+        /// The task's trace.
+        pub trace_id: Text,
+        /// Joins retries or repeated trials of one piece of work.
+        pub task_key: Option<Text>,
+        /// The outermost agent, else the service.
+        pub agent: Option<Text>,
+        /// The version of the application.
+        pub release: Option<Text>,
+        /// The kind of work.
+        pub task_type: Option<Text>,
+        /// The deployment environment.
+        pub environment: Option<Text>,
+        /// The conversation or session.
+        pub session_id: Option<Text>,
+        /// The end user.
+        pub user_id: Option<Text>,
+        /// The model that cost the most.
+        pub model: Option<Text>,
+        /// When the task started. It belongs, with all its cost, to the window that holds this time.
+        pub start_time: Option<Time>,
+        /// When the task ended; NULL while it runs.
+        pub end_time: Option<Time>,
+        /// Milliseconds from start to end.
+        pub duration_ms: Option<f64>,
+        /// One of running, finished, abandoned.
+        pub state: TaskState,
+        /// The outcome; NULL while the task runs or when nothing says.
+        pub success: Option<bool>,
+        /// What decided the outcome: score, field, abandoned or status.
+        pub success_source: Option<SuccessSource>,
+        /// The class of the error that ended the task.
+        pub error_type: Option<Text>,
+        /// Distinct spans.
+        pub spans: i64,
+        /// Model calls, failed ones included; NULL when only the task's total usage is known.
+        pub llm_calls: Option<i64>,
+        /// Model calls that failed.
+        pub llm_errors: i64,
+        /// Tool calls, failed ones included.
+        pub tool_calls: i64,
+        /// Tool calls that failed.
+        pub tool_errors: i64,
+        /// Runs of sub-agents.
+        pub subagents: i64,
+        /// Input tokens, including cache reads and writes.
+        pub input_tokens: Option<i64>,
+        /// Input tokens read from the cache.
+        pub cache_read_tokens: Option<i64>,
+        /// Input tokens written to the cache.
+        pub cache_write_tokens: Option<i64>,
+        /// Output tokens, including reasoning.
+        pub output_tokens: Option<i64>,
+        /// Output tokens spent on reasoning.
+        pub reasoning_tokens: Option<i64>,
+        /// US dollars for the calls that have a price; a lower bound when `unpriced_calls` is above zero.
+        pub cost_usd: Option<f64>,
+        /// The part of the cost that sub-agents spent.
+        pub subagent_cost_usd: Option<f64>,
+        /// Model calls whose cost is unknown.
+        pub unpriced_calls: i64,
+        /// JSON: the root span's attributes.
+        pub attributes: Option<Text>,
+        /// Model calls that succeeded or reported usage; a total that stands in for several counts as one.
+        pub billable_calls: i64,
+        /// Billable calls that report their reasoning and output tokens.
+        pub reasoning_calls: i64,
+        /// The output tokens of those calls: the denominator of the reasoning ratio.
+        pub reasoning_output_tokens: Option<i64>,
+        /// Whether a span's times were so far off that they were left out of the task's.
+        pub clock_suspect: bool,
+        /// The last sign of life, from which the timeout runs; NULL once the task is closed.
+        pub last_active_time: Option<Time>,
+    }
+}

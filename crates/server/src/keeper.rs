@@ -1,0 +1,82 @@
+//! Refreshes and tidies the lake while this process holds the lease, and stands by while another does.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio_util::sync::CancellationToken;
+use tracelake_lake::{LakeError, Lease, Refresher};
+
+use crate::service::Shared;
+
+const REFRESH_INTERVAL: Duration = Duration::from_millis(500);
+const TIDY_INTERVAL: Duration = Duration::from_secs(5);
+const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
+const DELETION_INTERVAL: Duration = Duration::from_secs(600);
+
+pub(crate) struct Keeper {
+    shared: Arc<Shared>,
+    refresher: Refresher,
+    lease: Option<Lease>,
+    last_tidy: Instant,
+    last_sweep: Instant,
+    last_deletion: Instant,
+}
+
+fn is_due(last: &mut Instant, interval: Duration) -> bool {
+    let is_due = last.elapsed() >= interval;
+    if is_due {
+        *last = Instant::now();
+    }
+    is_due
+}
+
+impl Keeper {
+    pub(crate) fn new(shared: Arc<Shared>) -> Self {
+        let (service, now) = (&shared.service, Instant::now());
+        let refresher = Refresher::new(&service.lake, service.rules.clone(), service.refresh.clone());
+        Self { shared, refresher, lease: None, last_tidy: now, last_sweep: now, last_deletion: now }
+    }
+
+    pub(crate) async fn run(mut self, stop: CancellationToken) {
+        loop {
+            let (is_last, next) = (stop.is_cancelled(), tokio::time::Instant::now() + REFRESH_INTERVAL);
+            let problem = self.round(is_last).await.err().map(|error| error.to_string());
+            if std::mem::replace(&mut *self.shared.refresh_problem.lock(), problem.clone()) != problem {
+                match &problem {
+                    Some(error) => tracing::error!(error, "cannot refresh tasks; trying again"),
+                    None => tracing::info!("tasks are being refreshed again"),
+                }
+            }
+            if is_last {
+                break;
+            }
+            stop.run_until_cancelled(tokio::time::sleep_until(next)).await;
+        }
+        if let Some(lease) = self.lease {
+            lease.release().await;
+        }
+    }
+
+    async fn round(&mut self, is_last: bool) -> Result<(), LakeError> {
+        let lake = &self.shared.service.lake;
+        if !self.lease.as_ref().is_some_and(Lease::is_held) {
+            self.lease = Lease::try_acquire(lake).await?;
+            if self.lease.is_none() {
+                return Ok(());
+            }
+            tracing::info!("this process now refreshes the lake");
+        }
+        if let Some(refreshed) = self.refresher.refresh(is_last || is_due(&mut self.last_sweep, SWEEP_INTERVAL)).await?
+            && refreshed.tasks > 0
+        {
+            tracing::debug!(tasks = refreshed.tasks, "refreshed");
+        }
+        if is_due(&mut self.last_tidy, TIDY_INTERVAL) {
+            lake.tidy().await?;
+        }
+        if is_due(&mut self.last_deletion, DELETION_INTERVAL) {
+            lake.delete_replaced_files().await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,80 @@
+//! Runs jobs and the drift check at intervals, and logs what they find.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tracelake_analytics::{AnalyticsError, DriftState, Job, JobRequest, Period, Records};
+
+use crate::service::Shared;
+
+/// Lets the first records arrive before anything is computed over them.
+const FIRST_DELAY: Duration = Duration::from_secs(5);
+const MOST_ROWS_LOGGED: usize = 50;
+
+pub struct ScheduledJob {
+    pub job: Job,
+    pub request: JobRequest,
+    pub interval: Duration,
+    /// Each run covers the tasks that started within this time before it.
+    pub lookback: Duration,
+}
+
+pub(crate) async fn run(shared: Arc<Shared>) {
+    let jobs = shared.service.jobs.iter().map(|scheduled| repeat(&shared, scheduled));
+    futures::join!(futures::future::join_all(jobs), watch_drift(&shared));
+}
+
+pub(crate) fn ticker(interval: Duration) -> tokio::time::Interval {
+    let mut ticker = tokio::time::interval_at(tokio::time::Instant::now() + FIRST_DELAY.min(interval), interval);
+    ticker.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+    ticker
+}
+
+async fn repeat(shared: &Shared, scheduled: &ScheduledJob) {
+    let mut ticker = ticker(scheduled.interval);
+    loop {
+        ticker.tick().await;
+        if let Err(error) = run_job(shared, scheduled).await {
+            tracing::error!(job = scheduled.job.name, %error, "a scheduled job failed");
+        }
+    }
+}
+
+async fn run_job(shared: &Shared, scheduled: &ScheduledJob) -> Result<(), AnalyticsError> {
+    let period = Period { since: Some(shared.service.lake.now().minus(scheduled.lookback)), until: None };
+    let records =
+        Records::collect(shared.engine.job(&scheduled.job, &JobRequest { period, ..scheduled.request.clone() }).await?)
+            .await?;
+    for row in records.objects().take(MOST_ROWS_LOGGED) {
+        tracing::info!(job = scheduled.job.name, result = %serde_json::Value::Object(row));
+    }
+    Ok(())
+}
+
+async fn watch_drift(shared: &Shared) {
+    let (mut ticker, mut firing) = (ticker(shared.service.drift_interval), BTreeSet::new());
+    loop {
+        ticker.tick().await;
+        let report = match shared.engine.drift(&shared.service.drift, &[], Period::default()).await {
+            Ok(report) => report,
+            Err(error) => {
+                tracing::error!(%error, "the drift check failed");
+                continue;
+            }
+        };
+        for series in report.series {
+            let key = (series.agent.clone(), series.task_type.clone(), series.metric.clone());
+            let described = || serde_json::to_string(&series).unwrap_or_default();
+            match series.state {
+                DriftState::Firing if firing.insert(key.clone()) => {
+                    tracing::warn!(series = %described(), "drift is firing")
+                }
+                DriftState::Ok | DriftState::Learning if firing.remove(&key) => {
+                    tracing::info!(series = %described(), "drift has resolved")
+                }
+                _ => {}
+            }
+        }
+    }
+}

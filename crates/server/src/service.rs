@@ -1,0 +1,104 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+use tracelake_analytics::{DriftSettings, Engine};
+use tracelake_assemble::Rules;
+use tracelake_ingest::TopicReader;
+use tracelake_lake::{Lake, RefreshSettings};
+
+use crate::keeper::Keeper;
+use crate::{ScheduledJob, http, schedule};
+
+/// Longer than any part needs to finish its work, and shorter than an orchestrator's usual 30 seconds.
+const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(20);
+
+pub struct Service {
+    pub lake: Lake,
+    pub rules: Rules,
+    pub refresh: RefreshSettings,
+    pub topics: Option<TopicReader>,
+    pub jobs: Vec<ScheduledJob>,
+    pub drift: DriftSettings,
+    pub drift_interval: Duration,
+}
+
+/// What the service's parts share.
+pub(crate) struct Shared {
+    pub(crate) service: Service,
+    pub(crate) engine: Engine,
+    /// Queries run here, so that a heavy one cannot delay a commit.
+    pub(crate) queries: tokio::runtime::Handle,
+    /// Why `tasks` is not being refreshed, if it is not.
+    pub(crate) refresh_problem: parking_lot::Mutex<Option<String>>,
+}
+
+impl Service {
+    /// Runs until it is stopped, or a part fails in a way that retrying cannot mend.
+    pub async fn run(self, listener: TcpListener, stop: CancellationToken) -> Result<()> {
+        let queries = tokio::runtime::Builder::new_multi_thread()
+            .thread_name("query")
+            .thread_stack_size(8 << 20)
+            .enable_all()
+            .build()?;
+        let (handle, _queries) = (queries.handle().clone(), OwnedRuntime(Some(queries)));
+        let engine = Engine::new(&self.lake, self.rules.clone())?;
+        run_parts(Arc::new(Shared { engine, service: self, queries: handle, refresh_problem: None.into() }), listener, stop).await
+    }
+}
+
+/// A runtime that may be dropped inside another.
+struct OwnedRuntime(Option<tokio::runtime::Runtime>);
+
+impl Drop for OwnedRuntime {
+    fn drop(&mut self) {
+        if let Some(runtime) = self.0.take() {
+            runtime.shutdown_background();
+        }
+    }
+}
+
+async fn run_parts(shared: Arc<Shared>, listener: TcpListener, stop: CancellationToken) -> Result<()> {
+    let mut parts = JoinSet::new();
+    // The keeper stops after the consumer, so that its last round takes in the consumer's last batch.
+    let stop_keeper = CancellationToken::new();
+    if let Some(topics) = &shared.service.topics {
+        topics.announce().await?;
+    }
+    let (topics, stopped, guard) = (shared.service.topics.clone(), stop.clone(), stop_keeper.clone().drop_guard());
+    parts.spawn(async move {
+        let _guard = guard;
+        match topics {
+            Some(topics) => topics.follow(stopped).await?,
+            None => stopped.cancelled().await,
+        }
+        Ok(())
+    });
+    let (keeper, runtime) = (Keeper::new(shared.clone()), tokio::runtime::Handle::current());
+    parts.spawn_blocking(move || {
+        runtime.block_on(keeper.run(stop_keeper));
+        Ok(())
+    });
+    let schedules = stop.clone().run_until_cancelled_owned(schedule::run(shared.clone()));
+    parts.spawn_on(
+        async {
+            schedules.await;
+            Ok(())
+        },
+        &shared.queries,
+    );
+    tracing::info!("listening on http://{}", listener.local_addr()?);
+    let server = axum::serve(listener, http::routes(shared)).with_graceful_shutdown(stop.clone().cancelled_owned());
+    parts.spawn(async { server.await.context("the HTTP server failed") });
+
+    let first = parts.join_next().await;
+    stop.cancel();
+    let rest = tokio::time::timeout(SHUTDOWN_PATIENCE, parts.join_all()).await;
+    let rest =
+        rest.inspect_err(|_| tracing::warn!("not every part stopped in time; what was not stored is still in Kafka"));
+    tracing::info!("stopped");
+    first.transpose()?.into_iter().chain(rest.unwrap_or_default()).collect()
+}

@@ -1,0 +1,145 @@
+//! Detects a lasting shift in one series of 15-minute windows, with a two-sided CUSUM against a moving reference.
+//!
+//! Nothing is kept between checks: the state is rebuilt by replaying the windows.
+
+mod reference;
+
+use std::ops::Range;
+
+use self::reference::Reference;
+
+pub const WINDOWS_PER_DAY: i64 = 96;
+pub const REFERENCE_DAYS: i64 = 14;
+/// A series is watched once it has a day of history and this many tasks.
+pub const LEAST_TASKS: f64 = 200.0;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Scale {
+    /// Each task is 0 or 1.
+    Rate,
+    /// Each task has the logarithm of an amount.
+    Log,
+}
+
+/// The sums of one window. A unit is one session's tasks within it, with `n` tasks whose values add up to `y`.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Window {
+    /// Windows since 1970.
+    pub index: i64,
+    pub tasks: f64,
+    pub sum: f64,
+    pub sum_of_squares: f64,
+    pub unit_nn: f64,
+    pub unit_ny: f64,
+    pub unit_yy: f64,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Detector {
+    pub scale: Scale,
+    /// The alarm level, from [`threshold`].
+    pub threshold: f64,
+    /// Multiplies the smallest shift worth an alert: 0.12 on the arcsine scale, or 20% of an amount.
+    pub effect_factor: f64,
+    /// Compare with these windows for good, instead of with the recent past.
+    pub pinned_reference: Option<Range<i64>>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Assessment {
+    /// `None` while the series is learning.
+    pub reference: Option<Baseline>,
+    pub firing: Option<Alert>,
+    /// Alerts that have ended, oldest first.
+    pub resolved: Vec<Alert>,
+    /// How far the evidence has come toward an alert, from 0 to 1.
+    pub evidence: f64,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Baseline {
+    pub windows: Range<i64>,
+    pub tasks: f64,
+    pub mean: f64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Alert {
+    pub is_rise: bool,
+    /// The first window of the shift.
+    pub onset: i64,
+    /// The window that raised the alert.
+    pub opened: i64,
+    pub resolved: Option<i64>,
+}
+
+/// The alarm level that keeps `series` steady series within `false_alerts_per_month` between them.
+pub fn threshold(series: usize, false_alerts_per_month: f64) -> f64 {
+    (2.0 * series as f64 * (30 * WINDOWS_PER_DAY) as f64 / false_alerts_per_month).ln()
+}
+
+/// The evidence for a shift in one direction.
+#[derive(Clone, Copy, Default)]
+struct Side {
+    evidence: f64,
+    onset: i64,
+}
+
+impl Detector {
+    /// `windows` are in order; empty ones may be left out.
+    pub fn replay(&self, windows: &[Window]) -> Assessment {
+        let mut assessment = Assessment::default();
+        let mut sides = [Side::default(); 2];
+        let Some((start, first)) = self.first_reference(windows) else { return assessment };
+        let (learned_until, mut refit_at) = (first.baseline.windows.end, first.baseline.windows.end + WINDOWS_PER_DAY);
+        let mut reference = first;
+
+        for (position, window) in windows.iter().enumerate().skip(start) {
+            if window.index >= refit_at && assessment.firing.is_none() && self.pinned_reference.is_none() {
+                // The last day is held back, and so is a shift that is being tested, lest it become its own reference.
+                let suspected = sides.iter().filter(|side| side.evidence > self.threshold / 2.0).map(|side| side.onset);
+                let end = suspected.fold(window.index - WINDOWS_PER_DAY, i64::min).max(learned_until);
+                let period = end - REFERENCE_DAYS * WINDOWS_PER_DAY..end;
+                reference =
+                    Reference::fit(self, &windows[..position], period, &assessment.resolved).unwrap_or(reference);
+                refit_at = window.index + WINDOWS_PER_DAY;
+            }
+            for (side, is_rise) in sides.iter_mut().zip([false, true]) {
+                if side.evidence == 0.0 {
+                    side.onset = window.index;
+                }
+                let step = reference.evidence(window, is_rise).clamp(-0.4 * self.threshold, 0.4 * self.threshold);
+                side.evidence = (side.evidence + step).clamp(0.0, self.threshold);
+            }
+            if let Some(alert) = assessment.firing.take_if(|alert| sides[usize::from(alert.is_rise)].evidence == 0.0) {
+                assessment.resolved.push(Alert { resolved: Some(window.index), ..alert });
+            }
+            if let (None, Some(side)) =
+                (assessment.firing, sides.iter().position(|side| side.evidence >= self.threshold))
+            {
+                assessment.firing =
+                    Some(Alert { is_rise: side == 1, onset: sides[side].onset, opened: window.index, resolved: None });
+            }
+        }
+        assessment.evidence = sides[0].evidence.max(sides[1].evidence) / self.threshold;
+        assessment.reference = Some(reference.baseline);
+        assessment
+    }
+
+    /// The first reference, and the position of the first window that is tested against it.
+    fn first_reference(&self, windows: &[Window]) -> Option<(usize, Reference)> {
+        let period = match &self.pinned_reference {
+            Some(pinned) => pinned.clone(),
+            None => {
+                let (first, mut tasks) = (windows.first()?.index, 0.0);
+                let last = windows.iter().find(|window| {
+                    tasks += window.tasks;
+                    tasks >= LEAST_TASKS && window.index + 1 >= first + WINDOWS_PER_DAY
+                })?;
+                first..last.index + 1
+            }
+        };
+        let start = windows.partition_point(|window| window.index < period.end);
+        Some((start, Reference::fit(self, windows, period, &[])?))
+    }
+}

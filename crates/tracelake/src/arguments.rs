@@ -1,0 +1,108 @@
+//! Flags and kinds of value that several commands share.
+
+use std::time::{Duration, SystemTime};
+
+use anyhow::Result;
+use tracelake_analytics::Period;
+use tracelake_ingest::KafkaSettings;
+use tracelake_model::Time;
+
+use crate::Misuse;
+use crate::config::Config;
+
+#[derive(clap::Args, Clone, Copy, Default)]
+pub(crate) struct PeriodArgs {
+    /// Only tasks that started at or after this: a time, a date (UTC), or an age such as 24h
+    #[arg(long, value_parser = moment, value_name = "WHEN")]
+    since: Option<Time>,
+    /// Only tasks that started before this
+    #[arg(long, value_parser = moment, value_name = "WHEN")]
+    until: Option<Time>,
+}
+
+impl PeriodArgs {
+    pub(crate) fn period(self) -> Result<Period> {
+        match (self.since, self.until) {
+            (Some(since), Some(until)) if since >= until => {
+                Err(Misuse(format!("--since ({since}) must be before --until ({until})")).into())
+            }
+            (since, until) => Ok(Period { since, until }),
+        }
+    }
+}
+
+#[derive(clap::Args, Default)]
+#[command(next_help_heading = "Kafka")]
+pub(crate) struct KafkaArgs {
+    /// Bootstrap servers, as HOST:PORT,...
+    #[arg(long)]
+    pub(crate) brokers: Option<String>,
+    /// A topic; repeat the flag or use commas for several
+    #[arg(long, value_delimiter = ',')]
+    pub(crate) topic: Vec<String>,
+    /// The consumer group [default: one of this lake's own]
+    #[arg(long)]
+    group: Option<String>,
+    /// Any librdkafka setting, such as security.protocol=SASL_SSL
+    #[arg(short = 'X', long = "kafka-option", value_parser = pair, value_name = "NAME=VALUE")]
+    properties: Vec<(String, String)>,
+}
+
+impl KafkaArgs {
+    pub(crate) fn is_given(&self) -> bool {
+        self.brokers.is_some() || !self.topic.is_empty()
+    }
+
+    /// The flags over the configuration; `None` if neither names a topic or a broker.
+    pub(crate) fn settings(&self, config: &Config) -> Result<Option<KafkaSettings>> {
+        let stored = &config.kafka;
+        let topics = if self.topic.is_empty() { stored.topics.clone() } else { self.topic.clone() };
+        let brokers = match (self.brokers.clone().or_else(|| stored.brokers.clone()), topics.is_empty()) {
+            (None, true) => return Ok(None),
+            (None, false) => return Err(Misuse("a topic needs --brokers HOST:PORT".into()).into()),
+            (Some(_), true) => return Err(Misuse("say which topic with --topic".into()).into()),
+            (Some(brokers), false) => brokers,
+        };
+        let properties = stored
+            .properties
+            .iter()
+            .map(|(name, value)| (name.clone(), value.as_str().map_or_else(|| value.to_string(), Into::into)));
+        let properties = properties.chain(self.properties.clone()).collect();
+        Ok(Some(KafkaSettings {
+            brokers,
+            topics,
+            group: self.group.clone().or_else(|| stored.group.clone()),
+            properties,
+        }))
+    }
+}
+
+/// A time, a date, `now`, or that long ago.
+pub(crate) fn moment(text: &str) -> Result<Time, String> {
+    let age = if text == "now" { Some(Duration::ZERO) } else { humantime::parse_duration(text).ok() };
+    let absolute = || tracelake_decode::parse_time(text, chrono_tz::UTC, None).ok();
+    let time = age.map(|age| Time::from(SystemTime::now()).minus(age)).or_else(absolute);
+    time.ok_or_else(|| "write a time (2026-11-02T09:00:00Z), a date (2026-11-02) or an age (24h)".into())
+}
+
+pub(crate) fn pair(text: &str) -> Result<(String, String), String> {
+    let (name, value) =
+        text.split_once('=').filter(|(name, _)| !name.trim().is_empty()).ok_or("write it as NAME=VALUE")?;
+    Ok((name.trim().into(), value.into()))
+}
+
+/// A fraction, or a percentage such as `5%`.
+pub(crate) fn share(text: &str) -> Result<f64, String> {
+    let number = text
+        .strip_suffix('%')
+        .map_or_else(|| text.parse(), |percent| percent.parse().map(|percent: f64| percent / 100.0));
+    number
+        .ok()
+        .filter(|share| (0.0..=1.0).contains(share))
+        .ok_or_else(|| format!("`{text}` is not a share; write 0.05 or 5%"))
+}
+
+/// One of the words that the configuration takes for the same setting.
+pub(crate) fn setting<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, String> {
+    serde_json::from_value(text.into()).map_err(|error| error.to_string())
+}

@@ -1,0 +1,47 @@
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand};
+
+use crate::commands::{demo, doctor, drift, generate, ingest, job, serve, sql, trace};
+use crate::output::Format;
+
+/// Success rates, costs and drift from LLM-agent traces.
+#[derive(Parser)]
+#[command(name = "tracelake", version, after_help = "To see it work with nothing else installed: tracelake demo")]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+    /// The lake's folder or URL [default: lake]
+    #[arg(long, global = true, env = "TRACELAKE_LAKE", value_name = "PATH_OR_URL", help_heading = "Global options")]
+    pub(crate) lake: Option<String>,
+    /// A TOML file of settings
+    #[arg(long, global = true, env = "TRACELAKE_CONFIG", value_name = "FILE", help_heading = "Global options")]
+    pub(crate) config: Option<PathBuf>,
+    /// How results are printed
+    #[arg(long, global = true, value_enum, default_value_t, help_heading = "Global options")]
+    pub(crate) format: Format,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Run the whole pipeline on synthetic traffic
+    Demo(demo::Args),
+    /// Consume Kafka for good, keep tasks fresh, and run the jobs and the drift check
+    Serve(serve::Args),
+    /// Load files, standard input, or Kafka topics up to their present end
+    Ingest(ingest::Args),
+    /// Run one query, or open a prompt
+    Sql(sql::Args),
+    /// Run an analysis, or list them
+    Job(job::Args),
+    /// Show which series have drifted from their recent past
+    Drift(drift::Args),
+    /// Show one task's spans, and how each was counted
+    Trace(trace::Args),
+    /// Say how far the numbers can be trusted
+    Doctor(doctor::Args),
+    /// Derive tasks and calls anew from the stored spans and scores
+    Rebuild,
+    /// Write seeded synthetic traffic to a file or a topic
+    Generate(generate::Args),
+}

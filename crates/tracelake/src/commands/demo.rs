@@ -1,0 +1,150 @@
+//! The whole pipeline on synthetic traffic: history from a file, then a stream through a broker and the real consumer.
+
+use std::io::{BufWriter, Write};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail, ensure};
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+use tracelake_analytics::{DriftState, Engine, Job, JobRequest, Period};
+use tracelake_decode::Mapping;
+use tracelake_ingest::{BuiltInBroker, Input, KafkaSettings, TopicReader, TopicWriter, load_files};
+use tracelake_lake::{Lake, system_clock};
+use tracelake_model::Time;
+use tracelake_traffic::{Canary, Delivery, Effect, Regression, Scenario, Timeline};
+
+use super::generate::{Wire, send};
+use super::{Context, drift, job, serve};
+use crate::output::{self, Format, counted, line};
+
+const HOUR: Duration = Duration::from_secs(3600);
+const HISTORY_HOURS: u32 = 36;
+const STREAMED_HOURS: u32 = 8;
+const TASKS: u64 = 6000;
+const TOPIC: &str = "traces";
+const PATIENCE: Duration = Duration::from_secs(120);
+
+#[derive(clap::Args)]
+#[command(after_help = "The lake is a new temporary folder, unless --lake names an empty one.")]
+pub(crate) struct Args {
+    #[arg(long, default_value_t = 1)]
+    seed: u64,
+}
+
+pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
+    let location = match &context.location {
+        Some(location) => location.clone(),
+        None => tempfile::Builder::new().prefix("tracelake-demo-").tempdir()?.keep().display().to_string(),
+    };
+    let lake = Lake::open_or_create(&location, system_clock()).await?;
+    ensure!(
+        lake.spans.snapshot().await?.files().is_empty(),
+        "{location} already holds traces, and the demo's are made up; give it a new folder with --lake"
+    );
+
+    let (now, change) = (lake.now(), lake.now().minus(STREAMED_HOURS * HOUR));
+    let harm = |effect| Regression {
+        start: change,
+        release: Some(Scenario::CANARY_RELEASE),
+        task_type: Some("refund".into()),
+        effect,
+    };
+    let scenario = Scenario {
+        canary: Some(Canary { start: change, share: 0.5 }),
+        regressions: vec![harm(Effect::Success(0.65)), harm(Effect::Cost(1.5))],
+        ..Scenario::steady(
+            args.seed,
+            change.minus(HISTORY_HOURS * HOUR),
+            (HISTORY_HOURS + STREAMED_HOURS) * HOUR,
+            TASKS,
+        )
+    };
+    line(&format!(
+        "All of this traffic is synthetic. {STREAMED_HOURS} hours ago release v43 took half of it, with a planted fault:\nits refund tasks fail far more often, and cost half as much again.\n"
+    ))?;
+    let mut deliveries = Timeline::new(&scenario, |_| {}).peekable();
+    let spans =
+        load_history(context, &lake, std::iter::from_fn(|| deliveries.next_if(|delivery| delivery.at < change)))
+            .await?;
+    line(&format!("Loaded {HISTORY_HOURS} hours of history from a file: {}.", counted(spans, "span")))?;
+    line(&format!(
+        "Streaming the last {STREAMED_HOURS} hours, sped up, through a built-in Kafka broker and the real consumer..."
+    ))?;
+    stream(context, &lake, deliveries.take_while(|delivery| delivery.at <= now).collect()).await?;
+    show_results(context, &lake, change).await?;
+
+    let program = std::env::args().next().unwrap_or_else(|| "tracelake".into());
+    line(&format!(
+        "\nThe lake is in {location}. Try next:\n
+  export TRACELAKE_LAKE={location}
+  {program} job success_rate --by release,task_type --since {STREAMED_HOURS}h
+  {program} sql \"SELECT trace_id, agent, cost_usd FROM tasks ORDER BY cost_usd DESC NULLS LAST LIMIT 5\"
+  {program} trace TRACE_ID
+  {program} doctor\n
+For your own traces, in a lake of their own: {program} ingest --lake ./lake FILE"
+    ))?;
+    Ok(())
+}
+
+async fn load_history(context: &Context, lake: &Lake, history: impl Iterator<Item = Delivery>) -> Result<u64> {
+    let file = tempfile::NamedTempFile::new()?;
+    let mut writer = BufWriter::new(&file);
+    send(history, Wire::OtlpProto, false, |message| Ok(writer.write_all(message)?))?;
+    writer.flush()?;
+    let inputs = vec![Input::File(file.path().into())];
+    Ok(load_files(lake, inputs, &context.config.ingest, &Mapping::default(), Default::default()).await?.spans)
+}
+
+async fn stream(context: &Context, lake: &Lake, deliveries: Vec<Delivery>) -> Result<()> {
+    let broker = BuiltInBroker::start(&[TOPIC], 4)?;
+    let kafka = KafkaSettings { brokers: broker.address(), topics: vec![TOPIC.into()], ..KafkaSettings::default() };
+    let reader = TopicReader::new(lake, kafka.clone(), &context.config.ingest, |_| Mapping::default()).await?;
+    let (listener, stop) = (TcpListener::bind("127.0.0.1:0").await?, CancellationToken::new());
+    let service = tokio::spawn(serve::service(context, lake.clone(), Some(reader.clone())).run(listener, stop.clone()));
+
+    let produce = move || {
+        let topic = TopicWriter::connect(&kafka)?;
+        let records = send(deliveries.into_iter(), Wire::Mixed, false, |message| Ok(topic.send(message)?))?;
+        topic.flush()?;
+        anyhow::Ok(records)
+    };
+    let records = tokio::task::spawn_blocking(produce).await??;
+    let (sent_at, started) = (lake.now(), Instant::now());
+    while lake.watermark().await? < sent_at && !service.is_finished() {
+        if started.elapsed() > PATIENCE {
+            bail!("the consumer did not catch up: {}", reader.health().problem.unwrap_or_default());
+        }
+        tokio::time::sleep(Duration::from_millis(200)).await;
+    }
+    stop.cancel();
+    service.await??;
+    context.refresher(lake).catch_up().await?;
+    Ok(line(&format!("Consumed {}, in OTLP protobuf, OTLP JSON and flat JSON.", counted(records, "record")))?)
+}
+
+async fn show_results(context: &Context, lake: &Lake, change: Time) -> Result<()> {
+    let engine = Engine::new(lake, context.config.rules())?;
+    let since = Some(change.minus(4 * HOUR).floor(4 * HOUR));
+    let jobs = [
+        ("Success rate in 4-hour windows", "success_rate", since, Some("release"), Some(("window", "4h"))),
+        ("Cost per task since the rollout", "cost_distribution", Some(change), None, None),
+        ("Reasoning ratio since the rollout", "reasoning_ratio", Some(change), Some("agent"), None),
+    ];
+    for (title, name, since, by, parameter) in jobs {
+        line(&format!("\n{title} (job {name})\n"))?;
+        let parameters = parameter.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
+        let request = JobRequest {
+            period: Period { since, until: None },
+            by: by.into_iter().map(Into::into).collect(),
+            parameters,
+        };
+        job::show(&engine, &Job::find(name, None)?, &request, Format::Table).await?;
+    }
+    let report = engine.drift(&context.config.drift, &[], Period::default()).await?;
+    line(&format!("\nDrift. {}\n", drift::summary(&report)))?;
+    output::print(
+        Format::Table,
+        output::records(report.series.iter().filter(|series| series.state == DriftState::Firing)),
+    )?;
+    Ok(())
+}

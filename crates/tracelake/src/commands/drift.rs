@@ -1,0 +1,37 @@
+use anyhow::Result;
+use tracelake_analytics::{DriftReport, DriftState};
+
+use super::Context;
+use crate::arguments::PeriodArgs;
+use crate::output::{self, note};
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "The state is as of --until, or of now. Tasks from before --since are no part of any reference."
+)]
+pub(crate) struct Args {
+    /// Show only the series that are firing
+    #[arg(long)]
+    firing: bool,
+    #[command(flatten)]
+    period: PeriodArgs,
+}
+
+pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
+    let report = context.engine().await?.drift(&context.config.drift, &[], args.period.period()?).await?;
+    let shown = report.series.iter().filter(|series| !args.firing || series.state == DriftState::Firing);
+    output::print(context.format, output::records(shown))?;
+    note(&summary(&report));
+    Ok(())
+}
+
+pub(super) fn summary(report: &DriftReport) -> String {
+    let count = |state| report.series.iter().filter(|series| series.state == state).count();
+    let (firing, ok, learning) = (count(DriftState::Firing), count(DriftState::Ok), count(DriftState::Learning));
+    let advice = match (firing + ok, learning) {
+        (0, 0) => " No closed task started before then; load traces with their times, or check --since and --until.",
+        (0, _) => " A series is watched once it has a day of history and 200 tasks.",
+        _ => "",
+    };
+    format!("As of {}: {firing} firing, {ok} ok, {learning} learning.{advice}", report.as_of)
+}

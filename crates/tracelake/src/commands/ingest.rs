@@ -1,0 +1,281 @@
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::Result;
+use indicatif::{ProgressBar, ProgressStyle};
+use serde_json::{Value, json};
+use tracelake_analytics::Records;
+use tracelake_decode::{Counted, DateOrder, DecimalMark, Mapping};
+use tracelake_ingest::{Input, Summary, TopicReader, find_inputs, load_files, preview, replay_rejects};
+use tracelake_lake::Lake;
+use tracelake_model::{Reject, Time};
+
+use super::Context;
+use crate::Misuse;
+use crate::arguments::{KafkaArgs, pair, setting};
+use crate::output::{self, Format, counted, note};
+
+const SOME_REJECTED: u8 = 3;
+const PREVIEW_ROWS: usize = 10;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  tracelake ingest traces.jsonl.gz
+  tracelake ingest runs.csv --map success=resolved --map cost_usd=cost --set release=v42 --dry-run
+  tracelake ingest --brokers 127.0.0.1:9092 --topic otlp_spans
+
+Exits 3 if it stored some records and rejected others.")]
+pub(crate) struct Args {
+    /// OTLP, CSV, TSV, JSON, JSON lines or Parquet files, gzipped or not; folders of them; or - for standard input
+    #[arg(value_name = "FILE", conflicts_with_all = ["brokers", "topic", "rejects"])]
+    files: Vec<PathBuf>,
+    /// Show how the first rows would be read, and store nothing
+    #[arg(long, requires = "files")]
+    dry_run: bool,
+    /// Load the lake's rejected records again, with any mapping flags given now
+    #[arg(long, conflicts_with_all = ["brokers", "topic"])]
+    rejects: bool,
+    #[command(flatten)]
+    mapping: MappingArgs,
+    #[command(flatten)]
+    kafka: KafkaArgs,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Reading other logs")]
+struct MappingArgs {
+    /// Read a field from another column: a name, a dotted path, or several joined by +
+    #[arg(long, value_parser = pair, value_name = "FIELD=COLUMN")]
+    map: Vec<(String, String)>,
+    /// Give every record this value
+    #[arg(long, value_parser = pair, value_name = "FIELD=VALUE")]
+    set: Vec<(String, String)>,
+    /// Start from this [mapping.NAME] of the configuration
+    #[arg(long, value_name = "NAME")]
+    mapping: Option<String>,
+    /// Whether the log counts reasoning tokens inside or outside its output tokens
+    #[arg(long, value_parser = setting::<Counted>, value_name = "inside|outside")]
+    reasoning: Option<Counted>,
+    /// Whether the log counts cached tokens inside or outside its input tokens
+    #[arg(long, value_parser = setting::<Counted>, value_name = "inside|outside")]
+    cache: Option<Counted>,
+    /// The zone of times that name none, such as Europe/Berlin [default: UTC]
+    #[arg(long, value_name = "ZONE")]
+    timezone: Option<chrono_tz::Tz>,
+    /// Whether 03/04/2026 has the day or the month first
+    #[arg(long, value_parser = setting::<DateOrder>, value_name = "dmy|mdy")]
+    date_order: Option<DateOrder>,
+    /// Whether 1,234 has a decimal comma
+    #[arg(long, value_parser = setting::<DecimalMark>, value_name = "point|comma")]
+    decimal: Option<DecimalMark>,
+}
+
+impl MappingArgs {
+    fn resolve(self, context: &Context) -> Result<Mapping> {
+        let unknown = |name| Misuse(format!("the configuration has no [mapping.{name}]; add it, or check --config"));
+        let saved = self
+            .mapping
+            .map(|name| context.config.mapping.get(&name).cloned().ok_or_else(|| unknown(name)))
+            .transpose()?;
+        let Self { map, set, reasoning, cache, timezone, date_order, decimal, .. } = self;
+        let flags = Mapping {
+            map: map.into_iter().collect(),
+            set: set.into_iter().collect(),
+            reasoning,
+            cache,
+            timezone,
+            date_order,
+            decimal,
+        };
+        Ok(saved.unwrap_or_default().overridden_by(&flags))
+    }
+}
+
+pub(super) async fn run(context: &Context, args: Args) -> Result<ExitCode> {
+    let (started, config, mapping) = (Instant::now(), &context.config, args.mapping.resolve(context)?);
+    let mapping_of = |topic: &str| config.mapping_of(topic).overridden_by(&mapping);
+    let (lake, summary) = if args.rejects {
+        let lake = context.open_lake().await?;
+        let summary = replay_rejects(&lake, &config.ingest, |topic| mapping_of(topic.unwrap_or_default())).await?;
+        (lake, summary)
+    } else if args.files.is_empty() {
+        let nothing = || Misuse("name the files to load, - for standard input, or --brokers and --topic".into());
+        let kafka = args.kafka.settings(config)?.ok_or_else(nothing)?;
+        let lake = context.open_or_create_lake().await?;
+        let reader = TopicReader::new(&lake, kafka, &config.ingest, mapping_of).await?;
+        let summary = with_progress("Reading the topics", None, &AtomicU64::default(), reader.load()).await?;
+        (lake, summary)
+    } else {
+        let inputs = find_inputs(&args.files)?;
+        if args.dry_run {
+            return dry_run(context, &inputs, &mapping).map(|()| ExitCode::SUCCESS);
+        }
+        let lake = context.open_or_create_lake().await?;
+        let (size, read) = (inputs.iter().map(Input::size).sum(), Arc::new(AtomicU64::default()));
+        let summary =
+            with_progress("Loading", size, &read, load_files(&lake, inputs, &config.ingest, &mapping, read.clone()))
+                .await?;
+        (lake, summary)
+    };
+    let tasks = refresh(context, &lake).await?;
+    report(context.format, &summary, tasks, started.elapsed())?;
+    Ok(match (summary.rejects, summary.spans + summary.scores) {
+        (0, _) => ExitCode::SUCCESS,
+        (_, 0) => ExitCode::FAILURE,
+        _ => SOME_REJECTED.into(),
+    })
+}
+
+/// The number of task rows written, if this process did the work.
+async fn refresh(context: &Context, lake: &Lake) -> Result<Option<u64>> {
+    let refreshed =
+        with_progress("Assembling tasks", None, &AtomicU64::default(), context.refresher(lake).catch_up()).await?;
+    if refreshed.is_none() && !lake.freshness(&context.config.rules()).await?.follows_rules {
+        note(
+            "warning: a running server derived the tasks, under its own prices and settings; restart it with these to apply them",
+        );
+    }
+    Ok(refreshed.map(|refreshed| refreshed.tasks))
+}
+
+/// Draws only on a terminal.
+async fn with_progress<T>(
+    message: &'static str,
+    size: Option<u64>,
+    done: &AtomicU64,
+    work: impl Future<Output = T>,
+) -> T {
+    let template = if size.is_some() {
+        "{msg} {wide_bar} {bytes}/{total_bytes}, {eta} left"
+    } else {
+        "{spinner} {msg} ({elapsed})"
+    };
+    let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_spinner());
+    let bar = ProgressBar::new(size.unwrap_or(0)).with_style(style).with_message(message);
+    bar.enable_steady_tick(Duration::from_millis(100));
+    let mut work = std::pin::pin!(work);
+    loop {
+        match tokio::time::timeout(Duration::from_millis(100), &mut work).await {
+            Ok(result) => break (result, bar.finish_and_clear()).0,
+            Err(_) => bar.set_position(done.load(Ordering::Relaxed)),
+        }
+    }
+}
+
+fn report(format: Format, summary: &Summary, tasks: Option<u64>, elapsed: Duration) -> Result<()> {
+    let Summary { spans, scores, rejects, ignored_logs, .. } = *summary;
+    if format != Format::Table {
+        output::print(
+            format,
+            output::records([json!({ "spans": spans, "scores": scores, "rejects": rejects, "tasks": tasks })]),
+        )?;
+    }
+    let written = tasks.map_or_else(String::new, |tasks| format!("; {} added or revised", counted(tasks, "task")));
+    note(&format!(
+        "Stored {} and {} in {:.1} s{written}.",
+        counted(spans, "span"),
+        counted(scores, "score"),
+        elapsed.as_secs_f64()
+    ));
+    let remarks = [
+        (
+            spans + scores + rejects + ignored_logs == 0,
+            "There was nothing new to read; check that the input is the right one and has records.".into(),
+        ),
+        (
+            spans > 0 && tasks == Some(0),
+            "None of the spans shows agent work, so they make no task; `tracelake doctor` says what was recognised."
+                .into(),
+        ),
+        (
+            ignored_logs > 0,
+            format!("Left out {}: only gen_ai.evaluation.result logs are stored.", counted(ignored_logs, "log record")),
+        ),
+        (
+            summary.spans_without_time > 0,
+            format!(
+                "{} without a time will be left out of any --since or --until; see --map start_time=COLUMN.",
+                counted(summary.spans_without_time, "span")
+            ),
+        ),
+        (
+            summary.tasks_without_outcome > 0,
+            format!(
+                "{} gave neither success nor status; see --map success=COLUMN. Such a task has succeeded unless a score, a failed call or tasks.scored_agents says otherwise.",
+                counted(summary.tasks_without_outcome, "task")
+            ),
+        ),
+    ];
+    remarks.iter().filter(|(applies, _)| *applies).for_each(|(_, remark): &(bool, String)| note(remark));
+    if rejects > 0 {
+        note(&format!("Rejected {}, kept in the `rejects` table:", counted(rejects, "record")));
+        summary.examples.iter().for_each(note_reject);
+        note("Once the cause is mended, `tracelake ingest --rejects` loads them.");
+    }
+    Ok(())
+}
+
+fn note_reject(reject: &Reject) {
+    let place = match (&reject.file, &reject.topic) {
+        (Some(file), _) => format!("{file}, line {}", reject.line.unwrap_or(0)),
+        (None, topic) => {
+            format!(
+                "{}, partition {}, offset {}",
+                topic.as_deref().unwrap_or(""),
+                reject.partition.unwrap_or(0),
+                reject.offset.unwrap_or(0)
+            )
+        }
+    };
+    note(&format!("  {place}: {}", reject.reason));
+}
+
+fn dry_run(context: &Context, inputs: &[Input], mapping: &Mapping) -> Result<()> {
+    let (mut spans, mut scores) = (Vec::new(), Vec::new());
+    for input in inputs {
+        let (decoded, rejects) = preview(input, &context.config.ingest, mapping, SystemTime::now().into())?;
+        note(&format!(
+            "{} starts with {}, {} and {}.",
+            input.name(),
+            counted(decoded.spans.len() as u64, "span"),
+            counted(decoded.scores.len() as u64, "score"),
+            counted(rejects.len() as u64, "reject")
+        ));
+        rejects.iter().take(PREVIEW_ROWS).for_each(note_reject);
+        spans.extend(decoded.spans.into_iter().take(PREVIEW_ROWS - spans.len()));
+        scores.extend(decoded.scores.into_iter().take(PREVIEW_ROWS - scores.len()));
+    }
+    let tables = [output::records(spans), output::records(scores)].map(filled_columns);
+    // The other formats have room for one table.
+    for table in tables.into_iter().filter(|table| !table.rows.is_empty()).take(if context.format == Format::Table {
+        2
+    } else {
+        1
+    }) {
+        output::print(context.format, table)?;
+    }
+    note("Nothing was stored.");
+    Ok(())
+}
+
+/// Leaves out the columns that say nothing, and writes times as times.
+fn filled_columns(records: Records) -> Records {
+    let is_shown = |(index, name): &(usize, &String)| {
+        !["received_at", "resource", "otlp", "content"].contains(&name.as_str())
+            && records.rows.iter().any(|row| !row[*index].is_null())
+    };
+    let shown: Vec<_> = records.columns.iter().enumerate().filter(is_shown).collect();
+    let cell = |name: &str, value: &Value| match value {
+        Value::Number(micros) if name.ends_with("time") => {
+            micros.as_i64().map(|micros| Time(micros).to_string()).into()
+        }
+        Value::String(text) if text.len() > 200 => format!("{}…", &text[..text.floor_char_boundary(200)]).into(),
+        other => other.clone(),
+    };
+    let rows =
+        records.rows.iter().map(|row| shown.iter().map(|(index, name)| cell(name, &row[*index])).collect()).collect();
+    Records { columns: shown.into_iter().map(|(_, name)| name.clone()).collect(), rows }
+}

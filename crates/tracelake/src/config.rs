@@ -1,0 +1,151 @@
+//! The configuration file. `docs/configuration.md` describes it.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, ensure};
+use serde::Deserialize;
+use tracelake_analytics::DriftSettings;
+use tracelake_assemble::{Rules, UserPrice};
+use tracelake_decode::{Decoder, Mapping, Settings};
+use tracelake_lake::RefreshSettings;
+
+use crate::Misuse;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Config {
+    tasks: Tasks,
+    pub(crate) ingest: Settings,
+    pub(crate) kafka: Kafka,
+    /// By the name of a topic, or any name for `--mapping`.
+    pub(crate) mapping: BTreeMap<String, Mapping>,
+    price: Vec<UserPrice>,
+    aliases: BTreeMap<String, String>,
+    pub(crate) jobs: Jobs,
+    pub(crate) drift: DriftSettings,
+    pub(crate) serve: Serve,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Tasks {
+    #[serde(with = "humantime_serde")]
+    timeout: Option<Duration>,
+    #[serde(with = "humantime_serde")]
+    revision_window: Option<Duration>,
+    scored_agents: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Kafka {
+    pub(crate) brokers: Option<String>,
+    pub(crate) topics: Vec<String>,
+    pub(crate) group: Option<String>,
+    pub(crate) properties: BTreeMap<String, toml::Value>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Jobs {
+    pub(crate) folder: Option<PathBuf>,
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Serve {
+    pub(crate) listen: String,
+    #[serde(with = "humantime_serde")]
+    pub(crate) drift_every: Duration,
+    pub(crate) job: Vec<ServeJob>,
+}
+
+impl Default for Serve {
+    fn default() -> Self {
+        let job = |name: &str| ServeJob {
+            name: name.into(),
+            by: vec!["agent".into(), "release".into()],
+            ..ServeJob::default()
+        };
+        let job = ["success_rate", "cost_distribution", "reasoning_ratio"].map(job).into();
+        Self { listen: "127.0.0.1:4318".into(), drift_every: Duration::from_secs(300), job }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct ServeJob {
+    pub(crate) name: String,
+    #[serde(with = "humantime_serde")]
+    pub(crate) every: Duration,
+    #[serde(with = "humantime_serde")]
+    pub(crate) since: Duration,
+    pub(crate) by: Vec<String>,
+    pub(crate) params: BTreeMap<String, String>,
+}
+
+impl Default for ServeJob {
+    fn default() -> Self {
+        let (every, since) = (Duration::from_secs(60), Duration::from_secs(3600));
+        Self { name: String::new(), every, since, by: Vec::new(), params: BTreeMap::new() }
+    }
+}
+
+impl Config {
+    pub(crate) fn load(path: Option<&Path>) -> Result<Self> {
+        let Some(path) = path else { return Ok(Self::default()) };
+        Self::read(path).map_err(|error| Misuse(format!("in the configuration {}: {error}", path.display())).into())
+    }
+
+    fn read(path: &Path) -> Result<Self> {
+        let mut config: Self = toml::from_str(&std::fs::read_to_string(path)?)?;
+        config.jobs.folder = config.jobs.folder.map(|folder| path.parent().unwrap_or(path).join(folder));
+        for value in config.kafka.properties.values_mut() {
+            if let toml::Value::String(text) = value {
+                resolve_secret(text)?;
+            }
+        }
+        config.rules().validate()?;
+        for mapping in config.mapping.values().chain([&Mapping::default()]) {
+            Decoder::new(&config.ingest, mapping)?;
+        }
+        let mut intervals = config.serve.job.iter().map(|job| job.every).chain([config.serve.drift_every]);
+        ensure!(
+            intervals.all(|interval| !interval.is_zero()),
+            "an interval under [serve] is zero; write one such as \"1m\""
+        );
+        ensure!(
+            config.drift.false_alerts_per_month > 0.0 && config.drift.effect_factor > 0.0,
+            "the numbers under [drift] must be above 0"
+        );
+        Ok(config)
+    }
+
+    pub(crate) fn rules(&self) -> Rules {
+        Rules {
+            task_timeout: self.tasks.timeout.unwrap_or(Rules::default().task_timeout),
+            scored_agents: self.tasks.scored_agents.clone(),
+            prices: self.price.clone(),
+            aliases: self.aliases.clone(),
+        }
+    }
+
+    pub(crate) fn refresh(&self) -> RefreshSettings {
+        let defaults = RefreshSettings::default();
+        RefreshSettings { revision_window: self.tasks.revision_window.unwrap_or(defaults.revision_window), ..defaults }
+    }
+
+    pub(crate) fn mapping_of(&self, topic: &str) -> Mapping {
+        self.mapping.get(topic).cloned().unwrap_or_default()
+    }
+}
+
+/// Replaces `${NAME}` with that environment variable, so that the file need hold no secret.
+fn resolve_secret(value: &mut String) -> Result<()> {
+    if let Some(name) = value.strip_prefix("${").and_then(|rest| rest.strip_suffix('}')) {
+        *value = std::env::var(name).map_err(|_| anyhow!("the environment variable {name} is not set"))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,79 @@
+//! The command line and the configuration file. The work is done in the other crates.
+
+mod arguments;
+mod cli;
+mod commands;
+mod config;
+mod output;
+
+use std::io::IsTerminal;
+use std::process::ExitCode;
+
+use clap::Parser;
+use tracelake_analytics::AnalyticsError;
+use tracelake_ingest::IngestError;
+use tracing_subscriber::EnvFilter;
+
+use crate::cli::{Cli, Command};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+const FAILED: u8 = 1;
+const MISUSED: u8 = 2;
+
+/// The command line or the configuration is wrong.
+#[derive(Debug)]
+struct Misuse(String);
+
+impl std::fmt::Display for Misuse {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Misuse {}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    start_logging(matches!(cli.command, Command::Serve(_)));
+    let run = || {
+        // Planning a query recurses deeply in an unoptimised build.
+        let runtime = tokio::runtime::Builder::new_multi_thread().thread_stack_size(8 << 20).enable_all().build()?;
+        let result = runtime.block_on(commands::run(cli));
+        // A thread may still be waiting on standard input or on a broker.
+        runtime.shutdown_background();
+        result
+    };
+    run().unwrap_or_else(|error| {
+        if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe) {
+            return ExitCode::SUCCESS;
+        }
+        output::note(&format!("error: {}", describe(&error)));
+        let is_misuse = error.is::<Misuse>()
+            || matches!(error.downcast_ref(), Some(AnalyticsError::Usage(_)))
+            || matches!(error.downcast_ref(), Some(IngestError::Settings(_)));
+        ExitCode::from(if is_misuse { MISUSED } else { FAILED })
+    })
+}
+
+/// The chain of causes, without those that a message has already quoted.
+fn describe(error: &anyhow::Error) -> String {
+    let mut message = String::new();
+    for cause in error.chain().map(ToString::to_string) {
+        if !message.contains(&cause) {
+            message += &format!("{}{cause}", if message.is_empty() { "" } else { ": " });
+        }
+    }
+    message
+}
+
+fn start_logging(is_service: bool) {
+    let default = if is_service { "off,tracelake=info" } else { "off,tracelake=warn,tracelake_lake::refresh=info" };
+    let filter = EnvFilter::try_from_env("TRACELAKE_LOG").unwrap_or_else(|_| default.into());
+    let logs = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(std::io::stderr)
+        .with_ansi(std::io::stderr().is_terminal());
+    if is_service { logs.with_target(false).init() } else { logs.with_target(false).without_time().init() }
+}

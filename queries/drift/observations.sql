@@ -1,0 +1,79 @@
+-- One row for each task and each metric that drift watches. The other drift queries read it as `observations`.
+--
+-- Rates have the value 0 or 1, and amounts their logarithm. A category (a tool, an error type) has a row only for
+-- the tasks that are in it; its denominator is the metric named `tasks`.
+--
+-- param least_tasks integer: types with fewer tasks are also watched together
+
+WITH closed AS (
+    SELECT
+        trace_id, agent, task_type, model, release, environment, user_id, state, success, error_type,
+        duration_ms, reasoning_tokens, reasoning_output_tokens,
+        CASE WHEN unpriced_calls = 0 THEN cost_usd END AS cost_usd,
+        to_unixtime(start_time) / 900 AS window_index,
+        coalesce(session_id, trace_id) AS unit
+    FROM tasks
+    WHERE state <> 'running' AND start_time IS NOT NULL
+),
+
+types AS (
+    SELECT *, count(*) FILTER (WHERE is_rare) OVER (PARTITION BY agent) AS rare_types
+    FROM (
+        SELECT agent, task_type, count(*) < $least_tasks AS is_rare, percentile_cont(0.99) WITHIN GROUP (ORDER BY cost_usd) AS cost_cap
+        FROM closed
+        GROUP BY agent, task_type
+    )
+),
+
+members AS (
+    SELECT *, count(*) OVER (PARTITION BY agent, series_type, window_index, unit) AS unit_tasks
+    FROM (
+        SELECT closed.*, cost_cap,
+            unnest(CASE WHEN is_rare AND rare_types > 1 THEN [closed.task_type, '(rare types)'] ELSE [closed.task_type] END) AS series_type
+        FROM closed JOIN types
+            ON (closed.agent IS NOT DISTINCT FROM types.agent) AND (closed.task_type IS NOT DISTINCT FROM types.task_type)
+    )
+),
+
+met AS (
+    SELECT trace_id, agent, 'tool' AS family, tool AS name FROM calls WHERE kind = 'tool' AND tool IS NOT NULL
+    UNION
+    SELECT trace_id, agent, 'error', coalesce(error_type, '(untyped)') FROM calls WHERE status = 'error'
+    UNION
+    SELECT trace_id, agent, 'error', error_type FROM closed WHERE error_type IS NOT NULL
+),
+
+-- Each agent's 20 commonest tools and error types; the rest count as one.
+categories AS (
+    SELECT DISTINCT trace_id, family || ':' || CASE WHEN place <= 20 THEN name ELSE '(other)' END AS metric
+    FROM (
+        SELECT *, dense_rank() OVER (PARTITION BY agent, family ORDER BY tasks DESC, name) AS place
+        FROM (SELECT *, count(*) OVER (PARTITION BY agent, family, name) AS tasks FROM met)
+    )
+),
+
+measured AS (
+    SELECT agent, series_type AS task_type, window_index, unit, CAST(NULL AS BIGINT) AS unit_tasks, model, release, environment, user_id,
+        unnest(['tasks', 'success_rate', 'runaway_rate', 'cost', 'latency', 'reasoning_ratio']) AS metric,
+        unnest([
+            1.0,
+            CAST(success AS DOUBLE),
+            CAST(cost_usd > cost_cap AS DOUBLE),
+            ln(cost_usd + 1e-6),
+            CASE WHEN state = 'finished' THEN ln(duration_ms + 1) END,
+            ln((reasoning_tokens + 1.0) / (reasoning_output_tokens + 1.0))
+        ]) AS value
+    FROM members
+
+    UNION ALL
+    SELECT agent, series_type, window_index, unit, unit_tasks, model, release, environment, user_id, metric, 1.0
+    FROM members JOIN categories USING (trace_id)
+
+    -- A crash loses the root span and with it the task's type, so crashes would hide from every type's series.
+    UNION ALL
+    SELECT agent, '(all types)', window_index, unit, NULL, model, release, environment, user_id,
+        'abandoned_rate', CAST(state = 'abandoned' AS DOUBLE)
+    FROM closed
+)
+
+SELECT * FROM measured WHERE value IS NOT NULL

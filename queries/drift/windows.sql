@@ -1,0 +1,22 @@
+-- The sums that the drift test needs, for each series and 15-minute window.
+--
+-- A unit is one session's tasks within a window: they resemble each other, so they are not independent evidence.
+
+WITH units AS (
+    SELECT agent, task_type, metric, window_index,
+        CAST(coalesce(max(unit_tasks), count(*)) AS DOUBLE) AS n,
+        sum(value) AS y,
+        sum(value * value) AS squares
+    FROM observations
+    GROUP BY agent, task_type, metric, window_index, unit
+)
+
+SELECT agent, task_type, metric, window_index,
+    sum(n) AS tasks,
+    sum(y) AS sum,
+    sum(squares) AS sum_of_squares,
+    sum(n * n) AS unit_nn,
+    sum(n * y) AS unit_ny,
+    sum(y * y) AS unit_yy
+FROM units
+GROUP BY agent, task_type, metric, window_index

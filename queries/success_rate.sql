@@ -1,0 +1,71 @@
+-- Success rate with its 95% Wilson interval, overall or in rolling windows.
+--
+-- A task counts in the windows that hold its start, once its outcome is known. A window is
+-- [window_end - window, window_end), and windows end on multiples of the step in UTC. Tasks
+-- that have no time form one row whose window_end is NULL.
+--
+-- param window duration: each window's length; the step if unset; with neither, one window over everything
+-- param step duration: the time between windows; the window's length if unset
+
+WITH settings AS (
+    SELECT coalesce($window, $step) AS length, coalesce($step, $window) AS step
+),
+
+-- The longest pieces of time that no window's edge cuts through.
+slices AS (
+    SELECT {by}
+        length,
+        step,
+        to_unixtime(start_time) / gcd(length, step) * gcd(length, step) AS slice,
+        count(*) AS tasks,
+        count(*) FILTER (WHERE success) AS successes,
+        max(start_time) AS newest
+    FROM tasks CROSS JOIN settings
+    WHERE success IS NOT NULL
+    GROUP BY ALL
+),
+
+-- Windows stop at the first one that reaches --until, or else the newest task.
+bounded AS (
+    SELECT *,
+        (coalesce(to_unixtime($until) - 1, max(slice) OVER ()) / step + 1) * step AS last_end,
+        coalesce($until, max(newest) OVER ()) AS overall_end
+    FROM slices
+),
+
+spread AS (
+    SELECT {by}
+        length,
+        overall_end,
+        tasks,
+        successes,
+        unnest(CASE
+            WHEN slice IS NULL THEN [CAST(NULL AS BIGINT)]
+            ELSE generate_series((slice / step + 1) * step, least(slice + length, last_end), step)
+        END) AS end_second
+    FROM bounded
+),
+
+windows AS (
+    SELECT {by}
+        CASE WHEN length IS NULL THEN overall_end ELSE CAST(to_timestamp_seconds(end_second) AS TIMESTAMP WITH TIME ZONE) END AS window_end,
+        sum(tasks) AS tasks,
+        sum(successes) AS successes
+    FROM spread
+    GROUP BY ALL
+),
+
+rates AS (
+    SELECT *, CAST(successes AS DOUBLE) / tasks AS rate, 3.841458820694124 / tasks AS z2_over_n
+    FROM windows
+)
+
+SELECT {by}
+    window_end,
+    tasks,
+    successes,
+    rate AS success_rate,
+    greatest(0.0, (rate + z2_over_n / 2 - sqrt(z2_over_n * (rate * (1 - rate) + z2_over_n / 4))) / (1 + z2_over_n)) AS low,
+    least(1.0, (rate + z2_over_n / 2 + sqrt(z2_over_n * (rate * (1 - rate) + z2_over_n / 4))) / (1 + z2_over_n)) AS high
+FROM rates
+ORDER BY {by} window_end
