@@ -23,7 +23,9 @@ pub fn apply_scores<'a>(task: &mut Task, scores: impl IntoIterator<Item = &'a Sc
 /// The outcome that the spans give a closed task. With `needs_label`, a healthy status is not enough for success.
 pub(crate) fn decide(task: &mut Task, tree: &Tree, agents: &Agents<'_>, calls: &[Counted], needs_label: bool) {
     let spans = &tree.spans;
-    let last_model_call = calls.iter().map(|counted| &counted.call).rfind(|call| call.kind == SpanKind::Llm);
+    // By the latest of a call's spans: a framework's span starts before the failed attempts within it.
+    let model_calls = calls.iter().filter(|counted| counted.call.kind == SpanKind::Llm);
+    let last_model_call = model_calls.max_by_key(|counted| counted.spans.iter().max()).map(|counted| &counted.call);
     let failed_call = last_model_call.filter(|call| call.status == Status::Error);
     let failed_run = deciding_spans(tree, agents).find(|span| span.status == Status::Error);
     let is_abandoned = task.state == TaskState::Abandoned;

@@ -91,7 +91,8 @@ impl Decoder {
         out: &mut Decoded,
     ) {
         if let Err(refusal) = self.flat.read_delimited(header, row, is_terminated, receipt, out) {
-            self.refuse(refusal, &header.write(row), out);
+            let line = header.write(row);
+            self.refuse(refusal, if is_terminated { &line } else { line.trim_ascii_end() }, out);
         }
     }
 

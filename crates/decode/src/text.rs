@@ -22,6 +22,7 @@ const TEXT_WORDS: &[&str] = &[
     "completions",
     "content",
     "contents",
+    "description",
     "documents",
     "input",
     "inputs",

@@ -49,7 +49,7 @@ pub async fn replay_rejects(
             match &source.read_with.header {
                 Some(header) => {
                     for row in header.reader(raw.as_slice()).byte_records().map_while(std::result::Result::ok) {
-                        source.decoder.delimited(header, &row, true, receipt, &mut decoded);
+                        source.decoder.delimited(header, &row, raw.ends_with(b"\n"), receipt, &mut decoded);
                     }
                 }
                 None => source.decoder.message(raw, receipt, &mut decoded),

@@ -46,7 +46,12 @@ impl Service {
             .build()?;
         let (handle, _queries) = (queries.handle().clone(), OwnedRuntime(Some(queries)));
         let engine = Engine::new(&self.lake, self.rules.clone())?;
-        run_parts(Arc::new(Shared { engine, service: self, queries: handle, refresh_problem: None.into() }), listener, stop).await
+        run_parts(
+            Arc::new(Shared { engine, service: self, queries: handle, refresh_problem: None.into() }),
+            listener,
+            stop,
+        )
+        .await
     }
 }
 

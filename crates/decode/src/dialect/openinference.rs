@@ -46,11 +46,12 @@ pub(super) const DIALECT: Dialect = Dialect {
 
 fn adjust(draft: &mut Draft<'_>) {
     let name = draft.span.name.clone().unwrap_or_default();
+    // Any LangChain step with "agent" in its name is marked as one.
+    let is_langchain_step = name == "agent" || name.starts_with("Runnable") || name.ends_with("Parser");
     if draft.span.kind == Other && draft.scope_has("langchain") {
         let metadata = draft.json("metadata").unwrap_or_default();
         draft.recognise_langchain_agent(metadata["lc_agent_name"].as_str());
-    } else if draft.span.kind == Agent && name == "agent" && draft.span.agent.is_none() {
-        // LangGraph's node that calls the model is taken for an agent because of its name.
+    } else if draft.span.kind == Agent && is_langchain_step && draft.span.agent.is_none() {
         draft.span.kind = if draft.span.parent_span_id.is_some() { Other } else { Agent };
     }
     // The OpenAI Agents SDK wraps each run in an agent span that stands for no agent.

@@ -70,7 +70,7 @@ fn read_span(reader: &FlatReader, mut row: Row<'_>, receipt: Receipt<'_>) -> Res
 
     span.attributes = row.take_rest(reader.keep_text);
     if !reader.keep_text {
-        (span.input, span.output) = (None, None);
+        (span.input, span.output, span.status_message) = (None, None, None);
     } else if row.has_cut_text {
         warn(&mut span, "text_cut");
     }

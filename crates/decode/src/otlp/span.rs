@@ -74,7 +74,8 @@ pub(super) fn convert(
     }
     (span.attributes, span.content) = (attributes.finish(), content.finish());
     if !decoder.keep_text {
-        (span.input, span.output) = (None, None);
+        // An error's message may quote the prompt or a tool's arguments.
+        (span.input, span.output, span.status_message) = (None, None, None);
     }
     if span.is_from_the_future() {
         warn(&mut span, "future_time");

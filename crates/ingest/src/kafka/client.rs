@@ -115,6 +115,9 @@ pub(super) struct Callbacks {
 impl ClientContext for Callbacks {
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
         tracing::debug!(facility, "{message}");
+        if facility == "FAIL" {
+            *self.last_failure.lock() = Some(message.split_once("]: ").map_or(message, |(_, detail)| detail).into());
+        }
     }
 
     fn error(&self, error: KafkaError, reason: &str) {

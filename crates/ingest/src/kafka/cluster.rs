@@ -110,7 +110,8 @@ impl Cluster {
     }
 
     fn drain_events(&self) {
-        for _ in 0..16 {
+        // Each poll takes one event, and says nothing of whether more are waiting.
+        for _ in 0..256 {
             let _ = self.client.poll(Duration::ZERO);
         }
     }

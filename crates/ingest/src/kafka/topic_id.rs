@@ -14,7 +14,8 @@ use rdkafka::types::{RDKafkaAdminOp, RDKafkaRespErr};
 /// `None` if the broker is too old to have topic ids.
 pub(super) fn topic_id(
     client: &Client<impl ClientContext>,
-    broker: i32, topic: &str,
+    broker: i32,
+    topic: &str,
     timeout: Duration,
 ) -> Result<Option<u128>, String> {
     let name = CString::new(topic).map_err(|error| error.to_string())?;
@@ -24,12 +25,13 @@ pub(super) fn topic_id(
     unsafe {
         let queue = native::rd_kafka_queue_new(client.native_ptr());
         let topics = native::rd_kafka_TopicCollection_of_topic_names([name.as_ptr()].as_mut_ptr(), 1);
-        let options = native::rd_kafka_AdminOptions_new(client.native_ptr(), RDKafkaAdminOp::RD_KAFKA_ADMIN_OP_DESCRIBETOPICS);
-// By default it asks the controller, which not every cluster names.
-let mut problem = [0; 256];
-native::rd_kafka_AdminOptions_set_broker(options, broker, problem.as_mut_ptr(), problem.len());
-native::rd_kafka_DescribeTopics(client.native_ptr(), topics, options, queue);
-native::rd_kafka_AdminOptions_destroy(options);
+        let options =
+            native::rd_kafka_AdminOptions_new(client.native_ptr(), RDKafkaAdminOp::RD_KAFKA_ADMIN_OP_DESCRIBETOPICS);
+        // By default it asks the controller, which not every cluster names.
+        let mut problem = [0; 256];
+        native::rd_kafka_AdminOptions_set_broker(options, broker, problem.as_mut_ptr(), problem.len());
+        native::rd_kafka_DescribeTopics(client.native_ptr(), topics, options, queue);
+        native::rd_kafka_AdminOptions_destroy(options);
         native::rd_kafka_TopicCollection_destroy(topics);
         let event = native::rd_kafka_queue_poll(queue, i32::try_from(timeout.as_millis()).unwrap_or(i32::MAX));
         let id = if event.is_null() { Err("the broker did not answer".into()) } else { read_id(event) };

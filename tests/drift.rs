@@ -1,0 +1,70 @@
+//! Drift over generated traffic. The false-alarm budget is simulated in the `stats` crate.
+
+use serde_json::{Value, json};
+
+use crate::support::Sandbox;
+
+fn firing(sandbox: &Sandbox, until: &str) -> Vec<Value> {
+    sandbox.rows(&format!("drift --firing --until {until}"))
+}
+
+/// Three days of 20 tasks a window, of which a share set by the hour is judged a success; none raises an error.
+fn judged_traffic(successes_at: impl Fn(u64) -> u64) -> Sandbox {
+    let mut records = Vec::new();
+    for (window, index) in (0..3 * 96).flat_map(|window| (0..20).map(move |index| (window, index))) {
+        let (trace, start) = (format!("{window}-{index}"), 1_793_577_600 + window * 900 + index);
+        records
+            .push(json!({ "trace_id": trace, "agent": "a", "task_type": "t", "start_time": start, "release": "v1" }));
+        records.push(json!({ "trace_id": trace, "kind": "score", "name": "success", "value": index < successes_at(window / 4), "time": start + 7200 }));
+    }
+    Sandbox::with(&records)
+}
+
+#[test]
+fn falling_scores_raise_one_alert_that_later_resolves() {
+    let sandbox = judged_traffic(|hour| if (30..36).contains(&hour) { 8 } else { 16 });
+    let states = |until: &str| {
+        sandbox.rows(&format!("drift --until {until}")).iter().map(|row| row["state"].clone()).collect::<Vec<_>>()
+    };
+    assert_eq!(states("2026-11-02T23:00:00Z"), ["learning"; 2]);
+    assert_eq!(states("2026-11-03T06:00:00Z"), ["ok"; 2]);
+    let alerts = firing(&sandbox, "2026-11-03T12:00:00Z");
+    let expected = json!([{ "metric": "success_rate", "onset": "2026-11-03T06:00:00Z", "reference": 0.8, "current": 0.4, "change": "-40.0 points" }]);
+    crate::support::assert_close(alerts, expected);
+    assert_eq!(states("2026-11-05T00:00:00Z"), ["ok"; 2]);
+}
+
+#[test]
+fn a_planted_regression_is_found_with_its_onset_and_its_release() {
+    let sandbox = Sandbox::new();
+    let planted = "--canary 50% --regression cost=3 --only order_status --change-after 36h";
+    sandbox.sh(&format!("generate --tasks 5000 --duration 48h --start 2026-11-02 {planted} --output a.pb")).exits(0);
+    sandbox.sh("ingest a.pb").exits(0);
+    assert_eq!(firing(&sandbox, "2026-11-03T12:00:00Z"), [] as [Value; 0]);
+    let alerts = firing(&sandbox, "2026-11-04");
+    assert!(alerts.iter().all(|alert| alert["task_type"] == "order_status"), "{alerts:?}");
+    let cost = alerts.iter().find(|alert| alert["metric"] == "cost").unwrap();
+    // The method places nine onsets in ten within 2.75 hours.
+    assert!(("2026-11-03T09:15".."2026-11-03T14:45").contains(&cost["onset"].as_str().unwrap()), "{cost}");
+    assert!(cost["what_changed"].as_str().unwrap().starts_with("release v43 went from 0%"), "{cost}");
+}
+
+#[test]
+fn crashes_and_new_error_types_show_although_they_have_no_task_type() {
+    let mut records = Vec::new();
+    for (window, index) in (0..120).flat_map(|window| (0..10).map(move |index| (window, index))) {
+        let span = |id, parent, kind| json!({ "trace_id": format!("{window}-{index}"), "span_id": id, "parent_span_id": parent, "kind": kind, "agent": "a", "start_time": 1_793_577_600 + window * 900 });
+        let mut tool = crate::support::merged(span("b", Some("a"), "tool"), json!({ "tool": "search" }));
+        tool["error_type"] = json!((window >= 104 && index == 9).then_some("Quota"));
+        records.push(tool);
+        records.extend(
+            (window < 104 || index >= 4)
+                .then(|| crate::support::merged(span("a", None, "agent"), json!({ "task_type": "t" }))),
+        );
+    }
+    let alerts = firing(&Sandbox::with(&records), "2026-11-04");
+    assert_eq!(
+        alerts.iter().map(|alert| json!([alert["task_type"], alert["metric"]])).collect::<Value>(),
+        json!([["(all types)", "abandoned_rate"], ["t", "error:Quota"]])
+    );
+}

@@ -1,0 +1,228 @@
+//! Whatever the order, batching, duplication and restarts, the derived tables equal a rebuild and the truth.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use object_store::ObjectStoreExt;
+use object_store::memory::InMemory;
+use rand::seq::SliceRandom;
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use serde_json::{Value, json};
+use tracelake_analytics::{Engine, Period, Records};
+use tracelake_assemble::Rules;
+use tracelake_decode::{Decoded, Decoder, Mapping, Receipt, Settings};
+use tracelake_lake::{Commit, Lake, Positioned, ProgressReport, RefreshSettings, Refresher, SourceRange, StreamBatch};
+use tracelake_model::{Reject, Row, Score, Span, Task, Time};
+use tracelake_traffic::{Encoding, Record, Scenario, Timeline, encode};
+
+use crate::support::{TASK_TRUTH, assert_truth};
+
+const START: Time = Time(1_793_610_000_000_000);
+const HOUR: Duration = Duration::from_secs(3600);
+const CALLS: &str = "SELECT * FROM calls ORDER BY trace_id, span_id";
+
+/// A process that starts on the store, with nothing cached.
+async fn open(store: &Arc<InMemory>) -> Lake {
+    Lake::open_or_create_in(store.clone(), &"memory:///lake".parse().unwrap(), Arc::new(|| START.plus(48 * HOUR)))
+        .await
+        .unwrap()
+}
+
+async fn query(lake: &Lake, sql: &str) -> Vec<Value> {
+    let stream = Engine::new(lake, Rules::default()).unwrap().sql(sql, Period::default()).await.unwrap();
+    Records::collect(stream).await.unwrap().objects().map(Value::Object).collect()
+}
+
+async fn report(lake: &Lake, progress: Time) {
+    let report = ProgressReport { partitions: [("t/0".into(), Some(progress))].into(), ..ProgressReport::default() };
+    lake.report_progress("consumer", report).await.unwrap();
+}
+
+/// The messages from `offset` on, as a consumer would commit them.
+fn batch(messages: &[Vec<u8>], stored: Option<i64>, count: usize) -> StreamBatch {
+    let (decoder, offset) = (Decoder::new(&Settings::default(), &Mapping::default()).unwrap(), stored.unwrap_or(0));
+    let mut batch = StreamBatch::default();
+    let taken = messages.iter().skip(offset as usize).take(count);
+    batch.ranges.push(SourceRange { source: "t/0".into(), stored, next: offset + taken.len() as i64 });
+    for (offset, message) in (offset..).zip(taken) {
+        let mut decoded = Decoded::default();
+        decoder.message(message, Receipt { received_at: START.plus(48 * HOUR), ..Receipt::default() }, &mut decoded);
+        batch.spans.push(Span::to_batch(&decoded.spans));
+        batch.scores.extend(decoded.scores.into_iter().map(|row| Positioned { range: 0, offset, row }));
+        batch.rejects.extend(decoded.refusals.iter().map(|_| Positioned { range: 0, offset, row: Reject::default() }));
+    }
+    batch
+}
+
+/// Takes back a table's last commit, as if the process had died just before making it.
+async fn undo_last_commit(store: &Arc<InMemory>, table: &tracelake_lake::Table) {
+    let version = table.snapshot().await.unwrap().version;
+    store.delete(&format!("lake/{}/_delta_log/{version:020}.json", table.name()).into()).await.unwrap();
+}
+
+async fn disturbed_run(seed: u64) {
+    let mut rng = ChaCha8Rng::seed_from_u64(seed);
+    let mut truth = Vec::new();
+    let mut records: Vec<Record> =
+        Timeline::new(&Scenario::steady(seed, START, HOUR, 60), |task| truth.push(json!(task)))
+            .map(|delivery| delivery.record)
+            .collect();
+    for _ in 0..rng.random_range(0..60) {
+        let copy = records[rng.random_range(0..records.len())].clone();
+        records.insert(rng.random_range(0..records.len()), copy);
+    }
+    records.chunks_mut([1, 30, 200, 10_000][seed as usize % 4]).for_each(|chunk| chunk.shuffle(&mut rng));
+    let score_count = records.iter().filter(|record| matches!(record, Record::Score(_))).count();
+    let mut messages: Vec<_> = records
+        .chunks(5)
+        .flat_map(|chunk| {
+            encode(chunk, [Encoding::Flat, Encoding::OtlpJson, Encoding::OtlpProto][rng.random_range(0..3)])
+        })
+        .collect();
+    (0..7).for_each(|_| messages.insert(rng.random_range(0..messages.len()), b"nonsense".to_vec()));
+
+    // Small limits make small data take the paths of large data: pending rows, sweeps and several passes.
+    let settings = RefreshSettings {
+        most_rows_rewritten_at_once: rng.random_range(0..12),
+        most_spans_held: rng.random_range(50..400),
+        ..RefreshSettings::default()
+    };
+    let store = Arc::new(InMemory::new());
+    let mut lake = open(&store).await;
+    let mut refresher = Refresher::new(&lake, Rules::default(), settings.clone());
+    loop {
+        let stored = lake.stored_offset("t/0").await.unwrap();
+        if stored == Some(messages.len() as i64) {
+            break;
+        }
+        assert_eq!(
+            lake.commit_stream(&batch(&messages, stored, rng.random_range(1..30))).await.unwrap(),
+            Commit::Stored
+        );
+        report(&lake, START.plus(HOUR.mul_f64(rng.random_range(0.0..2.0)))).await;
+        let disturbance = rng.random_range(0..10);
+        if disturbance == 0 {
+            undo_last_commit(&store, &lake.spans).await;
+        } else if rng.random_bool(0.8) {
+            let before = lake.tasks.snapshot().await.unwrap().version;
+            refresher.refresh(rng.random_bool(0.15)).await.unwrap().unwrap();
+            if disturbance == 1 && lake.tasks.snapshot().await.unwrap().version > before {
+                undo_last_commit(&store, &lake.tasks).await;
+            }
+        }
+        if disturbance <= 2 {
+            lake = open(&store).await;
+            refresher = Refresher::new(&lake, Rules::default(), settings.clone());
+        } else if disturbance <= 4 {
+            lake.tidy().await.unwrap();
+        }
+    }
+    report(&lake, START.plus(48 * HOUR)).await;
+    refresher.refresh(false).await.unwrap().unwrap();
+
+    let context = format!("seed {seed}");
+    let counts = query(&lake, "SELECT (SELECT count(*) FROM spans) AS spans, (SELECT count(*) FROM scores) AS scores, (SELECT count(*) FROM rejects) AS rejects").await;
+    assert_eq!(
+        counts,
+        [json!({ "spans": records.len() - score_count, "scores": score_count, "rejects": 7 })],
+        "{context}"
+    );
+    let derived = (query(&lake, TASK_TRUTH).await, query(&lake, CALLS).await);
+    assert_truth(&derived.0, truth, &context);
+    let rows_in_files: u64 = lake.tasks.snapshot().await.unwrap().files().iter().map(|file| file.rows).sum();
+    assert_eq!(rows_in_files, 60, "{context}: another engine must see one row for each task");
+    refresher.catch_up().await.unwrap();
+    assert!(
+        derived == (query(&lake, TASK_TRUTH).await, query(&lake, CALLS).await),
+        "{context}: a sweep changed the rows"
+    );
+    refresher.rebuild().await.unwrap();
+    assert!(
+        derived == (query(&lake, TASK_TRUTH).await, query(&lake, CALLS).await),
+        "{context}: a rebuild changed the rows"
+    );
+}
+
+/// `TRACELAKE_TEST_SEEDS` runs more.
+#[tokio::test(flavor = "multi_thread")]
+async fn any_delivery_gives_the_rebuilt_tables_and_the_truth() {
+    for seed in 0..std::env::var("TRACELAKE_TEST_SEEDS").map_or(12, |seeds| seeds.parse().unwrap()) {
+        disturbed_run(seed).await;
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_consumer_that_lost_its_partition_is_fenced() {
+    let score = json!({ "kind": "score", "trace_id": "t", "name": "n", "value": 1 }).to_string().into_bytes();
+    let (messages, store) = (vec![score; 10], Arc::new(InMemory::new()));
+    let (old_owner, new_owner) = (open(&store).await, open(&store).await);
+    let late = batch(&messages, old_owner.stored_offset("t/0").await.unwrap(), 8);
+    assert_eq!(new_owner.commit_stream(&batch(&messages, None, 5)).await.unwrap(), Commit::Stored);
+    assert_eq!(old_owner.commit_stream(&late).await.unwrap(), Commit::Fenced);
+    assert_eq!(old_owner.stored_offset("t/0").await.unwrap(), Some(5));
+    assert_eq!(query(&old_owner, "SELECT count(*) AS n FROM scores").await, [json!({ "n": 5 })]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn lag_abandons_nothing_and_a_late_score_shows_before_it_is_folded_in() {
+    let lake = open(&Arc::new(InMemory::new())).await;
+    let mut refresher = Refresher::new(
+        &lake,
+        Rules::default(),
+        RefreshSettings { most_rows_rewritten_at_once: 0, ..RefreshSettings::default() },
+    );
+    let add = async |spans: &[Span], scores: Vec<Score>| {
+        let mut load = lake.start_load();
+        load.add(Span::to_batch(spans), scores, Vec::new()).await.unwrap();
+        load.commit().await.unwrap();
+    };
+    let outcome = async |refresher: &mut Refresher, sweep| {
+        refresher.refresh(sweep).await.unwrap().unwrap();
+        let in_file =
+            lake.tasks.read_rows::<Task>(&lake.tasks.snapshot().await.unwrap().files()[0]).await.unwrap()[0].success;
+        let row = &query(&lake, "SELECT state, success FROM tasks").await[0];
+        json!([row["state"], row["success"], in_file])
+    };
+    let call = Span {
+        trace_id: "t".into(),
+        parent_span_id: Some("root".into()),
+        kind: tracelake_model::SpanKind::Llm,
+        end_time: Some(START),
+        received_at: START,
+        ..Span::default()
+    };
+    add(&[call], Vec::new()).await;
+    report(&lake, START.plus(Duration::from_secs(14 * 60))).await;
+    assert_eq!(outcome(&mut refresher, false).await, json!(["running", null, null]));
+    report(&lake, START.plus(Duration::from_secs(15 * 60))).await;
+    assert_eq!(outcome(&mut refresher, false).await, json!(["abandoned", false, false]));
+    add(&[], vec![Score { trace_id: Some("t".into()), name: "success".into(), value: Some(1.0), ..Score::default() }])
+        .await;
+    assert_eq!(outcome(&mut refresher, false).await, json!(["abandoned", true, false]));
+    assert_eq!(outcome(&mut refresher, true).await, json!(["abandoned", true, true]));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn offsets_and_cursors_outlive_compaction_and_checkpoints() {
+    let messages: Vec<_> =
+        (0..120).map(|index| json!({ "trace_id": index, "success": true }).to_string().into_bytes()).collect();
+    let store = Arc::new(InMemory::new());
+    let lake = open(&store).await;
+    for offset in 0..120 {
+        lake.commit_stream(&batch(&messages, (offset > 0).then_some(offset), 1)).await.unwrap();
+    }
+    Refresher::new(&lake, Rules::default(), RefreshSettings::default()).catch_up().await.unwrap();
+    // Only the checkpoint is left to say what happened.
+    for version in 0..120 {
+        store.delete(&format!("lake/spans/_delta_log/{version:020}.json").into()).await.unwrap();
+    }
+    let later =
+        Lake::open_or_create_in(store.clone(), &"memory:///lake".parse().unwrap(), Arc::new(|| START.plus(50 * HOUR)))
+            .await
+            .unwrap();
+    assert_eq!(later.stored_offset("t/0").await.unwrap(), Some(120));
+    assert_eq!(later.spans.snapshot().await.unwrap().files().len(), 1);
+    assert_eq!(later.freshness(&Rules::default()).await.unwrap().unread_since, None);
+    assert_eq!(query(&later, "SELECT count(*) AS n FROM spans").await, [json!({ "n": 120 })]);
+}

@@ -1,0 +1,17 @@
+//! End-to-end tests, in one binary because each links the whole engine.
+//!
+//! Those marked ignored need a server or data from outside the repository; `.ci/run` provides both and runs them.
+#![cfg(test)]
+
+mod cases;
+mod commands;
+mod drift;
+mod files;
+mod invariant;
+mod jobs;
+mod kafka;
+mod libraries;
+mod outside_data;
+mod real_kafka;
+mod schemas;
+mod support;
