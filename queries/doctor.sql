@@ -31,7 +31,7 @@ task_counts AS (
 
 findings (position, level, finding, subject, count, total, fix) AS (
     SELECT 1, 'warning', 'rejects', cause, count(*), sum(count(*)) OVER (),
-        'For example: ' || min(reason) || '. See the `rejects` table; once mended, run `tracelake ingest --rejects`.'
+        'For example: ' || min(reason) || '. See the `rejects` table; if a flag mends them, run `tracelake ingest --rejects` with it.'
     FROM rejects
     WHERE coalesce(received_at >= $since, true) AND coalesce(received_at < $until, true)
     GROUP BY cause

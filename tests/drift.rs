@@ -29,7 +29,7 @@ fn falling_scores_raise_one_alert_that_later_resolves() {
     assert_eq!(states("2026-11-02T23:00:00Z"), ["learning"; 2]);
     assert_eq!(states("2026-11-03T06:00:00Z"), ["ok"; 2]);
     let alerts = firing(&sandbox, "2026-11-03T12:00:00Z");
-    let expected = json!([{ "metric": "success_rate", "onset": "2026-11-03T06:00:00Z", "reference": 0.8, "current": 0.4, "change": "-40.0 points" }]);
+    let expected = json!([{ "metric": "success_rate", "onset": "2026-11-03T06:00:00Z", "reference": 0.8, "current": 0.4, "change": "down 40.0 points" }]);
     crate::support::assert_close(alerts, expected);
     assert_eq!(states("2026-11-05T00:00:00Z"), ["ok"; 2]);
 }

@@ -167,6 +167,26 @@ fn bad_records_are_kept_with_their_origin_and_their_neighbours_are_stored() {
 }
 
 #[test]
+fn damage_and_placeholders_do_not_pass_for_outcomes() {
+    let sandbox = Sandbox::new();
+    sandbox.write("quote.csv", "agent,success,input\na,true,\"one\ntwo\"\nb,true,\"hi\nc,false,x\n");
+    sandbox.write("short.csv", "agent,cost_usd,success\nd,12\n");
+    sandbox.write("words.csv", "agent,trace_id,parent_span_id,error_type\ne,None,NaN,None\nf,None,NaN,N/A\n");
+    sandbox.write("score.jsonl", "{\"trace_id\":\"t\",\"name\":\"success\",\"value\":0}\n");
+    sandbox
+        .sh("ingest quote.csv short.csv words.csv score.jsonl")
+        .exits(3)
+        .says("never closed")
+        .says("looks like a score");
+    assert_eq!(
+        sandbox.table("SELECT agent, success FROM tasks ORDER BY agent"),
+        json!([["a", true], ["e", true], ["f", true]])
+    );
+    sandbox.sh("ingest words.csv --set release=v2").exits(0).says("loaded before with other mapping flags");
+    sandbox.sh("ingest --rejects --dry-run").exits(2);
+}
+
+#[test]
 fn rejects_are_loaded_again_with_their_first_mapping_and_the_mend() {
     let sandbox = Sandbox::new();
     sandbox.write("a.csv", "agent,status,cost_usd\na,ok,1\nb,escalated,2\nb,escalated,2\nc,ok,lots\n");

@@ -201,6 +201,15 @@ async fn lag_abandons_nothing_and_a_late_score_shows_before_it_is_folded_in() {
         .await;
     assert_eq!(outcome(&mut refresher, false).await, json!(["abandoned", true, false]));
     assert_eq!(outcome(&mut refresher, true).await, json!(["abandoned", true, true]));
+    let later = Score {
+        trace_id: Some("t".into()),
+        name: "success".into(),
+        value: Some(0.0),
+        time: Some(START),
+        ..Score::default()
+    };
+    add(&[], vec![later]).await;
+    assert_eq!(outcome(&mut refresher, true).await, json!(["abandoned", false, false]));
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -224,5 +233,14 @@ async fn offsets_and_cursors_outlive_compaction_and_checkpoints() {
     assert_eq!(later.stored_offset("t/0").await.unwrap(), Some(120));
     assert_eq!(later.spans.snapshot().await.unwrap().files().len(), 1);
     assert_eq!(later.freshness(&Rules::default()).await.unwrap().unread_since, None);
+    later.tidy().await.unwrap();
+    assert_eq!(
+        object_store::ObjectStore::list_with_delimiter(&*store, Some(&"lake/spans".into()))
+            .await
+            .unwrap()
+            .objects
+            .len(),
+        1
+    );
     assert_eq!(query(&later, "SELECT count(*) AS n FROM spans").await, [json!({ "n": 120 })]);
 }

@@ -111,6 +111,7 @@ fn two_processes_with_different_prices_do_not_take_turns() {
     price(2);
     let second = sandbox.serve("");
     sandbox.sh("ingest -").exits(0).says("a running server derived the tasks");
+    sandbox.sh("rebuild").exits(1).says("restart it");
     assert_eq!(sandbox.count("tasks WHERE cost_usd = 1"), 1);
     assert_eq!(first.terminate(), Some(0));
     second.wait_until("the takeover", || sandbox.count("tasks WHERE cost_usd = 2") == 1);

@@ -119,7 +119,7 @@ fn calls_that_only_look_alike_stay_apart() {
     let with_id = |trace, id, millis, response: &str| {
         otlp_span(trace, id, 1, millis, chat(100, json!({ "gen_ai.response.id": response })))
     };
-    let mut requests: Vec<_> = (1..=7).map(root).collect();
+    let mut requests: Vec<_> = (1..=8).map(root).collect();
     requests.extend([
         // Parallel calls with equal counts: from one library, from two side by side, and from two nested.
         otlp_request("a", &[call(1, 2, 1, 10..90), call(1, 3, 1, 10..90)]),
@@ -130,6 +130,8 @@ fn calls_that_only_look_alike_stay_apart() {
         // Two libraries, but different responses; or not at the same time.
         otlp_request("a", &[with_id(4, 2, 10..90, "r1"), call(5, 2, 1, 10..90)]),
         otlp_request("b", &[with_id(4, 3, 12..88, "r2"), call(5, 3, 1, 100..190)]),
+        otlp_request("a", &[call(8, 2, 1, 10..500)]),
+        otlp_request("b", &[call(8, 3, 1, 300..900)]),
         // A cache gives the same response twice.
         otlp_request("a", &[with_id(6, 2, 10..90, "r1"), with_id(6, 3, 100..190, "r1")]),
         // A framework's span adds up the two calls within it.
@@ -138,7 +140,7 @@ fn calls_that_only_look_alike_stay_apart() {
     ]);
     assert_eq!(
         Sandbox::with(&requests).table("SELECT llm_calls, input_tokens, output_tokens FROM tasks"),
-        json!(vec![[2, 200, 20]; 7])
+        json!(vec![[2, 200, 20]; 8])
     );
 }
 

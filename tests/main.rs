@@ -3,6 +3,8 @@
 //! Those marked ignored need a server or data from outside the repository; `.ci/run` provides both and runs them.
 #![cfg(test)]
 
+mod alerts;
+mod canary;
 mod cases;
 mod commands;
 mod drift;

@@ -1,7 +1,7 @@
 //! `schemas/` is written from the code. To update it, run this test with `UPDATE_SCHEMAS=1`.
 
 use serde_json::json;
-use tracelake_model::{Call, Price, Reject, Row, Score, Span, Task};
+use tracelake_model::{Alert, Call, Price, Reject, Row, Score, Span, Task, VerdictRecord};
 
 use crate::support::{Sandbox, read_json, repository};
 
@@ -26,6 +26,8 @@ fn table_schemas_match_the_code() {
     check::<Task>("tasks");
     check::<Call>("calls");
     check::<Price>("prices");
+    check::<Alert>("alerts");
+    check::<VerdictRecord>("verdicts");
 }
 
 #[test]

@@ -78,7 +78,12 @@ impl Sandbox {
 
     pub(crate) fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_tracelake"));
-        command.args(args).current_dir(self.folder.path()).stdin(Stdio::null()).env_remove("TRACELAKE_LOG");
+        command
+            .args(args)
+            .current_dir(self.folder.path())
+            .stdin(Stdio::null())
+            .env_remove("TRACELAKE_LOG")
+            .env_remove("TRACELAKE_TOKEN");
         command.env("TRACELAKE_LAKE", "lake").env("TRACELAKE_CONFIG", "tracelake.toml");
         command
     }
@@ -130,8 +135,18 @@ impl Sandbox {
 
     /// Starts `serve` on a free port, with more arguments.
     pub(crate) fn serve(&self, line: &str) -> Server {
+        self.serve_with_token(line, "")
+    }
+
+    pub(crate) fn serve_with_token(&self, line: &str, token: &str) -> Server {
         let args: Vec<_> = ["serve", "--listen", "127.0.0.1:0"].into_iter().chain(line.split_whitespace()).collect();
-        let mut child = self.command(&args).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut child = self
+            .command(&args)
+            .env("TRACELAKE_TOKEN", token)
+            .stdout(Stdio::null())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
         let (log, stderr) = (Arc::new(Mutex::new(String::new())), child.stderr.take().unwrap());
         let writer = log.clone();
         std::thread::spawn(move || {
@@ -185,6 +200,12 @@ impl Server {
         self.child.wait().unwrap().code()
     }
 
+    /// The status that Flagger would get from a hook.
+    pub(crate) fn flagger(&self, hook: &str, metadata: &Value) -> u16 {
+        let payload = json!({ "name": "agent", "namespace": "default", "phase": "Progressing", "checksum": "1", "metadata": metadata });
+        http(&self.address, "POST", &format!("/api/v1/flagger/{hook}"), &payload.to_string()).0
+    }
+
     pub(crate) fn get(&self, path: &str) -> (u16, String) {
         http(&self.address, "GET", path, "")
     }
@@ -216,6 +237,10 @@ pub(crate) fn eventually(mut condition: impl FnMut() -> bool) -> bool {
         std::thread::sleep(Duration::from_millis(200));
     }
     false
+}
+
+pub(crate) fn now_seconds() -> u64 {
+    std::time::UNIX_EPOCH.elapsed().unwrap().as_secs()
 }
 
 pub(crate) fn lines(records: &[Value]) -> String {

@@ -1,4 +1,3 @@
-use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -13,6 +12,7 @@ use tracelake_assemble::Rules;
 use tracelake_lake::Lake;
 use tracelake_model::Time;
 
+use crate::AnalyticsError;
 use crate::catalogue::{Catalogue, in_memory};
 use crate::error::Result;
 use crate::scan::STORE_URL;
@@ -26,6 +26,17 @@ const QUERY_MEMORY_BYTES: usize = 4 << 30;
 pub struct Period {
     pub since: Option<Time>,
     pub until: Option<Time>,
+}
+
+/// Reads a time, a date in UTC, `now`, or an age such as `24h`.
+pub fn parse_moment(text: &str, now: Time) -> Result<Time> {
+    let age = if text == "now" { Some(Duration::ZERO) } else { humantime::parse_duration(text).ok() };
+    let time = age.map(|age| now.minus(age)).or_else(|| tracelake_decode::parse_time(text, chrono_tz::UTC, None).ok());
+    time.ok_or_else(|| {
+        AnalyticsError::Usage(format!(
+            "`{text}` is not a time (2026-11-02T09:00:00Z), a date (2026-11-02) or an age (24h)"
+        ))
+    })
 }
 
 /// Runs read-only SQL over one lake. Clones share their memory budget.
@@ -94,7 +105,8 @@ impl Session {
         Ok(())
     }
 
-    pub(crate) fn versions(&self) -> BTreeMap<String, i64> {
-        self.catalogue.versions.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    /// The Delta version that the queries so far have read a table at.
+    pub(crate) fn version_of(&self, table: &str) -> Option<i64> {
+        self.catalogue.versions.lock().unwrap_or_else(PoisonError::into_inner).get(table).copied()
     }
 }

@@ -79,19 +79,20 @@ fn union_as_text(column: &ArrayRef) -> Result<ArrayRef> {
 
 /// One row of the result of one of our own queries, whose columns are known.
 #[derive(Clone, Copy)]
-pub(crate) struct Sums<'a> {
+pub(crate) struct ResultRow<'a> {
     batch: &'a RecordBatch,
     row: usize,
 }
 
 /// Visits each row, with every column read as a number, a time or text.
-pub(crate) fn for_each_row(batches: &[RecordBatch], mut visit: impl FnMut(Sums<'_>)) -> Result<()> {
+pub(crate) fn for_each_row(batches: &[RecordBatch], mut visit: impl FnMut(ResultRow<'_>)) -> Result<()> {
     for batch in batches {
         let plain = |(field, column): (&Arc<Field>, &ArrayRef)| {
             let column = match field.data_type() {
                 DataType::Timestamp(..) => {
                     cast(&cast(column, &crate::catalogue::timestamp(None).data_type())?, &DataType::Int64)?
                 }
+                DataType::List(_) => column.clone(),
                 other if other.is_numeric() || *other == DataType::Boolean => cast(column, &DataType::Float64)?,
                 _ => cast(column, &DataType::Utf8)?,
             };
@@ -99,12 +100,12 @@ pub(crate) fn for_each_row(batches: &[RecordBatch], mut visit: impl FnMut(Sums<'
         };
         let columns = batch.schema_ref().fields().iter().zip(batch.columns()).map(plain).collect::<Result<Vec<_>>>()?;
         let batch = RecordBatch::try_from_iter(columns)?;
-        (0..batch.num_rows()).for_each(|row| visit(Sums { batch: &batch, row }));
+        (0..batch.num_rows()).for_each(|row| visit(ResultRow { batch: &batch, row }));
     }
     Ok(())
 }
 
-impl<'a> Sums<'a> {
+impl<'a> ResultRow<'a> {
     fn known(&self, name: &str) -> Option<&'a ArrayRef> {
         debug_assert!(self.batch.column_by_name(name).is_some(), "the query has no column {name}");
         self.batch.column_by_name(name).filter(|column| column.is_valid(self.row))
@@ -121,6 +122,11 @@ impl<'a> Sums<'a> {
 
     pub(crate) fn text(&self, name: &str) -> Option<&'a str> {
         Some(self.known(name)?.as_string_opt::<i32>()?.value(self.row))
+    }
+
+    pub(crate) fn numbers<const N: usize>(&self, name: &str) -> Option<[f64; N]> {
+        let list = self.known(name)?.as_list_opt::<i32>()?.value(self.row);
+        list.as_primitive_opt::<Float64Type>()?.values()[..].try_into().ok()
     }
 
     pub(crate) fn time(&self, name: &str) -> Option<Time> {

@@ -32,11 +32,16 @@ pub(crate) fn count(
     let cost_of = |index: usize| {
         call_of[index].map_or(tree.spans[index].reported_cost_usd, |call| counted[call].call.reported_cost_usd)
     };
-    let usage_beneath = tree.any_beneath(|index| usage_of(index).is_reported());
+    // Some libraries write zeros for a call whose usage they did not see.
+    let is_more_than_zero = |usage: Usage| usage.input.max(usage.output) > Some(0);
+    let usage_beneath = tree.any_beneath(|index| is_more_than_zero(usage_of(index)));
     let cost_beneath = tree.any_beneath(|index| tree.spans[index].kind != SpanKind::Tool && cost_of(index).is_some());
+    let has_children = tree.any_beneath(|_| true);
     let stands_in = |index: usize| {
         let span = &tree.spans[index];
-        let adds_something = span.usage().is_reported() || (span.reported_cost_usd.is_some() && !cost_beneath[index]);
+        let adds_something = is_more_than_zero(span.usage())
+            || (span.usage().is_reported() && !has_children[index])
+            || (span.reported_cost_usd.is_some() && !cost_beneath[index]);
         call_of[index].is_none() && adds_something && !usage_beneath[index]
     };
 

@@ -13,10 +13,11 @@ pub fn apply_scores<'a>(task: &mut Task, scores: impl IntoIterator<Item = &'a Sc
     let verdicts = scores.into_iter().filter(|score| score.name == SUCCESS_SCORE).filter_map(|score| {
         let is_human = score.judge.as_deref() == Some("human");
         // Of two scores at one instant, the failure wins.
-        Some((is_human, score.time.unwrap_or(score.received_at), score.value? < 0.5))
+        Some((is_human, score.time.unwrap_or(score.received_at), score.value? < 0.5, score.time))
     });
-    if let Some((_, _, has_failed)) = verdicts.max().filter(|_| task.state != TaskState::Running) {
+    if let Some((_, _, has_failed, time)) = verdicts.max().filter(|_| task.state != TaskState::Running) {
         (task.success, task.success_source) = (Some(!has_failed), Some(SuccessSource::Score));
+        task.scored_time = time;
     }
 }
 

@@ -74,7 +74,14 @@ fn may_wrap(outer: &Span, inner: &Span) -> bool {
     match (outer.kind, inner.kind) {
         (SpanKind::Tool, SpanKind::Tool) => outer.tool == inner.tool && outer.scope != inner.scope,
         (SpanKind::Llm, SpanKind::Llm) => {
-            let names_another_call = conflict(&outer.response_id, &inner.response_id) || !models_agree(outer, inner);
+            let is_too_small_for_a_total = outer
+                .output_tokens
+                .zip(inner.output_tokens)
+                .is_some_and(|(outer, inner)| 0 < outer && outer + 1 < inner)
+                && outer.input_tokens < inner.input_tokens;
+            let names_another_call = conflict(&outer.response_id, &inner.response_id)
+                || !models_agree(outer, inner)
+                || is_too_small_for_a_total;
             !(names_another_call
                 && outer.reports_spend()
                 && inner.reports_spend()
@@ -88,8 +95,15 @@ fn conflict<T: PartialEq>(a: &Option<T>, b: &Option<T>) -> bool {
     a.is_some() && b.is_some() && a != b
 }
 
+/// On Azure a caller knows a model by the name of its deployment, which may be anything.
 fn models_agree(a: &Span, b: &Span) -> bool {
-    a.model.as_deref().zip(b.model.as_deref()).is_none_or(|(a, b)| bare_model(a).eq_ignore_ascii_case(bare_model(b)))
+    let is_on_azure =
+        |span: &Span| span.provider.as_ref().is_some_and(|provider| provider.to_lowercase().starts_with("az"));
+    (a.scope != b.scope && (is_on_azure(a) || is_on_azure(b)))
+        || a.model
+            .as_deref()
+            .zip(b.model.as_deref())
+            .is_none_or(|(a, b)| bare_model(a).eq_ignore_ascii_case(bare_model(b)))
 }
 
 /// Some libraries add one output token to a streamed call, or leave the cache out of the input.
@@ -187,7 +201,12 @@ impl Finder<'_> {
             let others = during.filter(|(other, _)| spans[*other].scope != spans[first].scope).take(MOST_NEIGHBOURS);
             for (other, (other_start, other_end)) in others {
                 let is_contained = other_end <= end + SLACK_MICROS || other_start <= start + SLACK_MICROS;
-                if self.look_alike(first, other, is_contained) && is_eligible(first) && is_eligible(other) {
+                let mostly_overlaps = (end - other_start) >= (other_end - other_start) / 10 * 9;
+                if (is_contained || mostly_overlaps)
+                    && self.look_alike(first, other, is_contained)
+                    && is_eligible(first)
+                    && is_eligible(other)
+                {
                     let lacks_counts = !self.usage(first).is_reported() || !self.usage(other).is_reported();
                     pairs.push((
                         lacks_counts,

@@ -8,7 +8,7 @@ mod source;
 mod summary;
 
 pub use error::IngestError;
-pub use files::{Input, find_inputs, load_files, preview};
+pub use files::{Input, find_inputs, load_files, loaded_otherwise, preview};
 pub use kafka::{BuiltInBroker, ConsumerHealth, KafkaSettings, TopicReader, TopicWriter};
 pub use replay::replay_rejects;
 pub use summary::Summary;

@@ -7,6 +7,8 @@ pub enum LakeError {
     Missing(String),
     #[error("cannot use {location} as a lake: {reason}")]
     Unusable { location: String, reason: String },
+    #[error("a running server has other prices or settings, and would undo this; restart it with the new ones instead")]
+    RulesInUse,
     #[error("the lake's storage failed: {0}")]
     Store(#[from] object_store::Error),
     #[error("a table's log cannot be read or written: {0}")]

@@ -7,7 +7,7 @@ use object_store::prefix::PrefixStore;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tracelake_model::{Call, Reject, Score, Span, Task, Time};
+use tracelake_model::{Alert, Call, Reject, Score, Span, Task, Time, VerdictRecord};
 use url::Url;
 
 use crate::error::Result;
@@ -31,6 +31,8 @@ pub struct Lake {
     pub rejects: Table,
     pub tasks: Table,
     pub calls: Table,
+    pub alerts: Table,
+    pub verdicts: Table,
     /// `_tracelake/`: the small objects that belong to no table.
     pub(crate) notes: Arc<dyn ObjectStore>,
     store: Arc<dyn ObjectStore>,
@@ -89,6 +91,8 @@ impl Lake {
             rejects: Table::at::<Reject>(site, "rejects", "received_at"),
             tasks: Table::at::<Task>(site, "tasks", "start_time"),
             calls: Table::at::<Call>(site, "calls", "task_start_time"),
+            alerts: Table::at::<Alert>(site, "alerts", "resolved_at"),
+            verdicts: Table::at::<VerdictRecord>(site, "verdicts", "time"),
             notes: Arc::new(PrefixStore::new(store.clone(), root.clone().join("_tracelake"))),
             store,
             clock,
@@ -112,8 +116,8 @@ impl Lake {
         Ok(self.read_note::<Format>(FORMAT_FILE).await?.map(|format| format.id).unwrap_or_default())
     }
 
-    pub fn tables(&self) -> [&Table; 5] {
-        [&self.spans, &self.scores, &self.rejects, &self.tasks, &self.calls]
+    pub fn tables(&self) -> [&Table; 7] {
+        [&self.spans, &self.scores, &self.rejects, &self.tasks, &self.calls, &self.alerts, &self.verdicts]
     }
 
     /// The store that [`Table::location_of`] gives paths in.
@@ -125,17 +129,18 @@ impl Lake {
         (self.clock)()
     }
 
-    pub(crate) async fn read_note<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+    /// A note is a small JSON object under `_tracelake/`.
+    pub async fn read_note<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
         read_json(&self.notes, name).await
     }
 
-    pub(crate) async fn write_note(&self, name: &str, value: &impl Serialize) -> Result<()> {
+    pub async fn write_note(&self, name: &str, value: &impl Serialize) -> Result<()> {
         self.notes.put(&name.into(), serde_json::to_vec(value)?.into()).await?;
         Ok(())
     }
 
     /// False if the note already exists.
-    pub(crate) async fn create_note(&self, name: &str, value: &impl Serialize) -> Result<bool> {
+    pub async fn create_note(&self, name: &str, value: &impl Serialize) -> Result<bool> {
         match self.notes.put_opts(&name.into(), serde_json::to_vec(value)?.into(), PutMode::Create.into()).await {
             Ok(_) => Ok(true),
             Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
@@ -143,8 +148,18 @@ impl Lake {
         }
     }
 
-    pub(crate) async fn delete_note(&self, name: &str) -> Result<()> {
+    pub async fn delete_note(&self, name: &str) -> Result<()> {
         found(self.notes.delete(&name.into()).await).map(drop)
+    }
+
+    /// Every note in a folder, with its name.
+    pub async fn read_notes<T: DeserializeOwned>(&self, folder: &str) -> Result<Vec<(String, T)>> {
+        let mut notes = Vec::new();
+        for note in self.list_notes(folder).await? {
+            let name = note.location.to_string();
+            notes.extend(self.read_note(&name).await?.map(|content| (name, content)));
+        }
+        Ok(notes)
     }
 
     pub(crate) async fn list_notes(&self, folder: &str) -> Result<Vec<ObjectMeta>> {

@@ -6,6 +6,7 @@
 
 mod error;
 mod facts;
+mod journal;
 mod lake;
 mod lease;
 mod local;
@@ -16,6 +17,7 @@ mod upkeep;
 
 pub use error::LakeError;
 pub use facts::{Commit, Load, Positioned, SourceRange, StreamBatch};
+pub use journal::AlertLedger;
 pub use lake::{Clock, Lake, system_clock};
 pub use lease::Lease;
 pub use progress::ProgressReport;

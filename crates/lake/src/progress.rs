@@ -21,8 +21,6 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(120);
 pub struct ProgressReport {
     /// For every partition, the time up to which its records are stored; `None` where this consumer cannot say.
     pub partitions: BTreeMap<String, Option<Time>>,
-    /// Whether the consumer read to the end and stopped, so that nobody waits for these partitions.
-    pub is_final: bool,
     pub written_at: Time,
 }
 
@@ -35,7 +33,7 @@ impl Lake {
     /// The time up to which everything sent has been stored: the slowest partition's progress, else the present.
     pub async fn watermark(&self) -> Result<Time> {
         let now = self.now();
-        let reports = self.progress_reports().await?.into_iter().map(|(_, report)| report);
+        let reports = self.read_notes::<ProgressReport>(FOLDER).await?.into_iter().map(|(_, report)| report);
         let mut reports: Vec<_> = reports.filter(|report| report.written_at.plus(REPORT_LIFETIME) > now).collect();
         // A consumer that has stopped is not about to read the partitions that it never reached.
         for report in reports.iter_mut().filter(|report| report.written_at.plus(LONGEST_PAUSE) < now) {
@@ -46,7 +44,7 @@ impl Lake {
 
     /// Deletes reports that have expired, or that newer ones cover.
     pub(crate) async fn forget_old_progress(&self) -> Result<()> {
-        let reports = self.progress_reports().await?;
+        let reports = self.read_notes::<ProgressReport>(FOLDER).await?;
         for (name, report) in &reports {
             let newer = || reports.iter().filter(|(_, other)| other.written_at > report.written_at.plus(LONGEST_PAUSE));
             let is_covered =
@@ -57,58 +55,47 @@ impl Lake {
         }
         Ok(())
     }
-
-    async fn progress_reports(&self) -> Result<Vec<(String, ProgressReport)>> {
-        let mut reports = Vec::new();
-        for note in self.list_notes(FOLDER).await? {
-            let name = note.location.to_string();
-            reports.extend(self.read_note(&name).await?.map(|report| (name, report)));
-        }
-        Ok(reports)
-    }
 }
 
 /// The latest word on each partition counts. One that nobody can speak for holds everything back.
 fn slowest(mut reports: Vec<ProgressReport>) -> Option<Time> {
     reports.sort_by_key(|report| report.written_at);
-    let mut latest: BTreeMap<&str, (Time, bool)> = BTreeMap::new();
+    let mut latest: BTreeMap<&str, Time> = BTreeMap::new();
     for report in &reports {
         for (partition, progress) in &report.partitions {
             let known = latest.entry(partition).or_default();
-            *known = progress.map_or((known.0, false), |time| (time, report.is_final));
+            *known = progress.unwrap_or(*known);
         }
     }
-    latest.into_values().filter(|(_, is_final)| !is_final).map(|(time, _)| time).min()
+    latest.into_values().min()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn report(written_at: i64, is_final: bool, partitions: &[(&str, Option<i64>)]) -> ProgressReport {
+    fn report(written_at: i64, partitions: &[(&str, Option<i64>)]) -> ProgressReport {
         let partitions = partitions.iter().map(|(name, time)| ((*name).to_owned(), time.map(Time))).collect();
-        ProgressReport { partitions, is_final, written_at: Time(written_at) }
+        ProgressReport { partitions, written_at: Time(written_at) }
     }
 
     #[test]
     fn consumers_that_share_a_topic_are_as_far_as_its_slowest_partition() {
-        let reports = vec![
-            report(9, false, &[("t/0", Some(7)), ("t/1", None)]),
-            report(8, false, &[("t/0", None), ("t/1", Some(4))]),
-        ];
+        let reports =
+            vec![report(9, &[("t/0", Some(7)), ("t/1", None)]), report(8, &[("t/0", None), ("t/1", Some(4))])];
         assert_eq!(slowest(reports), Some(Time(4)));
     }
 
     #[test]
     fn a_partition_that_nobody_has_read_holds_everything_back() {
-        assert_eq!(slowest(vec![report(9, false, &[("t/0", Some(7)), ("t/1", None)])]), Some(Time(0)));
+        assert_eq!(slowest(vec![report(9, &[("t/0", Some(7)), ("t/1", None)])]), Some(Time(0)));
     }
 
     #[test]
-    fn a_finished_load_overrules_a_killed_consumer_until_another_starts() {
-        let mut reports = vec![report(1, false, &[("t/0", Some(1))]), report(5, true, &[("t/0", Some(5))])];
-        assert_eq!(slowest(reports.clone()), None);
-        reports.push(report(9, false, &[("t/0", None)]));
+    fn a_later_consumer_overrules_a_killed_one_and_a_new_one_starts_from_there() {
+        let mut reports = vec![report(1, &[("t/0", Some(1))]), report(5, &[("t/0", Some(5))])];
+        assert_eq!(slowest(reports.clone()), Some(Time(5)));
+        reports.push(report(9, &[("t/0", None)]));
         assert_eq!(slowest(reports), Some(Time(5)));
     }
 }

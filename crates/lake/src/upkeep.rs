@@ -24,8 +24,11 @@ const COMMITS_PER_CHECKPOINT: i64 = 100;
 /// How long a replaced file stays for the queries that began before it was replaced.
 const GRACE: Duration = Duration::from_secs(3600);
 
+const DELETION_INTERVAL: Duration = Duration::from_secs(600);
+const LAST_DELETION: &str = "last-deletion";
+
 impl Lake {
-    /// Merges small files and writes checkpoints where they are due. For the lease holder.
+    /// Merges small files, writes checkpoints and deletes replaced files, where each is due. For the lease holder.
     pub async fn tidy(&self) -> Result<()> {
         let tasks = self.tasks.snapshot().await?;
         for table in self.tables() {
@@ -41,13 +44,19 @@ impl Lake {
             }
             checkpoint_if_due(table, snapshot.version).await?;
         }
+        if self.read_note::<Time>(LAST_DELETION).await?.is_none_or(|last| last.plus(DELETION_INTERVAL) <= self.now()) {
+            self.write_note(LAST_DELETION, &self.now()).await?;
+            self.delete_replaced_files().await?;
+        }
         Ok(())
     }
 
-    /// Deletes the files that were replaced more than an hour ago. For the lease holder.
-    pub async fn delete_replaced_files(&self) -> Result<()> {
+    async fn delete_replaced_files(&self) -> Result<()> {
         let cutoff = self.now().minus(GRACE);
         for table in self.tables() {
+            if table.snapshot().await?.version < 2 {
+                continue;
+            }
             let delta = load(table).await?;
             let tombstones: Vec<_> = delta.snapshot()?.all_tombstones(table.log()).try_collect().await?;
             let is_old = |deleted_at: Option<i64>| deleted_at.is_some_and(|millis| Time(millis * 1000) < cutoff);

@@ -2,6 +2,7 @@
 //!
 //! A field's doc comment is its column's description, in `schemas/` and in the lake.
 
+mod alert;
 mod call;
 mod column;
 mod reject;
@@ -10,7 +11,9 @@ mod span;
 mod task;
 mod time;
 mod usage;
+mod verdict;
 
+pub use alert::{Alert, AlertState};
 pub use call::{Call, Price};
 pub use column::{Row, SchemaMismatch};
 pub use reject::Reject;
@@ -19,6 +22,7 @@ pub use span::{FLAT_DIALECT, Span, SpanKind, Status};
 pub use task::{SuccessSource, Task, TaskState};
 pub use time::Time;
 pub use usage::Usage;
+pub use verdict::VerdictRecord;
 
 /// A string that needs no allocation when it is short, as most names and ids are.
 pub type Text = compact_str::CompactString;

@@ -91,6 +91,8 @@ row! {
         pub reasoning_output_tokens: Option<i64>,
         /// Whether a span's times were so far off that they were left out of the task's.
         pub clock_suspect: bool,
+        /// The time of the score that decided the outcome.
+        pub scored_time: Option<Time>,
         /// The last sign of life, from which the timeout runs; NULL once the task is closed.
         pub last_active_time: Option<Time>,
     }

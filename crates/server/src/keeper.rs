@@ -1,6 +1,7 @@
 //! Refreshes and tidies the lake while this process holds the lease, and stands by while another does.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
@@ -11,7 +12,7 @@ use crate::service::Shared;
 const REFRESH_INTERVAL: Duration = Duration::from_millis(500);
 const TIDY_INTERVAL: Duration = Duration::from_secs(5);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
-const DELETION_INTERVAL: Duration = Duration::from_secs(600);
+const RETRY_DELAY: Duration = Duration::from_secs(2);
 
 pub(crate) struct Keeper {
     shared: Arc<Shared>,
@@ -19,7 +20,6 @@ pub(crate) struct Keeper {
     lease: Option<Lease>,
     last_tidy: Instant,
     last_sweep: Instant,
-    last_deletion: Instant,
 }
 
 fn is_due(last: &mut Instant, interval: Duration) -> bool {
@@ -34,7 +34,7 @@ impl Keeper {
     pub(crate) fn new(shared: Arc<Shared>) -> Self {
         let (service, now) = (&shared.service, Instant::now());
         let refresher = Refresher::new(&service.lake, service.rules.clone(), service.refresh.clone());
-        Self { shared, refresher, lease: None, last_tidy: now, last_sweep: now, last_deletion: now }
+        Self { shared, refresher, lease: None, last_tidy: now, last_sweep: now }
     }
 
     pub(crate) async fn run(mut self, stop: CancellationToken) {
@@ -50,6 +50,11 @@ impl Keeper {
             if is_last {
                 break;
             }
+            if let Some(lease) = self.lease.take_if(|_| problem.is_some()) {
+                // Another process may fare better, and must not wait on this one.
+                lease.release().await;
+                stop.run_until_cancelled(tokio::time::sleep(RETRY_DELAY)).await;
+            }
             stop.run_until_cancelled(tokio::time::sleep_until(next)).await;
         }
         if let Some(lease) = self.lease {
@@ -61,6 +66,8 @@ impl Keeper {
         let lake = &self.shared.service.lake;
         if !self.lease.as_ref().is_some_and(Lease::is_held) {
             self.lease = Lease::try_acquire(lake).await?;
+            // It stays set while a failing refresh lets the lease go and takes it again, so that the lag is alerted.
+            self.shared.holds_lease.store(self.lease.is_some(), Ordering::Relaxed);
             if self.lease.is_none() {
                 return Ok(());
             }
@@ -73,9 +80,6 @@ impl Keeper {
         }
         if is_due(&mut self.last_tidy, TIDY_INTERVAL) {
             lake.tidy().await?;
-        }
-        if is_due(&mut self.last_deletion, DELETION_INTERVAL) {
-            lake.delete_replaced_files().await?;
         }
         Ok(())
     }

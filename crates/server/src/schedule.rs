@@ -1,10 +1,9 @@
-//! Runs jobs and the drift check at intervals, and logs what they find.
+//! Runs jobs at intervals, and logs what they find.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tracelake_analytics::{AnalyticsError, DriftState, Job, JobRequest, Period, Records};
+use tracelake_analytics::{AnalyticsError, Job, JobRequest, Period, Records};
 
 use crate::service::Shared;
 
@@ -22,7 +21,7 @@ pub struct ScheduledJob {
 
 pub(crate) async fn run(shared: Arc<Shared>) {
     let jobs = shared.service.jobs.iter().map(|scheduled| repeat(&shared, scheduled));
-    futures::join!(futures::future::join_all(jobs), watch_drift(&shared));
+    futures::future::join_all(jobs).await;
 }
 
 pub(crate) fn ticker(interval: Duration) -> tokio::time::Interval {
@@ -50,31 +49,4 @@ async fn run_job(shared: &Shared, scheduled: &ScheduledJob) -> Result<(), Analyt
         tracing::info!(job = scheduled.job.name, result = %serde_json::Value::Object(row));
     }
     Ok(())
-}
-
-async fn watch_drift(shared: &Shared) {
-    let (mut ticker, mut firing) = (ticker(shared.service.drift_interval), BTreeSet::new());
-    loop {
-        ticker.tick().await;
-        let report = match shared.engine.drift(&shared.service.drift, &[], Period::default()).await {
-            Ok(report) => report,
-            Err(error) => {
-                tracing::error!(%error, "the drift check failed");
-                continue;
-            }
-        };
-        for series in report.series {
-            let key = (series.agent.clone(), series.task_type.clone(), series.metric.clone());
-            let described = || serde_json::to_string(&series).unwrap_or_default();
-            match series.state {
-                DriftState::Firing if firing.insert(key.clone()) => {
-                    tracing::warn!(series = %described(), "drift is firing")
-                }
-                DriftState::Ok | DriftState::Learning if firing.remove(&key) => {
-                    tracing::info!(series = %described(), "drift has resolved")
-                }
-                _ => {}
-            }
-        }
-    }
 }

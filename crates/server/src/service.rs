@@ -1,17 +1,20 @@
+use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
-use tracelake_analytics::{DriftSettings, Engine};
+use tracelake_analytics::{AnalyticsError, CanaryReport, CanaryRequest, CanarySettings, DriftSettings, Engine};
 use tracelake_assemble::Rules;
 use tracelake_ingest::TopicReader;
 use tracelake_lake::{Lake, RefreshSettings};
+use tracelake_model::Time;
 
 use crate::keeper::Keeper;
-use crate::{ScheduledJob, http, schedule};
+use crate::{AlertSettings, ScheduledJob, alerts, http, schedule};
 
 /// Longer than any part needs to finish its work, and shorter than an orchestrator's usual 30 seconds.
 const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(20);
@@ -23,7 +26,10 @@ pub struct Service {
     pub topics: Option<TopicReader>,
     pub jobs: Vec<ScheduledJob>,
     pub drift: DriftSettings,
-    pub drift_interval: Duration,
+    pub alerts: AlertSettings,
+    pub canaries: BTreeMap<String, CanaryRequest>,
+    /// Needed for every route but the health checks.
+    pub token: Option<String>,
 }
 
 /// What the service's parts share.
@@ -34,6 +40,29 @@ pub(crate) struct Shared {
     pub(crate) queries: tokio::runtime::Handle,
     /// Why `tasks` is not being refreshed, if it is not.
     pub(crate) refresh_problem: parking_lot::Mutex<Option<String>>,
+    pub(crate) holds_lease: AtomicBool,
+    pub(crate) started_at: Time,
+}
+
+impl Shared {
+    /// Whether this is the one process that checks and delivers alerts.
+    pub(crate) fn is_leader(&self) -> bool {
+        self.holds_lease.load(Ordering::Relaxed)
+    }
+
+    /// A verdict is given even if it cannot be recorded, since a rollback must not wait for that.
+    pub(crate) async fn verdict(
+        &self,
+        settings: &CanarySettings,
+        explain: bool,
+        asked_by: &str,
+    ) -> Result<CanaryReport, AnalyticsError> {
+        let report = self.engine.canary(settings, explain).await?;
+        if let Err(error) = self.engine.record(settings, &report, asked_by).await {
+            tracing::error!(%error, "cannot record a verdict");
+        }
+        Ok(report)
+    }
 }
 
 impl Service {
@@ -46,12 +75,22 @@ impl Service {
             .build()?;
         let (handle, _queries) = (queries.handle().clone(), OwnedRuntime(Some(queries)));
         let engine = Engine::new(&self.lake, self.rules.clone())?;
-        run_parts(
-            Arc::new(Shared { engine, service: self, queries: handle, refresh_problem: None.into() }),
-            listener,
-            stop,
-        )
-        .await
+        let started_at = self.lake.now();
+        // A rule that cannot be planned would never fire, so it stops the start.
+        for rule in &self.alerts.rule {
+            if let Err(mistake @ AnalyticsError::Usage(_)) = engine.breaches(rule, started_at, Duration::ZERO).await {
+                return Err(mistake.into());
+            }
+        }
+        let shared = Shared {
+            engine,
+            service: self,
+            queries: handle,
+            refresh_problem: None.into(),
+            holds_lease: false.into(),
+            started_at,
+        };
+        run_parts(Arc::new(shared), listener, stop).await
     }
 }
 
@@ -87,7 +126,8 @@ async fn run_parts(shared: Arc<Shared>, listener: TcpListener, stop: Cancellatio
         runtime.block_on(keeper.run(stop_keeper));
         Ok(())
     });
-    let schedules = stop.clone().run_until_cancelled_owned(schedule::run(shared.clone()));
+    let analyses = futures::future::join(schedule::run(shared.clone()), alerts::run(shared.clone()));
+    let schedules = stop.clone().run_until_cancelled_owned(analyses);
     parts.spawn_on(
         async {
             schedules.await;

@@ -1,6 +1,7 @@
 //! Statistical decisions as pure functions of sums. Knows nothing of Arrow, storage or the clock.
 
 pub mod attribution;
+pub mod canary;
 pub mod drift;
 
 /// The arcsine scale, on which a rate's variance is about `1/n` whatever the rate.

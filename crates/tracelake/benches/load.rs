@@ -2,6 +2,8 @@
 //!
 //! `cargo bench --bench load`
 
+mod support;
+
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Instant;
@@ -10,21 +12,11 @@ use anyhow::{Context, Result, ensure};
 use nix::sys::resource::{UsageWho, getrusage};
 use serde_json::Value;
 
+use crate::support::tracelake;
+
 /// Gives a little over a million spans.
 const TASKS: &str = "110000";
 const ROUNDS: usize = 3;
-
-fn tracelake(lake: &Path, args: &[&str]) -> Result<Vec<u8>> {
-    let output = Command::new(env!("CARGO_BIN_EXE_tracelake"))
-        .arg("--lake")
-        .arg(lake)
-        .args(args)
-        .env_remove("TRACELAKE_CONFIG")
-        .stdin(Stdio::null())
-        .output()?;
-    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    Ok(output.stdout)
-}
 
 /// Runs in a process of its own, whose children's peak memory is then that of this one load.
 fn measure(lake: &Path, file: &str) -> Result<()> {

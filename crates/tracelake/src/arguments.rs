@@ -1,9 +1,9 @@
 //! Flags and kinds of value that several commands share.
 
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use anyhow::Result;
-use tracelake_analytics::Period;
+use tracelake_analytics::{Period, parse_moment};
 use tracelake_ingest::KafkaSettings;
 use tracelake_model::Time;
 
@@ -79,10 +79,7 @@ impl KafkaArgs {
 
 /// A time, a date, `now`, or that long ago.
 pub(crate) fn moment(text: &str) -> Result<Time, String> {
-    let age = if text == "now" { Some(Duration::ZERO) } else { humantime::parse_duration(text).ok() };
-    let absolute = || tracelake_decode::parse_time(text, chrono_tz::UTC, None).ok();
-    let time = age.map(|age| Time::from(SystemTime::now()).minus(age)).or_else(absolute);
-    time.ok_or_else(|| "write a time (2026-11-02T09:00:00Z), a date (2026-11-02) or an age (24h)".into())
+    parse_moment(text, SystemTime::now().into()).map_err(|error| error.to_string())
 }
 
 pub(crate) fn pair(text: &str) -> Result<(String, String), String> {

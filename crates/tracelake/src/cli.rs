@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
-use crate::commands::{demo, doctor, drift, generate, ingest, job, serve, sql, trace};
+use crate::commands::{alerts, canary, demo, doctor, drift, generate, ingest, job, serve, sql, trace};
 use crate::output::Format;
 
 /// Success rates, costs and drift from LLM-agent traces.
@@ -26,7 +26,7 @@ pub(crate) struct Cli {
 pub(crate) enum Command {
     /// Run the whole pipeline on synthetic traffic
     Demo(demo::Args),
-    /// Consume Kafka for good, keep tasks fresh, and run the jobs and the drift check
+    /// Consume Kafka for good, keep tasks fresh, raise alerts and serve canary verdicts
     Serve(serve::Args),
     /// Load files, standard input, or Kafka topics up to their present end
     Ingest(ingest::Args),
@@ -34,6 +34,10 @@ pub(crate) enum Command {
     Sql(sql::Args),
     /// Run an analysis, or list them
     Job(job::Args),
+    /// Say whether to promote a release, roll it back, or wait
+    Canary(canary::Args),
+    /// List alerts, silence them, or say what is normal
+    Alerts(alerts::Args),
     /// Show which series have drifted from their recent past
     Drift(drift::Args),
     /// Show one task's spans, and how each was counted

@@ -6,10 +6,12 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 use serde::Deserialize;
-use tracelake_analytics::DriftSettings;
+use tracelake_analytics::{CanaryRequest, DriftSettings};
 use tracelake_assemble::{Rules, UserPrice};
 use tracelake_decode::{Decoder, Mapping, Settings};
 use tracelake_lake::RefreshSettings;
+
+use tracelake_server::AlertSettings;
 
 use crate::Misuse;
 
@@ -26,6 +28,8 @@ pub(crate) struct Config {
     pub(crate) jobs: Jobs,
     pub(crate) drift: DriftSettings,
     pub(crate) serve: Serve,
+    pub(crate) alerts: AlertSettings,
+    pub(crate) canary: BTreeMap<String, CanaryRequest>,
 }
 
 #[derive(Default, Deserialize)]
@@ -57,8 +61,6 @@ pub(crate) struct Jobs {
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Serve {
     pub(crate) listen: String,
-    #[serde(with = "humantime_serde")]
-    pub(crate) drift_every: Duration,
     pub(crate) job: Vec<ServeJob>,
 }
 
@@ -70,7 +72,7 @@ impl Default for Serve {
             ..ServeJob::default()
         };
         let job = ["success_rate", "cost_distribution", "reasoning_ratio"].map(job).into();
-        Self { listen: "127.0.0.1:4318".into(), drift_every: Duration::from_secs(300), job }
+        Self { listen: "127.0.0.1:4318".into(), job }
     }
 }
 
@@ -107,11 +109,21 @@ impl Config {
                 resolve_secret(text)?;
             }
         }
+        for receiver in &mut config.alerts.receiver {
+            receiver.token.iter_mut().chain([&mut receiver.url]).try_for_each(resolve_secret)?;
+        }
+        for (name, request) in &config.canary {
+            request
+                .clone()
+                .check(std::time::SystemTime::now().into())
+                .map_err(|error| anyhow!("[canary.{name}]: {error}"))?;
+        }
+        config.alerts.validate()?;
         config.rules().validate()?;
         for mapping in config.mapping.values().chain([&Mapping::default()]) {
             Decoder::new(&config.ingest, mapping)?;
         }
-        let mut intervals = config.serve.job.iter().map(|job| job.every).chain([config.serve.drift_every]);
+        let mut intervals = config.serve.job.iter().map(|job| job.every);
         ensure!(
             intervals.all(|interval| !interval.is_zero()),
             "an interval under [serve] is zero; write one such as \"1m\""

@@ -69,7 +69,7 @@ fn describe(error: &anyhow::Error) -> String {
 }
 
 fn start_logging(is_service: bool) {
-    let default = if is_service { "off,tracelake=info" } else { "off,tracelake=warn,tracelake_lake::refresh=info" };
+    let default = if is_service { "off,tracelake=info" } else { "off,tracelake=warn" };
     let filter = EnvFilter::try_from_env("TRACELAKE_LOG").unwrap_or_else(|_| default.into());
     let logs = tracing_subscriber::fmt()
         .with_env_filter(filter)

@@ -12,7 +12,7 @@ use tracelake_stats::drift::{Assessment, Detector, LEAST_TASKS, Scale, WINDOWS_P
 use self::series::Series;
 use crate::error::Result;
 use crate::statement::Arguments;
-use crate::{Engine, Period};
+use crate::{Decision, Engine, Period};
 
 const WINDOW: Duration = Duration::from_secs(15 * 60);
 /// The budget is shared as if there were at least this many series, so that a small lake does not spend all of it.
@@ -42,18 +42,6 @@ impl Default for DriftSettings {
             history: Duration::from_secs(45 * 24 * 3600),
         }
     }
-}
-
-/// A person's decision about what is normal for the series that match. What is `None` matches all.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct SeriesOverride {
-    pub agent: Option<String>,
-    pub task_type: Option<String>,
-    pub metric: Option<String>,
-    /// Earlier windows are forgotten.
-    pub normal_from: Time,
-    /// If set, `normal_from` to here stays the reference for good.
-    pub pinned_until: Option<Time>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -98,12 +86,9 @@ fn window_at(time: Time) -> i64 {
 
 impl Engine {
     /// The state of every series at the end of `period`, or now.
-    pub async fn drift(
-        &self,
-        settings: &DriftSettings,
-        overrides: &[SeriesOverride],
-        period: Period,
-    ) -> Result<DriftReport> {
+    pub async fn drift(&self, settings: &DriftSettings, period: Period) -> Result<DriftReport> {
+        let decisions = Decision::all(&self.lake).await?;
+        let overrides: Vec<_> = decisions.iter().filter_map(|(_, decision)| decision.as_override()).collect();
         let matured = self.lake.watermark().await?.minus(settings.maturity.unwrap_or(self.rules.task_timeout));
         let as_of = period.until.map_or(matured, |until| until.min(matured)).floor(WINDOW);
         // Old logs are replayed up to their own end.
@@ -123,7 +108,10 @@ impl Engine {
 
         let threshold = threshold(all.len().max(FEWEST_SERIES), settings.false_alerts_per_month);
         let assess = |series: &Series| {
-            let decision = overrides.iter().rfind(|decision| decision.applies_to(series));
+            let decision = overrides.iter().rfind(|decision| {
+                period.until.is_none_or(|until| decision.normal_from <= until)
+                    && decision.applies_to(series.agent.as_deref(), series.task_type.as_deref(), &series.metric)
+            });
             let pinned_reference =
                 decision.and_then(|decision| Some(window_at(decision.normal_from)..window_at(decision.pinned_until?)));
             let first = decision.map_or(0, |decision| {
@@ -141,15 +129,6 @@ impl Engine {
             .collect();
         series.sort_by_key(|series| series.state);
         Ok(DriftReport { as_of, series })
-    }
-}
-
-impl SeriesOverride {
-    fn applies_to(&self, series: &Series) -> bool {
-        let matches = |wanted: &Option<String>, found: Option<&String>| wanted.is_none() || wanted.as_ref() == found;
-        matches(&self.agent, series.agent.as_ref())
-            && matches(&self.task_type, series.task_type.as_ref())
-            && matches(&self.metric, Some(&series.metric))
     }
 }
 
@@ -174,9 +153,12 @@ fn describe(series: &Series, assessment: &Assessment, what_changed: Option<Strin
         reference,
         current,
         tasks: tasks as u64,
-        change: reference.zip(current).map(|(reference, current)| match series.scale() {
-            Scale::Rate => format!("{:+.1} points", 100.0 * (current - reference)),
-            Scale::Log => format!("{:+.0}%", 100.0 * (current / reference - 1.0)),
+        change: reference.zip(current).map(|(reference, current)| {
+            let direction = if current < reference { "down" } else { "up" };
+            match series.scale() {
+                Scale::Rate => format!("{direction} {:.1} points", 100.0 * (current - reference).abs()),
+                Scale::Log => format!("{direction} {:.0}%", 100.0 * (current / reference - 1.0).abs()),
+            }
         }),
         what_changed,
     }

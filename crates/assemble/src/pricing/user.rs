@@ -65,6 +65,8 @@ impl UserPrice {
         let thresholds = std::iter::once(0).chain(self.tiers.iter().map(|tier| tier.above));
         let problem = if self.model.is_some() == self.tool.is_some() {
             "must name either a `model` or a `tool`"
+        } else if self.rule().contains('*') {
+            "has a `*`, but names are matched whole; list each, or join them under [aliases]"
         } else if self.per_call.is_none() && self.tool.is_some() {
             "needs `per_call`, in dollars"
         } else if self.per_call.is_none() && (self.input.is_none() || self.output.is_none()) {

@@ -7,7 +7,9 @@ pub(super) const DIALECT: Dialect = Dialect {
     name: "openlit",
     scopes: &["openlit"],
     adjust: |draft| {
-        if draft.scope_has("anthropic") {
+        // Clients that speak OpenAI's protocol count inclusively, whoever serves them.
+        let speaks_openai = ["openai", "litellm", "langchain"].into_iter().any(|client| draft.scope_has(client));
+        if draft.scope_has("anthropic") || (draft.provider_has("anthropic") && !speaks_openai) {
             draft.counting.cache = Some(Counted::Outside);
         }
     },

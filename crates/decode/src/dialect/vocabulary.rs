@@ -254,6 +254,8 @@ fn settle(draft: Draft<'_>, findings: &Findings<'_>) -> Span {
     let Draft { mut span, item, counting, usage_object } = draft;
     span.set_usage(inclusive(span.usage(), counting).combine(usage_object, i64::max));
     span.provider.take_if(|provider| NOT_PROVIDERS.iter().any(|name| provider.eq_ignore_ascii_case(name)));
+    // LangChain makes one up where the provider gave none.
+    span.response_id.take_if(|id| id.starts_with("lc_run-") || id.starts_with("run-"));
     span.service_tier.take_if(|tier| *tier == "auto");
     if span.kind == SpanKind::Llm {
         // Some libraries name the tool that the model asked for.

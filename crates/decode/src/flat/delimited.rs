@@ -149,7 +149,16 @@ impl FlatReader {
         }
         // Some writers leave out the empty cells at the end of a row, but these are signs of damage.
         let width = header.columns.len();
-        let is_damaged = !is_terminated || values.len() == 1 || values.iter().any(|value| value.contains('\n'));
+        let decides_outcome =
+            |column: &String| self.fields_in(column).any(|field| matches!(field, Field::Success | Field::Status));
+        let is_damaged = !is_terminated
+            || values.len() == 1
+            || values.iter().any(|value| value.contains('\n'))
+            || header.columns.iter().skip(values.len()).any(decides_outcome);
+        if !is_terminated && values.last().is_some_and(|value| value.contains('\n')) {
+            return Err(Cause::Malformed
+                .because("a quote in this row is never closed, so it runs to the end of the file; close it"));
+        }
         if (values.len() < width && is_damaged) || values.iter().skip(width).any(|value| !value.trim().is_empty()) {
             return Err(Cause::Malformed.because(format!(
                 "the row has {} cells and the header has {width}; look for a stray quote or delimiter, or a line cut short",

@@ -6,7 +6,7 @@ use xxhash_rust::xxh3::{xxh3_128, xxh3_128_with_seed};
 use super::FlatReader;
 use super::row::Row;
 use crate::field::Field;
-use crate::parse::{parse_bool, parse_judge};
+use crate::parse::{parse_bool, parse_judge, score_name};
 use crate::refusal::excerpt;
 use crate::text::warn;
 use crate::usage::{Counting, inclusive};
@@ -15,6 +15,12 @@ use crate::{Cause, Decoded, Receipt, Refusal};
 pub(super) fn read(reader: &FlatReader, row: Row<'_>, receipt: Receipt<'_>, out: &mut Decoded) -> Result<(), Refusal> {
     if row.is_score() {
         out.scores.push(read_score(reader, row, receipt)?);
+    } else if !row.has(Field::Kind)
+        && !row.has(Field::StartTime)
+        && [Field::TraceId, Field::Name, Field::Value].into_iter().all(|field| row.has(field))
+    {
+        return Err(Cause::Unrecognised
+            .because("it looks like a score but does not say so; add \"kind\":\"score\", or pass --set kind=score"));
     } else if Field::ALL.iter().any(|field| shows_agent_work(*field) && row.brings(*field)) {
         out.spans.push(read_span(reader, row, receipt)?);
     } else {
@@ -161,7 +167,7 @@ fn read_score(reader: &FlatReader, mut row: Row<'_>, receipt: Receipt<'_>) -> Re
     Ok(Score {
         trace_id,
         span_id: take_id(&mut row, Field::SpanId),
-        name,
+        name: score_name(name),
         value,
         label,
         judge: judge.transpose()?,

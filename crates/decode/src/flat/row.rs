@@ -65,7 +65,12 @@ impl<'a> Row<'a> {
             row.slots[*field as usize] = Slot::Constant(row.made.len() as u32);
             row.made.push(vec![Cell::Text(value.into())]);
         }
-        if !row.has(Field::TraceId) || !row.has(Field::SpanId) {
+        let is_absent = |id| {
+            row.cells(id)
+                .iter()
+                .all(|cell| cell.text().len() < 8 && is_missing(cell.text()) || cell.text().trim().is_empty())
+        };
+        if is_absent(Field::TraceId) || is_absent(Field::SpanId) {
             row.content = Some(0);
         }
         row
@@ -131,6 +136,18 @@ impl<'a> Row<'a> {
         let text: Text = match self.cells(field) {
             [cell] if matches!(field, Field::Input | Field::Output | Field::Comment) => cell.text().into(),
             [Cell::Text(text)] if ["NULL", "null", "\\N"].contains(&text.trim()) => return None,
+            // Programs write their own word for "nothing" here, which would name a parent or fail a task.
+            [cell]
+                if matches!(field, Field::TraceId | Field::SpanId | Field::ParentSpanId) && is_missing(cell.text()) =>
+            {
+                return None;
+            }
+            [cell]
+                if field == Field::ErrorType
+                    && (is_missing(cell.text()) || cell.text().eq_ignore_ascii_case("false")) =>
+            {
+                return None;
+            }
             [cell] => cell.text().trim().into(),
             cells => {
                 let escaped = cells.iter().map(|cell| cell.text().trim().replace('\\', "\\\\").replace('|', "\\|"));

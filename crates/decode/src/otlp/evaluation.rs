@@ -6,7 +6,7 @@ use tracelake_model::{Score, Span, Text};
 
 use super::value::Value;
 use super::wire::Item;
-use crate::parse::{parse_bool, parse_judge};
+use crate::parse::{parse_bool, parse_judge, score_name};
 use crate::text::{JsonObject, cut};
 use crate::{Cause, Receipt, Refusal};
 
@@ -93,7 +93,7 @@ fn from_parts(mut parts: Parts<'_>) -> Option<Score> {
     let mut take = |part| parts.remove(part)?.as_label().map(|text| Text::from(cut(&text)));
     let label = take("label");
     let mut score = Score {
-        name: take("name")?,
+        name: score_name(take("name")?),
         value: value.or_else(|| parse_bool(label.as_deref()?).map(f64::from)),
         label,
         judge: take("annotator_kind").map(|judge| parse_judge(&judge).map_or(judge, Text::from)),

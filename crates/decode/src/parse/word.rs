@@ -1,4 +1,4 @@
-use tracelake_model::{SpanKind, Status};
+use tracelake_model::{SUCCESS_SCORE, SpanKind, Status, Text};
 
 fn lookup<T: Copy>(text: &str, table: &[(T, &[&str])]) -> Option<T> {
     let text = text.trim();
@@ -81,6 +81,11 @@ pub(crate) fn parse_kind(text: &str) -> Option<SpanKind> {
             (SpanKind::Other, &["other", "chain", "span", "retriever"]),
         ],
     )
+}
+
+/// `Success` decides an outcome as `success` does.
+pub(crate) fn score_name(name: Text) -> Text {
+    if name.eq_ignore_ascii_case(SUCCESS_SCORE) { SUCCESS_SCORE.into() } else { name }
 }
 
 pub(crate) fn parse_judge(text: &str) -> Option<&'static str> {

@@ -33,7 +33,7 @@ pub(super) enum Records {
     JsonLines { first_line: u64, bytes: Vec<u8> },
     Json(Vec<(u64, Vec<u8>)>),
     Protobuf(Vec<(u64, Vec<u8>)>),
-    Delimited { rows: Vec<(u64, ByteRecord)>, ends_without_line_break: bool },
+    Delimited { rows: Vec<(u64, ByteRecord)>, is_cut_short: bool },
 }
 
 impl Chunk {
@@ -72,11 +72,11 @@ impl Chunk {
                     record(*number, &|out| decoder.protobuf(request, receipt, out))
                 })?;
             }
-            Records::Delimited { rows, ends_without_line_break } => {
+            Records::Delimited { rows, is_cut_short } => {
                 for (header, (index, (line, row))) in
                     source.read_with.header.iter().cycle().zip(rows.iter().enumerate())
                 {
-                    let is_terminated = !ends_without_line_break || index + 1 < rows.len();
+                    let is_terminated = !is_cut_short || index + 1 < rows.len();
                     record(*line, &|out| decoder.delimited(header, row, is_terminated, receipt, out))?;
                 }
             }

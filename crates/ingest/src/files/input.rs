@@ -71,6 +71,13 @@ impl Input {
         }
     }
 
+    /// Recognises a file by its size and its first bytes; `None` for a stream.
+    pub(super) fn fingerprint(&self) -> Option<String> {
+        let (size, mut start) = (self.size()?, Vec::new());
+        self.open().ok()?.take(1 << 16).read_to_end(&mut start).ok()?;
+        Some(format!("{:016x}", xxhash_rust::xxh3::xxh3_64_with_seed(&start, size)))
+    }
+
     pub(super) fn extension(&self) -> String {
         match self {
             Self::Stdin => String::new(),

@@ -19,6 +19,9 @@ use crate::Summary;
 use crate::error::Result;
 use crate::source::{Source, worker_count};
 
+/// The lake's notes of the mapping that each file was loaded with.
+const LOADS: &str = "loads";
+
 /// Stores all of the inputs or, if one cannot be read as a whole, none. `bytes_read` counts along for a progress bar.
 pub async fn load_files(
     lake: &Lake,
@@ -28,6 +31,7 @@ pub async fn load_files(
     bytes_read: Arc<AtomicU64>,
 ) -> Result<Summary> {
     let (sender, mut chunks) = mpsc::channel::<Chunk>(2);
+    let (loaded, used) = (inputs.iter().filter_map(Input::fingerprint).collect::<Vec<_>>(), mapping);
     let (settings, mapping, clock) = (settings.clone(), mapping.clone(), lake.clone());
     let reader = tokio::task::spawn_blocking(move || {
         for input in &inputs {
@@ -59,7 +63,20 @@ pub async fn load_files(
     reader.await??;
     current.map_or(Ok(()), |last| last.check_mapping())?;
     load.commit().await?;
+    let remember = |name: String| async move { lake.write_note(&format!("{LOADS}/{name}"), used).await };
+    futures::stream::iter(loaded).map(remember).buffer_unordered(16).try_collect::<()>().await?;
     Ok(total)
+}
+
+/// The inputs that were last loaded under another mapping. Missing ids derive from the mapped values, so their rows
+/// would be stored as new tasks.
+pub async fn loaded_otherwise(lake: &Lake, inputs: &[Input], mapping: &Mapping) -> Result<Vec<String>> {
+    let mut names = Vec::new();
+    for (input, fingerprint) in inputs.iter().filter_map(|input| Some((input, input.fingerprint()?))) {
+        let earlier = lake.read_note::<Mapping>(&format!("{LOADS}/{fingerprint}")).await?;
+        names.extend(earlier.filter(|earlier| earlier != mapping).map(|_| input.name()));
+    }
+    Ok(names)
 }
 
 /// Decodes the start of an input, and stores nothing.

@@ -237,23 +237,37 @@ fn protobuf(stream: Stream, emit: &mut Emit<'_>) -> io::Result<()> {
 }
 
 fn delimited(stream: Stream, header: &tracelake_decode::Header, emit: &mut Emit<'_>) -> io::Result<()> {
-    let last_byte = Rc::new(Cell::new(b'\n'));
-    let watcher = last_byte.clone();
-    let mut reader =
-        header.reader(Watched(stream, move |bytes: &[u8]| watcher.set(bytes.last().copied().unwrap_or(watcher.get()))));
+    // The last byte of all, and the last that is no line break.
+    let tail = Rc::new(Cell::new((b'\n', b'\n')));
+    let watcher = tail.clone();
+    let watch = move |bytes: &[u8]| {
+        let (last, last_visible) = watcher.get();
+        watcher.set((
+            bytes.last().copied().unwrap_or(last),
+            bytes.trim_ascii_end().last().copied().unwrap_or(last_visible),
+        ));
+    };
+    let mut reader = header.reader(Watched(stream, watch));
     let (mut rows, mut bytes) = (Vec::new(), 0);
     for row in reader.byte_records().skip(header.rows_before_data) {
         let row = row?;
         if bytes >= CHUNK_BYTES / 4 {
             bytes = 0;
-            if !emit(Records::Delimited { rows: std::mem::take(&mut rows), ends_without_line_break: false }) {
+            if !emit(Records::Delimited { rows: std::mem::take(&mut rows), is_cut_short: false }) {
                 return Ok(());
             }
         }
         bytes += row.as_slice().len() + row.len();
         rows.push((row.position().map_or(0, csv::Position::line), row));
     }
-    emit(Records::Delimited { rows, ends_without_line_break: !matches!(last_byte.get(), b'\n' | b'\r') });
+    let (last, last_visible) = tail.get();
+    // A quote that is never closed makes one cell of the rest of the file.
+    let ends_within_quotes =
+        rows.last().and_then(|(_, row)| row.iter().next_back()).is_some_and(|cell| cell.contains(&b'\n'));
+    emit(Records::Delimited {
+        rows,
+        is_cut_short: last_visible != b'"' && (ends_within_quotes || !matches!(last, b'\n' | b'\r')),
+    });
     Ok(())
 }
 

@@ -39,7 +39,7 @@ pub struct TopicReader {
     lake: Lake,
     settings: KafkaSettings,
     sources: Arc<BTreeMap<String, Source>>,
-    /// Names this reader's progress reports.
+    /// Names the report that announces it.
     id: String,
     health: Arc<Mutex<ConsumerHealth>>,
 }
@@ -79,10 +79,7 @@ impl TopicReader {
     /// Tells the refresh that spans may be waiting in these topics. Call it before a refresh can start.
     pub async fn announce(&self) -> Result<()> {
         let partitions = self.settings.topics.iter().map(|topic| (partition::progress_name(topic, 0), None)).collect();
-        Ok(self
-            .lake
-            .report_progress(&format!("{}-start", self.id), ProgressReport { partitions, ..ProgressReport::default() })
-            .await?)
+        Ok(self.lake.report_progress(&self.id, ProgressReport { partitions, ..ProgressReport::default() }).await?)
     }
 
     /// Reads as a member of the group until it is stopped, outlasting outages of Kafka and of the store.

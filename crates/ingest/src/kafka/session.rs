@@ -38,6 +38,8 @@ pub(super) enum Extent {
 }
 
 pub(super) struct Session {
+    /// Names its progress report, which must not overwrite what an earlier session knew.
+    id: String,
     reader: TopicReader,
     runtime: Handle,
     extent: Extent,
@@ -83,6 +85,7 @@ impl Session {
         let Some(cluster) = Cluster::connect(&reader.settings, stop)? else { return Ok(None) };
         let topics = reader.settings.topics.iter().map(|name| Ok((name.clone(), cluster.describe(name)?)));
         Ok(Some(Self {
+            id: uuid::Uuid::new_v4().to_string(),
             topics: topics.collect::<Result<_>>()?,
             consumer: reader
                 .settings
@@ -412,7 +415,7 @@ impl Session {
         let progress =
             |id: PartitionId| (progress_name(&id.0, id.1), finished_at.or_else(|| self.partitions.get(&id)?.progress));
         let partitions = self.all_partitions().into_iter().map(progress).collect();
-        let report = ProgressReport { partitions, is_final: finished_at.is_some(), ..ProgressReport::default() };
-        Ok(self.runtime.block_on(self.reader.lake.report_progress(&self.reader.id, report))?)
+        let report = ProgressReport { partitions, ..ProgressReport::default() };
+        Ok(self.runtime.block_on(self.reader.lake.report_progress(&self.id, report))?)
     }
 }

@@ -18,7 +18,7 @@ use tracelake_model::Time;
 use self::cache::FileCache;
 pub(crate) use self::revision::{PENDING_FOLDER, pending_note};
 use crate::error::Result;
-use crate::{DataFile, Lake, Lease, Snapshot};
+use crate::{DataFile, Lake, LakeError, Lease, Snapshot};
 
 pub(crate) const SPANS_CURSOR: &str = "tracelake/cursor/spans";
 pub(crate) const SCORES_CURSOR: &str = "tracelake/cursor/scores";
@@ -132,6 +132,10 @@ impl Refresher {
 
     /// Derives both tables anew from the facts, taking the lease from its holder meanwhile.
     pub async fn rebuild(&mut self) -> Result<Refreshed> {
+        let freshness = self.lake.freshness(self.assembler.rules()).await?;
+        if !freshness.follows_rules && freshness.is_attended && self.holder_is_alive().await? {
+            return Err(LakeError::RulesInUse);
+        }
         loop {
             if let Some(lease) = Lease::try_seize(&self.lake).await?
                 && let Some(refreshed) = self.work_under(lease, Goal::Rebuild).await?
@@ -154,6 +158,13 @@ impl Refresher {
         }
         lease.release().await;
         refreshed
+    }
+}
+
+impl Freshness {
+    /// The time up to which `tasks` reflects everything that was sent.
+    pub fn complete_until(&self) -> Time {
+        self.unread_since.map_or(self.watermark, |since| since.min(self.watermark))
     }
 }
 

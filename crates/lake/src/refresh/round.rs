@@ -55,7 +55,9 @@ impl Refresher {
         let fingerprint = self.assembler.rules().fingerprint();
         let rebuild = goal == Goal::Rebuild || !view.follows(fingerprint).await?;
         if rebuild && goal != Goal::Rebuild && !view.tasks.files().is_empty() {
-            tracing::info!("prices or rules have changed; deriving tasks and calls again");
+            tracing::warn!(
+                "these prices or settings differ from the stored ones, so every task is derived again; if that is unintended, pass the usual --config"
+            );
         }
         let (new_spans, new_scores) =
             if rebuild { (view.spans.files().to_vec(), Vec::new()) } else { view.unread_files().await? };
@@ -69,8 +71,9 @@ impl Refresher {
         let has_timed_out =
             |task: &&Task| task.last_active_time.is_none_or(|time| time.plus(timeout) <= view.watermark);
         let mut reassembled: TraceSet = running.iter().filter(has_timed_out).map(Derived::key).collect();
-        let sweep = goal != Goal::Refresh && view.has_pending().await?;
-        if !rebuild && !sweep && new_spans.is_empty() && new_scores.is_empty() && reassembled.is_empty() {
+        let sweep = goal != Goal::Refresh;
+        let has_rows_to_sweep = sweep && view.has_pending().await?;
+        if !rebuild && !has_rows_to_sweep && new_spans.is_empty() && new_scores.is_empty() && reassembled.is_empty() {
             return Ok(Some(Refreshed::default()));
         }
         if !rebuild {

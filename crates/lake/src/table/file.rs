@@ -20,7 +20,7 @@ pub struct DataFile {
     pub(crate) added_at: Time,
     /// Whether it held as much as a file may, however small that compressed.
     pub(crate) is_full: bool,
-    /// Whether it is the one file of `tasks` that holds the running ones.
+    /// Whether it is the one file that holds the running tasks, or the firing alerts.
     pub(crate) holds_running: bool,
 }
 

@@ -6,6 +6,9 @@ use super::{Alert, Baseline, Detector, LEAST_TASKS, Scale, WINDOWS_PER_DAY, Wind
 use crate::{stabilise, unstabilise};
 
 const SMALLEST_RATE_EFFECT: f64 = 0.12;
+const FEWEST_EVENTS: f64 = 20.0;
+/// No shift is looked for that is within this many standard errors of the reference's mean.
+const STANDARD_ERRORS: f64 = 10.0;
 const SMALLEST_LOG_EFFECT: f64 = 1.2;
 
 pub(super) struct Reference {
@@ -50,7 +53,10 @@ impl Reference {
         let spread = variance.sqrt();
         let between_units = total(|window| window.unit_yy) - 2.0 * mean * total(|window| window.unit_ny)
             + mean * mean * total(|window| window.unit_nn);
-        let clustering = (between_units / (tasks * variance)).max(1.0);
+        // Too few events to show whether they come in sessions: assume that they do.
+        let session_size = total(|window| window.unit_nn) / tasks;
+        let is_rare = detector.scale == Scale::Rate && sum.min(tasks - sum) < FEWEST_EVENTS * session_size;
+        let clustering = (between_units / (tasks * variance)).max(if is_rare { session_size } else { 1.0 });
 
         let between_blocks = |length: i64| {
             let blocks =
@@ -61,18 +67,23 @@ impl Reference {
             let count = blocks().count() as f64;
             blocks().map(|block| residual(block).powi(2)).sum::<f64>() * count / (count - 1.0).max(1.0)
         };
-        let variation =
-            (clustering * tasks).max(between_blocks(WINDOWS_PER_DAY / 4)).max(between_blocks(WINDOWS_PER_DAY));
+        let variation = (clustering * tasks)
+            .max(between_blocks(WINDOWS_PER_DAY / 12))
+            .max(between_blocks(WINDOWS_PER_DAY / 4))
+            .max(between_blocks(WINDOWS_PER_DAY));
         let smallest =
             if detector.scale == Scale::Rate { SMALLEST_RATE_EFFECT } else { SMALLEST_LOG_EFFECT.ln() / spread };
+        // A short reference may have missed the mean, and missed some of the wobble, so its evidence counts for less.
+        let days = (period.end - windows[0].index) as f64 / WINDOWS_PER_DAY as f64;
+        let caution = 1.0 + (1.0 / days).clamp(0.15, 1.0);
         let windows_used = windows.first().map_or(period.start, |window| window.index)..period.end;
         Some(Self {
             baseline: Baseline { windows: windows_used, tasks, mean: sum / tasks },
             scale: detector.scale,
             spread,
-            clustering,
-            wobble: (variation - clustering * tasks) / total(|window| window.tasks * window.tasks),
-            effect: (smallest * detector.effect_factor).max(8.0 * variation.sqrt() / tasks),
+            clustering: clustering * caution,
+            wobble: (variation - clustering * tasks) * caution / total(|window| window.tasks * window.tasks),
+            effect: (smallest * detector.effect_factor).max(STANDARD_ERRORS * variation.sqrt() / tasks),
         })
     }
 

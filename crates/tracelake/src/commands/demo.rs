@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail, ensure};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
-use tracelake_analytics::{DriftState, Engine, Job, JobRequest, Period};
+use tracelake_analytics::{DriftState, Engine, Job, JobRequest, Period, Rule};
 use tracelake_decode::Mapping;
 use tracelake_ingest::{BuiltInBroker, Input, KafkaSettings, TopicReader, TopicWriter, load_files};
 use tracelake_lake::{Lake, system_clock};
@@ -77,6 +77,7 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
     line(&format!(
         "\nThe lake is in {location}. Try next:\n
   export TRACELAKE_LAKE={location}
+  {program} canary --baseline v42 --candidate v43
   {program} job success_rate --by release,task_type --since {STREAMED_HOURS}h
   {program} sql \"SELECT trace_id, agent, cost_usd FROM tasks ORDER BY cost_usd DESC NULLS LAST LIMIT 5\"
   {program} trace TRACE_ID
@@ -100,7 +101,10 @@ async fn stream(context: &Context, lake: &Lake, deliveries: Vec<Delivery>) -> Re
     let kafka = KafkaSettings { brokers: broker.address(), topics: vec![TOPIC.into()], ..KafkaSettings::default() };
     let reader = TopicReader::new(lake, kafka.clone(), &context.config.ingest, |_| Mapping::default()).await?;
     let (listener, stop) = (TcpListener::bind("127.0.0.1:0").await?, CancellationToken::new());
-    let service = tokio::spawn(serve::service(context, lake.clone(), Some(reader.clone())).run(listener, stop.clone()));
+    let mut service = serve::service(context, lake.clone(), Some(reader.clone()));
+    // Hours of traffic in a few seconds would mislead the alerts, which go by the clock.
+    service.alerts.disable = Rule::built_in().into_iter().map(|rule| rule.name).chain(["drift".into()]).collect();
+    let service = tokio::spawn(service.run(listener, stop.clone()));
 
     let produce = move || {
         let topic = TopicWriter::connect(&kafka)?;
@@ -140,7 +144,7 @@ async fn show_results(context: &Context, lake: &Lake, change: Time) -> Result<()
         };
         job::show(&engine, &Job::find(name, None)?, &request, Format::Table).await?;
     }
-    let report = engine.drift(&context.config.drift, &[], Period::default()).await?;
+    let report = engine.drift(&context.config.drift, Period::default()).await?;
     line(&format!("\nDrift. {}\n", drift::summary(&report)))?;
     output::print(
         Format::Table,

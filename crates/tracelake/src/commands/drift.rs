@@ -18,7 +18,7 @@ pub(crate) struct Args {
 }
 
 pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
-    let report = context.engine().await?.drift(&context.config.drift, &[], args.period.period()?).await?;
+    let report = context.engine().await?.drift(&context.config.drift, args.period.period()?).await?;
     let shown = report.series.iter().filter(|series| !args.firing || series.state == DriftState::Firing);
     output::print(context.format, output::records(shown))?;
     note(&summary(&report));

@@ -33,7 +33,7 @@ pub(crate) struct Args {
     #[arg(value_name = "FILE", conflicts_with_all = ["brokers", "topic", "rejects"])]
     files: Vec<PathBuf>,
     /// Show how the first rows would be read, and store nothing
-    #[arg(long, requires = "files")]
+    #[arg(long, requires = "files", conflicts_with_all = ["rejects", "brokers", "topic"])]
     dry_run: bool,
     /// Load the lake's rejected records again, with any mapping flags given now
     #[arg(long, conflicts_with_all = ["brokers", "topic"])]
@@ -114,10 +114,16 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<ExitCode> {
             return dry_run(context, &inputs, &mapping).map(|()| ExitCode::SUCCESS);
         }
         let lake = context.open_or_create_lake().await?;
+        let reloaded = tracelake_ingest::loaded_otherwise(&lake, &inputs, &mapping).await?;
         let (size, read) = (inputs.iter().map(Input::size).sum(), Arc::new(AtomicU64::default()));
         let summary =
             with_progress("Loading", size, &read, load_files(&lake, inputs, &config.ingest, &mapping, read.clone()))
                 .await?;
+        for name in reloaded {
+            note(&format!(
+                "warning: {name} was loaded before with other mapping flags. Its rows now count under both readings; if the first was a mistake, load into a new lake"
+            ));
+        }
         (lake, summary)
     };
     let tasks = refresh(context, &lake).await?;
@@ -197,14 +203,14 @@ fn report(format: Format, summary: &Summary, tasks: Option<u64>, elapsed: Durati
         (
             summary.spans_without_time > 0,
             format!(
-                "{} without a time will be left out of any --since or --until; see --map start_time=COLUMN.",
+                "{} without a time will be left out of any --since or --until; try --map start_time=COLUMN with --dry-run, and load into a new lake.",
                 counted(summary.spans_without_time, "span")
             ),
         ),
         (
             summary.tasks_without_outcome > 0,
             format!(
-                "{} gave neither success nor status; see --map success=COLUMN. Such a task has succeeded unless a score, a failed call or tasks.scored_agents says otherwise.",
+                "{} gave neither success nor status. Such a task has succeeded unless a score, a failed call or tasks.scored_agents says otherwise. If a column holds the outcome, load into a new lake with --map success=COLUMN.",
                 counted(summary.tasks_without_outcome, "task")
             ),
         ),

@@ -1,3 +1,5 @@
+pub(crate) mod alerts;
+pub(crate) mod canary;
 pub(crate) mod demo;
 pub(crate) mod doctor;
 pub(crate) mod drift;
@@ -31,6 +33,8 @@ pub(crate) async fn run(cli: Cli) -> Result<ExitCode> {
     let context = &Context { config: Config::load(cli.config.as_deref())?, location: cli.lake, format: cli.format };
     match cli.command {
         Command::Ingest(args) => return ingest::run(context, args).await,
+        Command::Canary(args) => return canary::run(context, args).await,
+        Command::Alerts(args) => alerts::run(context, args).await?,
         Command::Demo(args) => demo::run(context, args).await?,
         Command::Serve(args) => serve::run(context, args).await?,
         Command::Sql(args) => sql::run(context, args).await?,

@@ -1,12 +1,15 @@
+use std::collections::BTreeMap;
+
 use anyhow::{Context as _, Result};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tracelake_analytics::{Job, JobRequest};
 use tracelake_ingest::TopicReader;
 use tracelake_lake::Lake;
-use tracelake_server::{ScheduledJob, Service};
+use tracelake_server::{AlertSettings, ScheduledJob, Service};
 
 use super::Context;
+use crate::Misuse;
 use crate::arguments::KafkaArgs;
 use crate::config::ServeJob;
 
@@ -17,6 +20,9 @@ pub(crate) struct Args {
     /// Where to answer HTTP [default: 127.0.0.1:4318]
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
+    /// Listen beyond this machine although TRACELAKE_TOKEN is not set
+    #[arg(long)]
+    no_token: bool,
     #[command(flatten)]
     kafka: KafkaArgs,
 }
@@ -42,13 +48,38 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
     let listener = TcpListener::bind(address)
         .await
         .with_context(|| format!("cannot listen on {address}; choose another address with --listen"))?;
-    Service { jobs, ..service(context, lake, topics) }.run(listener, stop).await
+    let token = std::env::var("TRACELAKE_TOKEN").ok().filter(|token| !token.is_empty());
+    if token.is_none() && !args.no_token && !listener.local_addr()?.ip().is_loopback() {
+        return Err(Misuse(format!(
+            "other machines can reach {address}; set TRACELAKE_TOKEN, or pass --no-token to let anyone ask"
+        ))
+        .into());
+    }
+    Service {
+        jobs,
+        alerts: config.alerts.clone(),
+        canaries: config.canary.clone(),
+        token,
+        ..service(context, lake, topics)
+    }
+    .run(listener, stop)
+    .await
 }
 
 pub(super) fn service(context: &Context, lake: Lake, topics: Option<TopicReader>) -> Service {
     let config = &context.config;
     let (rules, refresh, drift) = (config.rules(), config.refresh(), config.drift.clone());
-    Service { lake, rules, refresh, topics, jobs: Vec::new(), drift, drift_interval: config.serve.drift_every }
+    Service {
+        lake,
+        rules,
+        refresh,
+        topics,
+        jobs: Vec::new(),
+        drift,
+        alerts: AlertSettings::default(),
+        canaries: BTreeMap::new(),
+        token: None,
+    }
 }
 
 fn stop_on_signal() -> Result<CancellationToken> {

@@ -11,7 +11,7 @@ use crate::output::{Format, Printer, note};
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "The tables are tasks, calls, spans, scores, rejects and prices. --since and --until narrow tasks and calls.
+    after_help = "The tables are tasks, calls, spans, scores, rejects, prices, alerts and verdicts. --since and --until narrow tasks and calls.
 
 Example:
   tracelake sql \"SELECT model, sum(cost_usd) FROM calls GROUP BY model\""

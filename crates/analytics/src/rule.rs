@@ -1,0 +1,171 @@
+//! An alert rule: a query, a condition on its rows, and how long the condition must hold.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use tracelake_model::Time;
+
+use crate::error::Result;
+use crate::statement::Arguments;
+use crate::{AnalyticsError, Engine, Period, Records};
+
+const MOST_BREACHES: usize = 100;
+const MINUTE: Duration = Duration::from_secs(60);
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Rule {
+    pub name: String,
+    /// May use `$now` and `$lag_seconds`. Its text columns say what a row is about, and the others are its figures.
+    pub sql: String,
+    /// A SQL expression over the query's columns. Each row that meets it is an alert.
+    pub condition: String,
+    #[serde(default, rename = "for", with = "humantime_serde")]
+    pub duration: Duration,
+    /// Narrows `tasks` and `calls` to those that started within this time.
+    #[serde(default, with = "humantime_serde")]
+    pub since: Option<Duration>,
+    #[serde(default = "default_severity")]
+    pub severity: String,
+    /// `{column}` stands for that column's value.
+    pub summary: Option<String>,
+}
+
+fn default_severity() -> String {
+    "warning".into()
+}
+
+/// A row that meets a rule's condition.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Breach {
+    pub labels: BTreeMap<String, String>,
+    pub figures: Map<String, Value>,
+    pub summary: String,
+}
+
+impl Rule {
+    /// Drift takes hours by design; these catch what cannot wait.
+    pub fn built_in() -> Vec<Self> {
+        let rule = |name: &str, sql: &str, condition: &str, minutes: u32, days: u32, summary: &str| Self {
+            name: name.into(),
+            sql: sql.into(),
+            condition: condition.into(),
+            duration: minutes * MINUTE,
+            since: Some(days * 1440 * MINUTE),
+            severity: "critical".into(),
+            summary: Some(summary.into()),
+        };
+        vec![
+            rule(
+                "success_fall",
+                include_str!("../../../queries/alerts/success_fall.sql"),
+                "tasks >= 20 AND usual_tasks >= 50 AND usual_success_rate - success_rate >= 0.2 AND z >= 5",
+                0,
+                2,
+                "The success rate of {agent} is {success_rate} over its last {tasks} tasks, against {usual_success_rate} before",
+            ),
+            rule(
+                "cost_spike",
+                include_str!("../../../queries/alerts/cost_spike.sql"),
+                "usual_tasks >= 50 AND usd >= 1 AND ((tasks >= 20 AND usd_per_task >= 3 * usual_usd_per_task) \
+                 OR (hours_of_history >= 12 AND usd >= 3 * usual_peak_usd))",
+                0,
+                2,
+                "{agent} spent ${usd} in half an hour, ${usd_per_task} a task against ${usual_usd_per_task} before",
+            ),
+            rule(
+                "no_data",
+                include_str!("../../../queries/alerts/no_data.sql"),
+                "usual_tasks >= 50 AND silent_minutes > greatest(15, 2 * longest_lull_minutes)",
+                0,
+                30,
+                "No task has been heard from for {silent_minutes} minutes",
+            ),
+            rule(
+                "ingest_lag",
+                include_str!("../../../queries/alerts/ingest_lag.sql"),
+                "lag_seconds > 120",
+                2,
+                0,
+                "Tasks are {lag_seconds} seconds behind what has been sent, so the other alerts are on hold",
+            ),
+        ]
+    }
+
+    /// Whether it has something to say while the data is behind. Any other rule would mistake the lag for a change.
+    pub fn watches_lag(&self) -> bool {
+        self.sql.contains("$lag_seconds")
+    }
+
+    fn breach(&self, row: Map<String, Value>, is_label: impl Fn(&str) -> bool) -> Breach {
+        let show = |value: &Value| match value {
+            Value::String(text) => text.clone(),
+            Value::Null => "(unknown)".into(),
+            Value::Number(number) if number.is_f64() => {
+                ((number.as_f64().unwrap_or_default() * 1e4).round() / 1e4).to_string()
+            }
+            other => other.to_string(),
+        };
+        // In one pass, so that a value which looks like a placeholder stays as it is.
+        let fill = |piece: &str| {
+            let filled = piece.split_once('}').and_then(|(column, rest)| Some(show(row.get(column)?) + rest));
+            filled.unwrap_or_else(|| format!("{{{piece}"))
+        };
+        let summary = match self.summary.as_deref().map(|summary| summary.split('{')) {
+            Some(mut pieces) => pieces.next().map(str::to_owned).into_iter().chain(pieces.map(fill)).collect(),
+            None => format!(
+                "{}: {}",
+                self.condition,
+                row.iter().map(|(name, value)| format!("{name} is {}", show(value))).collect::<Vec<_>>().join(", ")
+            ),
+        };
+        let (labels, figures): (Map<_, _>, Map<_, _>) = row.into_iter().partition(|(name, _)| is_label(name));
+        let labels = labels.into_iter().filter_map(|(name, value)| Some((name, value.as_str()?.to_owned()))).collect();
+        Breach { labels, figures, summary }
+    }
+}
+
+impl Engine {
+    pub async fn breaches(&self, rule: &Rule, now: Time, lag: Duration) -> Result<Vec<Breach>> {
+        let period = Period { since: rule.since.map(|since| now.minus(since)), until: None };
+        let arguments = Arguments::of(period).with_time("now", Some(now)).with("lag_seconds", lag.as_secs() as i64);
+        let run = async {
+            let frame = self.session(period, Vec::new())?.plan(&rule.sql, &arguments).await?;
+            let text_columns: Vec<_> = frame
+                .schema()
+                .fields()
+                .iter()
+                .filter(|field| field.data_type().is_string())
+                .map(|field| field.name().clone())
+                .collect();
+            let condition = frame.parse_sql_expr(&rule.condition)?;
+            let rows = frame.filter(condition)?;
+            // Sorted, so that the same rows are kept from one check to the next.
+            let order = text_columns
+                .iter()
+                .map(|name| datafusion::logical_expr::ident(name).sort(true, false))
+                .collect::<Vec<_>>();
+            let rows = if order.is_empty() { rows } else { rows.sort(order)? }.limit(0, Some(MOST_BREACHES))?;
+            let records = Records::collect(rows.execute_stream().await?).await?;
+            Result::Ok(
+                records
+                    .objects()
+                    .map(|row| rule.breach(row, |name| text_columns.iter().any(|column| column == name)))
+                    .collect(),
+            )
+        };
+        run.await.map_err(|error| match error {
+            AnalyticsError::Query(error) if is_the_querys_fault(&error) => {
+                AnalyticsError::Usage(format!("in the alert rule {}: {}", rule.name, error.strip_backtrace()))
+            }
+            other => other,
+        })
+    }
+}
+
+fn is_the_querys_fault(error: &datafusion::error::DataFusionError) -> bool {
+    use datafusion::error::DataFusionError::{Plan, SQL, SchemaError};
+    matches!(error.find_root(), Plan(_) | SQL(..) | SchemaError(..))
+}

@@ -1,0 +1,178 @@
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use tracelake_analytics::{Decision, SeriesOverride, Silence};
+use tracelake_lake::Lake;
+use tracelake_model::{Alert, Time};
+
+use super::Context;
+use crate::Misuse;
+use crate::arguments::{moment, pair};
+use crate::output::{self, note};
+
+#[derive(clap::Args)]
+#[command(after_help = "`serve` raises the alerts. Without a subcommand, those that are firing are listed.")]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    action: Option<Action>,
+    /// Also list those that have resolved since then
+    #[arg(long, value_parser = moment, value_name = "WHEN")]
+    since: Option<Time>,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Stop sending an alert for a while; it still fires and is recorded
+    Silence {
+        /// An alert's id, or a name such as cost_spike
+        alert: String,
+        /// With a name: only the alerts that have this label
+        #[arg(long, value_parser = pair, value_name = "NAME=VALUE")]
+        label: Vec<(String, String)>,
+        #[arg(long = "for", default_value = "2h", value_parser = humantime::parse_duration)]
+        duration: Duration,
+    },
+    /// Take drifted values for the new normal; the series learn again
+    Accept {
+        /// A drift alert's id: its series, from its onset. Without one, the series that match, from now
+        #[arg(conflicts_with_all = ["agent", "task_type", "metric"])]
+        alert: Option<i64>,
+        #[command(flatten)]
+        series: Series,
+    },
+    /// Compare drift with a fixed period from now on, so that slow creep shows
+    Pin {
+        #[arg(long, value_parser = moment, value_name = "WHEN")]
+        since: Time,
+        #[arg(long, value_parser = moment, value_name = "WHEN")]
+        until: Time,
+        #[command(flatten)]
+        series: Series,
+    },
+    /// List the silences, new normals and pins
+    Decisions,
+    /// Take back one of those
+    Undo { decision: i64 },
+}
+
+/// What is left out matches every series.
+#[derive(clap::Args)]
+struct Series {
+    #[arg(long)]
+    agent: Option<String>,
+    #[arg(long)]
+    task_type: Option<String>,
+    #[arg(long)]
+    metric: Option<String>,
+}
+
+impl Series {
+    fn normal_from(self, normal_from: Time, pinned_until: Option<Time>) -> Decision {
+        Decision::Override(SeriesOverride {
+            agent: self.agent,
+            task_type: self.task_type,
+            metric: self.metric,
+            normal_from,
+            pinned_until,
+        })
+    }
+}
+
+pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
+    let lake = context.open_lake().await?;
+    let now = lake.now();
+    let decision = match args.action {
+        None => return list(context, &lake, args.since).await,
+        Some(Action::Decisions) => return list_decisions(context, &lake).await,
+        Some(Action::Undo { decision }) => {
+            return Ok(Decision::undo(&lake, decision)
+                .await
+                .map(|()| note(&format!("Took back decision {decision}.")))?);
+        }
+        Some(Action::Silence { alert, label, duration }) => {
+            let (name, labels) = match alert.parse() {
+                Ok(id) => find(&lake, id).await.map(|alert| (alert.name.to_string(), labels_of(&alert)))?,
+                Err(_) => (alert, label.into_iter().collect()),
+            };
+            Decision::Silence(Silence { name, labels, from: now, until: now.plus(duration) })
+        }
+        Some(Action::Accept { alert: None, series }) => series.normal_from(now, None),
+        Some(Action::Accept { alert: Some(id), .. }) => {
+            let alert = find(&lake, id).await?;
+            let onset = alert
+                .onset
+                .ok_or_else(|| Misuse(format!("alert {id} is no drift alert; silence it, or change its rule")))?;
+            let label = |name: &str| Some(labels_of(&alert).remove(name).unwrap_or_default());
+            Series { agent: label("agent"), task_type: label("task_type"), metric: label("metric") }
+                .normal_from(onset, None)
+        }
+        Some(Action::Pin { since, until, .. }) if since >= until || until > now => {
+            return Err(Misuse("a pinned period must be in the past, with --since before --until".into()).into());
+        }
+        Some(Action::Pin { since, until, series }) => series.normal_from(since, Some(until)),
+    };
+    let id = decision.save(&lake).await?;
+    note(&format!("Saved as decision {id}; `tracelake alerts undo {id}` takes it back."));
+    Ok(())
+}
+
+fn labels_of(alert: &Alert) -> BTreeMap<String, String> {
+    serde_json::from_str(&alert.labels).unwrap_or_default()
+}
+
+async fn find(lake: &Lake, id: i64) -> Result<Alert> {
+    let alert = lake.read_alerts(Time(i64::MIN)).await?.alerts.into_iter().find(|alert| alert.id == id);
+    Ok(alert.ok_or_else(|| Misuse(format!("there is no alert {id}; list them with `tracelake alerts`")))?)
+}
+
+fn shown(time: Option<Time>) -> Value {
+    json!(time.map(|time| time.floor(Duration::from_secs(1)).to_string()))
+}
+
+async fn list(context: &Context, lake: &Lake, since: Option<Time>) -> Result<()> {
+    let (alerts, decisions) =
+        (lake.read_alerts(since.unwrap_or(Time(i64::MAX))).await?.alerts, Decision::all(lake).await?);
+    let describe = |alert: &Alert| {
+        json!({
+            "id": alert.id,
+            "name": alert.name,
+            "state": alert.state,
+            "silenced": decisions.iter().any(|(_, decision)| decision.silences(alert, alert.resolved_at.unwrap_or(lake.now()))),
+            "fired_at": shown(Some(alert.fired_at)),
+            "resolved_at": shown(alert.resolved_at),
+            "labels": labels_of(alert),
+            "summary": alert.summary,
+        })
+    };
+    if output::print(context.format, output::records(alerts.iter().map(describe)))? == 0 {
+        let is_attended = lake.freshness(&context.config.rules()).await?.is_attended;
+        note(if is_attended {
+            "No alert is firing."
+        } else {
+            "No alert is firing, but nothing is checking: alerts need `tracelake serve`."
+        });
+    }
+    Ok(())
+}
+
+async fn list_decisions(context: &Context, lake: &Lake) -> Result<()> {
+    let describe = |(id, decision): (i64, Decision)| match decision {
+        Decision::Silence(Silence { name, mut labels, from, until }) => {
+            labels.insert("name".into(), name);
+            json!({ "id": id, "kind": "silence", "matches": labels, "from": shown(Some(from)), "until": shown(Some(until)) })
+        }
+        Decision::Override(SeriesOverride { agent, task_type, metric, normal_from, pinned_until }) => json!({
+            "id": id,
+            "kind": if pinned_until.is_some() { "pin" } else { "new normal" },
+            "matches": { "agent": agent, "task_type": task_type, "metric": metric },
+            "from": shown(Some(normal_from)),
+            "until": shown(pinned_until),
+        }),
+    };
+    if output::print(context.format, output::records(Decision::all(lake).await?.into_iter().map(describe)))? == 0 {
+        note("There are none. Make one with `tracelake alerts silence`, `accept` or `pin`.");
+    }
+    Ok(())
+}

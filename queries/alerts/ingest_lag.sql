@@ -1,0 +1,3 @@
+-- How far `tasks` is behind what has been sent.
+
+SELECT $lag_seconds AS lag_seconds

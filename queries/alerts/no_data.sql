@@ -1,0 +1,18 @@
+-- How long it is since a task was last heard from, against the longest lull in the day before that.
+
+WITH minutes AS (
+    SELECT to_unixtime(coalesce(end_time, last_active_time, start_time)) / 60 AS minute, count(*) AS tasks
+    FROM tasks
+    WHERE start_time <= $now + INTERVAL '1 hour'
+    GROUP BY ALL
+),
+
+lulls AS (
+    SELECT minute, tasks, minute - lag(minute) OVER (ORDER BY minute) AS lull, max(minute) OVER () AS newest
+    FROM minutes
+)
+
+SELECT to_unixtime($now) / 60 - newest AS silent_minutes, max(lull) AS longest_lull_minutes, sum(tasks) AS usual_tasks
+FROM lulls
+WHERE minute - coalesce(lull, 0) >= newest - 1440
+GROUP BY newest

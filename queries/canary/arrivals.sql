@@ -1,0 +1,10 @@
+-- Tasks started in each short period of the rollout, from which its steps are worked out.
+
+SELECT
+    (CAST(start_time AS BIGINT) - CAST($start AS BIGINT)) / $period_micros AS period,
+    is_candidate,
+    task_type,
+    count(*) AS tasks
+FROM arms
+WHERE is_compared AND coalesce(start_time >= $start, true)
+GROUP BY ALL

@@ -1,0 +1,27 @@
+-- How amounts are distributed where the candidate has no hand in them, in bins about 1% wide.
+-- Caps, margins and horizons come from here.
+
+WITH amounts AS (
+    SELECT task_type, success,
+        unnest([0, 1, 2, 3]) AS amount,
+        unnest([
+            CASE WHEN unpriced_calls = 0 THEN cost_usd END,
+            CASE WHEN state = 'finished' THEN duration_ms END,
+            CAST(reasoning_output_tokens AS DOUBLE),
+            -- Milliseconds until the outcome was known.
+            CASE WHEN success IS NOT NULL THEN coalesce(CAST(scored_time AS BIGINT) - CAST(start_time AS BIGINT), 0) / 1000.0 END
+        ]) AS value
+    FROM arms
+    WHERE state <> 'running'
+        AND NOT coalesce(is_candidate, false)
+        AND coalesce(start_time >= $from AND start_time < $to, $takes_untimed)
+        AND (start_time < $start OR is_compared)
+)
+
+SELECT task_type, amount, CAST(ceil(100 * ln(greatest(value, 1e-9))) AS BIGINT) AS bin,
+    count(*) AS tasks,
+    sum(value) AS total,
+    count(*) FILTER (WHERE success) AS successes
+FROM amounts
+WHERE value IS NOT NULL
+GROUP BY ALL

@@ -1,0 +1,84 @@
+-- The sums from which a canary's verdict is decided, for each arm, rollout step and task type.
+--
+-- Tasks are chosen by when they started, and judged as they stood at the horizon: one that was still running then
+-- has failed, and took that long. Choosing by when they finished would flatter a slower release.
+--
+-- Tasks are first added up within their unit (a session), because a unit's tasks resemble each other.
+-- moments(n, x, y) then gives the count of units with n > 0 and the sums of n, x, y and their six products.
+-- `caps` has each task type's caps and number, and step_of() gives the rollout step that a time is in.
+
+WITH aged AS (
+    SELECT
+        is_candidate,
+        coalesce(unit_key, trace_id) AS unit,
+        -- Orders a unit's tasks by start, and carries along the type of each.
+        coalesce(CAST(start_time AS BIGINT) / 1000, 0) * 4096 + coalesce(type_number, 0) AS start_and_type,
+        coalesce(start_time < $mature_before, true) AS is_mature,
+        coalesce(start_time < $labelled_before, true) AS is_due,
+        state = 'running' OR coalesce(duration_ms > $horizon_ms AND $horizon_ms > 0, false) AS is_overdue,
+        coalesce(CAST(scored_time AS BIGINT) - CAST(start_time AS BIGINT) <= $label_horizon_ms * 1000, true) AS is_labelled_in_time,
+        state, success, duration_ms, reasoning_tokens, reasoning_output_tokens, score,
+        CASE WHEN unpriced_calls = 0 THEN cost_usd END AS cost,
+        coalesce(cost_cap, $cost_cap) AS cost_cap,
+        coalesce(latency_cap, $latency_cap) AS latency_cap,
+        coalesce(output_cap, $output_cap) AS output_cap
+    FROM arms
+        LEFT JOIN caps USING (task_type)
+        LEFT JOIN task_scores USING (trace_id)
+    WHERE is_compared AND coalesce(start_time >= $start, true)
+),
+
+-- NULL wherever a task is no part of a metric.
+measured AS (
+    SELECT is_candidate, unit, start_and_type, is_mature, is_due,
+        CAST(NOT success AS DOUBLE) AS failure,
+        CASE
+            WHEN is_due AND is_overdue THEN 0.0
+            WHEN is_due AND is_labelled_in_time THEN CAST(success AS DOUBLE)
+        END AS success,
+        CASE WHEN is_mature THEN cost END AS uncapped_cost,
+        CASE WHEN is_mature AND cost > cost_cap THEN cost_cap WHEN is_mature THEN cost END AS cost,
+        CASE WHEN is_mature THEN CAST(cost > cost_cap AS DOUBLE) END AS runaway,
+        CASE
+            WHEN is_mature AND (is_overdue OR state = 'abandoned') AND $horizon_ms > 0 THEN least($horizon_ms, latency_cap)
+            WHEN is_mature AND duration_ms IS NOT NULL THEN least(duration_ms, latency_cap)
+        END AS latency,
+        CASE WHEN is_mature AND reasoning_output_tokens > 0 THEN least(CAST(reasoning_output_tokens AS DOUBLE), output_cap) END AS output,
+        CAST(reasoning_tokens AS DOUBLE) / nullif(reasoning_output_tokens, 0) AS reasoning_share,
+        CASE WHEN is_due THEN score END AS score
+    FROM aged
+),
+
+units AS (
+    SELECT is_candidate,
+        min(start_and_type) AS start_and_type,
+        sum(CAST(is_mature AS BIGINT)) AS mature,
+        sum(CAST(is_due AS BIGINT)) AS due,
+        count(failure) AS closed, sum(failure) AS failures,
+        count(success) AS labelled, sum(success) AS successes,
+        count(cost) AS priced, sum(cost) AS cost, sum(uncapped_cost) AS uncapped_cost, sum(runaway) AS runaways,
+        count(success + cost) AS labelled_and_priced, sum(success + 0 * cost) AS priced_successes, sum(cost + 0 * success) AS labelled_cost,
+        count(latency) AS timed, sum(latency) AS latency,
+        count(output) AS with_reasoning, sum(output) AS output, sum(output * reasoning_share) AS reasoning,
+        count(score) AS scored, sum(score) AS score
+    FROM measured
+    GROUP BY is_candidate, unit
+)
+
+SELECT is_candidate,
+    step_of(start_and_type / 4096 * 1000) AS step,
+    start_and_type % 4096 AS type_number,
+    count(*) AS started_units,
+    moments(mature, mature, priced) AS mature,
+    moments(due, due, labelled) AS labelled,
+    moments(priced, priced, uncapped_cost) AS uncapped_cost,
+    moments(closed, closed, failures) AS closed,
+    moments(labelled, labelled, successes) AS success_rate,
+    moments(priced, priced, cost) AS cost_per_task,
+    moments(labelled_and_priced, priced_successes, labelled_cost) AS cost_per_success,
+    moments(timed, timed, latency) AS latency,
+    moments(with_reasoning, output, reasoning) AS reasoning_ratio,
+    moments(priced, priced, runaways) AS runaway_rate,
+    moments(scored, scored, score) AS score
+FROM units
+GROUP BY ALL

@@ -1,0 +1,256 @@
+//! Alerts, from the check to the receiver.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpListener;
+use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tracelake_analytics::{Engine, Rule};
+use tracelake_lake::{Lake, system_clock};
+use tracelake_model::Time;
+
+use crate::support::{Sandbox, assert_close, eventually, http, now_seconds};
+
+/// A receiver on loopback, which can be made to fail.
+#[derive(Clone)]
+struct Inbox {
+    url: String,
+    state: Arc<Mutex<InboxState>>,
+}
+
+#[derive(Default)]
+struct InboxState {
+    is_down: bool,
+    refused: usize,
+    messages: Vec<Value>,
+}
+
+impl Inbox {
+    fn new() -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let inbox =
+            Self { url: format!("http://{}/hook-secret", listener.local_addr().unwrap()), state: Arc::default() };
+        let state = inbox.state.clone();
+        std::thread::spawn(move || {
+            for mut stream in listener.incoming().map_while(Result::ok).map(BufReader::new) {
+                let headers: Vec<_> =
+                    stream.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+                let length = headers.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+                let Ok(body) = serde_json::from_reader(stream.by_ref().take(length.unwrap_or(0))) else { continue };
+                let mut state = state.lock().unwrap();
+                if state.is_down {
+                    state.refused += 1
+                } else {
+                    state.messages.push(body)
+                }
+                let _ = write!(
+                    stream.get_mut(),
+                    "HTTP/1.1 {} X\r\nconnection: close\r\ncontent-length: 0\r\n\r\n",
+                    if state.is_down { 503 } else { 200 }
+                );
+            }
+        });
+        inbox
+    }
+
+    fn receiver(&self, kind: &str) -> String {
+        format!("[[alerts.receiver]]\nkind = '{kind}'\nurl = '{}'\n", self.url)
+    }
+
+    fn messages(&self) -> Vec<Value> {
+        self.state.lock().unwrap().messages.clone()
+    }
+}
+
+/// Fires for each agent with more failures than successes.
+const LOSING_RULE: &str = "[alerts]\nevery = '300ms'\n[[alerts.rule]]\nname = 'losing'\nsummary = '{agent} is {lead} ahead'\ncondition = 'lead < 0'
+    sql = 'SELECT agent, sum(CASE WHEN success THEN 1 ELSE -1 END) AS lead FROM tasks GROUP BY agent'\n";
+
+fn outcome(sandbox: &Sandbox, agent: &str, success: bool) {
+    sandbox.load(&[json!({ "agent": agent, "success": success, "trace_id": rand::random::<u64>() })]);
+}
+
+#[test]
+fn an_alert_fires_once_survives_a_restart_and_an_outage_and_resolves_once() {
+    let (sandbox, webhook, slack) = (Sandbox::new(), Inbox::new(), Inbox::new());
+    sandbox.configure(&format!("{LOSING_RULE}{}{}", webhook.receiver("webhook"), slack.receiver("slack")));
+    webhook.state.lock().unwrap().is_down = true;
+    let server = sandbox.serve("");
+    outcome(&sandbox, "<!channel>", false);
+    server.wait_until("Slack's message and a refusal", || {
+        slack.messages().len() == 1 && webhook.state.lock().unwrap().refused > 0
+    });
+    // Loading goes on while a receiver is down.
+    outcome(&sandbox, "other", true);
+    assert!(!server.log().contains("hook-secret"));
+    assert_eq!(server.terminate(), Some(0));
+
+    webhook.state.lock().unwrap().is_down = false;
+    let (server, standby) = (sandbox.serve(""), sandbox.serve(""));
+    server.wait_until("the retry", || webhook.messages().len() == 1);
+    outcome(&sandbox, "<!channel>", true);
+    standby.wait_until("the resolution", || webhook.messages().len() == 2 && slack.messages().len() == 2);
+    let message = |state| json!({ "id": 1, "name": "losing", "state": state, "labels": { "agent": "<!channel>" }, "details": { "lead": -1 } });
+    assert_close(webhook.messages(), json!([message("firing"), message("resolved")]));
+    let text = |state| json!({ "text": format!("[{state}] losing (alert 1) agent=&lt;!channel&gt;\n&lt;!channel&gt; is -1 ahead") });
+    assert_close(slack.messages(), json!([text("FIRING"), text("RESOLVED")]));
+    assert_eq!(sandbox.table("SELECT id, state, resolved_at > fired_at FROM alerts"), json!([[1, "resolved", true]]));
+}
+
+#[test]
+fn a_silenced_alert_is_recorded_and_sent_only_once_the_silence_ends() {
+    let (sandbox, webhook) = (Sandbox::new(), Inbox::new());
+    sandbox.configure(&format!("{LOSING_RULE}{}", webhook.receiver("webhook")));
+    let server = sandbox.serve("");
+    sandbox.sh("alerts silence losing --label agent=a --for 1h").exits(0).says("decision 1");
+    outcome(&sandbox, "a", false);
+    outcome(&sandbox, "b", false);
+    server.wait_until("the other agent's alert", || !webhook.messages().is_empty());
+    assert_close(webhook.messages(), json!([{ "labels": { "agent": "b" } }]));
+    assert_close(
+        sandbox.rows("alerts"),
+        json!([{ "labels": { "agent": "a" }, "silenced": true }, { "silenced": false }]),
+    );
+    sandbox.sh("alerts undo 1").exits(0);
+    server.wait_until("the silenced alert", || webhook.messages().len() == 2);
+}
+
+#[test]
+fn drift_alerts_until_the_new_normal_is_accepted_and_a_pin_brings_the_old_one_back() {
+    let task = |(window, index): (u64, u64)| json!({ "agent": "a", "start_time": 1_793_577_600 + window * 900 + index, "success": index < if window < 120 { 9 } else { 3 } });
+    let sandbox = Sandbox::with(
+        &(0..240).flat_map(|window| (0..10).map(move |index| (window, index))).map(task).collect::<Vec<_>>(),
+    );
+    sandbox.configure("[alerts]\nevery = '300ms'\ndisable = ['no_data']");
+    let server = sandbox.serve("");
+    server.wait_for_log("a success_rate is down 60.0 points since 2026-11-03T06:00:00Z");
+    sandbox.sh("alerts accept 1").exits(0);
+    server.wait_for_log("an alert is resolved");
+    assert_close(
+        sandbox.rows("drift")[0].clone(),
+        json!({ "metric": "success_rate", "state": "ok", "reference": 0.3 }),
+    );
+    sandbox.sh("alerts pin --since 2026-11-02 --until 2026-11-03 --metric success_rate").exits(0);
+    server.wait_until("the pinned alert", || sandbox.count("alerts WHERE id = 2 AND state = 'firing'") == 1);
+    assert_close(sandbox.rows("alerts decisions"), json!([{ "kind": "new normal" }, { "kind": "pin" }]));
+}
+
+#[test]
+fn a_rule_that_cannot_run_stops_the_start() {
+    let sandbox = Sandbox::new();
+    sandbox.configure(&LOSING_RULE.replace("lead < 0", "leed < 0"));
+    sandbox.sh("serve --listen 127.0.0.1:0").exits(2).says("in the alert rule losing");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn each_built_in_rule_sees_its_own_fault_and_nothing_else() {
+    let now = now_seconds();
+    let task = |agent: &str, minutes_ago: u64| {
+        let is_recent = |faulty: &str| agent == faulty && minutes_ago < 30;
+        let (success, cost) =
+            (!is_recent("failing") && minutes_ago % 10 != 0, if is_recent("dear") { 1.0 } else { 0.1 });
+        json!({ "agent": agent, "start_time": now - 60 * minutes_ago - 30, "success": success, "cost_usd": cost })
+    };
+    let sandbox = Sandbox::with(
+        &["failing", "dear", "steady"]
+            .iter()
+            .flat_map(|agent| (0..300).map(|minute| task(agent, minute)))
+            .collect::<Vec<_>>(),
+    );
+    let lake = Lake::open(sandbox.path("lake").to_str().unwrap(), system_clock()).await.unwrap();
+    let engine = Engine::new(&lake, Default::default()).unwrap();
+    let firing = async |minutes_later: u64, lag: u64| {
+        let mut found = Vec::new();
+        for rule in Rule::built_in() {
+            let breaches = engine
+                .breaches(&rule, Time((now + 60 * minutes_later) as i64 * 1_000_000), Duration::from_secs(lag))
+                .await
+                .unwrap();
+            found.extend(breaches.into_iter().map(|breach| json!([rule.name, breach.labels.get("agent")])));
+        }
+        found
+    };
+    assert_eq!(firing(0, 5).await, [json!(["success_fall", "failing"]), json!(["cost_spike", "dear"])]);
+    assert_eq!(firing(40, 500).await, [json!(["no_data", null]), json!(["ingest_lag", null])]);
+}
+
+/// Killed when dropped.
+struct Alertmanager(Child, String);
+
+impl Alertmanager {
+    fn start(sandbox: &Sandbox) -> Self {
+        sandbox.write("alertmanager.yml", "route: {receiver: nobody}\nreceivers: [{name: nobody}]");
+        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+        let mut command = Command::new("prometheus-alertmanager");
+        command.current_dir(sandbox.path("")).args([
+            "--config.file=alertmanager.yml",
+            "--storage.path=alertmanager",
+            "--cluster.listen-address=",
+        ]);
+        let alertmanager = Self(
+            command.arg(format!("--web.listen-address={address}")).stderr(Stdio::null()).spawn().unwrap(),
+            address,
+        );
+        assert!(eventually(|| http(&alertmanager.1, "GET", "/-/ready", "").0 == 200));
+        alertmanager
+    }
+
+    fn receiver(&self) -> String {
+        format!("[[alerts.receiver]]\nkind = 'alertmanager'\nurl = 'http://{}'\n", self.1)
+    }
+
+    fn active(&self) -> Vec<Value> {
+        serde_json::from_str(&http(&self.1, "GET", "/api/v2/alerts", "").1).unwrap()
+    }
+}
+
+impl Drop for Alertmanager {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+#[test]
+#[ignore = "needs Alertmanager"]
+fn alertmanager_shows_each_episode_while_it_fires() {
+    let sandbox = Sandbox::new();
+    let alertmanager = Alertmanager::start(&sandbox);
+    sandbox.configure(&format!("{LOSING_RULE}{}", alertmanager.receiver()));
+    let server = sandbox.serve("");
+    for episode in ["1", "2"] {
+        outcome(&sandbox, "a \"b\" {{c}}", false);
+        server.wait_until("the alert", || !alertmanager.active().is_empty());
+        let labels = json!({ "alertname": "losing", "severity": "warning", "agent": "a \"b\" {{c}}" });
+        assert_close(alertmanager.active(), json!([{ "labels": labels, "annotations": { "tracelake_id": episode } }]));
+        outcome(&sandbox, "a \"b\" {{c}}", true);
+        server.wait_until("the resolution", || alertmanager.active().is_empty());
+    }
+}
+
+#[test]
+#[ignore = "needs Apache Kafka and Alertmanager"]
+fn a_bad_candidate_in_kafka_is_rolled_back_by_both_controllers_and_alerted() {
+    let (topic, sandbox) = (crate::real_kafka::Topic::new(3), Sandbox::new());
+    let alertmanager = Alertmanager::start(&sandbox);
+    sandbox.configure(&format!(
+        "[alerts]\nevery = '2s'\n[canary.rollout]\nbaseline = 'v42'\ncandidate = 'v43'\n{}",
+        alertmanager.receiver()
+    ));
+    let (server, arms) = (sandbox.serve(&topic.flags()), json!({ "baseline": "v42", "candidate": "v43" }));
+    let argo = || {
+        serde_json::from_str::<Value>(&server.get("/api/v1/canary?baseline=v42&candidate=v43").1).unwrap()["verdict"]
+            .clone()
+    };
+    assert_eq!(argo(), "wait");
+    let traffic = "--tasks 2500 --start 2h --duration 110m --canary 10% --change-after 10m --regression success=0.3 --encoding mixed";
+    sandbox.sh(&format!("generate {traffic} {}", topic.flags())).exits(0);
+    server.wait_until("every task", || sandbox.count("tasks") == 2500 && argo() == "rollback");
+    assert_eq!(crate::canary::hooks(&server, &arms), [409, 409, 409, 200]);
+    let is_the_rollback =
+        |alert: &Value| alert["labels"]["alertname"] == "canary_rollback" && alert["labels"]["candidate"] == "v43";
+    server.wait_until("the alert", || alertmanager.active().iter().any(is_the_rollback));
+    assert_eq!(sandbox.count("alerts WHERE name = 'canary_rollback'"), 1);
+}
