@@ -163,9 +163,9 @@ fn amounts_scores_margins_and_other_columns_can_be_judged() {
 fn tasks_are_judged_at_the_horizon_and_by_their_start() {
     let lasting = |every: u64| move |index: u64| json!({ "duration_s": if index % every == 1 { 500 } else { 5 } });
     let sandbox =
-        Sandbox::with(&[arm("v1", START, 2000, 2000, lasting(1)), arm("v2", START, 1000, 1000, lasting(5))].concat());
+        Sandbox::with(&[arm("v1", START, 2000, 2000, lasting(1)), arm("v2", START, 1800, 1800, lasting(5))].concat());
     let report = verdict(&sandbox, &format!("{ARMS} --until 2026-11-02T09:31:00Z"), 4);
-    assert_close(report.clone(), json!({ "horizon_seconds": 60, "candidate_tasks": 500, "limits_from": "baseline" }));
+    assert_close(report.clone(), json!({ "horizon_seconds": 60, "candidate_tasks": 900, "limits_from": "baseline" }));
     assert_close(metric(&report, "success_rate").clone(), json!({ "candidate": 0.8 }));
     verdict(&sandbox, &format!("{ARMS} --horizon 10m --metric success_rate"), 0);
 }

@@ -217,7 +217,12 @@ async fn offsets_and_cursors_outlive_compaction_and_checkpoints() {
     let messages: Vec<_> =
         (0..120).map(|index| json!({ "trace_id": index, "success": true }).to_string().into_bytes()).collect();
     let store = Arc::new(InMemory::new());
-    let lake = open(&store).await;
+    // A checkpoint keeps the list of replaced files by the real clock.
+    let open_after = async |delay: Duration| {
+        let clock = Arc::new(move || Time::from(std::time::SystemTime::now()).plus(delay));
+        Lake::open_or_create_in(store.clone(), &"memory:///lake".parse().unwrap(), clock).await.unwrap()
+    };
+    let lake = open_after(Duration::ZERO).await;
     for offset in 0..120 {
         lake.commit_stream(&batch(&messages, (offset > 0).then_some(offset), 1)).await.unwrap();
     }
@@ -226,10 +231,7 @@ async fn offsets_and_cursors_outlive_compaction_and_checkpoints() {
     for version in 0..120 {
         store.delete(&format!("lake/spans/_delta_log/{version:020}.json").into()).await.unwrap();
     }
-    let later =
-        Lake::open_or_create_in(store.clone(), &"memory:///lake".parse().unwrap(), Arc::new(|| START.plus(50 * HOUR)))
-            .await
-            .unwrap();
+    let later = open_after(2 * HOUR).await;
     assert_eq!(later.stored_offset("t/0").await.unwrap(), Some(120));
     assert_eq!(later.spans.snapshot().await.unwrap().files().len(), 1);
     assert_eq!(later.freshness(&Rules::default()).await.unwrap().unread_since, None);

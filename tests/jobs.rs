@@ -16,7 +16,7 @@ fn success_rate_has_wilsons_interval() {
         row.as_object().unwrap().keys().collect::<Vec<_>>(),
         ["window_end", "tasks", "successes", "success_rate", "low", "high"]
     );
-    // Newcombe (1998), table II: 81 of 263.
+    // The textbook example for this interval.
     let rounded = |column: &str| format!("{:.4}", row[column].as_f64().unwrap());
     assert_eq!([rounded("success_rate"), rounded("low"), rounded("high")], ["0.3080", "0.2553", "0.3662"]);
 }

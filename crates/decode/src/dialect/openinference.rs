@@ -40,6 +40,7 @@ pub(super) const DIALECT: Dialect = Dialect {
         "embedding.embeddings.",
         "retrieval.documents.",
         "reranker.",
+        "tool.parameters",
     ],
     adjust,
 };
