@@ -150,7 +150,7 @@ async fn each_built_in_rule_sees_its_own_fault_and_nothing_else() {
     let task = |agent: &str, minutes_ago: u64| {
         let is_recent = |faulty: &str| agent == faulty && minutes_ago < 30;
         let (success, cost) =
-            (!is_recent("failing") && minutes_ago % 10 != 0, if is_recent("dear") { 1.0 } else { 0.1 });
+            (!is_recent("failing") && !minutes_ago.is_multiple_of(10), if is_recent("dear") { 1.0 } else { 0.1 });
         json!({ "agent": agent, "start_time": now - 60 * minutes_ago - 30, "success": success, "cost_usd": cost })
     };
     let sandbox = Sandbox::with(

@@ -104,7 +104,7 @@ fn a_session_counts_as_one_unit() {
 
 #[test]
 fn crashed_tasks_count_although_they_lost_their_type() {
-    let typed = |index: u64| json!({ "task_type": if index % 2 == 0 { "a" } else { "b" } });
+    let typed = |index: u64| json!({ "task_type": if index.is_multiple_of(2) { "a" } else { "b" } });
     let crashed = |index: u64| json!({ "trace_id": index, "parent_span_id": "root", "kind": "llm", "success": null });
     let sandbox = Sandbox::with(
         &[arm("v1", START, 2000, 2000, typed), arm("v2", START, 900, 900, typed), arm("v2", START, 100, 0, crashed)]
@@ -127,7 +127,7 @@ fn amounts_scores_margins_and_other_columns_can_be_judged() {
             )
         }
     };
-    let score = |model: &str, index: u64, every: u64| json!({ "kind": "score", "trace_id": format!("{model}{index}"), "name": "toxic", "value": index % every == 0 });
+    let score = |model: &str, index: u64, every: u64| json!({ "kind": "score", "trace_id": format!("{model}{index}"), "name": "toxic", "value": index.is_multiple_of(every) });
     let scores = (0..1400).flat_map(|index| [score("old", index, 100), score("new", index, 10)]).collect();
     let sandbox = Sandbox::with(
         &[arm("v", START, 1400, 1400, spending("old", 1.0)), arm("v", START, 1400, 1400, spending("new", 1.1)), scores]

@@ -29,10 +29,6 @@ impl Assembler {
         Self { pricer: Pricer::new(&rules), rules }
     }
 
-    pub fn rules(&self) -> &Rules {
-        &self.rules
-    }
-
     /// Every user price, and the catalogue's prices at `time`.
     pub fn prices(&self, time: Time) -> Vec<Price> {
         self.pricer.list(time)

@@ -126,8 +126,11 @@ fn distinct(delivered: Vec<Span>) -> (Vec<Span>, Vec<usize>) {
         })
         .collect();
     kept.sort_by_key(|(index, _)| delivered[*index].start_time.or(delivered[*index].end_time));
-    let mut delivered = delivered;
-    kept.into_iter().map(|(index, copies)| (std::mem::take(&mut delivered[index]), copies)).unzip()
+    // Spans are large, so each is moved once and nothing is written in its place.
+    let mut delivered: Vec<Option<Span>> = delivered.into_iter().map(Some).collect();
+    let mut spans = Vec::with_capacity(kept.len());
+    spans.extend(kept.iter().filter_map(|(index, _)| delivered[*index].take()));
+    (spans, kept.into_iter().map(|(_, copies)| copies).collect())
 }
 
 /// Leaves out the payload, which a refresh does not read.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use arrow_array::builder::StringBuilder;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int64Type, TimestampMicrosecondType};
 use arrow_array::{
@@ -33,7 +34,7 @@ pub struct SchemaMismatch(pub &'static str);
 pub(crate) trait Value: Sized + 'static {
     fn data_type() -> DataType;
 
-    fn to_array<'a>(values: impl Iterator<Item = Option<&'a Self>>) -> ArrayRef;
+    fn to_array<'a>(values: impl Iterator<Item = Option<&'a Self>> + Clone) -> ArrayRef;
 
     /// Hands over each value that is not NULL. `None` means that the array holds something else.
     fn read(array: &dyn Array, store: impl FnMut(usize, Self)) -> Option<()>;
@@ -80,6 +81,19 @@ pub(crate) fn each_known<T>(values: impl IntoIterator<Item = Option<T>>, mut vis
     }
 }
 
+/// Sized first, since growing would copy the text several times. Many columns have none at all.
+fn strings<'a>(values: impl Iterator<Item = Option<&'a Text>> + Clone) -> StringArray {
+    let (rows, known, bytes) = values.clone().fold((0, 0, 0), |(rows, known, bytes), text| {
+        (rows + 1, known + usize::from(text.is_some()), bytes + text.map_or(0, Text::len))
+    });
+    if known == 0 {
+        return StringArray::new_null(rows);
+    }
+    let mut builder = StringBuilder::with_capacity(rows, bytes);
+    builder.extend(values);
+    builder.finish()
+}
+
 macro_rules! value {
     ($type:ty, $data_type:expr, |$values:ident| $build:expr, |$array:ident| $cast:expr, $convert:expr) => {
         impl Value for $type {
@@ -87,7 +101,7 @@ macro_rules! value {
                 $data_type
             }
 
-            fn to_array<'a>($values: impl Iterator<Item = Option<&'a Self>>) -> ArrayRef {
+            fn to_array<'a>($values: impl Iterator<Item = Option<&'a Self>> + Clone) -> ArrayRef {
                 Arc::new($build)
             }
 
@@ -99,7 +113,7 @@ macro_rules! value {
     };
 }
 
-value!(Text, DataType::Utf8, |values| StringArray::from_iter(values), |array| array.as_string_opt::<i32>(), Text::new);
+value!(Text, DataType::Utf8, |values| strings(values), |array| array.as_string_opt::<i32>(), Text::new);
 value!(
     Vec<u8>,
     DataType::Binary,
@@ -204,7 +218,7 @@ macro_rules! text_enum {
                 arrow_schema::DataType::Utf8
             }
 
-            fn to_array<'a>(values: impl Iterator<Item = Option<&'a Self>>) -> arrow_array::ArrayRef {
+            fn to_array<'a>(values: impl Iterator<Item = Option<&'a Self>> + Clone) -> arrow_array::ArrayRef {
                 std::sync::Arc::new(arrow_array::StringArray::from_iter(values.map(|value| value.map(|value| value.as_str()))))
             }
 

@@ -15,7 +15,7 @@ use serde_json::Value;
 use crate::support::tracelake;
 
 /// Gives a little over a million spans.
-const TASKS: &str = "110000";
+const TASKS: &str = "111000";
 const ROUNDS: usize = 3;
 
 /// Runs in a process of its own, whose children's peak memory is then that of this one load.

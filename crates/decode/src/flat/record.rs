@@ -96,7 +96,8 @@ fn read_span(reader: &FlatReader, mut row: Row<'_>, receipt: Receipt<'_>) -> Res
 /// Hex ids are lowered, as OTLP's are, so that a score finds its trace in either case.
 fn take_id(row: &mut Row<'_>, field: Field) -> Option<Text> {
     let mut id = row.take_text(field)?;
-    if matches!(id.len(), 16 | 32) && id.bytes().all(|digit| digit.is_ascii_hexdigit()) {
+    let has_capitals = id.bytes().fold(false, |found, letter| found | letter.is_ascii_uppercase());
+    if has_capitals && matches!(id.len(), 16 | 32) && id.bytes().all(|digit| digit.is_ascii_hexdigit()) {
         id.as_mut_str().make_ascii_lowercase();
     }
     Some(id)

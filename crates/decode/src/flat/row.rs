@@ -65,11 +65,7 @@ impl<'a> Row<'a> {
             row.slots[*field as usize] = Slot::Constant(row.made.len() as u32);
             row.made.push(vec![Cell::Text(value.into())]);
         }
-        let is_absent = |id| {
-            row.cells(id)
-                .iter()
-                .all(|cell| cell.text().len() < 8 && is_missing(cell.text()) || cell.text().trim().is_empty())
-        };
+        let is_absent = |id| row.cells(id).iter().all(|cell| is_missing(cell.text()));
         if is_absent(Field::TraceId) || is_absent(Field::SpanId) {
             row.content = Some(0);
         }
@@ -100,7 +96,7 @@ impl<'a> Row<'a> {
     }
 
     pub(super) fn has(&self, field: Field) -> bool {
-        self.cells(field).iter().any(|cell| !cell.text().trim().is_empty())
+        self.cells(field).iter().any(|cell| cell.text().chars().any(|letter| !letter.is_whitespace()))
     }
 
     /// Whether the record itself, and not just a `--set`, has the field.
@@ -129,13 +125,16 @@ impl<'a> Row<'a> {
     }
 
     pub(super) fn take_text(&mut self, field: Field) -> Option<Text> {
+        if self.slots[field as usize] == Slot::Empty {
+            return None;
+        }
         self.discard(field);
         if !self.has(field) {
             return None;
         }
         let text: Text = match self.cells(field) {
             [cell] if matches!(field, Field::Input | Field::Output | Field::Comment) => cell.text().into(),
-            [Cell::Text(text)] if ["NULL", "null", "\\N"].contains(&text.trim()) => return None,
+            [Cell::Text(text)] if text.len() < 8 && ["NULL", "null", "\\N"].contains(&text.trim()) => return None,
             // Programs write their own word for "nothing" here, which would name a parent or fail a task.
             [cell]
                 if matches!(field, Field::TraceId | Field::SpanId | Field::ParentSpanId) && is_missing(cell.text()) =>

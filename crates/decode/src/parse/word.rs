@@ -7,7 +7,9 @@ fn lookup<T: Copy>(text: &str, table: &[(T, &[&str])]) -> Option<T> {
 
 /// Whether the text stands for "no value" in a column of numbers, times or outcomes.
 pub(crate) fn is_missing(text: &str) -> bool {
-    lookup(text, &[((), &["", "-", "null", "none", "nil", "na", "n/a", "#n/a", "nan", "nat", "<na>", "\\N"])]).is_some()
+    text.trim_ascii().len() <= 8
+        && lookup(text, &[((), &["", "-", "null", "none", "nil", "na", "n/a", "#n/a", "nan", "nat", "<na>", "\\N"])])
+            .is_some()
 }
 
 pub(crate) fn parse_bool(text: &str) -> Option<bool> {

@@ -22,7 +22,7 @@ impl OpenFile {
     }
 }
 
-/// About a megabyte of whole records.
+/// Whole records, of up to about a megabyte together.
 pub(super) struct Chunk {
     pub(super) file: Arc<OpenFile>,
     pub(super) records: Records,
@@ -41,6 +41,10 @@ impl Chunk {
         let OpenFile { name, source } = &*self.file;
         let (decoder, receipt) = (&source.decoder, Receipt { received_at, ..Receipt::default() });
         let (mut decoded, mut rejects) = (Decoded::default(), Vec::new());
+        if let Records::JsonLines { bytes, .. } = &self.records {
+            // Spans are large, so growing their list is a real part of the cost.
+            decoded.spans.reserve((bytes.len() / 256).min(4096));
+        }
         let mut record = |line: u64, decode: &dyn Fn(&mut Decoded)| {
             decode(&mut decoded);
             // Storing the rest would leave a file half read under a guess.

@@ -12,6 +12,7 @@ mod scores;
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tracelake_assemble::{Assembler, Rules};
 use tracelake_model::Time;
 
@@ -77,14 +78,16 @@ enum Goal {
 /// Its methods compute on the calling thread, so give a long-running one a thread of its own.
 pub struct Refresher {
     lake: Lake,
-    assembler: Assembler,
+    rules: Rules,
+    assembler: Arc<Mutex<Assembler>>,
     settings: RefreshSettings,
     cache: FileCache,
 }
 
 impl Refresher {
     pub fn new(lake: &Lake, rules: Rules, settings: RefreshSettings) -> Self {
-        Self { lake: lake.clone(), assembler: Assembler::new(rules), settings, cache: FileCache::default() }
+        let assembler = Arc::new(Mutex::new(Assembler::new(rules.clone())));
+        Self { lake: lake.clone(), rules, assembler, settings, cache: FileCache::default() }
     }
 
     /// One round, for the lease holder. `None` if another process committed first.
@@ -132,7 +135,7 @@ impl Refresher {
 
     /// Derives both tables anew from the facts, taking the lease from its holder meanwhile.
     pub async fn rebuild(&mut self) -> Result<Refreshed> {
-        let freshness = self.lake.freshness(self.assembler.rules()).await?;
+        let freshness = self.lake.freshness(&self.rules).await?;
         if !freshness.follows_rules && freshness.is_attended && self.holder_is_alive().await? {
             return Err(LakeError::RulesInUse);
         }

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use futures::TryStreamExt;
+use tokio::task::JoinHandle;
 use tracelake_assemble::{Assembled, apply_scores};
-use tracelake_model::{Call, Row, Task, TaskState, Time};
+use tracelake_model::{Call, Row, Score, Span, Task, TaskState, Time};
 
 use super::cache::{INDEX_BUDGET_BYTES, TraceSet, key_of, trace_test};
 use super::gather::Plan;
@@ -52,7 +53,7 @@ impl Refresher {
         let view = View::read(&lake).await?;
         self.cache
             .keep_only([&view.spans, &view.scores, &view.tasks, &view.calls].into_iter().flat_map(Snapshot::files));
-        let fingerprint = self.assembler.rules().fingerprint();
+        let fingerprint = self.rules.fingerprint();
         let rebuild = goal == Goal::Rebuild || !view.follows(fingerprint).await?;
         if rebuild && goal != Goal::Rebuild && !view.tasks.files().is_empty() {
             tracing::warn!(
@@ -67,7 +68,7 @@ impl Refresher {
         if let Some(file) = running_file.as_ref().filter(|_| !rebuild) {
             running = lake.tasks.read_rows(file).await?;
         }
-        let timeout = self.assembler.rules().task_timeout;
+        let timeout = self.rules.task_timeout;
         let has_timed_out =
             |task: &&Task| task.last_active_time.is_none_or(|time| time.plus(timeout) <= view.watermark);
         let mut reassembled: TraceSet = running.iter().filter(has_timed_out).map(Derived::key).collect();
@@ -212,14 +213,35 @@ impl Refresher {
         for pass in 0..plan.passes {
             let mut pass = plan.pass(pass);
             let verdicts = verdicts_on(&mut self.cache, &self.lake.scores, &reach.scores, &pass.keys).await?;
-            while let Some(traces) = pass.next(&mut self.cache, &self.lake.spans).await? {
-                for spans in traces {
-                    let mut scores = verdicts.of(&spans[0].trace_id);
-                    scores.extend(by_response.of(&spans));
-                    if let Some(Assembled { task, calls }) = self.assembler.assemble(spans, &scores, watermark) {
-                        output.add_task(task).await?;
-                        output.calls.add(calls).await?;
-                    }
+            // Some traces are assembled on another thread while the next are read.
+            let mut in_flight: Option<JoinHandle<Vec<Assembled>>> = None;
+            loop {
+                let traces = pass.next(&mut self.cache, &self.lake.spans).await?;
+                let assembled = match in_flight.take() {
+                    Some(assembling) => assembling.await?,
+                    None => Vec::new(),
+                };
+                if let Some(traces) = traces {
+                    let scores_of = |spans: &Vec<Span>| {
+                        verdicts.of(&spans[0].trace_id).into_iter().chain(by_response.of(spans)).collect()
+                    };
+                    let (scores, assembler): (Vec<Vec<Score>>, _) =
+                        (traces.iter().map(scores_of).collect(), self.assembler.clone());
+                    in_flight = Some(tokio::task::spawn_blocking(move || {
+                        let mut assembler = assembler.lock();
+                        traces
+                            .into_iter()
+                            .zip(scores)
+                            .filter_map(|(spans, scores)| assembler.assemble(spans, &scores, watermark))
+                            .collect()
+                    }));
+                }
+                for Assembled { task, calls } in assembled {
+                    output.add_task(task).await?;
+                    output.calls.add(calls).await?;
+                }
+                if in_flight.is_none() {
+                    break;
                 }
             }
         }

@@ -19,7 +19,7 @@ use super::{DataFile, Table};
 use crate::LakeError;
 use crate::error::Result;
 
-const ROWS_PER_BATCH: usize = 2048;
+const ROWS_PER_BATCH: usize = 1024;
 const FOOTER_GUESS: usize = 32 * 1024;
 
 /// Chooses rows by the text in one column.

@@ -10,7 +10,7 @@ use parquet::arrow::ArrowWriter;
 use parquet::basic::{Compression, Encoding, ZstdLevel};
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use tokio::task::JoinHandle;
-use tracelake_model::{Row, Span, Time};
+use tracelake_model::{Row, Time};
 
 use super::{DataFile, Table};
 use crate::error::Result;
@@ -18,7 +18,8 @@ use crate::error::Result;
 pub(crate) const FULL_FILE_ROWS: usize = 128 * 1024;
 const FULL_FILE_MEMORY: usize = 64 << 20;
 const FILES_IN_FLIGHT: usize = 2;
-const ROWS_PER_BATCH: usize = 2048;
+const ROWS_PER_BATCH: usize = 1024;
+const SELDOM_REPEATED: [&str; 6] = ["span_id", "response_id", "input", "output", "content", "raw"];
 
 /// Cuts batches into files, which are encoded and stored in the background.
 pub(crate) struct FileWriter {
@@ -145,13 +146,14 @@ pub(crate) fn encode(schema: SchemaRef, batches: Vec<RecordBatch>) -> Result<Vec
         let (name, column) = (field.name().as_str(), || field.name().as_str().into());
         let is_time = matches!(field.data_type(), DataType::Timestamp(..));
         // A dictionary only slows the writing of values that seldom repeat.
-        if is_time || ["span_id", "response_id", "input", "output", "content", "raw"].contains(&name) {
+        if is_time || field.data_type().is_numeric() || SELDOM_REPEATED.contains(&name) {
             properties = properties.set_column_dictionary_enabled(column(), false);
         }
-        if is_time {
+        if is_time || *field.data_type() == DataType::Int64 {
             properties = properties.set_column_encoding(column(), Encoding::DELTA_BINARY_PACKED);
         }
-        if Span::PAYLOAD_COLUMNS.contains(&name) || ["attributes", "raw", "span_id", "parent_span_id"].contains(&name) {
+        // Files are in order of time, so the range of any other text would rule none out.
+        if matches!(field.data_type(), DataType::Utf8 | DataType::Binary) && !["release", "state"].contains(&name) {
             properties = properties.set_column_statistics_enabled(column(), EnabledStatistics::None);
         }
     }
