@@ -33,7 +33,11 @@ pub(crate) struct Printer {
 impl Printer {
     pub(crate) fn new(format: Format, columns: Vec<String>) -> io::Result<Self> {
         let mut printer = Self { format, columns, out: BufWriter::new(io::stdout()), table: Table::new(), count: 0 };
-        printer.table.load_preset(TABLE_STYLE).set_content_arrangement(ContentArrangement::Dynamic);
+        printer.table.load_preset(TABLE_STYLE);
+        // A terminal of unknown size reports a width of zero.
+        if printer.table.width().is_some_and(|width| width > 0) {
+            printer.table.set_content_arrangement(ContentArrangement::Dynamic);
+        }
         printer.table.set_header(printer.columns.iter().map(|name| inert(name)));
         if format == Format::Csv {
             printer.csv_line(&printer.columns.iter().map(|name| name.as_str().into()).collect::<Vec<_>>())?;
