@@ -1,9 +1,7 @@
 //! Alerts, from the check to the receiver.
 
-use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
-use std::process::{Child, Command, Stdio};
-use std::sync::{Arc, Mutex};
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -11,58 +9,8 @@ use tracelake_analytics::{Engine, Rule};
 use tracelake_lake::{Lake, system_clock};
 use tracelake_model::Time;
 
-use crate::support::{Sandbox, assert_close, eventually, http, now_seconds};
-
-/// A receiver on loopback, which can be made to fail.
-#[derive(Clone)]
-struct Inbox {
-    url: String,
-    state: Arc<Mutex<InboxState>>,
-}
-
-#[derive(Default)]
-struct InboxState {
-    is_down: bool,
-    refused: usize,
-    messages: Vec<Value>,
-}
-
-impl Inbox {
-    fn new() -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let inbox =
-            Self { url: format!("http://{}/hook-secret", listener.local_addr().unwrap()), state: Arc::default() };
-        let state = inbox.state.clone();
-        std::thread::spawn(move || {
-            for mut stream in listener.incoming().map_while(Result::ok).map(BufReader::new) {
-                let headers: Vec<_> =
-                    stream.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-                let length = headers.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
-                let Ok(body) = serde_json::from_reader(stream.by_ref().take(length.unwrap_or(0))) else { continue };
-                let mut state = state.lock().unwrap();
-                if state.is_down {
-                    state.refused += 1
-                } else {
-                    state.messages.push(body)
-                }
-                let _ = write!(
-                    stream.get_mut(),
-                    "HTTP/1.1 {} X\r\nconnection: close\r\ncontent-length: 0\r\n\r\n",
-                    if state.is_down { 503 } else { 200 }
-                );
-            }
-        });
-        inbox
-    }
-
-    fn receiver(&self, kind: &str) -> String {
-        format!("[[alerts.receiver]]\nkind = '{kind}'\nurl = '{}'\n", self.url)
-    }
-
-    fn messages(&self) -> Vec<Value> {
-        self.state.lock().unwrap().messages.clone()
-    }
-}
+use crate::inbox::Inbox;
+use crate::support::{Helper, Sandbox, assert_close, eventually, http, now_seconds};
 
 /// Fires for each agent with more failures than successes.
 const LOSING_RULE: &str = "[alerts]\nevery = '300ms'\n[[alerts.rule]]\nname = 'losing'\nsummary = '{agent} is {lead} ahead'\ncondition = 'lead < 0'
@@ -176,8 +124,10 @@ async fn each_built_in_rule_sees_its_own_fault_and_nothing_else() {
     assert_eq!(firing(40, 500).await, [json!(["no_data", null]), json!(["ingest_lag", null])]);
 }
 
-/// Killed when dropped.
-struct Alertmanager(Child, String);
+struct Alertmanager {
+    address: String,
+    _process: Helper,
+}
 
 impl Alertmanager {
     fn start(sandbox: &Sandbox) -> Self {
@@ -189,27 +139,18 @@ impl Alertmanager {
             "--storage.path=alertmanager",
             "--cluster.listen-address=",
         ]);
-        let alertmanager = Self(
-            command.arg(format!("--web.listen-address={address}")).stderr(Stdio::null()).spawn().unwrap(),
-            address,
-        );
-        assert!(eventually(|| http(&alertmanager.1, "GET", "/-/ready", "").0 == 200));
-        alertmanager
+        let _process =
+            Helper(command.arg(format!("--web.listen-address={address}")).stderr(Stdio::null()).spawn().unwrap());
+        assert!(eventually(|| http(&address, "GET", "/-/ready", "").0 == 200));
+        Self { address, _process }
     }
 
     fn receiver(&self) -> String {
-        format!("[[alerts.receiver]]\nkind = 'alertmanager'\nurl = 'http://{}'\n", self.1)
+        format!("[[alerts.receiver]]\nkind = 'alertmanager'\nurl = 'http://{}'\n", self.address)
     }
 
     fn active(&self) -> Vec<Value> {
-        serde_json::from_str(&http(&self.1, "GET", "/api/v2/alerts", "").1).unwrap()
-    }
-}
-
-impl Drop for Alertmanager {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
+        serde_json::from_str(&http(&self.address, "GET", "/api/v2/alerts", "").1).unwrap()
     }
 }
 

@@ -4,16 +4,21 @@
 #![cfg(test)]
 
 mod alerts;
+mod budgets;
 mod canary;
 mod cases;
 mod commands;
 mod drift;
+mod evaluation;
 mod files;
+mod inbox;
 mod invariant;
 mod jobs;
 mod kafka;
 mod libraries;
 mod outside_data;
 mod real_kafka;
+mod report;
+mod schedules;
 mod schemas;
 mod support;

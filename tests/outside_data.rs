@@ -122,6 +122,20 @@ fn swe_bench_verified_gives_its_published_figures() {
         26
     );
     assert_eq!(compare(&sandbox, file, "totals.sql", &[("instance_calls", "llm_calls", 1.0 / 500.0)]), 13);
+
+    let against_opus = |candidate: &str| {
+        let sides =
+            format!("--param baseline=20251124_mini-v1.16.0_claude-opus-4-5-20251101 --param candidate={candidate}");
+        sandbox.rows(&format!("job compare {sides}")).remove(0)
+    };
+    assert_close(
+        against_opus("20251118_mini-v1.15.0_gemini-3-pro-preview-20251118"),
+        json!({ "task_keys": 500, "baseline": 0.744, "candidate": 0.742, "verdict": "no real difference" }),
+    );
+    assert_close(
+        against_opus("20250807_mini-v1.7.0_gpt-5"),
+        json!({ "candidate": 0.65, "verdict": "candidate is worse" }),
+    );
 }
 
 #[test]
@@ -142,11 +156,24 @@ fn mcpmark_and_tau_bench_give_their_published_figures() {
         ("avg_agent_execution_time", "duration_ms", 0.001),
     ];
     assert_eq!(compare(&sandbox, file, "totals.sql", &totals), 40);
+    let passes = [
+        ("pass@1_avg", "pass_at_1", 1.0),
+        ("pass@1_std", "trial_sd", 1.0),
+        ("pass@4", "pass_at_k", 1.0),
+        ("pass^4", "pass_all_k", 1.0),
+    ];
+    assert_eq!(compare(&sandbox, file, "pass_k --param k=4 --param trial=attributes.run", &passes), 40);
 
     let file = "tau-bench-airline-gpt-4o.csv";
     let sandbox =
         load(&format!("task-logs/{file}"), "--map task_key=task_id --map success=reward --set release=gpt-4o");
     assert_eq!(compare(&sandbox, file, "success_rate", &[("pass^1", "success_rate", 1.0)]), 1);
+    for k in 1..=4 {
+        assert_eq!(
+            compare(&sandbox, file, &format!("pass_k --param k={k}"), &[(&format!("pass^{k}"), "pass_all_k", 1.0)]),
+            1
+        );
+    }
 }
 
 #[test]

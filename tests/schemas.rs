@@ -1,7 +1,7 @@
 //! `schemas/` is written from the code. To update it, run this test with `UPDATE_SCHEMAS=1`.
 
 use serde_json::json;
-use tracelake_model::{Alert, Call, Price, Reject, Row, Score, Span, Task, VerdictRecord};
+use tracelake_model::{Alert, Call, Price, Reject, Row, ScheduledResult, Score, Span, Task, VerdictRecord};
 
 use crate::support::{Sandbox, read_json, repository};
 
@@ -28,6 +28,7 @@ fn table_schemas_match_the_code() {
     check::<Price>("prices");
     check::<Alert>("alerts");
     check::<VerdictRecord>("verdicts");
+    check::<ScheduledResult>("results");
 }
 
 #[test]

@@ -218,6 +218,16 @@ impl Drop for Server {
     }
 }
 
+/// A process that a test needs, killed when dropped.
+pub(crate) struct Helper(pub(crate) Child);
+
+impl Drop for Helper {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
 pub(crate) fn http(address: &str, method: &str, path: &str, body: &str) -> (u16, String) {
     let Ok(mut stream) = std::net::TcpStream::connect(address) else { return (0, String::new()) };
     let headers = format!("Host: {address}\r\nContent-Type: application/json\r\nContent-Length: {}", body.len());

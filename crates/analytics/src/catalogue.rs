@@ -10,13 +10,14 @@ use datafusion::datasource::{ViewTable, provider_as_source};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::logical_expr::{Expr, JoinType, LogicalPlanBuilder, col, ident, lit};
 use tracelake_assemble::{Assembler, Rules};
-use tracelake_lake::{Lake, Table};
-use tracelake_model::{Price, Row, Time};
+use tracelake_lake::{Lake, Snapshot, Table};
+use tracelake_model::{ColumnDescription, Price, Row, Time};
 
 use crate::Period;
 use crate::scan::Files;
 
 const PRICES: &str = "prices";
+const COLUMNS: &str = "columns";
 
 pub(crate) struct Catalogue {
     pub(crate) lake: Lake,
@@ -26,8 +27,8 @@ pub(crate) struct Catalogue {
     /// Further columns for `tasks` and `calls`, where they have what the expression needs.
     pub(crate) computed: Vec<Expr>,
     pub(crate) opened: Mutex<BTreeMap<String, Arc<dyn TableProvider>>>,
-    /// The Delta version of each table that has been opened.
-    pub(crate) versions: Mutex<BTreeMap<String, i64>>,
+    /// The version of each table that has been opened.
+    pub(crate) snapshots: Mutex<BTreeMap<String, Snapshot>>,
 }
 
 impl std::fmt::Debug for Catalogue {
@@ -44,11 +45,23 @@ pub(crate) fn in_memory(batch: RecordBatch) -> Result<Arc<dyn TableProvider>> {
     Ok(Arc::new(MemTable::try_new(batch.schema(), vec![vec![batch]])?))
 }
 
+pub(crate) fn descriptions(lake: &Lake) -> Vec<ColumnDescription> {
+    let stored = lake.tables().into_iter().flat_map(|table| table.columns().to_vec());
+    stored
+        .chain(ColumnDescription::of::<Price>(PRICES))
+        .chain(ColumnDescription::of::<ColumnDescription>(COLUMNS))
+        .collect()
+}
+
 impl Catalogue {
     async fn open(&self, table: &Table) -> Result<Arc<dyn TableProvider>> {
         let external = |error| DataFusionError::External(Box::new(error));
-        let snapshot = table.snapshot().await.map_err(external)?;
-        self.versions.lock().unwrap_or_else(PoisonError::into_inner).insert(table.name().into(), snapshot.version);
+        let pinned = self.snapshots().get(table.name()).cloned();
+        let snapshot = match pinned {
+            Some(snapshot) => snapshot,
+            None => table.snapshot().await.map_err(external)?,
+        };
+        self.snapshots().insert(table.name().into(), snapshot.clone());
         if !["tasks", "calls"].contains(&table.name()) {
             return Ok(Arc::new(Files::new(table, snapshot.files().iter())));
         }
@@ -84,6 +97,10 @@ impl Catalogue {
         Ok(Arc::new(ViewTable::new(plan.project(columns.collect::<Vec<_>>())?.build()?, None)))
     }
 
+    pub(crate) fn snapshots(&self) -> std::sync::MutexGuard<'_, BTreeMap<String, Snapshot>> {
+        self.snapshots.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn opened(&self) -> std::sync::MutexGuard<'_, BTreeMap<String, Arc<dyn TableProvider>>> {
         self.opened.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -92,7 +109,7 @@ impl Catalogue {
 #[async_trait::async_trait]
 impl SchemaProvider for Catalogue {
     fn table_names(&self) -> Vec<String> {
-        self.lake.tables().map(Table::name).into_iter().chain([PRICES]).map(Into::into).collect()
+        self.lake.tables().map(Table::name).into_iter().chain([PRICES, COLUMNS]).map(Into::into).collect()
     }
 
     fn table_exist(&self, name: &str) -> bool {
@@ -108,6 +125,7 @@ impl SchemaProvider for Catalogue {
             None if name == PRICES => {
                 in_memory(Price::to_batch(&Assembler::new((*self.rules).clone()).prices(self.lake.now())))?
             }
+            None if name == COLUMNS => in_memory(ColumnDescription::to_batch(&descriptions(&self.lake)))?,
             None => return Ok(None),
         };
         Ok(Some(self.opened().entry(name.into()).or_insert(table).clone()))

@@ -1,22 +1,24 @@
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use datafusion::catalog::{CatalogProvider, MemoryCatalogProvider, SchemaProvider};
 use datafusion::datasource::object_store::ObjectStoreUrl;
+use datafusion::error::DataFusionError;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::logical_expr::Expr;
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
+use serde::de::DeserializeOwned;
 use tracelake_assemble::Rules;
 use tracelake_lake::Lake;
 use tracelake_model::Time;
 
-use crate::AnalyticsError;
 use crate::catalogue::{Catalogue, in_memory};
 use crate::error::Result;
 use crate::scan::STORE_URL;
 use crate::statement::{Arguments, plan};
+use crate::{AnalyticsError, Records};
 
 /// Shared by the queries that run at once. Sorts and groupings spill to disk beyond it.
 const QUERY_MEMORY_BYTES: usize = 4 << 30;
@@ -30,8 +32,16 @@ pub struct Period {
 
 /// Reads a time, a date in UTC, `now`, or an age such as `24h`.
 pub fn parse_moment(text: &str, now: Time) -> Result<Time> {
+    parse_local_moment(text, now, chrono_tz::UTC)
+}
+
+/// As [`parse_moment`], with a date or a time that names no offset read in `zone`.
+pub fn parse_local_moment(text: &str, now: Time, zone: chrono_tz::Tz) -> Result<Time> {
+    if let Ok(date) = text.parse() {
+        return Ok(crate::calendar::start_of(date, zone));
+    }
     let age = if text == "now" { Some(Duration::ZERO) } else { humantime::parse_duration(text).ok() };
-    let time = age.map(|age| now.minus(age)).or_else(|| tracelake_decode::parse_time(text, chrono_tz::UTC, None).ok());
+    let time = age.map(|age| now.minus(age)).or_else(|| tracelake_decode::parse_time(text, zone, None).ok());
     time.ok_or_else(|| {
         AnalyticsError::Usage(format!(
             "`{text}` is not a time (2026-11-02T09:00:00Z), a date (2026-11-02) or an age (24h)"
@@ -73,12 +83,21 @@ impl Engine {
         let mut config =
             SessionConfig::new().with_information_schema(true).with_default_catalog_and_schema("lake", "public");
         config.options_mut().execution.time_zone = Some("UTC".into());
+        // The check fails sound queries that group by a `coalesce`, over whether it can be NULL.
+        config.options_mut().execution.skip_physical_aggregate_schema_check = true;
         config.options_mut().sql_parser.map_string_types_to_utf8view = false;
         let mut context = SessionContext::new_with_config_rt(config, self.runtime.clone());
         datafusion_functions_json::register_all(&mut context)?;
+        crate::functions::register(&context, &self.rules);
         let (lake, rules) = (self.lake.clone(), self.rules.clone());
-        let catalogue =
-            Arc::new(Catalogue { lake, rules, period, computed, opened: Mutex::default(), versions: Mutex::default() });
+        let catalogue = Arc::new(Catalogue {
+            lake,
+            rules,
+            period,
+            computed,
+            opened: Mutex::default(),
+            snapshots: Mutex::default(),
+        });
         let schemas = MemoryCatalogProvider::new();
         schemas.register_schema("public", catalogue.clone())?;
         context.register_catalog("lake", Arc::new(schemas));
@@ -88,11 +107,31 @@ impl Engine {
 
 impl Session {
     pub(crate) async fn plan(&self, query: &str, arguments: &Arguments) -> Result<DataFrame> {
+        for (name, view) in crate::queries::within("views").filter(|(name, _)| query.to_lowercase().contains(name)) {
+            let view = plan(&self.context, view, &Arguments::default()).await?.into_view();
+            self.catalogue.register_table(name.into(), view)?;
+        }
         plan(&self.context, query, arguments).await
     }
 
     pub(crate) async fn collect(&self, query: &str, arguments: &Arguments) -> Result<Vec<RecordBatch>> {
         Ok(self.plan(query, arguments).await?.collect().await?)
+    }
+
+    pub(crate) async fn rows<T: DeserializeOwned>(&self, query: &str, arguments: &Arguments) -> Result<Vec<T>> {
+        let records = Records::collect(self.plan(query, arguments).await?.execute_stream().await?).await?;
+        let read = |row| serde_json::from_value(serde_json::Value::Object(row));
+        Ok(records
+            .objects()
+            .map(read)
+            .collect::<serde_json::Result<_>>()
+            .map_err(|error| DataFusionError::Internal(error.to_string()))?)
+    }
+
+    /// Runs the query now, and keeps its rows under a name.
+    pub(crate) async fn add_result(&self, name: &str, query: &str, arguments: &Arguments) -> Result<()> {
+        self.catalogue.register_table(name.into(), self.plan(query, arguments).await?.cache().await?.into_view())?;
+        Ok(())
     }
 
     pub(crate) async fn add_view(&self, name: &str, query: &str, arguments: &Arguments) -> Result<()> {
@@ -105,8 +144,24 @@ impl Session {
         Ok(())
     }
 
+    /// Fixes the versions of these tables now, and not when a query first needs each.
+    pub(crate) async fn pin(&self, tables: &[&str]) -> Result<()> {
+        for table in self.catalogue.lake.tables().into_iter().filter(|table| tables.contains(&table.name())) {
+            let snapshot = table.snapshot().await?;
+            self.catalogue.snapshots().insert(table.name().into(), snapshot);
+        }
+        Ok(())
+    }
+
+    /// A session over another period, with the versions that this one has fixed so far.
+    pub(crate) fn narrowed(&self, engine: &Engine, period: Period) -> Result<Self> {
+        let session = engine.session(period, Vec::new())?;
+        session.catalogue.snapshots().clone_from(&self.catalogue.snapshots());
+        Ok(session)
+    }
+
     /// The Delta version that the queries so far have read a table at.
     pub(crate) fn version_of(&self, table: &str) -> Option<i64> {
-        self.catalogue.versions.lock().unwrap_or_else(PoisonError::into_inner).get(table).copied()
+        self.catalogue.snapshots().get(table).map(|snapshot| snapshot.version)
     }
 }

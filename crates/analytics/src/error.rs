@@ -9,13 +9,26 @@ pub enum AnalyticsError {
     #[error("{0}")]
     Usage(String),
     #[error("{}", .0.strip_backtrace())]
-    Query(#[from] DataFusionError),
+    Query(#[source] DataFusionError),
     #[error(transparent)]
     Lake(#[from] tracelake_lake::LakeError),
     #[error(transparent)]
     Arrow(#[from] arrow::error::ArrowError),
     #[error(transparent)]
+    Template(#[from] minijinja::Error),
+    #[error(transparent)]
     Schema(#[from] tracelake_model::SchemaMismatch),
+}
+
+impl From<DataFusionError> for AnalyticsError {
+    fn from(error: DataFusionError) -> Self {
+        // One of our own functions may find the request to be wrong while the query runs.
+        let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
+        match causes.filter_map(|cause| cause.downcast_ref::<Self>()).next() {
+            Some(Self::Usage(mistake)) => Self::Usage(mistake.clone()),
+            _ => Self::Query(error),
+        }
+    }
 }
 
 /// Names the closest of `known`, if one is close, and lists them all.

@@ -9,19 +9,13 @@ use tracelake_model::{Row, Task};
 
 use crate::error::{Result, unknown};
 use crate::statement::Arguments;
-use crate::{AnalyticsError, Engine, Parameter, Period};
+use crate::{AnalyticsError, Engine, Parameter, Period, parameter, queries};
 
-macro_rules! built_in {
-    ($($name:literal),*) => { &[$(($name, include_str!(concat!("../../../queries/", $name, ".sql")))),*] };
-}
-
-const BUILT_IN: &[(&str, &str)] =
-    built_in!["cost_distribution", "cost_histogram", "doctor", "reasoning_ratio", "success_rate"];
 const BY: &str = "{by}";
 /// Keeps a grouping column apart from a job's own column of the same name.
 const BY_PREFIX: &str = "by:";
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, serde::Serialize)]
 pub struct Job {
     pub name: String,
     /// The file's first comment line.
@@ -56,7 +50,7 @@ impl Job {
 
     /// The built-in jobs and those in `folder`, which replace built-in ones of the same name.
     pub fn all(folder: Option<&Path>) -> Result<Vec<Self>> {
-        let mut jobs = BUILT_IN.iter().map(|(name, sql)| Self::new(name, sql)).collect::<Result<Vec<_>>>()?;
+        let mut jobs = queries::jobs().map(|(name, sql)| Self::new(name, sql)).collect::<Result<Vec<_>>>()?;
         if let Some(folder) = folder {
             let unreadable =
                 |error| AnalyticsError::Usage(format!("cannot read the jobs folder {}: {error}", folder.display()));
@@ -87,7 +81,9 @@ impl Job {
         let mut arguments = Arguments { untyped: request.parameters.clone(), ..Arguments::of(request.period) };
         for parameter in &self.parameters {
             let given = arguments.untyped.remove(&parameter.name);
-            arguments.typed.insert(parameter.name.clone(), parameter.value(given.as_deref())?);
+            if parameter.type_name != parameter::COLUMN {
+                arguments.typed.insert(parameter.name.clone(), parameter.value(given.as_deref())?);
+            }
         }
         Ok(arguments)
     }
@@ -111,9 +107,15 @@ impl Engine {
         let by: Vec<&String> = itertools::Itertools::unique(request.by.iter()).collect();
         let alias = |index: usize| format!("{BY_PREFIX}{index}");
         let computed = by.iter().enumerate().map(|(index, name)| Ok(task_column(name)?.alias(alias(index))));
-        let session = self.session(request.period, computed.collect::<Result<_>>()?)?;
+        let (mut computed, mut sql) = (computed.collect::<Result<Vec<_>>>()?, job.sql.clone());
+        for parameter in job.parameters.iter().filter(|parameter| parameter.type_name == parameter::COLUMN) {
+            let (name, given) = (&parameter.name, request.parameters.get(&parameter.name).map(String::as_str));
+            computed.push(task_column(parameter.text(given)?.unwrap_or_default())?.alias(format!("column:{name}")));
+            sql = sql.replace(&format!("{{{name}}}"), &format!("\"column:{name}\""));
+        }
+        let session = self.session(request.period, computed)?;
         let columns: String = (0..by.len()).map(|index| format!("\"{}\", ", alias(index))).collect();
-        let frame = session.plan(&job.sql.replace(BY, &columns), &job.arguments(request)?).await?;
+        let frame = session.plan(&sql.replace(BY, &columns), &job.arguments(request)?).await?;
 
         let schema = frame.schema().clone();
         let rename = |column: datafusion::common::Column| match (0..by.len()).find(|index| alias(*index) == column.name)
@@ -130,17 +132,5 @@ impl Engine {
             frame.select(schema.columns().into_iter().map(rename).collect::<Vec<_>>())?
         };
         Ok(frame.execute_stream().await?)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn every_file_in_the_queries_folder_is_built_in() {
-        let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../../queries");
-        let files = folder.read_dir().unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
-        let mut names: Vec<_> = files.filter_map(|name| Some(name.strip_suffix(".sql")?.to_owned())).collect();
-        names.sort();
-        assert_eq!(names, super::BUILT_IN.iter().map(|(name, _)| *name).collect::<Vec<_>>());
     }
 }

@@ -1,28 +1,40 @@
-//! SQL over the lake: the catalogue of tables, jobs, drift, canary verdicts and alert rules. Knows nothing of Kafka or HTTP.
+//! SQL over the lake: the catalogue of tables, jobs, drift, canary verdicts, alert rules, reports and budgets. Knows nothing of Kafka or HTTP.
 //!
 //! Every analysis is a file in `queries/`. Where a decision is needed, SQL gives the sums and `stats` decides.
 
+mod budget;
+mod calendar;
 mod canary;
 mod catalogue;
 mod decisions;
 mod drift;
 mod engine;
 mod error;
+mod export;
+mod functions;
 mod job;
 mod parameter;
+mod queries;
 mod records;
+mod report;
 mod rule;
 mod scan;
 mod statement;
 mod trace;
+mod words;
 
+pub use budget::{Advice, Budget, BudgetQuestion, Ledger, Level, Scope, SpentOn, Standing};
+pub use calendar::{CalendarUnit, LocalPeriod};
 pub use canary::{CanaryReport, CanaryRequest, CanarySettings, MetricReport, Verdict};
+pub use datafusion::execution::SendableRecordBatchStream as Batches;
 pub use decisions::{Decision, SeriesOverride, Silence};
 pub use drift::{DriftReport, DriftSettings, DriftState, SeriesDrift};
-pub use engine::{Engine, Period, parse_moment};
+pub use engine::{Engine, Period, parse_local_moment, parse_moment};
 pub use error::AnalyticsError;
+pub use export::{csv_line, rounded};
 pub use job::{Job, JobRequest};
 pub use parameter::Parameter;
 pub use records::{Records, json_rows};
+pub use report::{CostReport, ReportRequest};
 pub use rule::{Breach, Rule};
 pub use trace::TraceView;

@@ -1,4 +1,4 @@
-//! A job's declared parameters: comment lines of the form `-- param NAME TYPE [= DEFAULT]: what it does`.
+//! A job's declared parameters: comment lines of the form `-- param NAME TYPE [required | = DEFAULT]: what it does`.
 
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
@@ -7,13 +7,16 @@ use crate::AnalyticsError;
 use crate::catalogue::timestamp;
 use crate::error::{Result, unknown};
 
-const TYPES: [&str; 6] = ["text", "integer", "number", "boolean", "duration", "time"];
+/// The type of a parameter that names a column of `tasks`, and is written `{name}` in the query.
+pub(crate) const COLUMN: &str = "column";
+const TYPES: [&str; 7] = ["text", "integer", "number", "boolean", "duration", "time", COLUMN];
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize)]
 pub struct Parameter {
     pub name: String,
     pub type_name: String,
     pub default: Option<String>,
+    pub is_required: bool,
     pub description: String,
 }
 
@@ -27,17 +30,30 @@ impl Parameter {
         let (name_and_type, default) =
             declaration.split_once('=').map_or((declaration, None), |(left, right)| (left, Some(right.trim())));
         let is_name = |name: &str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-        match name_and_type.split_whitespace().collect::<Vec<_>>()[..] {
+        let mut words: Vec<_> = name_and_type.split_whitespace().collect();
+        let is_required = words.len() == 3 && words.pop_if(|word| *word == "required").is_some();
+        match words[..] {
             [name, type_name] if is_name(name) && TYPES.contains(&type_name) => Ok(Self {
                 name: name.into(),
                 type_name: type_name.into(),
                 default: default.map(Into::into),
+                is_required,
                 description: description.trim().into(),
             }),
             [name, type_name] if is_name(name) => Err(unknown("parameter type", type_name, &TYPES)),
             _ => Err(AnalyticsError::Usage(format!(
                 "cannot read `-- param {line}`; write it as `-- param NAME TYPE = DEFAULT: what it does`"
             ))),
+        }
+    }
+
+    /// What was given, or else the default.
+    pub(crate) fn text<'a>(&'a self, given: Option<&'a str>) -> Result<Option<&'a str>> {
+        match given.or(self.default.as_deref()) {
+            None if self.is_required || self.type_name == COLUMN => {
+                Err(AnalyticsError::Usage(format!("this job needs --param {}=VALUE: {}", self.name, self.description)))
+            }
+            text => Ok(text),
         }
     }
 
@@ -51,7 +67,7 @@ impl Parameter {
             "time" => (timestamp(None).data_type(), "a time such as 2026-11-02T09:00:00Z"),
             _ => (DataType::Utf8, "text"),
         };
-        let Some(text) = given.or(self.default.as_deref()) else { return Ok(ScalarValue::try_from(&data_type)?) };
+        let Some(text) = self.text(given)? else { return Ok(ScalarValue::try_from(&data_type)?) };
         let value = if self.type_name == "duration" {
             let duration = humantime::parse_duration(text)
                 .ok()

@@ -14,16 +14,26 @@ use tracelake_model::Time;
 use crate::error::Result;
 
 /// A whole result in memory.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Records {
     pub columns: Vec<String>,
     pub rows: Vec<Vec<Value>>,
 }
 
 impl Records {
-    pub async fn collect(mut stream: SendableRecordBatchStream) -> Result<Self> {
+    pub async fn collect(stream: SendableRecordBatchStream) -> Result<Self> {
+        Self::collect_at_most(stream, usize::MAX).await
+    }
+
+    /// Fails, where a part of the result could be taken for the whole.
+    pub async fn collect_at_most(mut stream: SendableRecordBatchStream, rows: usize) -> Result<Self> {
         let mut records = Self { columns: Self::columns_of(&stream), rows: Vec::new() };
         while let Some(batch) = stream.try_next().await? {
+            if records.rows.len() + batch.num_rows() > rows {
+                return Err(crate::AnalyticsError::Usage(format!(
+                    "the result has more than {rows} rows; narrow it, or add a LIMIT"
+                )));
+            }
             records.rows.extend(json_rows(&batch)?);
         }
         Ok(records)

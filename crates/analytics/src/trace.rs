@@ -14,13 +14,18 @@ pub struct TraceView {
     pub scores: Vec<Score>,
 }
 
+/// An id as the lake holds it: hex is in lower case.
+pub(crate) fn stored_id(trace_id: &str) -> String {
+    let is_hex = trace_id.len() == 32 && trace_id.bytes().all(|digit| digit.is_ascii_hexdigit());
+    if is_hex { trace_id.to_lowercase() } else { trace_id.into() }
+}
+
 impl Engine {
     /// `None` if the lake has no span of the trace.
     pub async fn trace(&self, trace_id: &str) -> Result<Option<TraceView>> {
         let watermark = self.lake.watermark().await?;
         let session = self.session(Period::default(), Vec::new())?;
-        let is_hex = trace_id.len() == 32 && trace_id.bytes().all(|digit| digit.is_ascii_hexdigit());
-        let arguments = Arguments::default().with("id", if is_hex { trace_id.to_lowercase() } else { trace_id.into() });
+        let arguments = Arguments::default().with("id", stored_id(trace_id));
         let (mut spans, mut scores) = (Vec::new(), Vec::new());
         for batch in session.collect("SELECT * FROM spans WHERE trace_id = $id", &arguments).await? {
             spans.extend(Span::from_batch(&batch)?);

@@ -7,6 +7,8 @@ use crate::tree::Tree;
 pub(crate) struct Agents<'a> {
     pub(crate) name: Vec<Option<&'a Text>>,
     pub(crate) in_subagent: Vec<bool>,
+    /// The span of the innermost sub-agent run that each span is part of.
+    pub(crate) run: Vec<Option<usize>>,
     pub(crate) subagent_runs: i64,
 }
 
@@ -36,6 +38,7 @@ pub(crate) fn attribute(tree: &Tree) -> Agents<'_> {
     }
 
     let (mut name, mut in_subagent) = (vec![None; spans.len()], vec![false; spans.len()]);
+    let mut run = vec![None; spans.len()];
     for &index in &tree.preorder {
         let (inherited_name, is_inside) = match tree.parent[index] {
             Some(parent) => delegate[parent]
@@ -45,7 +48,11 @@ pub(crate) fn attribute(tree: &Tree) -> Agents<'_> {
         let own = spans[index].agent.as_ref();
         // A resource or a flat log may repeat the task's agent on a sub-agent's calls.
         name[index] = if is_agent(index) || !is_inside { own.or(inherited_name) } else { inherited_name.or(own) };
-        in_subagent[index] = is_inside || subagents.binary_search(&index).is_ok();
+        let starts_run = subagents.binary_search(&index).is_ok();
+        in_subagent[index] = is_inside || starts_run;
+        run[index] = starts_run
+            .then_some(index)
+            .or_else(|| tree.parent[index].and_then(|parent| delegate[parent].or(run[parent])));
     }
-    Agents { name, in_subagent, subagent_runs: subagents.len() as i64 }
+    Agents { name, in_subagent, run, subagent_runs: subagents.len() as i64 }
 }

@@ -1,10 +1,10 @@
 use std::time::Duration;
 
-use tracelake_model::{Call, Price, Score, Span, SpanKind, Status, Task, TaskState, Text, Time, Usage};
+use tracelake_model::{AgentSpend, Call, Price, Score, Span, SpanKind, Status, Task, TaskState, Text, Time, Usage};
 
 use crate::calls::{Counted, duration_ms};
 use crate::explain::{self, ExplainedSpan};
-use crate::pricing::{Pricer, UNPRICED};
+use crate::pricing::{Pricer, UNPRICED, Unbilled};
 use crate::tree::{Tree, is_call};
 use crate::{Rules, agents, calls, outcome, twins};
 
@@ -32,6 +32,14 @@ impl Assembler {
     /// Every user price, and the catalogue's prices at `time`.
     pub fn prices(&self, time: Time) -> Vec<Price> {
         self.pricer.list(time)
+    }
+
+    /// What this usage, spread over that many calls, costs on a model at a time. `None` if the model has no price.
+    pub fn quote(&mut self, model: &str, usage: Usage, calls: i64, time: Time) -> Option<f64> {
+        let mut call = Call { kind: SpanKind::Llm, model: Some(model.into()), ..Call::default() };
+        call.set_usage(usage);
+        self.pricer.price(&mut call, time, calls.max(1), Unbilled::Unknown);
+        call.cost_usd
     }
 
     /// `None` if the spans show no agent work. Silence is measured up to `watermark`, the time until which every
@@ -203,6 +211,28 @@ fn add_up(task: &mut Task, tree: &Tree, counted: &[Counted]) {
         .reduce(|a, b| a + b)
         .or(task.cost_usd.filter(|_| nothing_unknown).map(|_| 0.0));
     task.model = costliest_model(calls()).or_else(|| tree.spans.iter().find_map(|span| span.model.clone()));
+    task.spend_by_agent = spend_by_agent(task.agent.as_ref(), counted);
+}
+
+/// Until a sub-agent's own span arrives, only the name on its calls sets them apart.
+fn spend_by_agent(own: Option<&Text>, counted: &[Counted]) -> Option<Text> {
+    let calls = || counted.iter().map(|counted| &counted.call);
+    let is_other = |call: &Call| call.in_subagent || call.called_by.as_ref().is_some_and(|name| Some(name) != own);
+    calls().any(is_other).then_some(())?;
+    let mut spend = std::collections::BTreeMap::new();
+    for call in calls() {
+        let agent = if is_other(call) { call.called_by.as_ref() } else { own };
+        let entry = spend.entry((call.in_subagent, agent)).or_insert_with(|| AgentSpend {
+            agent: agent.cloned(),
+            is_subagent: call.in_subagent,
+            ..AgentSpend::default()
+        });
+        entry.usd += call.cost_usd.unwrap_or(0.0);
+        entry.tokens =
+            [call.input_tokens, call.output_tokens].into_iter().flatten().fold(entry.tokens, i64::saturating_add);
+        entry.unpriced_calls += i64::from(call.price_source.as_deref() == Some(UNPRICED));
+    }
+    serde_json::to_string(&spend.into_values().collect::<Vec<_>>()).ok().map(Into::into)
 }
 
 /// By cost, then by tokens where there is no price, then by name.

@@ -79,6 +79,10 @@ pub(crate) fn count(
         }
         counted.push(Counted { call: total, spans: vec![index] });
     }
+    // The tree's spans are in order of their start.
+    let mut in_order: Vec<&mut Counted> = counted.iter_mut().collect();
+    in_order.sort_by_key(|counted| counted.spans[0]);
+    in_order.into_iter().zip(1..).for_each(|(counted, step)| counted.call.step = step);
     counted
 }
 
@@ -100,6 +104,7 @@ fn merge(tree: &Tree, members: &[usize], agents: &Agents<'_>) -> Call {
         kind: outermost.kind,
         called_by: attributed.iter().chain(members).find_map(|member| agents.name[*member]).cloned(),
         in_subagent: attributed.is_some(),
+        subagent_span_id: attributed.and_then(|member| agents.run[member]).map(|run| tree.spans[run].span_id.clone()),
         start_time: outermost.start_time,
         end_time,
         duration_ms: duration_ms(outermost.start_time, end_time),

@@ -1,6 +1,6 @@
-//! The tables of what tracelake itself has said: `alerts` and `verdicts`.
+//! The tables of what tracelake itself has said: `alerts`, `verdicts` and `results`.
 
-use tracelake_model::{Alert, AlertState, Row, Time, VerdictRecord};
+use tracelake_model::{Alert, AlertState, Row, ScheduledResult, Time, VerdictRecord};
 
 use crate::error::Result;
 use crate::table::Change;
@@ -50,4 +50,39 @@ impl Lake {
         let added = vec![self.verdicts.write_file(vec![VerdictRecord::to_batch(&[record])]).await?];
         self.verdicts.commit_if(&Change { added, ..Change::default() }, &[]).await.map(drop)
     }
+
+    /// The time up to which a schedule's runs are done. A schedule that is new to the lake starts from `now`.
+    pub async fn schedule_position(&self, schedule: &str, now: Time) -> Result<Time> {
+        let marker = schedule_marker(schedule);
+        loop {
+            if let Some(position) = self.results.snapshot().await?.marker(&marker).await? {
+                return Ok(Time(position));
+            }
+            let start = Change { markers: vec![(marker.clone(), now.0)], ..Change::default() };
+            self.results.commit_if(&start, &[(marker.clone(), None)]).await?;
+        }
+    }
+
+    /// False, with nothing stored, if the schedule is no longer at `position`; so no run is stored twice.
+    pub async fn store_result(&self, result: ScheduledResult, position: Time) -> Result<bool> {
+        let marker = schedule_marker(&result.schedule);
+        let markers = vec![(marker.clone(), result.due_at.0)];
+        let added = vec![self.results.write_file(vec![ScheduledResult::to_batch(&[result])]).await?];
+        self.results.commit_if(&Change { added, markers, ..Change::default() }, &[(marker, Some(position.0))]).await
+    }
+
+    /// A schedule's runs that ran at or after `since`, in the order that they were due.
+    pub async fn read_results(&self, schedule: &str, since: Time) -> Result<Vec<ScheduledResult>> {
+        let mut results = Vec::<ScheduledResult>::new();
+        for file in self.results.snapshot().await?.files().iter().filter(|file| file.may_hold(Some(since), None)) {
+            let rows = self.results.read_rows::<ScheduledResult>(file).await?;
+            results.extend(rows.into_iter().filter(|result| result.schedule == schedule && result.ran_at >= since));
+        }
+        results.sort_by_key(|result| result.due_at);
+        Ok(results)
+    }
+}
+
+fn schedule_marker(schedule: &str) -> String {
+    format!("tracelake/schedule/{schedule}")
 }

@@ -7,11 +7,12 @@ use object_store::prefix::PrefixStore;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tracelake_model::{Alert, Call, Reject, Score, Span, Task, Time, VerdictRecord};
+use tracelake_model::{Alert, Call, Reject, ScheduledResult, Score, Span, Task, Time, VerdictRecord};
 use url::Url;
 
 use crate::error::Result;
 use crate::local::SyncedFolder;
+use crate::table::Layout;
 use crate::{LakeError, Table};
 
 const FORMAT_VERSION: u32 = 1;
@@ -33,6 +34,7 @@ pub struct Lake {
     pub calls: Table,
     pub alerts: Table,
     pub verdicts: Table,
+    pub results: Table,
     /// `_tracelake/`: the small objects that belong to no table.
     pub(crate) notes: Arc<dyn ObjectStore>,
     store: Arc<dyn ObjectStore>,
@@ -44,6 +46,9 @@ struct Format {
     version: u32,
     #[serde(default)]
     id: String,
+    /// Within a format, tables and columns are only ever added; this is how many columns the tables declare.
+    #[serde(default)]
+    columns: usize,
 }
 
 impl Lake {
@@ -75,7 +80,11 @@ impl Lake {
             // Written last: a lake with a format has all its tables.
             lake.create_note(
                 FORMAT_FILE,
-                &Format { version: FORMAT_VERSION, id: uuid::Uuid::new_v4().simple().to_string() },
+                &Format {
+                    version: FORMAT_VERSION,
+                    id: uuid::Uuid::new_v4().simple().to_string(),
+                    columns: lake.columns(),
+                },
             )
             .await?;
         }
@@ -86,13 +95,14 @@ impl Lake {
         let root = Path::from_url_path(url.path()).map_err(object_store::Error::from)?;
         let site = crate::table::Site { store: &store, url, root: &root, clock: &clock };
         Ok(Self {
-            spans: Table::at::<Span>(site, "spans", "start_time"),
-            scores: Table::at::<Score>(site, "scores", "received_at"),
-            rejects: Table::at::<Reject>(site, "rejects", "received_at"),
-            tasks: Table::at::<Task>(site, "tasks", "start_time"),
-            calls: Table::at::<Call>(site, "calls", "task_start_time"),
-            alerts: Table::at::<Alert>(site, "alerts", "resolved_at"),
-            verdicts: Table::at::<VerdictRecord>(site, "verdicts", "time"),
+            spans: Table::at::<Span>(site, "spans", "start_time", Layout::ForWriting),
+            scores: Table::at::<Score>(site, "scores", "received_at", Layout::ForReading),
+            rejects: Table::at::<Reject>(site, "rejects", "received_at", Layout::ForWriting),
+            tasks: Table::at::<Task>(site, "tasks", "start_time", Layout::ForReading),
+            calls: Table::at::<Call>(site, "calls", "task_start_time", Layout::ForWriting),
+            alerts: Table::at::<Alert>(site, "alerts", "resolved_at", Layout::ForReading),
+            verdicts: Table::at::<VerdictRecord>(site, "verdicts", "time", Layout::ForReading),
+            results: Table::at::<ScheduledResult>(site, "results", "ran_at", Layout::ForReading),
             notes: Arc::new(PrefixStore::new(store.clone(), root.clone().join("_tracelake"))),
             store,
             clock,
@@ -107,8 +117,17 @@ impl Lake {
                     "it has format {version}, and this build reads up to {FORMAT_VERSION}; upgrade tracelake"
                 ),
             }),
+            Some(format) if format.columns < self.columns() => {
+                futures::future::try_join_all(self.tables().map(Table::declare_columns)).await?;
+                self.write_note(FORMAT_FILE, &Format { columns: self.columns(), ..format }).await?;
+                Ok(true)
+            }
             format => Ok(format.is_some()),
         }
+    }
+
+    fn columns(&self) -> usize {
+        self.tables().iter().map(|table| table.schema().fields().len()).sum()
     }
 
     /// Tells this lake from any other, wherever it is mounted.
@@ -116,8 +135,17 @@ impl Lake {
         Ok(self.read_note::<Format>(FORMAT_FILE).await?.map(|format| format.id).unwrap_or_default())
     }
 
-    pub fn tables(&self) -> [&Table; 7] {
-        [&self.spans, &self.scores, &self.rejects, &self.tasks, &self.calls, &self.alerts, &self.verdicts]
+    pub fn tables(&self) -> [&Table; 8] {
+        [
+            &self.spans,
+            &self.scores,
+            &self.rejects,
+            &self.tasks,
+            &self.calls,
+            &self.alerts,
+            &self.verdicts,
+            &self.results,
+        ]
     }
 
     /// The store that [`Table::location_of`] gives paths in.

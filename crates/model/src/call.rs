@@ -73,6 +73,24 @@ row! {
         pub price_rule: Option<Text>,
         /// How many spans reported the call.
         pub spans: i64,
+        /// The call's place in its task, by start time, from 1.
+        pub step: i64,
+        /// The span of the sub-agent's run that made the call.
+        pub subagent_span_id: Option<Text>,
+        /// The part of the cost for input that was neither read from the cache nor written to it. A reported cost is divided into parts in proportion to list prices; without those its parts are NULL.
+        pub uncached_cost_usd: Option<f64>,
+        /// The part of the cost for cache reads.
+        pub cache_read_cost_usd: Option<f64>,
+        /// The part of the cost for cache writes.
+        pub cache_write_cost_usd: Option<f64>,
+        /// The part of the cost for output, including reasoning.
+        pub output_cost_usd: Option<f64>,
+        /// The part of the output's cost for reasoning.
+        pub reasoning_cost_usd: Option<f64>,
+        /// The part of the cost that is charged by the call or by the web search.
+        pub fee_usd: Option<f64>,
+        /// What the call would have cost without the cache, less what it did; negative where writing cost more than reading saved.
+        pub cache_savings_usd: Option<f64>,
     }
 }
 

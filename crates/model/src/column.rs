@@ -15,6 +15,8 @@ use crate::{Text, Time};
 
 /// One row of a table.
 pub trait Row: Default + Send + 'static {
+    /// What one row is.
+    const DESCRIPTION: &'static str;
     /// Each column's name and description, in the schema's order.
     const COLUMNS: &'static [(&'static str, &'static str)];
 
@@ -152,14 +154,15 @@ value!(
 
 /// Declares a struct whose fields are a table's columns.
 macro_rules! row {
-    ($(#[$meta:meta])* pub struct $name:ident { $(#[doc = $doc:literal] pub $field:ident: $type:ty,)* }) => {
-        $(#[$meta])*
+    (#[doc = $about:literal] pub struct $name:ident { $(#[doc = $doc:literal] pub $field:ident: $type:ty,)* }) => {
+        #[doc = $about]
         #[derive(Debug, Clone, Default, PartialEq, serde::Serialize)]
         pub struct $name {
             $(#[doc = $doc] pub $field: $type,)*
         }
 
         impl $crate::Row for $name {
+            const DESCRIPTION: &'static str = $about.trim_ascii();
             const COLUMNS: &'static [(&'static str, &'static str)] = &[$((stringify!($field), $doc.trim_ascii()),)*];
 
             fn schema() -> arrow_schema::SchemaRef {

@@ -95,5 +95,17 @@ row! {
         pub scored_time: Option<Time>,
         /// The last sign of life, from which the timeout runs; NULL once the task is closed.
         pub last_active_time: Option<Time>,
+        /// JSON: dollars, tokens and unpriced calls for each agent that made calls; NULL when only the task's own did.
+        pub spend_by_agent: Option<Text>,
     }
+}
+
+/// One entry of [`Task::spend_by_agent`].
+#[derive(Debug, Clone, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct AgentSpend {
+    pub agent: Option<Text>,
+    pub is_subagent: bool,
+    pub usd: f64,
+    pub tokens: i64,
+    pub unpriced_calls: i64,
 }

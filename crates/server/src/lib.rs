@@ -2,11 +2,15 @@
 //! Knows nothing of how tables are laid out.
 
 mod alerts;
+mod budgets;
 mod http;
 mod keeper;
+mod logged_jobs;
+mod outbound;
 mod schedule;
 mod service;
 
 pub use alerts::{AlertSettings, Receiver, ReceiverKind};
-pub use schedule::ScheduledJob;
+pub use logged_jobs::LoggedJob;
+pub use schedule::{Schedule, ScheduleSettings, SmtpSettings};
 pub use service::Service;

@@ -4,17 +4,21 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use futures::FutureExt;
+use futures::future::BoxFuture;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
-use tracelake_analytics::{AnalyticsError, CanaryReport, CanaryRequest, CanarySettings, DriftSettings, Engine};
+use tracelake_analytics::{
+    AnalyticsError, Budget, CanaryReport, CanaryRequest, CanarySettings, DriftSettings, Engine, Ledger,
+};
 use tracelake_assemble::Rules;
 use tracelake_ingest::TopicReader;
 use tracelake_lake::{Lake, RefreshSettings};
 use tracelake_model::Time;
 
 use crate::keeper::Keeper;
-use crate::{AlertSettings, ScheduledJob, alerts, http, schedule};
+use crate::{AlertSettings, LoggedJob, Schedule, alerts, budgets, http, logged_jobs, schedule};
 
 /// Longer than any part needs to finish its work, and shorter than an orchestrator's usual 30 seconds.
 const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(20);
@@ -24,7 +28,9 @@ pub struct Service {
     pub rules: Rules,
     pub refresh: RefreshSettings,
     pub topics: Option<TopicReader>,
-    pub jobs: Vec<ScheduledJob>,
+    pub jobs: Vec<LoggedJob>,
+    pub schedules: Vec<Schedule>,
+    pub budgets: Vec<Budget>,
     pub drift: DriftSettings,
     pub alerts: AlertSettings,
     pub canaries: BTreeMap<String, CanaryRequest>,
@@ -42,6 +48,7 @@ pub(crate) struct Shared {
     pub(crate) refresh_problem: parking_lot::Mutex<Option<String>>,
     pub(crate) holds_lease: AtomicBool,
     pub(crate) started_at: Time,
+    pub(crate) ledger: tokio::sync::watch::Sender<Option<Arc<Ledger>>>,
 }
 
 impl Shared {
@@ -82,6 +89,9 @@ impl Service {
                 return Err(mistake.into());
             }
         }
+        for schedule in &self.schedules {
+            schedule::check(&engine, schedule).await?;
+        }
         let shared = Shared {
             engine,
             service: self,
@@ -89,6 +99,7 @@ impl Service {
             refresh_problem: None.into(),
             holds_lease: false.into(),
             started_at,
+            ledger: tokio::sync::watch::Sender::new(None),
         };
         run_parts(Arc::new(shared), listener, stop).await
     }
@@ -126,15 +137,16 @@ async fn run_parts(shared: Arc<Shared>, listener: TcpListener, stop: Cancellatio
         runtime.block_on(keeper.run(stop_keeper));
         Ok(())
     });
-    let analyses = futures::future::join(schedule::run(shared.clone()), alerts::run(shared.clone()));
-    let schedules = stop.clone().run_until_cancelled_owned(analyses);
-    parts.spawn_on(
-        async {
-            schedules.await;
-            Ok(())
-        },
-        &shared.queries,
-    );
+    let mut analyse = |analysis: BoxFuture<'static, ()>| {
+        let stopped = stop.clone().cancelled_owned();
+        parts.spawn_on(futures::future::join(analysis, stopped).map(|_| Ok(())), &shared.queries);
+    };
+    let until_stopped =
+        |analysis: BoxFuture<'static, ()>| stop.clone().run_until_cancelled_owned(analysis).map(drop).boxed();
+    analyse(until_stopped(logged_jobs::run(shared.clone()).boxed()));
+    analyse(until_stopped(alerts::run(shared.clone()).boxed()));
+    analyse(until_stopped(budgets::run(shared.clone()).boxed()));
+    analyse(schedule::run(shared.clone(), stop.clone()).boxed());
     tracing::info!("listening on http://{}", listener.local_addr()?);
     let server = axum::serve(listener, http::routes(shared)).with_graceful_shutdown(stop.clone().cancelled_owned());
     parts.spawn(async { server.await.context("the HTTP server failed") });

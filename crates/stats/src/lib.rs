@@ -3,6 +3,8 @@
 pub mod attribution;
 pub mod canary;
 pub mod drift;
+pub mod interval;
+pub mod spend;
 
 /// The arcsine scale, on which a rate's variance is about `1/n` whatever the rate.
 pub(crate) fn stabilise(rate: f64) -> f64 {

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
-use crate::commands::{alerts, canary, demo, doctor, drift, generate, ingest, job, serve, sql, trace};
+use crate::commands::{alerts, canary, demo, doctor, drift, generate, ingest, job, report, serve, sql, trace};
 use crate::output::Format;
 
 /// Success rates, costs and drift from LLM-agent traces.
@@ -17,9 +17,9 @@ pub(crate) struct Cli {
     /// A TOML file of settings
     #[arg(long, global = true, env = "TRACELAKE_CONFIG", value_name = "FILE", help_heading = "Global options")]
     pub(crate) config: Option<PathBuf>,
-    /// How results are printed
-    #[arg(long, global = true, value_enum, default_value_t, help_heading = "Global options")]
-    pub(crate) format: Format,
+    /// How results are printed [default: table]
+    #[arg(long, global = true, value_enum, help_heading = "Global options")]
+    pub(crate) format: Option<Format>,
 }
 
 #[derive(Subcommand)]
@@ -36,6 +36,10 @@ pub(crate) enum Command {
     Job(job::Args),
     /// Say whether to promote a release, roll it back, or wait
     Canary(canary::Args),
+    /// Report what was spent in a week or a range, what changed and why
+    Report(report::Args),
+    /// Show how much of each budget is used
+    Budgets,
     /// List alerts, silence them, or say what is normal
     Alerts(alerts::Args),
     /// Show which series have drifted from their recent past

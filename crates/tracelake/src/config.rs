@@ -6,12 +6,11 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 use serde::Deserialize;
-use tracelake_analytics::{CanaryRequest, DriftSettings};
+use tracelake_analytics::{Budget, CanaryRequest, DriftSettings};
 use tracelake_assemble::{Rules, UserPrice};
 use tracelake_decode::{Decoder, Mapping, Settings};
 use tracelake_lake::RefreshSettings;
-
-use tracelake_server::AlertSettings;
+use tracelake_server::{AlertSettings, Schedule, ScheduleSettings, SmtpSettings};
 
 use crate::Misuse;
 
@@ -30,6 +29,9 @@ pub(crate) struct Config {
     pub(crate) serve: Serve,
     pub(crate) alerts: AlertSettings,
     pub(crate) canary: BTreeMap<String, CanaryRequest>,
+    pub(crate) budget: Vec<Budget>,
+    schedule: Vec<ScheduleSettings>,
+    smtp: Option<SmtpSettings>,
 }
 
 #[derive(Default, Deserialize)]
@@ -119,6 +121,7 @@ impl Config {
                 .map_err(|error| anyhow!("[canary.{name}]: {error}"))?;
         }
         config.alerts.validate()?;
+        Budget::validate(&config.budget).map_err(anyhow::Error::msg)?;
         config.rules().validate()?;
         for mapping in config.mapping.values().chain([&Mapping::default()]) {
             Decoder::new(&config.ingest, mapping)?;
@@ -133,6 +136,17 @@ impl Config {
             "the numbers under [drift] must be above 0"
         );
         Ok(config)
+    }
+
+    /// Their secrets are looked up here, so that only `serve` needs them.
+    pub(crate) fn schedules(&self) -> Result<Vec<Schedule>> {
+        let (mut schedules, mut smtp) = (self.schedule.clone(), self.smtp.clone());
+        let of_schedules =
+            schedules.iter_mut().flat_map(|own| [&mut own.slack, &mut own.webhook, &mut own.webhook_token]).flatten();
+        let of_smtp = smtp.iter_mut().flat_map(|smtp| smtp.password.iter_mut().chain([&mut smtp.url]));
+        let resolved = of_schedules.chain(of_smtp).try_for_each(resolve_secret);
+        let checked = resolved.and_then(|()| Schedule::all(&schedules, smtp.as_ref(), self.jobs.folder.as_deref()));
+        checked.map_err(|error| Misuse(format!("in the configuration: {error}")).into())
     }
 
     pub(crate) fn rules(&self) -> Rules {

@@ -5,6 +5,7 @@ mod cli;
 mod commands;
 mod config;
 mod output;
+mod results;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;

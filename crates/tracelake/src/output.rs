@@ -1,63 +1,88 @@
 //! Prints results. Text from traces is never allowed to act on a terminal or a spreadsheet.
 
 use std::borrow::Cow;
-use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::path::Path;
 
+use anyhow::Result;
+use clap::ValueEnum;
 use comfy_table::{CellAlignment, ContentArrangement, Table};
 use serde::Serialize;
 use serde_json::Value;
-use tracelake_analytics::Records;
+pub(crate) use tracelake_analytics::rounded;
+use tracelake_analytics::{Records, csv_line};
+
+use crate::Misuse;
 
 const MOST_ROWS_ON_A_TERMINAL: usize = 1000;
 /// A rule under the header, and nothing else.
 const TABLE_STYLE: &str = "     ─             ";
 
-#[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
 pub(crate) enum Format {
     #[default]
     Table,
     Csv,
     Json,
+    #[value(alias = "ndjson")]
     Jsonl,
+    #[value(alias = "md")]
+    Markdown,
+    /// For report
+    #[value(alias = "htm")]
+    Html,
+    /// For sql and job, with --output
+    Parquet,
+}
+
+impl Format {
+    /// What was chosen, or else what the file's extension says.
+    pub(crate) fn of_output(chosen: Option<Self>, file: Option<&Path>) -> Result<Self> {
+        let Some(file) = file.filter(|_| chosen.is_none()) else { return Ok(chosen.unwrap_or_default()) };
+        let named = file.extension().and_then(|extension| Self::from_str(extension.to_str()?, true).ok());
+        named.ok_or_else(|| {
+            Misuse(format!("the name {} does not say what to write; add --format", file.display())).into()
+        })
+    }
 }
 
 /// Takes rows as they come; only a table waits for the last.
 pub(crate) struct Printer {
     format: Format,
-    columns: Vec<String>,
-    out: BufWriter<Stdout>,
-    table: Table,
+    held: Records,
+    out: BufWriter<Box<dyn Write + Send>>,
+    is_terminal: bool,
     count: usize,
 }
 
 impl Printer {
-    pub(crate) fn new(format: Format, columns: Vec<String>) -> io::Result<Self> {
-        let mut printer = Self { format, columns, out: BufWriter::new(io::stdout()), table: Table::new(), count: 0 };
-        printer.table.load_preset(TABLE_STYLE);
-        // A terminal of unknown size reports a width of zero.
-        if printer.table.width().is_some_and(|width| width > 0) {
-            printer.table.set_content_arrangement(ContentArrangement::Dynamic);
+    /// Without a file, it writes to standard output.
+    pub(crate) fn new(format: Format, columns: Vec<String>, file: Option<std::fs::File>) -> Result<Self> {
+        let is_terminal = file.is_none() && io::stdout().is_terminal();
+        let mut out =
+            BufWriter::new(file.map_or_else(|| Box::new(io::stdout()) as Box<dyn Write + Send>, |file| Box::new(file)));
+        match format {
+            Format::Csv => {
+                out.write_all(&csv_line(&columns.iter().map(|name| name.as_str().into()).collect::<Vec<_>>()))?
+            }
+            Format::Html => return Err(Misuse("only `report` writes html".into()).into()),
+            Format::Parquet => {
+                return Err(Misuse("only `sql` and `job` write parquet, to a file that --output names".into()).into());
+            }
+            _ => {}
         }
-        printer.table.set_header(printer.columns.iter().map(|name| inert(name)));
-        if format == Format::Csv {
-            printer.csv_line(&printer.columns.iter().map(|name| name.as_str().into()).collect::<Vec<_>>())?;
-        }
-        Ok(printer)
+        Ok(Self { format, held: Records { columns, rows: Vec::new() }, out, is_terminal, count: 0 })
     }
 
     pub(crate) fn row(&mut self, row: Vec<Value>) -> io::Result<()> {
         self.count += 1;
-        let object = |row| Value::Object(self.columns.iter().cloned().zip::<Vec<Value>>(row).collect());
+        let object = |row| Value::Object(self.held.columns.iter().cloned().zip::<Vec<Value>>(row).collect());
         match self.format {
-            Format::Csv => self.csv_line(&row),
+            Format::Csv => self.out.write_all(&csv_line(&row)),
             Format::Json => write!(self.out, "{}\n{}", if self.count == 1 { "[" } else { "," }, object(row)),
             Format::Jsonl => writeln!(self.out, "{}", object(row)),
-            Format::Table if self.count > MOST_ROWS_ON_A_TERMINAL && io::stdout().is_terminal() => Ok(()),
-            Format::Table => {
-                self.table.add_row(row.iter().map(for_people));
-                for (column, _) in self.table.column_iter_mut().zip(&row).filter(|(_, value)| value.is_number()) {
-                    column.set_cell_alignment(CellAlignment::Right);
-                }
+            _ => {
+                self.held.rows.extend((self.count <= MOST_ROWS_ON_A_TERMINAL || !self.is_terminal).then_some(row));
                 Ok(())
             }
         }
@@ -67,33 +92,38 @@ impl Printer {
     pub(crate) fn finish(mut self) -> io::Result<usize> {
         match self.format {
             Format::Json => writeln!(self.out, "{}", if self.count == 0 { "[]" } else { "\n]" })?,
-            Format::Table if self.count > 0 => writeln!(self.out, "{}", self.table.trim_fmt())?,
+            Format::Table if self.count > 0 => writeln!(self.out, "{}", table(&self.held, self.is_terminal))?,
+            Format::Markdown if self.count > 0 => writeln!(self.out, "{}", self.held.to_markdown())?,
             _ => {}
         }
         self.out.flush()?;
-        if self.format == Format::Table && self.count > self.table.row_count() {
-            note(&format!("Showing {} of {} rows; --format csv prints them all.", self.table.row_count(), self.count));
+        if (1..self.count).contains(&self.held.rows.len()) {
+            note(&format!("Showing {} of {} rows; --format csv prints them all.", self.held.rows.len(), self.count));
         }
         Ok(self.count)
     }
-
-    fn csv_line(&mut self, row: &[Value]) -> io::Result<()> {
-        let cell = |value: &Value| match value {
-            Value::Null => String::new(),
-            Value::String(text) if text.starts_with(['=', '+', '-', '@', '\t', '\r']) => format!("'{text}"),
-            Value::String(text) => text.clone(),
-            other => other.to_string(),
-        };
-        let mut writer = csv::WriterBuilder::new().buffer_capacity(256).from_writer(Vec::new());
-        writer.write_record(row.iter().map(cell))?;
-        self.out.write_all(&writer.into_inner().map_err(csv::IntoInnerError::into_error)?)
-    }
 }
 
-pub(crate) fn print(format: Format, records: Records) -> io::Result<usize> {
-    let mut printer = Printer::new(format, records.columns)?;
+fn table(records: &Records, is_terminal: bool) -> String {
+    let mut table = Table::new();
+    table.load_preset(TABLE_STYLE).set_header(records.columns.iter().map(|name| inert(name)));
+    // A terminal of unknown size reports a width of zero.
+    if is_terminal && table.width().is_some_and(|width| width > 0) {
+        table.set_content_arrangement(ContentArrangement::Dynamic);
+    }
+    table.add_rows(records.rows.iter().map(|row| row.iter().map(for_people)));
+    for (index, column) in table.column_iter_mut().enumerate() {
+        if records.rows.iter().any(|row| row[index].is_number()) {
+            column.set_cell_alignment(CellAlignment::Right);
+        }
+    }
+    table.trim_fmt()
+}
+
+pub(crate) fn print(format: Format, records: Records) -> Result<usize> {
+    let mut printer = Printer::new(format, records.columns, None)?;
     records.rows.into_iter().try_for_each(|row| printer.row(row))?;
-    printer.finish()
+    Ok(printer.finish()?)
 }
 
 /// The columns are the first item's fields.
@@ -131,12 +161,6 @@ pub(crate) fn for_people(value: &Value) -> String {
         Value::Number(number) if number.is_f64() => rounded(number.as_f64().unwrap_or_default()),
         other => other.to_string(),
     }
-}
-
-/// Four decimals, or as many as four significant digits need.
-pub(crate) fn rounded(number: f64) -> String {
-    let decimals = if number == 0.0 { 4.0 } else { (3.0 - number.abs().log10().floor()).clamp(4.0, 12.0) };
-    format!("{number:.*}", decimals as usize)
 }
 
 /// `3 spans`, `1 span`.

@@ -136,6 +136,7 @@ fn otlp_span(span: &Span) -> trace::Span {
             ("gen_ai.usage.cache_write.input_tokens", count(span.cache_write_tokens)),
             ("gen_ai.usage.output_tokens", count(span.output_tokens)),
             ("gen_ai.usage.reasoning.output_tokens", count(span.reasoning_tokens)),
+            ("gen_ai.usage.cost", span.reported_cost_usd.map(any_value::Value::DoubleValue)),
             ("gen_ai.input.messages", text(&span.input)),
             ("gen_ai.output.messages", text(&span.output)),
             ("error.type", text(&span.error_type)),

@@ -12,7 +12,7 @@ pub(crate) struct Model {
     pub(crate) reports_reasoning: bool,
 }
 
-const GPT_5: Model = Model {
+pub(crate) const GPT_5: Model = Model {
     provider: "openai",
     name: "gpt-5-2025-08-07",
     input: 1.25,

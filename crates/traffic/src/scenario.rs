@@ -51,4 +51,8 @@ pub enum Effect {
     Latency(f64),
     /// The share of tasks that end in an error.
     Errors(f64),
+    /// Multiplies the prices of GPT-5. Its calls then report what they cost.
+    Price(f64),
+    /// Multiplies how often the task type is chosen.
+    Mix(f64),
 }

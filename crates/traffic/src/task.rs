@@ -9,7 +9,7 @@ use rand_distr::StandardNormal;
 use serde::Serialize;
 use tracelake_model::{SUCCESS_SCORE, Score, Span, SpanKind, Status, TaskState, Text, Time, Usage};
 
-use crate::fleet::{GPT_5_MINI, Model, TaskType};
+use crate::fleet::{GPT_5, GPT_5_MINI, Model, TaskType};
 use crate::{Effect, Scenario};
 
 const CRASH_RATE: f64 = 0.01;
@@ -77,6 +77,7 @@ struct Run<'a> {
     clock: Time,
     token_factor: f64,
     time_factor: f64,
+    price_factor: f64,
     with_text: bool,
 }
 
@@ -89,6 +90,7 @@ pub(crate) fn play(
 ) -> GeneratedTask {
     let kind = session.task_type;
     let (mut success_rate, mut error_rate, mut token_factor, mut time_factor) = (kind.success, ERROR_RATE, 1.0, 1.0);
+    let mut price_factor = 1.0;
     for regression in scenario.regressions.iter().filter(|regression| regression.start <= start) {
         if regression.release.is_none_or(|release| release == session.release)
             && regression.task_type.as_ref().is_none_or(|name| name == kind.name)
@@ -98,6 +100,8 @@ pub(crate) fn play(
                 Effect::Cost(factor) => token_factor *= factor,
                 Effect::Latency(factor) => time_factor *= factor,
                 Effect::Errors(rate) => error_rate = rate,
+                Effect::Price(factor) => price_factor *= factor,
+                Effect::Mix(_) => {}
             }
         }
     }
@@ -112,7 +116,16 @@ pub(crate) fn play(
         ..Span::default()
     };
     let task = GeneratedTask { spans: Vec::new(), scores: Vec::new(), truth };
-    let mut run = Run { rng, template, task, clock: start, token_factor, time_factor, with_text: scenario.with_text };
+    let mut run = Run {
+        rng,
+        template,
+        task,
+        clock: start,
+        token_factor,
+        time_factor,
+        price_factor,
+        with_text: scenario.with_text,
+    };
 
     let mut root = run.open(None, SpanKind::Agent, format!("invoke_agent {}", kind.agent));
     let is_runaway = run.chance(RUNAWAY_RATE);
@@ -254,10 +267,12 @@ impl Run<'_> {
             ..Usage::default()
         };
         let (written, truth) = (written.unwrap_or(0), &mut self.task.truth);
-        let cost = ((input - read - written) as f64 * model.input
-            + read as f64 * model.cache_read
-            + written as f64 * model.cache_write.unwrap_or(0.0)
-            + output as f64 * model.output)
+        let price_factor = if model.name == GPT_5.name { self.price_factor } else { 1.0 };
+        let cost = price_factor
+            * ((input - read - written) as f64 * model.input
+                + read as f64 * model.cache_read
+                + written as f64 * model.cache_write.unwrap_or(0.0)
+                + output as f64 * model.output)
             / 1e6;
         truth.llm_calls += 1;
         truth.input_tokens += input;
@@ -269,6 +284,7 @@ impl Run<'_> {
 
         let mut span = self.open_call(agent, model);
         span.set_usage(usage);
+        span.reported_cost_usd = (price_factor != 1.0).then_some(cost);
         if self.with_text {
             (span.input, span.output) = (Some(self.prose(500)), Some(self.prose(120)));
         }

@@ -8,9 +8,9 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use tracelake_model::{Score, Span, Time};
 
-use crate::fleet::TASK_TYPES;
+use crate::fleet::{TASK_TYPES, TaskType};
 use crate::task::{Session, play};
-use crate::{GeneratedTask, Scenario, Truth};
+use crate::{Effect, GeneratedTask, Scenario, Truth};
 
 const DAY_MICROS: f64 = 86_400e6;
 /// Volume is `1 + DAILY_SWING * sin(…)`, which makes the peak four times the trough.
@@ -62,6 +62,17 @@ impl Tasks {
         }
         let canary_share =
             self.scenario.canary.filter(|canary| canary.start <= start).map_or(0.0, |canary| canary.share);
+        let weight = |kind: &TaskType| {
+            let shifts = self
+                .scenario
+                .regressions
+                .iter()
+                .filter(|shift| shift.start <= start && shift.task_type.as_deref() == Some(kind.name));
+            shifts.fold(
+                kind.share,
+                |share, shift| if let Effect::Mix(factor) = shift.effect { share * factor } else { share },
+            )
+        };
         Session {
             id: format!("s-{:012x}", self.rng.random::<u64>() >> 16).into(),
             // A few users account for much of the traffic.
@@ -71,7 +82,7 @@ impl Tasks {
             } else {
                 Scenario::BASELINE_RELEASE
             },
-            task_type: TASK_TYPES.choose_weighted(&mut self.rng, |kind| kind.share).unwrap_or(&TASK_TYPES[0]),
+            task_type: TASK_TYPES.choose_weighted(&mut self.rng, weight).unwrap_or(&TASK_TYPES[0]),
             retrying: None,
         }
     }

@@ -1,6 +1,5 @@
 //! Canary verdicts: `queries/canary/` gives the sums, `stats` decides, and `report` puts the decision into words.
 
-mod functions;
 mod reference;
 mod report;
 mod rollout;
@@ -26,7 +25,7 @@ use crate::error::Result;
 use crate::job::task_column;
 use crate::records::for_each_row;
 use crate::statement::Arguments;
-use crate::{Engine, Period, Records};
+use crate::{Engine, Period, Records, functions};
 
 const DEFAULT_RISE: f64 = 0.2;
 /// For tasks that have no durations, such as rows of a log.
@@ -124,7 +123,9 @@ impl Engine {
 impl Comparison<'_> {
     /// Runs the sums once, and once more for each score after the first.
     async fn measure(&mut self, session: &Session) -> Result<()> {
-        session.context.register_udf(functions::step_of(self.rollout.steps.clone()));
+        // The query keeps times to the millisecond.
+        let steps = self.rollout.steps.iter().map(|start| start.floor(Duration::from_millis(1))).collect();
+        session.context.register_udf(functions::step_of(steps));
         session.context.register_udaf(functions::moments());
         session.add_rows("caps", self.reference.caps(&self.rollout.types)?)?;
         // Without durations nothing says how long is too long.

@@ -207,7 +207,7 @@ mod tests {
                         reasoning: Some(400),
                         web_searches: Some(2),
                     };
-                    let (ours, theirs) = (schedule.cost(usage, 1), direct.unwrap().total_price);
+                    let (ours, theirs) = (schedule.bill(usage, 1).total(), direct.unwrap().total_price);
                     assert!((ours - theirs).abs() < 1e-8, "{} at {input}: {ours} against {theirs}", schedule.rule);
                     compared += 1;
                 }

@@ -58,25 +58,26 @@ impl Pricer {
     /// `calls` is how many real calls the usage adds up, which decides whether any was long enough for a dearer tier.
     pub(crate) fn price(&mut self, call: &mut Call, time: Time, calls: i64, unbilled: Unbilled) {
         let usage = call.usage();
-        let quote = |source: &'static str, schedule: &Schedule| {
-            (source, Some(schedule.rule.clone()), Some(schedule.cost(usage, calls)))
+        let quote = |schedule: &Schedule| (schedule.rule.clone(), schedule.bill(usage, calls));
+        let is_priceable = usage.is_reported() || call.kind == SpanKind::Tool;
+        let by_user = is_priceable.then(|| self.user_schedule(call, time)).flatten().map(quote);
+        let needs_catalogue = by_user.is_none() && usage.is_reported();
+        let listed = needs_catalogue.then(|| self.catalogue_schedule(call, time)).flatten().as_deref().map(quote);
+        let bill = by_user.as_ref().or(listed.as_ref()).map(|(_, bill)| *bill);
+        let (source, rule, cost) = match (by_user, call.reported_cost_usd, listed, unbilled) {
+            (Some((rule, bill)), ..) => ("user", Some(rule), Some(bill.total())),
+            (_, Some(cost), ..) => ("reported", Some("reported".into()), Some(cost)),
+            (_, _, Some((rule, bill)), _) => ("catalogue", Some(rule), Some(bill.total())),
+            _ if usage.is_reported() => (UNPRICED, None, None),
+            (.., Unbilled::Unknown) => (UNPRICED, None, None),
+            (.., Unbilled::PaidByParent) => (PAID_BY_PARENT, None, None),
+            (.., Unbilled::Free) => return,
         };
-        let by_user = || {
-            let is_priceable = usage.is_reported() || call.kind == SpanKind::Tool;
-            is_priceable.then(|| self.user_schedule(call, time)).flatten().map(|schedule| quote("user", schedule))
-        };
-        let priced = by_user().or(call.reported_cost_usd.map(|cost| ("reported", Some("reported".into()), Some(cost))));
-        let priced = priced.or_else(|| match unbilled {
-            _ if usage.is_reported() => Some(
-                self.catalogue_schedule(call, time)
-                    .map_or((UNPRICED, None, None), |schedule| quote("catalogue", &schedule)),
-            ),
-            Unbilled::Unknown => Some((UNPRICED, None, None)),
-            Unbilled::PaidByParent => Some((PAID_BY_PARENT, None, None)),
-            Unbilled::Free => None,
-        });
-        if let Some((source, rule, cost)) = priced {
-            (call.price_source, call.price_rule, call.cost_usd) = (Some(Text::const_new(source)), rule, cost);
+        (call.price_source, call.price_rule, call.cost_usd) = (Some(Text::const_new(source)), rule, cost);
+        match bill {
+            Some(bill) => bill.itemise(call),
+            None if call.kind == SpanKind::Tool && !usage.is_reported() => call.fee_usd = cost,
+            None => {}
         }
     }
 

@@ -1,4 +1,4 @@
-use tracelake_model::{Price, Text, Usage};
+use tracelake_model::{Call, Price, Text, Usage};
 
 /// US dollars for a million tokens of each kind, for a call and for a search.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -21,20 +21,59 @@ pub(super) struct Schedule {
     pub(super) tiers: Vec<(i64, Rates)>,
 }
 
+/// What each kind of usage cost, in millionths of a dollar for tokens and in dollars for fees.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Bill {
+    uncached: f64,
+    cache_read: f64,
+    cache_write: f64,
+    answer: f64,
+    reasoning: f64,
+    /// What the cached tokens would have cost as plain input.
+    cached_at_full_price: f64,
+    fees: f64,
+}
+
+impl Bill {
+    pub(super) fn total(&self) -> f64 {
+        (self.uncached + self.cache_read + self.cache_write + self.answer + self.reasoning) / 1e6 + self.fees
+    }
+
+    /// Divides the call's cost, which need not be this bill's total, in this bill's proportions.
+    pub(super) fn itemise(&self, call: &mut Call) {
+        let scale = match call.cost_usd {
+            Some(cost) if cost == self.total() => 1.0,
+            Some(cost) if self.total() > 0.0 => cost / self.total(),
+            _ => return,
+        };
+        let usd = |count: Option<i64>, micro_usd: f64| count.map(|_| micro_usd / 1e6 * scale);
+        call.uncached_cost_usd = usd(call.input_tokens, self.uncached);
+        call.cache_read_cost_usd = usd(call.cache_read_tokens, self.cache_read);
+        call.cache_write_cost_usd = usd(call.cache_write_tokens, self.cache_write);
+        call.output_cost_usd = usd(call.output_tokens.or(call.reasoning_tokens), self.answer + self.reasoning);
+        call.reasoning_cost_usd = usd(call.reasoning_tokens, self.reasoning);
+        let saved = self.cached_at_full_price - self.cache_read - self.cache_write;
+        call.cache_savings_usd = usd(call.cache_read_tokens.or(call.cache_write_tokens), saved);
+        call.fee_usd = Some(self.fees * scale);
+    }
+}
+
 impl Schedule {
-    pub(super) fn cost(&self, usage: Usage, calls: i64) -> f64 {
+    pub(super) fn bill(&self, usage: Usage, calls: i64) -> Bill {
         let count = |count: Option<i64>| count.unwrap_or(0) as f64;
         let tier =
             self.tiers.iter().rfind(|(above, _)| *above == 0 || count(usage.input) / calls as f64 > *above as f64);
         let rates = tier.map(|(_, rates)| *rates).unwrap_or_default();
         let (written, written_1h) = (count(usage.cache_write), count(usage.cache_write_1h));
-        let micro_usd = (count(usage.input) - usage.cached() as f64).max(0.0) * rates.input
-            + count(usage.cache_read) * rates.cache_read
-            + (written - written_1h).max(0.0) * rates.cache_write
-            + written_1h * rates.cache_write_1h
-            + (count(usage.output) - count(usage.reasoning)).max(0.0) * rates.output
-            + count(usage.reasoning) * rates.reasoning;
-        micro_usd / 1e6 + calls as f64 * rates.per_call + count(usage.web_searches) * rates.per_web_search
+        Bill {
+            uncached: (count(usage.input) - usage.cached() as f64).max(0.0) * rates.input,
+            cache_read: count(usage.cache_read) * rates.cache_read,
+            cache_write: (written - written_1h).max(0.0) * rates.cache_write + written_1h * rates.cache_write_1h,
+            answer: (count(usage.output) - count(usage.reasoning)).max(0.0) * rates.output,
+            reasoning: count(usage.reasoning) * rates.reasoning,
+            cached_at_full_price: usage.cached() as f64 * rates.input,
+            fees: calls as f64 * rates.per_call + count(usage.web_searches) * rates.per_web_search,
+        }
     }
 
     pub(super) fn rows(&self, described: Price) -> Vec<Price> {

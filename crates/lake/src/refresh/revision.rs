@@ -15,7 +15,7 @@ use tracelake_model::{Call, Row, Task};
 use super::RefreshSettings;
 use super::cache::{FileCache, TraceKey, TraceSet, key_of, trace_test};
 use crate::error::Result;
-use crate::table::{Change, RowWriter, encode};
+use crate::table::{Change, RowWriter};
 use crate::{DataFile, Lake, Snapshot, Table};
 
 pub(crate) const PENDING_FOLDER: &str = "pending";
@@ -143,7 +143,7 @@ impl<R: Derived> Revision<R> {
             change.removed = self.small_files;
             if self.has_changed_pending {
                 let id = (uuid::Uuid::new_v4().as_u64_pair().1 >> 2) as i64;
-                let bytes = encode(R::schema(), vec![R::to_batch(&self.pending)])?;
+                let bytes = self.table.encode(&[R::to_batch(&self.pending)])?;
                 lake.notes.put(&pending_name(id).into(), bytes.into()).await?;
                 change.markers.push((PENDING_MARKER.into(), id));
             }

@@ -1,11 +1,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use arrow::datatypes::DataType;
 use bytes::Bytes;
 use deltalake_core::kernel::{Action, Remove, Transaction};
 use object_store::{ObjectStoreExt, PutMode};
 use serde_json::json;
+use tracelake_model::ColumnDescription;
 
 use super::{DataFile, Snapshot, Table};
 use crate::error::Result;
@@ -67,30 +67,43 @@ impl Table {
 
     /// Writes version 0, unless it exists.
     pub(crate) async fn create(&self) -> Result<()> {
-        let field = |(field, (_, description)): (&arrow::datatypes::FieldRef, &(&str, &str))| {
-            let delta_type = match field.data_type() {
-                DataType::Boolean => "boolean",
-                DataType::Int64 => "long",
-                DataType::Float64 => "double",
-                DataType::Binary => "binary",
-                DataType::Timestamp(..) => "timestamp",
-                _ => "string",
+        let protocol = json!({ "protocol": { "minReaderVersion": 1, "minWriterVersion": 2 } });
+        let metadata = self.metadata(&uuid::Uuid::new_v4().to_string());
+        self.put_entry(0, "CREATE TABLE", vec![protocol, metadata]).await.map(drop)
+    }
+
+    /// Tells other engines of the columns that this build adds. Older files read them as NULL.
+    pub(crate) async fn declare_columns(&self) -> Result<()> {
+        self.create().await?;
+        loop {
+            let snapshot = self.snapshot().await?;
+            if self.put_entry(snapshot.version + 1, "ADD COLUMNS", vec![self.metadata(snapshot.table_id())]).await? {
+                return Ok(());
+            }
+        }
+    }
+
+    fn metadata(&self, id: &str) -> serde_json::Value {
+        let field = |column: &ColumnDescription| {
+            let delta_type = match column.data_type.as_str() {
+                "bigint" => "long",
+                "text" => "string",
+                same => same,
             };
-            json!({ "name": field.name(), "type": delta_type, "nullable": true, "metadata": { "comment": description } })
+            json!({ "name": column.column_name, "type": delta_type, "nullable": true, "metadata": { "comment": column.description } })
         };
-        let fields: Vec<_> = self.0.schema.fields().iter().zip(self.0.columns).map(field).collect();
-        let metadata = json!({
-            "id": uuid::Uuid::new_v4().to_string(),
+        let fields: Vec<_> = self.columns().iter().map(field).collect();
+        json!({ "metaData": {
+            "id": id,
             "name": self.0.name,
+            "description": self.columns().first().map(|column| &column.table_description),
             "format": { "provider": "parquet", "options": {} },
             "schemaString": json!({ "type": "struct", "fields": fields }).to_string(),
             "partitionColumns": [],
             "createdTime": (self.0.clock)().0 / 1000,
             // Files are replaced every second, and each checkpoint carries this long a list of them.
             "configuration": { "delta.deletedFileRetentionDuration": "interval 6 hours" },
-        });
-        let protocol = json!({ "protocol": { "minReaderVersion": 1, "minWriterVersion": 2 } });
-        self.put_entry(0, "CREATE TABLE", vec![protocol, json!({ "metaData": metadata })]).await.map(drop)
+        }})
     }
 
     /// A put can land and still report an error. Each entry has an id of its own, so reading it back tells whose it is.

@@ -32,6 +32,20 @@ impl DataFile {
         })
     }
 
+    /// Unique in its table. A file never changes.
+    pub fn name(&self) -> &str {
+        &self.path
+    }
+
+    pub fn holds_running(&self) -> bool {
+        self.holds_running
+    }
+
+    /// No row's time is earlier than this.
+    pub fn oldest(&self) -> Option<Time> {
+        Some(self.times?.0)
+    }
+
     /// No row's time is later than this.
     pub fn newest(&self) -> Option<Time> {
         Some(self.times?.1)

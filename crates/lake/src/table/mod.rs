@@ -16,14 +16,14 @@ use deltalake_core::logstore::{LogStoreRef, StorageConfig, default_logstore};
 use object_store::ObjectStore;
 use object_store::path::Path;
 use object_store::prefix::PrefixStore;
-use tracelake_model::Row;
+use tracelake_model::{ColumnDescription, Row};
 use url::Url;
 
 pub(crate) use self::commit::Change;
 pub use self::file::DataFile;
 pub(crate) use self::read::KeyTest;
 pub use self::snapshot::Snapshot;
-pub(crate) use self::write::{FULL_FILE_ROWS, FileWriter, RowWriter, encode};
+pub(crate) use self::write::{FULL_FILE_ROWS, FileWriter, Layout, RowWriter};
 use crate::Clock;
 
 #[derive(Clone)]
@@ -32,9 +32,10 @@ pub struct Table(Arc<Inner>);
 struct Inner {
     name: &'static str,
     schema: SchemaRef,
-    columns: &'static [(&'static str, &'static str)],
+    columns: Vec<ColumnDescription>,
     /// The column whose range each file's statistics give.
     time_column: &'static str,
+    layout: Layout,
     root: Path,
     store: Arc<dyn ObjectStore>,
     log: LogStoreRef,
@@ -52,14 +53,25 @@ pub(crate) struct Site<'a> {
 }
 
 impl Table {
-    pub(crate) fn at<R: Row>(site: Site<'_>, name: &'static str, time_column: &'static str) -> Self {
+    pub(crate) fn at<R: Row>(site: Site<'_>, name: &'static str, time_column: &'static str, layout: Layout) -> Self {
         let root = site.root.clone().join(name);
         let store: Arc<dyn ObjectStore> = Arc::new(PrefixStore::new(site.store.clone(), root.clone()));
         let mut url = site.url.clone();
         url.set_path(&format!("{}/{name}/", site.url.path().trim_end_matches('/')));
         let log = default_logstore(store.clone(), site.store.clone(), &url, &StorageConfig::default());
-        let (schema, columns, clock) = (R::schema(), R::COLUMNS, site.clock.clone());
-        Self(Arc::new(Inner { name, schema, columns, time_column, root, store, log, clock, latest: None.into() }))
+        let (schema, columns, clock) = (R::schema(), ColumnDescription::of::<R>(name), site.clock.clone());
+        Self(Arc::new(Inner {
+            name,
+            schema,
+            columns,
+            time_column,
+            layout,
+            root,
+            store,
+            log,
+            clock,
+            latest: None.into(),
+        }))
     }
 
     pub fn name(&self) -> &'static str {
@@ -68,6 +80,10 @@ impl Table {
 
     pub fn schema(&self) -> SchemaRef {
         self.0.schema.clone()
+    }
+
+    pub fn columns(&self) -> &[ColumnDescription] {
+        &self.0.columns
     }
 
     pub fn time_column(&self) -> &'static str {

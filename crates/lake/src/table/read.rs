@@ -90,7 +90,16 @@ impl Table {
     }
 
     pub async fn read_rows<R: Row>(&self, file: &DataFile) -> Result<Vec<R>> {
-        self.scan(file, |_| true, None).await?.and_then(async |batch| Ok(R::from_batch(&batch)?)).try_concat().await
+        self.stream_rows(file, |_| true).await?.try_concat().await
+    }
+
+    /// The columns that are not wanted read as unknown.
+    pub async fn stream_rows<R: Row>(
+        &self,
+        file: &DataFile,
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> Result<BoxStream<'static, Result<Vec<R>>>> {
+        Ok(self.scan(file, is_wanted, None).await?.map(|batch| Ok(R::from_batch(&batch?)?)).boxed())
     }
 }
 

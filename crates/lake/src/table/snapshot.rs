@@ -31,6 +31,10 @@ impl Snapshot {
         &self.files
     }
 
+    pub(super) fn table_id(&self) -> &str {
+        self.base.loaded.metadata().id()
+    }
+
     /// The value of the last `txn` action with this id.
     pub(crate) async fn marker(&self, id: &str) -> Result<Option<i64>> {
         let known =

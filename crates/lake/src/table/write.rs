@@ -2,9 +2,9 @@
 
 use std::collections::VecDeque;
 
-use arrow::array::{Array, AsArray, RecordBatch};
+use arrow::array::{Array, AsArray, RecordBatch, StringArray};
 use arrow::compute::{max, min};
-use arrow::datatypes::{DataType, SchemaRef, TimestampMicrosecondType};
+use arrow::datatypes::{DataType, TimestampMicrosecondType};
 use object_store::ObjectStoreExt;
 use parquet::arrow::ArrowWriter;
 use parquet::basic::{Compression, Encoding, ZstdLevel};
@@ -19,7 +19,17 @@ pub(crate) const FULL_FILE_ROWS: usize = 128 * 1024;
 const FULL_FILE_MEMORY: usize = 64 << 20;
 const FILES_IN_FLIGHT: usize = 2;
 const ROWS_PER_BATCH: usize = 1024;
-const SELDOM_REPEATED: [&str; 6] = ["span_id", "response_id", "input", "output", "content", "raw"];
+/// A column of text gets no dictionary if more than this share of its first values are distinct.
+const MOSTLY_DISTINCT: f64 = 0.5;
+
+/// What a table's files are encoded for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Layout {
+    /// Many rows, most of them seldom read.
+    ForWriting,
+    /// Few rows, which every query reads.
+    ForReading,
+}
 
 /// Cuts batches into files, which are encoded and stored in the background.
 pub(crate) struct FileWriter {
@@ -112,8 +122,8 @@ impl Table {
     pub(crate) async fn write_file(&self, batches: Vec<RecordBatch>) -> Result<DataFile> {
         let rows = batches.iter().map(|batch| batch.num_rows() as u64).sum();
         let times = time_range(&batches, self.0.time_column);
-        let schema = self.schema();
-        let bytes = tokio::task::spawn_blocking(move || encode(schema, batches)).await??;
+        let table = self.clone();
+        let bytes = tokio::task::spawn_blocking(move || table.encode(&batches)).await??;
         let (path, size) = (format!("{}.parquet", uuid::Uuid::new_v4()), bytes.len() as u64);
         self.0.store.put(&path.as_str().into(), bytes.into()).await?;
         Ok(DataFile {
@@ -127,6 +137,38 @@ impl Table {
             holds_running: false,
         })
     }
+
+    pub(crate) fn encode(&self, batches: &[RecordBatch]) -> Result<Vec<u8>> {
+        let mut properties = WriterProperties::builder()
+            .set_compression(Compression::ZSTD(ZstdLevel::try_new(1)?))
+            .set_statistics_enabled(EnabledStatistics::Chunk);
+        let (schema, is_for_writing) = (self.schema(), self.0.layout == Layout::ForWriting);
+        for (index, field) in schema.fields().iter().enumerate() {
+            let column = || field.name().as_str().into();
+            let is_time = matches!(field.data_type(), DataType::Timestamp(..));
+            let has_dictionary = match field.data_type() {
+                DataType::Utf8 => batches.first().is_none_or(|batch| repeats(batch.column(index).as_string())),
+                DataType::Int64 => !is_for_writing,
+                _ => false,
+            };
+            properties = properties.set_column_dictionary_enabled(column(), has_dictionary);
+            if is_for_writing && (is_time || *field.data_type() == DataType::Int64) {
+                properties = properties.set_column_encoding(column(), Encoding::DELTA_BINARY_PACKED);
+            }
+            // Files are in order of time, so the range of a text seldom rules one out.
+            if is_for_writing && matches!(field.data_type(), DataType::Utf8 | DataType::Binary) {
+                properties = properties.set_column_statistics_enabled(column(), EnabledStatistics::None);
+            }
+        }
+        let mut writer = ArrowWriter::try_new(Vec::new(), schema, Some(properties.build()))?;
+        batches.iter().try_for_each(|batch| writer.write(batch))?;
+        Ok(writer.into_inner()?)
+    }
+}
+
+fn repeats(texts: &StringArray) -> bool {
+    let sample: Vec<&str> = texts.iter().take(ROWS_PER_BATCH).flatten().collect();
+    sample.iter().collect::<foldhash::HashSet<_>>().len() as f64 <= MOSTLY_DISTINCT * sample.len() as f64
 }
 
 fn time_range(batches: &[RecordBatch], column: &str) -> Option<(Time, Time)> {
@@ -136,30 +178,4 @@ fn time_range(batches: &[RecordBatch], column: &str) -> Option<(Time, Time)> {
     };
     let ranges: Option<Vec<_>> = batches.iter().filter(|batch| batch.num_rows() > 0).map(range).collect();
     ranges?.into_iter().reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
-}
-
-pub(crate) fn encode(schema: SchemaRef, batches: Vec<RecordBatch>) -> Result<Vec<u8>> {
-    let mut properties = WriterProperties::builder()
-        .set_compression(Compression::ZSTD(ZstdLevel::try_new(1)?))
-        .set_statistics_enabled(EnabledStatistics::Chunk);
-    for field in schema.fields() {
-        let (name, column) = (field.name().as_str(), || field.name().as_str().into());
-        let is_time = matches!(field.data_type(), DataType::Timestamp(..));
-        // A dictionary only slows the writing of values that seldom repeat.
-        if is_time || field.data_type().is_numeric() || SELDOM_REPEATED.contains(&name) {
-            properties = properties.set_column_dictionary_enabled(column(), false);
-        }
-        if is_time || *field.data_type() == DataType::Int64 {
-            properties = properties.set_column_encoding(column(), Encoding::DELTA_BINARY_PACKED);
-        }
-        // Files are in order of time, so the range of any other text would rule none out.
-        if matches!(field.data_type(), DataType::Utf8 | DataType::Binary) && !["release", "state"].contains(&name) {
-            properties = properties.set_column_statistics_enabled(column(), EnabledStatistics::None);
-        }
-    }
-    let mut writer = ArrowWriter::try_new(Vec::new(), schema, Some(properties.build()))?;
-    for batch in batches {
-        writer.write(&batch)?;
-    }
-    Ok(writer.into_inner()?)
 }

@@ -1,10 +1,12 @@
-//! Runs the rules, the configured canaries and the drift check.
+//! Runs the rules, the configured canaries, the budgets and the drift check.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use serde_json::json;
-use tracelake_analytics::{AnalyticsError, CanaryRequest, Decision, DriftState, Period, Rule, SeriesDrift, Verdict};
+use tracelake_analytics::{
+    AnalyticsError, CanaryRequest, Decision, DriftState, Level, Period, Rule, SeriesDrift, Verdict,
+};
 use tracelake_model::{Alert, Time};
 
 use super::ledger::{Findings, Pending, advance};
@@ -12,6 +14,7 @@ use crate::service::Shared;
 
 pub(super) const DRIFT: &str = "drift";
 pub(super) const CANARY: &str = "canary_rollback";
+pub(super) const BUDGET: &str = "budget";
 /// Beyond this lag, recent windows are too incomplete to fire or resolve anything.
 const STALE_AFTER: Duration = Duration::from_secs(120);
 
@@ -25,7 +28,7 @@ struct Checker {
 }
 
 pub(super) async fn run(shared: &Shared) {
-    let (mut ticker, mut checker) = (crate::schedule::ticker(shared.service.alerts.every), Checker::default());
+    let (mut ticker, mut checker) = (crate::logged_jobs::ticker(shared.service.alerts.every), Checker::default());
     loop {
         ticker.tick().await;
         if !shared.is_leader() {
@@ -80,6 +83,9 @@ impl Checker {
         for (name, request) in &shared.service.canaries {
             note(CANARY, Some(check_canary(shared, name, request, &ledger.alerts).await));
         }
+        if !settings.disable.iter().any(|name| name == BUDGET) {
+            note(BUDGET, check_budgets(shared, &ledger.alerts, is_fresh).await.map(Ok));
+        }
         if !settings.disable.iter().any(|name| name == DRIFT) {
             let decisions = Decision::all(lake).await?;
             let is_due = self
@@ -130,6 +136,27 @@ async fn check_canary(shared: &Shared, name: &str, request: &CanaryRequest, firi
         .then(|| (alert(CANARY, &labels, "critical", &summary, &report.metrics), Duration::ZERO))
         .into_iter()
         .collect())
+}
+
+/// Each level that a pool crosses is an alert, until the pool is below that level again. Spend that is over a level
+/// in stale data is over it in truth, but spend that is under may not be.
+async fn check_budgets(shared: &Shared, firing: &[Alert], is_fresh: bool) -> Option<Vec<(Alert, Duration)>> {
+    let firing = || firing.iter().filter(|alert| alert.name == BUDGET);
+    let mut found: Vec<Alert> = firing().filter(|_| !is_fresh).cloned().collect();
+    for standing in crate::budgets::ledger(shared).await?.standings(shared.service.lake.now()) {
+        for level in [Level::Warn, Level::Degrade, Level::Stop].into_iter().filter(|level| *level <= standing.level) {
+            let labels =
+                [("budget", standing.budget.as_str()), ("subject", &standing.subject), ("level", level.as_str())];
+            let labels = labels.map(|(name, value)| (name.into(), value.into())).into();
+            let severity = if level == Level::Stop { "critical" } else { "warning" };
+            let crossing = alert(BUDGET, &labels, severity, &standing.reason, &standing);
+            // A pool that passes several levels at once raises only the highest.
+            if level == standing.level || firing().any(|alert| alert.labels == crossing.labels) {
+                found.push(crossing);
+            }
+        }
+    }
+    Some(found.into_iter().map(|alert| (alert, Duration::ZERO)).collect())
 }
 
 async fn check_drift(shared: &Shared) -> Found {

@@ -6,19 +6,16 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow};
-use reqwest::StatusCode;
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tracelake_analytics::Decision;
 use tracelake_model::{Alert, Time};
 
 use super::{Receiver, ReceiverKind, message};
+use crate::outbound::{Outbound, POLL_INTERVAL, fingerprint};
 use crate::service::Shared;
 
-const POLL_INTERVAL: Duration = Duration::from_secs(1);
-const LONGEST_RETRY_DELAY: Duration = Duration::from_secs(60);
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 /// A receiver that has been away for longer is not told of what resolved before then.
 const MEMORY: Duration = Duration::from_secs(24 * 3600);
 const ALERTMANAGER_RESEND: Duration = Duration::from_secs(60);
@@ -47,30 +44,23 @@ impl Told {
 struct Courier<'a> {
     shared: &'a Shared,
     receiver: &'a Receiver,
-    client: reqwest::Client,
+    outbound: Outbound,
     /// The alerts that Alertmanager was last sent, and when.
     last_sent: Option<(Vec<Alert>, Instant)>,
-    retry_after: Option<Duration>,
 }
 
 pub(super) async fn run(shared: &Shared, receiver: &Receiver) {
-    // A redirect would turn the POST into a GET, and look like success.
-    let client =
-        match reqwest::Client::builder().timeout(REQUEST_TIMEOUT).redirect(reqwest::redirect::Policy::none()).build() {
-            Ok(client) => client,
-            Err(error) => return tracing::error!(%error, "cannot make an HTTP client, so no alert is sent"),
-        };
-    let (mut courier, mut delay) =
-        (Courier { shared, receiver, client, last_sent: None, retry_after: None }, POLL_INTERVAL);
+    let outbound = match Outbound::new() {
+        Ok(outbound) => outbound,
+        Err(error) => return tracing::error!(%error, "cannot make an HTTP client, so no alert is sent"),
+    };
+    let mut courier = Courier { shared, receiver, outbound, last_sent: None };
     loop {
-        tokio::time::sleep(courier.retry_after.take().unwrap_or(delay)).await;
-        delay = match if shared.is_leader() { courier.deliver().await } else { Ok(()) } {
-            Ok(()) => POLL_INTERVAL,
-            Err(error) => {
-                tracing::warn!(receiver = ?receiver.kind, error = format!("{error:#}"), "cannot deliver alerts; trying again");
-                (2 * delay).min(LONGEST_RETRY_DELAY)
-            }
-        };
+        let round = if shared.is_leader() { courier.deliver().await } else { Ok(()) };
+        if let Err(error) = &round {
+            tracing::warn!(receiver = ?receiver.kind, error = format!("{error:#}"), "cannot deliver alerts; trying again");
+        }
+        tokio::time::sleep(courier.outbound.delay_after(&round)).await;
     }
 }
 
@@ -85,8 +75,7 @@ impl Courier<'_> {
             return self.update_alertmanager(alerts, now).await;
         }
 
-        // The URL may be a secret, so the note is named by its hash.
-        let name = format!("receivers/{:016x}", xxhash_rust::xxh3::xxh3_64(self.receiver.url.as_bytes()));
+        let name = format!("receivers/{}", fingerprint(&self.receiver.url));
         let stored = lake.read_note::<Told>(&name).await?;
         let is_new = stored.is_none();
         let mut told = stored.unwrap_or(Told { since: now, ..Told::default() });
@@ -137,25 +126,7 @@ impl Courier<'_> {
         Ok(())
     }
 
-    /// A message that the receiver calls invalid is given up, so that it does not hold up the rest. Any other failure
-    /// may pass, or be mended in the configuration.
     async fn post(&mut self, url: &str, body: &Value) -> Result<()> {
-        let request =
-            self.receiver.token.iter().fold(self.client.post(url).json(body), reqwest::RequestBuilder::bearer_auth);
-        let response = request.send().await.map_err(reqwest::Error::without_url)?;
-        let wait =
-            response.headers().get(reqwest::header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-        match response.status() {
-            status if status.is_success() => Ok(()),
-            status @ (StatusCode::BAD_REQUEST | StatusCode::PAYLOAD_TOO_LARGE | StatusCode::UNPROCESSABLE_ENTITY) => {
-                tracing::error!(receiver = ?self.receiver.kind, %status, "a receiver refused an alert, which is not sent again");
-                Ok(())
-            }
-            status => {
-                self.retry_after =
-                    wait.map(|seconds| Duration::from_secs(seconds).clamp(POLL_INTERVAL, 10 * LONGEST_RETRY_DELAY));
-                Err(anyhow!("it answered {status}"))
-            }
-        }
+        self.outbound.post(url, self.receiver.token.as_ref(), body).await
     }
 }

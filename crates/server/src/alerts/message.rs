@@ -8,8 +8,6 @@ use tracelake_model::{Alert, Time};
 
 /// Alertmanager resolves an alert that is not sent again within this time.
 const VALIDITY: Duration = Duration::from_secs(4 * 60);
-/// Slack's limit for a section, in characters.
-const LONGEST_SLACK_TEXT: usize = 3000;
 
 fn labels(alert: &Alert) -> BTreeMap<String, String> {
     serde_json::from_str(&alert.labels).unwrap_or_default()
@@ -31,7 +29,6 @@ pub(super) fn webhook(alert: &Alert) -> Value {
     })
 }
 
-/// Markup is off, and the three characters that Slack would take for a mention or a link are escaped.
 pub(super) fn slack(alert: &Alert) -> Value {
     let about = labels(alert).iter().map(|(name, value)| format!(" {name}={value}")).collect::<String>();
     let plain = format!(
@@ -41,22 +38,7 @@ pub(super) fn slack(alert: &Alert) -> Value {
         alert.id,
         alert.summary
     );
-    let (mut text, mut length) = (String::new(), 0);
-    for letter in plain.chars() {
-        let escaped = match letter {
-            '&' => "&amp;".into(),
-            '<' => "&lt;".into(),
-            '>' => "&gt;".into(),
-            other => other.to_string(),
-        };
-        length += escaped.chars().count();
-        if length >= LONGEST_SLACK_TEXT {
-            text.push('…');
-            break;
-        }
-        text += &escaped;
-    }
-    json!({ "text": text, "mrkdwn": false, "unfurl_links": false, "unfurl_media": false })
+    crate::outbound::slack_message(&plain)
 }
 
 /// Labels are the alert's identity there, so nothing that changes goes in them.

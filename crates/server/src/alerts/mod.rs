@@ -22,7 +22,7 @@ pub struct AlertSettings {
     pub every: Duration,
     #[serde(with = "humantime_serde")]
     pub drift_every: Duration,
-    /// Built-in rules, or `drift`, to turn off.
+    /// Built-in rules, `drift` or `budget`, to turn off.
     pub disable: Vec<String>,
     pub rule: Vec<Rule>,
     pub receiver: Vec<Receiver>,
@@ -71,17 +71,21 @@ impl AlertSettings {
             !self.every.is_zero() && !self.drift_every.is_zero(),
             "an interval under [alerts] is zero; write one such as \"30s\""
         );
-        let known: Vec<_> = Rule::built_in().into_iter().map(|rule| rule.name).chain([checks::DRIFT.into()]).collect();
+        let known: Vec<_> = Rule::built_in()
+            .into_iter()
+            .map(|rule| rule.name)
+            .chain([checks::DRIFT.into(), checks::BUDGET.into()])
+            .collect();
         if let Some(name) = self.disable.iter().find(|name| !known.contains(name)) {
             anyhow::bail!("there is no alert `{name}` to disable; choose from {}", known.join(", "));
         }
         for (index, rule) in self.rule.iter().enumerate() {
-            let is_taken = [checks::DRIFT, checks::CANARY, ""].contains(&rule.name.as_str())
+            let is_taken = [checks::DRIFT, checks::CANARY, checks::BUDGET, ""].contains(&rule.name.as_str())
                 || self.rule[..index].iter().any(|earlier| earlier.name == rule.name);
             anyhow::ensure!(!is_taken, "the alert rule's name `{}` is empty or taken; choose another", rule.name);
         }
         for receiver in &self.receiver {
-            let is_http = reqwest::Url::parse(&receiver.url).is_ok_and(|url| ["http", "https"].contains(&url.scheme()));
+            let is_http = crate::outbound::is_http(&receiver.url);
             anyhow::ensure!(is_http, "the url of a {:?} receiver must start with http:// or https://", receiver.kind);
         }
         Ok(())

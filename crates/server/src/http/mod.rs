@@ -1,3 +1,4 @@
+mod budget;
 mod canary;
 
 use std::sync::Arc;
@@ -14,6 +15,7 @@ pub(crate) fn routes(shared: Arc<Shared>) -> Router {
     Router::new()
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(readiness))
+        .route("/api/v1/budget", get(budget::advice))
         .route("/api/v1/canary", get(canary::verdict))
         .route("/api/v1/flagger/{hook}", post(canary::flagger))
         .with_state(shared)

@@ -130,16 +130,16 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<ExitCode> {
     })
 }
 
-fn show(report: &CanaryReport, format: Format) -> std::io::Result<()> {
+fn show(report: &CanaryReport, format: Format) -> Result<()> {
     match format {
-        Format::Json | Format::Jsonl => return line(&json!(report).to_string()),
+        Format::Json | Format::Jsonl => return Ok(line(&json!(report).to_string())?),
         Format::Csv => {
             let mut metrics = output::records(&report.metrics);
             metrics.columns.insert(0, "verdict".into());
             metrics.rows.iter_mut().for_each(|row| row.insert(0, json!(report.verdict)));
             return output::print(format, metrics).map(drop);
         }
-        Format::Table => {}
+        _ => {}
     }
     line(&format!("{}: {} against {}", report.verdict.as_str().to_uppercase(), report.candidate, report.baseline))?;
     report.reasons.iter().try_for_each(|reason| line(&format!("  {reason}")))?;

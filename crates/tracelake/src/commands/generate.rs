@@ -15,6 +15,7 @@ use crate::output::{counted, note};
 
 /// Small enough, with text, for a broker's default limit of a megabyte.
 const RECORDS_PER_REQUEST: usize = 128;
+const TASK_TYPES: [&str; 4] = ["refund", "order_status", "bug_fix", "briefing"];
 const DAY: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(clap::Args)]
@@ -51,12 +52,15 @@ pub(crate) struct Args {
     /// Send this share of sessions to the canary release, from the change on
     #[arg(long, value_parser = share, value_name = "SHARE")]
     canary: Option<f64>,
-    /// From the change on, harm the canary, or else all traffic: success=FALL, cost=FACTOR, latency=FACTOR or errors=SHARE
+    /// From the change on, harm the canary, or else all traffic: success=FALL, cost=FACTOR, latency=FACTOR, errors=SHARE, or price=FACTOR for GPT-5
     #[arg(long, value_parser = effect, value_name = "KIND=SIZE")]
     regression: Vec<Effect>,
     /// Harm only this task type: refund, order_status, bug_fix or briefing
-    #[arg(long, requires = "regression", value_name = "TYPE", value_parser = ["refund", "order_status", "bug_fix", "briefing"], hide_possible_values = true)]
+    #[arg(long, requires = "regression", value_name = "TYPE", value_parser = TASK_TYPES, hide_possible_values = true)]
     only: Option<String>,
+    /// From the change on, choose a task type this many times as often
+    #[arg(long, value_parser = shift, value_name = "TYPE=FACTOR")]
+    mix: Vec<(String, f64)>,
     /// When the canary and the regressions begin [default: three quarters of the way]
     #[arg(long, value_parser = humantime::parse_duration, value_name = "DURATION")]
     change_after: Option<Duration>,
@@ -76,16 +80,25 @@ pub(super) enum Wire {
     Mixed,
 }
 
+fn factor(size: &str) -> Result<f64, &'static str> {
+    size.parse().ok().filter(|factor| (0.01..=100.0).contains(factor)).ok_or("a factor is from 0.01 to 100")
+}
+
+fn shift(text: &str) -> Result<(String, f64), String> {
+    match text.split_once('=') {
+        Some((task_type, size)) if TASK_TYPES.contains(&task_type) => Ok((task_type.into(), factor(size)?)),
+        _ => Err(format!("write TYPE=FACTOR, where the types are {}", TASK_TYPES.join(", "))),
+    }
+}
+
 fn effect(text: &str) -> Result<Effect, String> {
-    let factor = |size: &str| {
-        size.parse().ok().filter(|factor| (0.01..=100.0).contains(factor)).ok_or("a factor is from 0.01 to 100")
-    };
     match text.split_once('=') {
         Some(("success", size)) => Ok(Effect::Success(share(size)?)),
         Some(("errors", size)) => Ok(Effect::Errors(share(size)?)),
         Some(("cost", size)) => Ok(Effect::Cost(factor(size)?)),
         Some(("latency", size)) => Ok(Effect::Latency(factor(size)?)),
-        _ => Err("write success=0.2, cost=1.5, latency=2 or errors=0.8".into()),
+        Some(("price", size)) => Ok(Effect::Price(factor(size)?)),
+        _ => Err("write success=0.2, cost=1.5, latency=2, errors=0.8 or price=1.5".into()),
     }
 }
 
@@ -100,10 +113,16 @@ impl Args {
         let release = self.canary.map(|_| Scenario::CANARY_RELEASE);
         let regression =
             |effect: &Effect| Regression { start: change, release, task_type: self.only.clone(), effect: *effect };
+        let shift = |(task_type, factor): &(String, f64)| Regression {
+            start: change,
+            release: None,
+            task_type: Some(task_type.clone()),
+            effect: Effect::Mix(*factor),
+        };
         Scenario {
             with_text: self.text,
             canary: self.canary.map(|share| Canary { start: change, share }),
-            regressions: self.regression.iter().map(regression).collect(),
+            regressions: self.regression.iter().map(regression).chain(self.mix.iter().map(shift)).collect(),
             ..Scenario::steady(self.seed, start, self.duration, self.tasks)
         }
     }

@@ -5,6 +5,7 @@ use tracelake_analytics::{Engine, Job, JobRequest, Parameter, Records};
 use super::Context;
 use crate::arguments::{PeriodArgs, pair};
 use crate::output::{self, Format, for_people, line, note};
+use crate::results::OutputArgs;
 
 const BAR_WIDTH: f64 = 40.0;
 const MOST_HISTOGRAMS: usize = 8;
@@ -23,8 +24,13 @@ pub(crate) struct Args {
     /// A value for one of the job's parameters
     #[arg(long, value_parser = pair, value_name = "NAME=VALUE", requires = "name")]
     param: Vec<(String, String)>,
+    /// Print the job's SQL, whose comments define its columns and parameters
+    #[arg(long, requires = "name")]
+    show: bool,
     #[command(flatten)]
     period: PeriodArgs,
+    #[command(flatten)]
+    destination: OutputArgs,
 }
 
 pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
@@ -33,7 +39,14 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
     let by = args.by.iter().map(|column| column.trim().to_owned()).collect();
     let request = JobRequest { period: args.period.period()?, by, parameters: args.param.into_iter().collect() };
     let job = Job::find(&name, folder)?;
-    show(&context.engine().await?, &job, &request, context.format).await
+    if args.show {
+        return Ok(line(job.sql.replace('\t', "    ").replace('\r', "").trim_end())?);
+    }
+    let engine = context.engine().await?;
+    if args.destination.output.is_some() {
+        return args.destination.write(context.chosen_format, engine.job(&job, &request).await?).await.map(drop);
+    }
+    show(&engine, &job, &request, context.format).await
 }
 
 pub(super) async fn show(engine: &Engine, job: &Job, request: &JobRequest, format: Format) -> Result<()> {
@@ -48,7 +61,7 @@ pub(super) async fn show(engine: &Engine, job: &Job, request: &JobRequest, forma
             "Widen --since and --until"
         };
         note(&format!(
-            "No rows: no closed task matches. {advice}, or see what the lake holds with `tracelake doctor`."
+            "No rows: no closed task has what this job needs. {advice}, see what the lake holds with `tracelake doctor`, or read the job with --show."
         ));
     } else if job.name == "cost_distribution" && format == Format::Table {
         let request = JobRequest { parameters: Default::default(), ..request.clone() };
@@ -59,7 +72,8 @@ pub(super) async fn show(engine: &Engine, job: &Job, request: &JobRequest, forma
 
 fn list(jobs: &[Job], format: Format) -> Result<()> {
     let parameter = |parameter: &Parameter| {
-        let default = parameter.default.as_ref().map_or_else(String::new, |default| format!(" = {default}"));
+        let unset = if parameter.is_required { ", required" } else { "" };
+        let default = parameter.default.as_ref().map_or_else(|| unset.into(), |default| format!(" = {default}"));
         format!("{} ({}{default})", parameter.name, parameter.type_name)
     };
     let describe = |job: &Job| json!({ "name": job.name, "summary": job.summary, "parameters": job.parameters.iter().map(parameter).collect::<Vec<_>>().join(", ") });

@@ -1,4 +1,5 @@
 pub(crate) mod alerts;
+mod budgets;
 pub(crate) mod canary;
 pub(crate) mod demo;
 pub(crate) mod doctor;
@@ -6,6 +7,8 @@ pub(crate) mod drift;
 pub(crate) mod generate;
 pub(crate) mod ingest;
 pub(crate) mod job;
+mod prompt;
+pub(crate) mod report;
 pub(crate) mod serve;
 pub(crate) mod sql;
 pub(crate) mod trace;
@@ -27,14 +30,23 @@ pub(crate) struct Context {
     location: Option<String>,
     pub(crate) config: Config,
     pub(crate) format: Format,
+    /// `None` without `--format`.
+    chosen_format: Option<Format>,
 }
 
 pub(crate) async fn run(cli: Cli) -> Result<ExitCode> {
-    let context = &Context { config: Config::load(cli.config.as_deref())?, location: cli.lake, format: cli.format };
+    let context = &Context {
+        config: Config::load(cli.config.as_deref())?,
+        location: cli.lake,
+        format: cli.format.unwrap_or_default(),
+        chosen_format: cli.format,
+    };
     match cli.command {
         Command::Ingest(args) => return ingest::run(context, args).await,
         Command::Canary(args) => return canary::run(context, args).await,
         Command::Alerts(args) => alerts::run(context, args).await?,
+        Command::Report(args) => report::run(context, args).await?,
+        Command::Budgets => budgets::run(context).await?,
         Command::Demo(args) => demo::run(context, args).await?,
         Command::Serve(args) => serve::run(context, args).await?,
         Command::Sql(args) => sql::run(context, args).await?,

@@ -6,7 +6,7 @@ use tokio_util::sync::CancellationToken;
 use tracelake_analytics::{Job, JobRequest};
 use tracelake_ingest::TopicReader;
 use tracelake_lake::Lake;
-use tracelake_server::{AlertSettings, ScheduledJob, Service};
+use tracelake_server::{AlertSettings, LoggedJob, Service};
 
 use super::Context;
 use crate::Misuse;
@@ -32,7 +32,7 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
     let (kafka, address) = (args.kafka.settings(config)?, args.listen.as_ref().unwrap_or(&config.serve.listen));
     let schedule = |job: &ServeJob| {
         let request = JobRequest { by: job.by.clone(), parameters: job.params.clone(), ..JobRequest::default() };
-        Ok(ScheduledJob {
+        Ok(LoggedJob {
             job: Job::find(&job.name, config.jobs.folder.as_deref())?,
             request,
             interval: job.every,
@@ -40,6 +40,7 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
         })
     };
     let jobs = config.serve.job.iter().map(schedule).collect::<Result<_>>()?;
+    let schedules = config.schedules()?;
     let lake = context.open_or_create_lake().await?;
     let topics = match kafka {
         Some(kafka) => Some(TopicReader::new(&lake, kafka, &config.ingest, |topic| config.mapping_of(topic)).await?),
@@ -57,6 +58,7 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
     }
     Service {
         jobs,
+        schedules,
         alerts: config.alerts.clone(),
         canaries: config.canary.clone(),
         token,
@@ -75,6 +77,8 @@ pub(super) fn service(context: &Context, lake: Lake, topics: Option<TopicReader>
         refresh,
         topics,
         jobs: Vec::new(),
+        schedules: Vec::new(),
+        budgets: config.budget.clone(),
         drift,
         alerts: AlertSettings::default(),
         canaries: BTreeMap::new(),

@@ -11,7 +11,7 @@ use crate::service::Shared;
 const FIRST_DELAY: Duration = Duration::from_secs(5);
 const MOST_ROWS_LOGGED: usize = 50;
 
-pub struct ScheduledJob {
+pub struct LoggedJob {
     pub job: Job,
     pub request: JobRequest,
     pub interval: Duration,
@@ -20,7 +20,7 @@ pub struct ScheduledJob {
 }
 
 pub(crate) async fn run(shared: Arc<Shared>) {
-    let jobs = shared.service.jobs.iter().map(|scheduled| repeat(&shared, scheduled));
+    let jobs = shared.service.jobs.iter().map(|logged| repeat(&shared, logged));
     futures::future::join_all(jobs).await;
 }
 
@@ -30,23 +30,23 @@ pub(crate) fn ticker(interval: Duration) -> tokio::time::Interval {
     ticker
 }
 
-async fn repeat(shared: &Shared, scheduled: &ScheduledJob) {
-    let mut ticker = ticker(scheduled.interval);
+async fn repeat(shared: &Shared, logged: &LoggedJob) {
+    let mut ticker = ticker(logged.interval);
     loop {
         ticker.tick().await;
-        if let Err(error) = run_job(shared, scheduled).await {
-            tracing::error!(job = scheduled.job.name, %error, "a scheduled job failed");
+        if let Err(error) = run_job(shared, logged).await {
+            tracing::error!(job = logged.job.name, %error, "a scheduled job failed");
         }
     }
 }
 
-async fn run_job(shared: &Shared, scheduled: &ScheduledJob) -> Result<(), AnalyticsError> {
-    let period = Period { since: Some(shared.service.lake.now().minus(scheduled.lookback)), until: None };
+async fn run_job(shared: &Shared, logged: &LoggedJob) -> Result<(), AnalyticsError> {
+    let period = Period { since: Some(shared.service.lake.now().minus(logged.lookback)), until: None };
     let records =
-        Records::collect(shared.engine.job(&scheduled.job, &JobRequest { period, ..scheduled.request.clone() }).await?)
+        Records::collect(shared.engine.job(&logged.job, &JobRequest { period, ..logged.request.clone() }).await?)
             .await?;
     for row in records.objects().take(MOST_ROWS_LOGGED) {
-        tracing::info!(job = scheduled.job.name, result = %serde_json::Value::Object(row));
+        tracing::info!(job = logged.job.name, result = %serde_json::Value::Object(row));
     }
     Ok(())
 }

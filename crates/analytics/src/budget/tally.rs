@@ -1,0 +1,135 @@
+//! What some tasks have spent against each budget.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use tracelake_model::{AgentSpend, Task, TaskState, Text, Time};
+
+use super::settings::{Budget, Scope};
+
+/// The columns of `tasks` that a tally needs.
+pub(super) const COLUMNS: &[&str] = &[
+    "trace_id",
+    "agent",
+    "task_type",
+    "user_id",
+    "start_time",
+    "end_time",
+    "state",
+    "cost_usd",
+    "input_tokens",
+    "output_tokens",
+    "unpriced_calls",
+    "spend_by_agent",
+    "clock_suspect",
+];
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(super) struct Spend {
+    pub(super) usd: f64,
+    pub(super) tokens: f64,
+    pub(super) unpriced_calls: f64,
+}
+
+impl Spend {
+    pub(super) fn add(&mut self, other: Self, sign: f64) {
+        self.usd += sign * other.usd;
+        self.tokens += sign * other.tokens;
+        self.unpriced_calls += sign * other.unpriced_calls;
+    }
+
+    pub(super) fn against(self, budget: &Budget) -> f64 {
+        if budget.is_in_dollars() { self.usd } else { self.tokens }
+    }
+}
+
+/// Whose a task is.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(super) struct Owner {
+    pub(super) agent: Option<Text>,
+    pub(super) task_type: Option<Text>,
+    pub(super) user_id: Option<Text>,
+}
+
+impl Owner {
+    pub(super) fn is_under(&self, budget: &Budget) -> bool {
+        let filters =
+            [(&budget.agent, &self.agent), (&budget.task_type, &self.task_type), (&budget.user_id, &self.user_id)];
+        filters.iter().all(|(wanted, found)| wanted.is_none() || wanted.as_deref() == found.as_deref())
+    }
+
+    /// The user, agent or task type whose pool the task draws on.
+    pub(super) fn pool(&self, budget: &Budget) -> Option<&Text> {
+        let name = match budget.per {
+            Scope::User => &self.user_id,
+            Scope::Agent => &self.agent,
+            Scope::TaskType => &self.task_type,
+            Scope::Task | Scope::Subagent => &None,
+        };
+        name.as_ref().filter(|_| self.is_under(budget))
+    }
+
+    /// What a pool's spend is listed by.
+    pub(super) fn place(&self) -> Place {
+        (self.agent.clone(), self.task_type.clone())
+    }
+}
+
+pub(super) type Place = (Option<Text>, Option<Text>);
+
+#[derive(Debug, Clone)]
+pub(super) struct TaskSpend {
+    pub(super) owner: Owner,
+    /// `None` if the task has no time that can be believed.
+    pub(super) start_time: Option<Time>,
+    pub(super) end_time: Option<Time>,
+    pub(super) is_running: bool,
+    pub(super) spend: Spend,
+    by_agent: Option<Text>,
+}
+
+impl TaskSpend {
+    pub(super) fn of(task: Task, now: Time) -> (Text, Self) {
+        let tokens = [task.input_tokens, task.output_tokens].into_iter().flatten().map(|tokens| tokens as f64).sum();
+        let spend = Self {
+            owner: Owner { agent: task.agent, task_type: task.task_type, user_id: task.user_id },
+            start_time: task.start_time.filter(|start| !task.clock_suspect || *start <= now),
+            end_time: task.end_time,
+            is_running: task.state == TaskState::Running,
+            spend: Spend { usd: task.cost_usd.unwrap_or(0.0), tokens, unpriced_calls: task.unpriced_calls as f64 },
+            by_agent: task.spend_by_agent,
+        };
+        (task.trace_id, spend)
+    }
+
+    /// Each agent's name, whether it is known to be a sub-agent, and what it spent.
+    pub(super) fn by_agent(&self) -> Vec<(Option<Text>, bool, Spend)> {
+        let Some(agents) = self.by_agent.as_deref().and_then(|json| serde_json::from_str::<Vec<AgentSpend>>(json).ok())
+        else {
+            return vec![(self.owner.agent.clone(), false, self.spend)];
+        };
+        let spend = |agent: &AgentSpend| Spend {
+            usd: agent.usd,
+            tokens: agent.tokens as f64,
+            unpriced_calls: agent.unpriced_calls as f64,
+        };
+        agents.iter().map(|agent| (agent.agent.clone(), agent.is_subagent, spend(agent))).collect()
+    }
+
+    pub(super) fn is_within(&self, window_start: Option<Time>) -> bool {
+        self.start_time.zip(window_start).is_some_and(|(start, window_start)| start >= window_start)
+    }
+}
+
+/// One budget's pools, over some tasks.
+#[derive(Debug, Default)]
+pub(super) struct Pools(pub(super) HashMap<Text, BTreeMap<Place, Spend>>);
+
+impl Pools {
+    /// A `sign` of -1 takes the task out again.
+    pub(super) fn add(&mut self, budget: &Budget, window_start: Option<Time>, task: &TaskSpend, sign: f64) {
+        if let Some(pool) = task.owner.pool(budget).filter(|_| task.is_within(window_start)) {
+            self.0.entry(pool.clone()).or_default().entry(task.owner.place()).or_default().add(task.spend, sign);
+        }
+    }
+}

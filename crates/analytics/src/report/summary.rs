@@ -1,0 +1,161 @@
+//! The sentences that a report opens with.
+
+use itertools::Itertools;
+use tracelake_model::Time;
+
+use super::figures::{Change, CostReport, GroupChange, number};
+use crate::calendar::{CalendarUnit, LocalPeriod, date_of};
+use crate::words::{count, counted, percent, usd};
+
+/// A cause is named if it moved this share of the larger period's spend.
+const WORTH_NAMING: f64 = 0.01;
+
+pub(super) fn sentences(report: &CostReport, unit: Option<CalendarUnit>) -> Vec<String> {
+    let (current, previous) = (&report.current, &report.previous);
+    let before = match unit {
+        Some(CalendarUnit::Day) => "the day before",
+        Some(CalendarUnit::Week) => "the week before",
+        Some(CalendarUnit::Month) => "the month before",
+        None => "in the period before",
+    };
+    let tasks = counted(current.tasks as f64, "task");
+    let spent = match current.total_usd {
+        _ if current.tasks == 0 => "No task that started in this period has ended".into(),
+        Some(total) => format!(
+            "Agents spent {}{} on {tasks}",
+            if current.unpriced_tasks > 0 { "at least " } else { "" },
+            usd(total)
+        ),
+        None => format!("Agents ran {tasks}, at an unknown cost"),
+    };
+    let comparison = match (current.total_usd, previous.total_usd) {
+        _ if previous.tasks == 0 => format!("; there were none {before}"),
+        (Some(now), Some(then)) if then > 0.0 && percent((now / then - 1.0).abs()) != percent(0.0) => {
+            format!(
+                ", {} {} from {} {before}",
+                if now > then { "up" } else { "down" },
+                percent((now / then - 1.0).abs()),
+                usd(then)
+            )
+        }
+        (_, Some(then)) => format!(", against {} {before}", usd(then)),
+        (_, None) => format!("; the cost {before} is unknown"),
+    };
+    let mut sentences = vec![format!("{spent}{comparison}.")];
+    if let Some(change) = report.change.as_ref().filter(|_| current.tasks > 0 && previous.tasks > 0) {
+        sentences.extend(causes(report, change));
+    }
+    if let Some(cost) = current.cost_per_success_usd {
+        let earlier = previous.cost_per_success_usd.map(|cost| format!(", against {} {before}", usd(cost)));
+        sentences.push(format!("A success cost {}{}.", usd(cost), earlier.unwrap_or_default()));
+    }
+    let lost = report.losses.last().and_then(|total| number(total, "usd")).filter(|lost| *lost > 0.0);
+    if let Some((lost, share)) = lost.zip(current.share(lost)) {
+        sentences.push(format!(
+            "Tasks that failed, were abandoned or had to be retried took {}, or {} of the spend.",
+            usd(lost),
+            percent(share)
+        ));
+    }
+    sentences.extend(report.projection.iter().filter(|projection| projection.days_left > 0.0).map(|projection| {
+        format!("At this rate {} will end at about {}.", projection.month, usd(projection.month_end_usd))
+    }));
+    sentences
+}
+
+/// The largest first.
+fn causes(report: &CostReport, change: &Change) -> Vec<String> {
+    let (current, previous) = (&report.current, &report.previous);
+    let least = WORTH_NAMING * current.total_usd.unwrap_or(0.0).max(previous.total_usd.unwrap_or(0.0));
+    let tasks =
+        format!("there were {}, against {}", counted(current.tasks as f64, "task"), count(previous.tasks as f64));
+    let tokens = leaders(change, |group| group.tokens_per_task_usd).iter().map(|group| &group.name).join(" and ");
+    let mut shifted = leaders(change, |group| group.task_mix_usd);
+    shifted.sort_by(|a, b| share_moved(b).total_cmp(&share_moved(a)));
+    let shift = |group: &&GroupChange| {
+        let [from, to] = [group.previous_share, group.share].map(|share| percent(share.unwrap_or(0.0)));
+        format!("{} went from {from} to {to} of tasks", group.name)
+    };
+    let direction = |amount: f64, up: &'static str, down| if amount > 0.0 { up } else { down };
+    let mut causes = vec![
+        (change.volume_usd, "Volume", tasks),
+        (change.task_mix_usd, "The task mix", shifted.iter().map(shift).join(", and ")),
+        (
+            change.tokens_per_task_usd,
+            "Tokens per task",
+            format!("tasks used {}, most of all in {tokens}", direction(change.tokens_per_task_usd, "more", "fewer")),
+        ),
+        (
+            change.model_choice_usd,
+            "The choice of models",
+            format!("work moved to {} ones", direction(change.model_choice_usd, "dearer", "cheaper")),
+        ),
+        (change.other_usd, "Other costs", "these are fees, and costs that came without token counts".into()),
+    ];
+    causes.extend(change.models.iter().take(3).map(|model| {
+        let size = model.rate_change.map_or_else(String::new, |rate| format!("{} ", percent(rate.abs())));
+        let name = model.name.as_deref().unwrap_or("an unnamed model");
+        (
+            model.usd,
+            "A price change",
+            format!("the same tokens of {name} cost {size}{}", direction(model.usd, "more", "less")),
+        )
+    }));
+    causes.retain(|(amount, ..)| amount.abs() > least.max(1e-9));
+    causes.sort_by(|a, b| b.0.abs().total_cmp(&a.0.abs()));
+    causes
+        .iter()
+        .map(|(amount, cause, why)| {
+            format!("{cause} {} {}: {why}.", direction(*amount, "added", "saved"), usd(amount.abs()))
+        })
+        .collect()
+}
+
+fn share_moved(group: &GroupChange) -> f64 {
+    (group.share.unwrap_or(0.0) - group.previous_share.unwrap_or(0.0)).abs()
+}
+
+/// The group that did most for an effect, and the next if it did half as much.
+fn leaders(change: &Change, effect: fn(&GroupChange) -> f64) -> Vec<&GroupChange> {
+    let sign = change.groups.iter().map(effect).sum::<f64>().signum();
+    let ranked: Vec<_> =
+        change.groups.iter().sorted_by(|a, b| (sign * effect(b)).total_cmp(&(sign * effect(a)))).take(2).collect();
+    ranked.iter().copied().filter(|group| sign * effect(group) >= sign * effect(ranked[0]) / 2.0).collect()
+}
+
+/// How much of a report's periods the lake holds.
+pub(super) struct Coverage {
+    pub(super) period: LocalPeriod,
+    pub(super) month: LocalPeriod,
+    pub(super) now: Time,
+    pub(super) as_of: Time,
+    pub(super) first_day: Option<Time>,
+    pub(super) follows_rules: bool,
+}
+
+pub(super) fn warnings(report: &CostReport, coverage: &Coverage) -> Vec<String> {
+    let (current, previous, period) = (&report.current, &report.previous, coverage.period);
+    let tasks = |tasks: u64| counted(tasks as f64, "task");
+    let unpriced_models = report.conditions.unpriced_calls_by_model.keys().take(5).join(", ");
+    let begins_within =
+        |span: LocalPeriod| coverage.first_day.filter(|first| span.since < *first && *first < span.until);
+    let begins =
+        |first: Time| format!("The lake's first task is from {}", date_of(first, period.zone).format("%-d %B %Y"));
+    let is_behind = coverage.as_of.plus(std::time::Duration::from_secs(120)) < coverage.now.min(period.until);
+    let warnings = [
+        (current.unpriced_tasks > 0).then(|| {
+            let models = if unpriced_models.is_empty() { String::new() } else { format!(" Add a price for {unpriced_models}.") };
+            format!("The cost of {} is not fully known, so the totals are lower bounds.{models}", tasks(current.unpriced_tasks))
+        }),
+        (previous.unpriced_tasks > 0).then(|| format!("The cost of {} in the period before is not fully known, which distorts the comparison.", tasks(previous.unpriced_tasks))),
+        (coverage.now < period.until).then(|| "The period is not over, and is compared with the whole of the one before.".into()),
+        is_behind.then(|| "Traces from this period are still being stored, so its figures will grow.".into()),
+        begins_within(period).map(|first| format!("{}, so the period is only partly covered.", begins(first))),
+        begins_within(period.previous()).map(|first| format!("{}, so the period before is only partly covered and the rise in volume is overstated.", begins(first))),
+        begins_within(coverage.month).filter(|_| report.projection.is_some()).map(|_| "The projection leaves out the days of the month before the lake's first task.".into()),
+        (report.conditions.untimed_tasks > 0).then(|| format!("The lake has {} without a time, which no period includes.", tasks(report.conditions.untimed_tasks))),
+        (!coverage.follows_rules).then(|| "The lake was priced under another configuration than this report's; `tracelake rebuild` applies this one.".into()),
+        (!current.calls_agree() || !previous.calls_agree()).then(|| "A refresh was under way, so the spend by model differs from the total.".into()),
+    ];
+    warnings.into_iter().flatten().collect()
+}

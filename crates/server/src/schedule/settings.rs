@@ -1,0 +1,186 @@
+//! The `[[schedule]]` and `[smtp]` entries of the configuration.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use chrono_tz::Tz;
+use croner::Cron;
+use lettre::message::Mailbox;
+use lettre::{AsyncSmtpTransport, Tokio1Executor};
+use serde::Deserialize;
+use tracelake_analytics::{CalendarUnit, Job, JobRequest};
+use tracelake_model::Time;
+
+use crate::outbound::{REQUEST_TIMEOUT, is_http};
+
+/// After a long time down, older runs than these are skipped.
+const MOST_MADE_UP: usize = 100;
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ScheduleSettings {
+    name: String,
+    cron: String,
+    timezone: Option<Tz>,
+    /// Reports on the last whole one.
+    report: Option<CalendarUnit>,
+    job: Option<String>,
+    #[serde(default)]
+    by: Vec<String>,
+    #[serde(default)]
+    params: BTreeMap<String, String>,
+    #[serde(default, with = "humantime_serde")]
+    since: Option<Duration>,
+    #[serde(default)]
+    email: Vec<String>,
+    pub slack: Option<String>,
+    pub webhook: Option<String>,
+    pub webhook_token: Option<String>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SmtpSettings {
+    pub url: String,
+    username: Option<String>,
+    pub password: Option<String>,
+    from: String,
+}
+
+pub struct Schedule {
+    pub(crate) name: String,
+    cron: Cron,
+    pub(super) zone: Tz,
+    pub(super) work: Work,
+    pub(super) targets: Vec<Target>,
+}
+
+pub(super) enum Work {
+    Report(CalendarUnit),
+    Job { job: Job, request: JobRequest, lookback: Option<Duration> },
+}
+
+pub(super) enum Target {
+    Email(Box<Mail>),
+    Slack(String),
+    Webhook { url: String, token: Option<String> },
+}
+
+/// Each address gets a message of its own, so that one which is refused holds up no other.
+pub(super) struct Mail {
+    pub(super) transport: AsyncSmtpTransport<Tokio1Executor>,
+    pub(super) from: Mailbox,
+    pub(super) to: Mailbox,
+}
+
+impl SmtpSettings {
+    fn mail_to(&self, address: &str) -> Result<Target> {
+        // The error would quote the URL, which may hold a password.
+        let transport = AsyncSmtpTransport::<Tokio1Executor>::from_url(&self.url).map_err(|_| {
+            anyhow!("write smtp.url as smtps://HOST, smtp://HOST:587?tls=required, or smtp://HOST:25 for no TLS")
+        })?;
+        let transport = match (&self.username, &self.password) {
+            (Some(username), Some(password)) => transport.credentials((username, password).into()),
+            (None, None) => transport,
+            _ => bail!("[smtp] needs both `username` and `password`, or neither"),
+        };
+        let mailbox = |text: &str| text.parse().with_context(|| format!("`{text}` is not an email address"));
+        let transport = transport.timeout(Some(REQUEST_TIMEOUT)).build();
+        Ok(Target::Email(Box::new(Mail { transport, from: mailbox(&self.from)?, to: mailbox(address)? })))
+    }
+}
+
+impl Schedule {
+    pub fn all(settings: &[ScheduleSettings], smtp: Option<&SmtpSettings>, jobs: Option<&Path>) -> Result<Vec<Self>> {
+        let check = |(index, own): (usize, &ScheduleSettings)| {
+            let is_taken = own.name.is_empty() || settings[..index].iter().any(|earlier| earlier.name == own.name);
+            let schedule =
+                if is_taken { Err(anyhow!("it needs a name of its own")) } else { Self::new(own, smtp, jobs) };
+            schedule.map_err(|error| anyhow!("the schedule `{}`: {error:#}", own.name))
+        };
+        settings.iter().enumerate().map(check).collect()
+    }
+
+    fn new(settings: &ScheduleSettings, smtp: Option<&SmtpSettings>, jobs: Option<&Path>) -> Result<Self> {
+        let cron: Cron = settings
+            .cron
+            .parse()
+            .map_err(|error| anyhow!("`{}` is not a cron line such as \"0 8 * * MON\": {error}", settings.cron))?;
+        ensure!(cron.find_next_occurrence(&Time(0).to_utc(), false).is_ok(), "`{}` never comes", settings.cron);
+        let work = match (settings.report, &settings.job) {
+            (Some(unit), None) => {
+                ensure!(
+                    settings.by.is_empty() && settings.params.is_empty() && settings.since.is_none(),
+                    "`by`, `params` and `since` are for jobs"
+                );
+                Work::Report(unit)
+            }
+            (None, Some(name)) => {
+                let request = JobRequest {
+                    by: settings.by.clone(),
+                    parameters: settings.params.clone(),
+                    ..JobRequest::default()
+                };
+                Work::Job { job: Job::find(name, jobs)?, request, lookback: settings.since }
+            }
+            _ => bail!("it needs either `report` (day, week or month) or `job`"),
+        };
+        ensure!(
+            settings.slack.iter().chain(&settings.webhook).all(|url| is_http(url)),
+            "`slack` and `webhook` must start with http:// or https://"
+        );
+        let mail =
+            |address: &String| smtp.context("email needs an [smtp] section with `url` and `from`")?.mail_to(address);
+        let mut targets = settings.email.iter().map(mail).collect::<Result<Vec<_>>>()?;
+        targets.extend(settings.slack.clone().map(Target::Slack));
+        targets
+            .extend(settings.webhook.clone().map(|url| Target::Webhook { url, token: settings.webhook_token.clone() }));
+        Ok(Self { name: settings.name.clone(), cron, zone: settings.timezone.unwrap_or(Tz::UTC), work, targets })
+    }
+
+    /// The runs that fall after `position` and up to `now`, oldest first, and whether there were more before them.
+    pub(super) fn due(&self, position: Time, now: Time) -> (Vec<Time>, bool) {
+        let just_after =
+            now.floor(Duration::from_secs(1)).plus(Duration::from_secs(1)).to_utc().with_timezone(&self.zone);
+        let past = self.cron.iter_before(just_after).map(Time::from).take_while(|due| *due > position);
+        let mut due: Vec<Time> = past.take(MOST_MADE_UP + 1).collect();
+        let has_skipped = due.len() > MOST_MADE_UP;
+        due.truncate(MOST_MADE_UP);
+        due.reverse();
+        (due, has_skipped)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn due(cron: &str, position: &str, now: &str) -> (Vec<String>, bool) {
+        let settings = serde_json::json!({ "name": "s", "cron": cron, "timezone": "Europe/Berlin", "report": "day" });
+        let schedule = Schedule::new(&serde_json::from_value(settings).unwrap(), None, None).unwrap();
+        let time = |text: &str| Time::from(chrono::DateTime::parse_from_rfc3339(text).unwrap());
+        let (due, has_skipped) = schedule.due(time(position), time(now));
+        (due.iter().map(Time::to_string).collect(), has_skipped)
+    }
+
+    #[test]
+    fn missed_runs_are_due_at_their_local_time_across_a_clock_change() {
+        let mondays = due("0 8 * * MON", "2026-10-12T06:00:00Z", "2026-10-26T07:00:00.5Z").0;
+        assert_eq!(mondays, ["2026-10-19T06:00:00Z", "2026-10-26T07:00:00Z"]);
+        assert!(due("0 8 * * MON", "2026-10-19T06:00:00Z", "2026-10-26T06:59:59.9Z").0.is_empty());
+    }
+
+    #[test]
+    fn an_hour_that_repeats_or_is_skipped_has_one_run() {
+        assert_eq!(due("30 2 * * *", "2026-10-24T12:00:00Z", "2026-10-25T12:00:00Z").0, ["2026-10-25T00:30:00Z"]);
+        assert_eq!(due("30 2 * * *", "2026-03-28T12:00:00Z", "2026-03-29T12:00:00Z").0, ["2026-03-29T01:00:00Z"]);
+    }
+
+    #[test]
+    fn only_the_latest_of_very_many_missed_runs_are_made_up() {
+        let (due, has_skipped) = due("* * * * *", "2026-01-01T00:00:00Z", "2026-11-02T12:00:00Z");
+        assert_eq!((due.len(), due[0].as_str(), has_skipped), (100, "2026-11-02T10:21:00Z", true));
+    }
+}

@@ -1,0 +1,26 @@
+use anyhow::Result;
+use serde_json::json;
+use tracelake_analytics::{Ledger, Standing};
+use tracelake_lake::system_clock;
+
+use super::Context;
+use crate::output::{self, Format, note};
+
+pub(super) async fn run(context: &Context) -> Result<()> {
+    let ledger = Ledger::new(context.config.budget.clone()).refreshed(&context.engine().await?).await?;
+    let standings = ledger.standings(system_clock()());
+    let brief = |standing: &Standing| {
+        let Standing { budget, subject, level, unit, spent, limit, used, unpriced_calls, .. } = standing;
+        json!({ "budget": budget, "subject": subject, "level": level, "unit": unit, "spent": spent, "limit": limit, "used": used, "unpriced_calls": unpriced_calls })
+    };
+    let is_json = matches!(context.format, Format::Json | Format::Jsonl);
+    let records = if is_json { output::records(&standings) } else { output::records(standings.iter().map(brief)) };
+    if output::print(context.format, records)? == 0 {
+        note(if context.config.budget.is_empty() {
+            "No budgets are set; add a [[budget]] to the configuration."
+        } else {
+            "Nothing has been spent against any budget."
+        });
+    }
+    Ok(())
+}

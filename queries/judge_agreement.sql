@@ -1,0 +1,64 @@
+-- How well each model or rule agrees with people, with Cohen's kappa.
+--
+-- A pair is the latest score of a person and of another judge, under one name, for the same task or span. Values are
+-- compared by their side of the threshold, and otherwise labels are. Kappa is agreement beyond what the two judges'
+-- own rates would give by chance: 1 is perfect and 0 is chance. Its interval is that of the agreement, rescaled.
+--
+-- param name text: only this score
+-- param threshold number = 0.5: the least value that counts as a pass
+
+WITH scored AS (
+    SELECT trace_id, coalesce(span_id, response_id, '') AS subject, name, method, judge, value >= $threshold AS passes, label
+    FROM latest_scores
+    WHERE $name IS NULL OR name = $name
+),
+
+pairs AS (
+    SELECT theirs.trace_id, theirs.name, theirs.judge, theirs.method, human.method AS human_method,
+        theirs.passes AND NOT human.passes AS is_false_pass,
+        human.passes AND NOT theirs.passes AS is_false_fail,
+        CASE WHEN (theirs.passes = human.passes) IS NULL THEN lower(theirs.label) ELSE CAST(theirs.passes AS VARCHAR) END AS said,
+        CASE WHEN (theirs.passes = human.passes) IS NULL THEN lower(human.label) ELSE CAST(human.passes AS VARCHAR) END AS truth
+    FROM scored AS theirs JOIN scored AS human
+        ON human.trace_id = theirs.trace_id AND human.subject = theirs.subject AND human.name = theirs.name
+    WHERE human.judge = 'human' AND theirs.judge IS DISTINCT FROM 'human'
+),
+
+comparable AS (
+    SELECT {by} pairs.*, dense_rank() OVER (ORDER BY {by} name, judge, method, human_method) AS series
+    FROM pairs JOIN tasks USING (trace_id)
+    WHERE said IS NOT NULL AND truth IS NOT NULL
+),
+
+-- Summed over a series' pairs, `alike` is the number of pairs squared times the agreement by chance.
+per_task AS (
+    SELECT {by} name, judge, method, human_method, trace_id,
+        count(*) AS pairs,
+        count(*) FILTER (WHERE said = truth) AS agreed,
+        sum(CAST(is_false_pass AS BIGINT)) AS false_passes,
+        sum(CAST(is_false_fail AS BIGINT)) AS false_fails,
+        sum(coalesce(times_true, 0)) AS alike
+    FROM comparable LEFT JOIN (SELECT series, truth AS said, count(*) AS times_true FROM comparable GROUP BY ALL) AS people
+        USING (series, said)
+    GROUP BY ALL
+),
+
+rates AS (
+    SELECT {by} name, judge, method, human_method,
+        sum(pairs) AS pairs,
+        sum(false_passes) AS false_passes,
+        sum(false_fails) AS false_fails,
+        CAST(sum(agreed) AS DOUBLE) / sum(pairs) AS agreement,
+        rate_low(agreed, pairs) AS low,
+        rate_high(agreed, pairs) AS high,
+        CAST(sum(alike) AS DOUBLE) / sum(pairs) / sum(pairs) AS by_chance
+    FROM per_task
+    GROUP BY ALL
+)
+
+SELECT *,
+    (agreement - by_chance) / nullif(1 - by_chance, 0) AS kappa,
+    CASE WHEN by_chance < 1 THEN greatest((low - by_chance) / (1 - by_chance), -1) END AS kappa_low,
+    (high - by_chance) / nullif(1 - by_chance, 0) AS kappa_high
+FROM rates
+ORDER BY {by} name, judge, method, human_method

@@ -1,0 +1,16 @@
+-- Tasks added up by local day and by what they have in common. The report's other queries read it as `daily`.
+--
+-- `days` has each local day's number, date and period, and step_of() gives the number of the day that a time is in.
+
+WITH sums AS (
+    SELECT step_of(CAST(start_time AS BIGINT)) AS day, agent, task_type, release, state, success, success_source,
+        count(*) AS tasks,
+        sum(cost_usd) AS usd,
+        sum(subagent_cost_usd) AS subagent_usd,
+        sum(unpriced_calls) AS unpriced_calls,
+        sum(CAST(cost_usd IS NULL OR unpriced_calls > 0 AS BIGINT)) AS unpriced_tasks
+    FROM tasks
+    GROUP BY ALL
+)
+
+SELECT * FROM sums JOIN days USING (day)

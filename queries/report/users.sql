@@ -1,0 +1,12 @@
+-- The ten users who cost the most.
+
+SELECT user_id AS name,
+    count(*) FILTER (WHERE start_time >= $since) AS tasks,
+    sum(cost_usd) FILTER (WHERE start_time >= $since) AS usd,
+    CASE WHEN min(start_time) >= $since THEN 0 ELSE sum(cost_usd) FILTER (WHERE start_time < $since) END AS previous_usd
+FROM tasks
+WHERE start_time >= $previous_since AND state <> 'running' AND user_id IS NOT NULL
+GROUP BY user_id
+HAVING max(start_time) >= $since
+ORDER BY usd DESC NULLS LAST, name
+LIMIT 10

@@ -1,0 +1,42 @@
+-- The same traffic at another model's prices.
+--
+-- Each call keeps its token counts, cache use included, and pays the other model's standard rates, with its
+-- long-context tiers. Tools' fees, and calls without token counts, cost what they did. The other model would use other
+-- numbers of tokens and succeed at another rate, which this cannot show: try it on a canary, or with `compare`.
+-- `change` is NULL while some of the present cost is unknown.
+--
+-- param model text required: the model whose prices apply; PROVIDER/MODEL for a reseller's
+-- param instead_of text: only move the calls whose model starts with this
+-- param at time: the date of the prices; today's if unset
+
+WITH usage AS (
+    SELECT trace_id, kind, price_source, cost_usd AS usd,
+        kind <> 'tool' AND coalesce(starts_with(model, $instead_of), $instead_of IS NULL) AS is_chosen,
+        input_tokens AS input, cache_read_tokens AS cache_read, cache_write_tokens AS cache_write,
+        cache_write_1h_tokens AS cache_write_1h, output_tokens AS output, reasoning_tokens AS reasoning, web_searches
+    FROM calls
+    WHERE price_source <> 'parent'
+),
+
+repriced AS (
+    SELECT {by} trace_id, kind, price_source, usd, is_chosen,
+        -- A total that stands in for several calls is as long, for the tiers, as their average.
+        cost_on(
+            CASE WHEN is_chosen THEN $model END, coalesce($at, now()), CASE WHEN kind = 'agent' THEN llm_calls END,
+            input, cache_read, cache_write, cache_write_1h, output, reasoning, web_searches
+        ) AS new_usd
+    FROM usage JOIN tasks USING (trace_id)
+)
+
+SELECT {by}
+    count(DISTINCT trace_id) AS tasks,
+    sum(usd) AS actual_usd,
+    sum(coalesce(new_usd, usd)) AS what_if_usd,
+    CASE WHEN count(usd) = count(*) THEN sum(coalesce(new_usd, usd)) / nullif(sum(usd), 0) - 1 END AS change,
+    count(new_usd) AS moved_calls,
+    count(*) FILTER (WHERE is_chosen AND new_usd IS NULL) AS calls_without_tokens,
+    count(*) - count(usd) AS unpriced_calls
+FROM repriced
+GROUP BY ALL
+HAVING count(*) > 0
+ORDER BY {by} tasks
