@@ -4,13 +4,21 @@ WITH scaled AS (
     SELECT {by} cost_usd, power(10.0, floor(log10(greatest(cost_usd, 1e-6)))) AS decade
     FROM tasks
     WHERE state <> 'running' AND cost_usd IS NOT NULL
+),
+
+bins AS (
+    SELECT {by} decade,
+        CASE WHEN cost_usd < 1e-6 THEN 0 WHEN cost_usd < 2 * decade THEN 1 WHEN cost_usd < 5 * decade THEN 2 ELSE 5 END AS digit,
+        count(*) AS tasks,
+        sum(cost_usd) AS total_usd
+    FROM scaled
+    GROUP BY ALL
 )
 
 SELECT {by}
-    round(decade * CASE WHEN cost_usd < 1e-6 THEN 0 WHEN cost_usd < 2 * decade THEN 1 WHEN cost_usd < 5 * decade THEN 2 ELSE 5 END, 9) AS from_usd,
-    round(decade * CASE WHEN cost_usd < 1e-6 THEN 1 WHEN cost_usd < 2 * decade THEN 2 WHEN cost_usd < 5 * decade THEN 5 ELSE 10 END, 9) AS to_usd,
-    count(*) AS tasks,
-    sum(cost_usd) AS total_usd
-FROM scaled
-GROUP BY ALL
+    round(decade * digit, 9) AS from_usd,
+    round(decade * CASE digit WHEN 0 THEN 1 WHEN 1 THEN 2 WHEN 2 THEN 5 ELSE 10 END, 9) AS to_usd,
+    tasks,
+    total_usd
+FROM bins
 ORDER BY {by} from_usd

@@ -53,19 +53,14 @@ windows AS (
         sum(successes) AS successes
     FROM spread
     GROUP BY ALL
-),
-
-rates AS (
-    SELECT *, CAST(successes AS DOUBLE) / tasks AS rate, 3.841458820694124 / tasks AS z2_over_n
-    FROM windows
 )
 
 SELECT {by}
     window_end,
     tasks,
     successes,
-    rate AS success_rate,
-    greatest(0.0, (rate + z2_over_n / 2 - sqrt(z2_over_n * (rate * (1 - rate) + z2_over_n / 4))) / (1 + z2_over_n)) AS low,
-    least(1.0, (rate + z2_over_n / 2 + sqrt(z2_over_n * (rate * (1 - rate) + z2_over_n / 4))) / (1 + z2_over_n)) AS high
-FROM rates
+    CAST(successes AS DOUBLE) / tasks AS success_rate,
+    wilson_low(successes, tasks) AS low,
+    wilson_high(successes, tasks) AS high
+FROM windows
 ORDER BY {by} window_end

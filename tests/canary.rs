@@ -250,7 +250,7 @@ fn argo_and_flagger_get_each_verdict_in_their_own_terms() {
     );
     assert_eq!(sandbox.count("verdicts WHERE asked_by = 'flagger'"), 12);
 
-    let guarded = sandbox.serve_with_token("", "secret");
+    let guarded = sandbox.serve_with(&[("TRACELAKE_TOKEN", "secret")], "");
     assert_eq!([guarded.get("/api/v1/canary?name=next").0, guarded.get("/healthz").0], [401, 200]);
     assert_eq!(
         ["guess", "secret"]

@@ -7,7 +7,7 @@ use crate::support::{Sandbox, repository};
 #[test]
 fn the_demo_shows_the_three_jobs_and_the_planted_drift() {
     let sandbox = Sandbox::new();
-    let out = sandbox.sh("demo").exits(0).out;
+    let out = sandbox.sh("demo --no-serve").exits(0).out;
     for text in ["synthetic", "job success_rate", "Tasks by cost", "reporting_share", "Try next"] {
         assert!(out.contains(text), "{text} is not in {out}");
     }

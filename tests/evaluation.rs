@@ -395,12 +395,14 @@ fn review_queue_gives_each_unlabelled_task_its_reason() {
         unsampled,
         json!([{ "trace_id": "0", "reason": "unusually costly" }, { "trace_id": "2", "reason": "judges disagree" }]),
     );
-    // Python's hashlib: of the ids 0 and 2 to 999, this many have an MD5 that starts below 0x19999999.
-    let sampled = |row: &&Value| row["reason"].as_str().unwrap().contains("sampled");
-    assert_eq!(
-        sandbox.rows("job review_queue --param share=0.1 --param limit=1000").iter().filter(sampled).count(),
-        119
-    );
+    let is_sampled = |row: &&Value| row["reason"].as_str().unwrap().contains("sampled");
+    let queue = sandbox.rows("job review_queue --param share=0.1 --param limit=1000");
+    let mut sampled: Vec<u32> =
+        queue.iter().filter(is_sampled).map(|row| row["trace_id"].as_str().unwrap().parse().unwrap()).collect();
+    sampled.sort_unstable();
+    let has_low_hash =
+        |task: &u32| *task != 1 && xxhash_rust::xxh3::xxh3_64(task.to_string().as_bytes()) < u64::MAX / 10;
+    assert_eq!(sampled, (0..1000).filter(has_low_hash).collect::<Vec<_>>());
     assert_eq!(sandbox.rows("job review_queue --param share=1").len(), 100);
 }
 

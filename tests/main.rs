@@ -3,11 +3,13 @@
 //! Those marked ignored need a server or data from outside the repository; `.ci/run` provides both and runs them.
 #![cfg(test)]
 
+mod access;
 mod alerts;
 mod budgets;
 mod canary;
 mod cases;
 mod commands;
+mod dashboard;
 mod drift;
 mod evaluation;
 mod files;
@@ -17,7 +19,9 @@ mod jobs;
 mod kafka;
 mod libraries;
 mod outside_data;
+mod push;
 mod real_kafka;
+mod remote_sql;
 mod report;
 mod schedules;
 mod schemas;

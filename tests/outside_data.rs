@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Sandbox, assert_close, from_environment, read_json, repository};
+use crate::support::{Sandbox, assert_close, from_environment, python, read_json, succeeds};
 
 pub(crate) fn public(path: &str) -> String {
     format!("{}/{path}", from_environment("TRACELAKE_TEST_PUBLIC"))
@@ -27,11 +27,8 @@ fn pythons_deltalake_reads_the_same_totals() {
     }
     assert!(sandbox.path("lake/tasks/_delta_log/_last_checkpoint").exists());
     sandbox.assert_tasks_are_the_truth();
-    let mut python = std::process::Command::new(from_environment("TRACELAKE_TEST_PYTHON"));
-    let output =
-        python.arg(repository().join("tests/read_with_deltalake.py")).arg(sandbox.path("lake")).output().unwrap();
-    let theirs: Value = serde_json::from_slice(&output.stdout)
-        .unwrap_or_else(|_| panic!("{}", String::from_utf8_lossy(&output.stderr)));
+    let theirs: Value =
+        serde_json::from_str(&succeeds(python("read_with_deltalake.py", &[]).arg(sandbox.path("lake")))).unwrap();
     for (table, column) in [
         ("spans", "input_tokens"),
         ("scores", "value"),

@@ -1,14 +1,14 @@
 //! Scheduled reports and jobs, from the cron line to the receiver.
 
 use std::io::{BufRead, BufReader};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use serde_json::{Value, json};
 use tracelake_lake::{Lake, system_clock};
 use tracelake_model::Time;
 
 use crate::inbox::Inbox;
-use crate::support::{Helper, Sandbox, assert_close, from_environment, now_seconds, repository};
+use crate::support::{Helper, Sandbox, assert_close, now_seconds, python};
 
 const DAY: u64 = 86_400;
 
@@ -79,9 +79,7 @@ fn two_servers_and_restarts_neither_skip_nor_repeat_a_run() {
 #[test]
 #[ignore = "needs Python with aiosmtpd"]
 fn a_real_smtp_server_gets_each_report_once_with_its_attachments() {
-    let mut python = Command::new(from_environment("TRACELAKE_TEST_PYTHON"));
-    let mut smtp =
-        Helper(python.arg(repository().join("tests/smtp_server.py")).stdout(Stdio::piped()).spawn().unwrap());
+    let mut smtp = Helper(python("smtp_server.py", &[]).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap());
     let (sender, lines) = std::sync::mpsc::channel();
     let output = BufReader::new(smtp.0.stdout.take().unwrap());
     std::thread::spawn(move || output.lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));

@@ -20,6 +20,21 @@ pub(crate) fn from_environment(name: &str) -> String {
     std::env::var(name).unwrap_or_else(|_| panic!("set {name}; .ci/run shows how"))
 }
 
+/// One of the scripts in `tests/clients`.
+pub(crate) fn python(script: &str, args: &[&str]) -> Command {
+    let mut command = Command::new(from_environment("TRACELAKE_TEST_PYTHON"));
+    command.arg(repository().join("tests/clients").join(script)).args(args);
+    command
+}
+
+/// Gives what it printed.
+#[track_caller]
+pub(crate) fn succeeds(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
 pub(crate) fn read_json(path: impl AsRef<Path>) -> Value {
     serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap()
 }
@@ -83,7 +98,9 @@ impl Sandbox {
             .current_dir(self.folder.path())
             .stdin(Stdio::null())
             .env_remove("TRACELAKE_LOG")
-            .env_remove("TRACELAKE_TOKEN");
+            .env_remove("TRACELAKE_TOKEN")
+            .env_remove("TRACELAKE_READ_TOKEN")
+            .env_remove("TRACELAKE_WRITE_TOKEN");
         command.env("TRACELAKE_LAKE", "lake").env("TRACELAKE_CONFIG", "tracelake.toml");
         command
     }
@@ -135,14 +152,14 @@ impl Sandbox {
 
     /// Starts `serve` on a free port, with more arguments.
     pub(crate) fn serve(&self, line: &str) -> Server {
-        self.serve_with_token(line, "")
+        self.serve_with(&[], line)
     }
 
-    pub(crate) fn serve_with_token(&self, line: &str, token: &str) -> Server {
+    pub(crate) fn serve_with(&self, environment: &[(&str, &str)], line: &str) -> Server {
         let args: Vec<_> = ["serve", "--listen", "127.0.0.1:0"].into_iter().chain(line.split_whitespace()).collect();
         let mut child = self
             .command(&args)
-            .env("TRACELAKE_TOKEN", token)
+            .envs(environment.iter().copied())
             .stdout(Stdio::null())
             .stderr(Stdio::piped())
             .spawn()
@@ -206,6 +223,20 @@ impl Server {
         http(&self.address, "POST", &format!("/api/v1/flagger/{hook}"), &payload.to_string()).0
     }
 
+    /// `route` is a method and a path.
+    pub(crate) fn send(&self, route: &str, headers: &[&str], body: &[u8]) -> Answer {
+        send(&self.address, route, headers, body).unwrap()
+    }
+
+    /// The processes that it has started and that still run.
+    pub(crate) fn children(&self) -> usize {
+        let parent = format!("PPid:\t{}\n", self.child.id());
+        let statuses = std::fs::read_dir("/proc")
+            .unwrap()
+            .filter_map(|entry| std::fs::read_to_string(entry.ok()?.path().join("status")).ok());
+        statuses.filter(|status| status.contains(&parent) && !status.contains("zombie")).count()
+    }
+
     pub(crate) fn get(&self, path: &str) -> (u16, String) {
         http(&self.address, "GET", path, "")
     }
@@ -228,13 +259,41 @@ impl Drop for Helper {
     }
 }
 
+pub(crate) struct Answer {
+    pub(crate) status: u16,
+    pub(crate) head: String,
+    pub(crate) body: Vec<u8>,
+}
+
+impl Answer {
+    pub(crate) fn text(&self) -> String {
+        String::from_utf8_lossy(&self.body).into()
+    }
+
+    #[track_caller]
+    pub(crate) fn json(&self) -> Value {
+        serde_json::from_slice(&self.body).unwrap_or_else(|_| panic!("{} {}", self.status, self.text()))
+    }
+}
+
+/// `None` if nothing listens.
+fn send(address: &str, route: &str, headers: &[&str], body: &[u8]) -> Option<Answer> {
+    let mut stream = std::net::TcpStream::connect(address).ok()?;
+    let host = (!headers.iter().any(|header| header.starts_with("Host:"))).then(|| format!("Host: {address}"));
+    let headers: String =
+        headers.iter().copied().chain(host.as_deref()).map(|header| format!("{header}\r\n")).collect();
+    let head = format!("{route} HTTP/1.0\r\n{headers}Content-Length: {}\r\n\r\n", body.len());
+    stream.write_all(&[head.as_bytes(), body].concat()).unwrap();
+    let mut response = Vec::new();
+    stream.read_to_end(&mut response).unwrap();
+    let body = response.split_off(response.windows(4).position(|window| window == b"\r\n\r\n").unwrap() + 4);
+    let head = String::from_utf8(response).unwrap();
+    Some(Answer { status: head[9..12].parse().unwrap(), head, body })
+}
+
 pub(crate) fn http(address: &str, method: &str, path: &str, body: &str) -> (u16, String) {
-    let Ok(mut stream) = std::net::TcpStream::connect(address) else { return (0, String::new()) };
-    let headers = format!("Host: {address}\r\nContent-Type: application/json\r\nContent-Length: {}", body.len());
-    write!(stream, "{method} {path} HTTP/1.0\r\n{headers}\r\n\r\n{body}").unwrap();
-    let mut response = String::new();
-    stream.read_to_string(&mut response).unwrap();
-    (response[9..12].parse().unwrap(), response.split_once("\r\n\r\n").unwrap().1.into())
+    let answer = send(address, &format!("{method} {path}"), &["Content-Type: application/json"], body.as_bytes());
+    answer.map_or((0, String::new()), |answer| (answer.status, answer.text()))
 }
 
 /// The deadline only ends a hang; nothing is asserted about speed.

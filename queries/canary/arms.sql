@@ -2,8 +2,10 @@
 --
 -- `arm` and `unit_key` are the columns of `tasks` that the user chose.
 
-SELECT *, arm = $candidate AS is_candidate, arm IN ($baseline, $candidate) AS is_compared
+SELECT arm, arm = $candidate AS is_candidate, arm IN ($baseline, $candidate) AS is_compared,
+    unit_key, trace_id, task_type, start_time, duration_ms, state, success, scored_time, error_type, tool_errors,
+    cost_usd, unpriced_calls, reasoning_tokens, reasoning_output_tokens
 FROM tasks
 WHERE ($agent IS NULL OR agent = $agent)
     -- A task from a wrong clock would stretch the rollout over years.
-    AND coalesce(start_time < $cutoff, true)
+    AND (start_time < $cutoff OR start_time IS NULL)

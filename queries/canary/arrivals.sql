@@ -6,5 +6,5 @@ SELECT
     task_type,
     count(*) AS tasks
 FROM arms
-WHERE is_compared AND coalesce(start_time >= $start, true)
+WHERE is_compared AND (start_time >= $start OR start_time IS NULL OR $start IS NULL)
 GROUP BY ALL

@@ -2,19 +2,18 @@
 -- Caps, margins and horizons come from here.
 
 WITH amounts AS (
-    SELECT task_type, success,
-        unnest([0, 1, 2, 3]) AS amount,
-        unnest([
-            CASE WHEN unpriced_calls = 0 THEN cost_usd END,
-            CASE WHEN state = 'finished' THEN duration_ms END,
-            CAST(reasoning_output_tokens AS DOUBLE),
+    SELECT task_type, success, amount,
+        CASE
+            WHEN amount = 0 AND unpriced_calls = 0 THEN cost_usd
+            WHEN amount = 1 AND state = 'finished' THEN duration_ms
+            WHEN amount = 2 THEN CAST(reasoning_output_tokens AS DOUBLE)
             -- Milliseconds until the outcome was known.
-            CASE WHEN success IS NOT NULL THEN coalesce(CAST(scored_time AS BIGINT) - CAST(start_time AS BIGINT), 0) / 1000.0 END
-        ]) AS value
-    FROM arms
+            WHEN amount = 3 AND success IS NOT NULL THEN coalesce(CAST(scored_time AS BIGINT) - CAST(start_time AS BIGINT), 0) / 1000.0
+        END AS value
+    FROM (VALUES (0), (1), (2), (3)) AS kinds (amount) CROSS JOIN arms
     WHERE state <> 'running'
         AND NOT coalesce(is_candidate, false)
-        AND coalesce(start_time >= $from AND start_time < $to, $takes_untimed)
+        AND (start_time >= $from AND start_time < $to OR start_time IS NULL AND $takes_untimed)
         AND (start_time < $start OR is_compared)
 )
 

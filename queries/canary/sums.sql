@@ -5,12 +5,12 @@
 --
 -- Tasks are first added up within their unit (a session), because a unit's tasks resemble each other.
 -- moments(n, x, y) then gives the count of units with n > 0 and the sums of n, x, y and their six products.
--- `caps` has each task type's caps and number, and step_of() gives the rollout step that a time is in.
+-- `scored_arms` is `arms` with each task's score. `caps` has each task type's caps and number, and step_of() gives the rollout step that a time is in.
 
 WITH aged AS (
     SELECT
-        is_candidate,
-        coalesce(unit_key, trace_id) AS unit,
+        -- Odd in the candidate's arm.
+        unit_number(unit_key) + CAST(is_candidate AS BIGINT) AS unit,
         -- Orders a unit's tasks by start, and carries along the type of each.
         coalesce(CAST(start_time AS BIGINT) / 1000, 0) * 4096 + coalesce(type_number, 0) AS start_and_type,
         coalesce(start_time < $mature_before, true) AS is_mature,
@@ -22,15 +22,13 @@ WITH aged AS (
         coalesce(cost_cap, $cost_cap) AS cost_cap,
         coalesce(latency_cap, $latency_cap) AS latency_cap,
         coalesce(output_cap, $output_cap) AS output_cap
-    FROM arms
-        LEFT JOIN caps USING (task_type)
-        LEFT JOIN task_scores USING (trace_id)
-    WHERE is_compared AND coalesce(start_time >= $start, true)
+    FROM scored_arms LEFT JOIN caps USING (task_type)
+    WHERE is_compared AND (start_time >= $start OR start_time IS NULL OR $start IS NULL)
 ),
 
 -- NULL wherever a task is no part of a metric.
 measured AS (
-    SELECT is_candidate, unit, start_and_type, is_mature, is_due,
+    SELECT unit, start_and_type, is_mature, is_due,
         CAST(NOT success AS DOUBLE) AS failure,
         CASE
             WHEN is_due AND is_overdue THEN 0.0
@@ -50,7 +48,7 @@ measured AS (
 ),
 
 units AS (
-    SELECT is_candidate,
+    SELECT unit % 2 <> 0 AS is_candidate,
         min(start_and_type) AS start_and_type,
         sum(CAST(is_mature AS BIGINT)) AS mature,
         sum(CAST(is_due AS BIGINT)) AS due,
@@ -62,7 +60,7 @@ units AS (
         count(output) AS with_reasoning, sum(output) AS output, sum(output * reasoning_share) AS reasoning,
         count(score) AS scored, sum(score) AS score
     FROM measured
-    GROUP BY is_candidate, unit
+    GROUP BY unit
 )
 
 SELECT is_candidate,

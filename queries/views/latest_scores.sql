@@ -1,21 +1,24 @@
 -- Each judge's latest word on each task or span, under each name and method. A score that names only a response is
--- given the trace of the span that has that response.
+-- given the trace of the span that has that response. Of two scores at one instant, the lower counts.
 
 WITH responses AS (
-    SELECT response_id, min(trace_id) AS trace_id
+    SELECT response_id AS judged_response, min(trace_id) AS judged_trace
     FROM spans
     WHERE response_id IN (SELECT response_id FROM scores WHERE trace_id IS NULL)
     GROUP BY response_id
 ),
 
-ranked AS (
-    SELECT coalesce(scores.trace_id, responses.trace_id) AS trace_id, span_id, scores.response_id,
-        name, value, label, judge, method, coalesce(time, received_at) AS time, comment,
-        row_number() OVER (
-            PARTITION BY coalesce(scores.trace_id, responses.trace_id), coalesce(span_id, scores.response_id), name, judge, method
-            ORDER BY coalesce(time, received_at) DESC, value, label
-        ) AS age
-    FROM scores LEFT JOIN responses ON scores.response_id = responses.response_id
+placed AS (
+    SELECT coalesce(trace_id, judged_trace) AS trace_id, span_id, CASE WHEN span_id IS NULL THEN response_id END AS response_id,
+        name, judge, method, value, label, comment, coalesce(time, received_at) AS judged_at
+    FROM scores LEFT JOIN responses ON response_id = judged_response
 )
 
-SELECT * EXCEPT (age) FROM ranked WHERE age = 1 AND trace_id IS NOT NULL
+SELECT trace_id, span_id, response_id, name, judge, method,
+    first_value(value ORDER BY judged_at DESC, value) AS value,
+    first_value(label ORDER BY judged_at DESC, value, label) AS label,
+    first_value(comment ORDER BY judged_at DESC, value, label, comment) AS comment,
+    max(judged_at) AS time
+FROM placed
+WHERE trace_id IS NOT NULL
+GROUP BY ALL

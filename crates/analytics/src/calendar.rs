@@ -125,6 +125,13 @@ impl LocalPeriod {
         std::iter::once(self.since).chain(later.take_while(move |start| *start < self.until))
     }
 
+    /// Whether data that begins at this time misses a day of the period, or a tenth of it.
+    pub(crate) fn is_well_under_way_at(self, time: Time) -> bool {
+        let is_late = date_of(time, self.zone) > date_of(self.since, self.zone)
+            || time.millis_since(self.since) > self.until.millis_since(self.since) / 10.0;
+        is_late && time < self.until
+    }
+
     /// As people would say it.
     pub(crate) fn name(self) -> String {
         let first = date_of(self.since, self.zone);
@@ -140,6 +147,7 @@ impl LocalPeriod {
     pub(crate) fn dates(self) -> String {
         let clock = |time: Time| time.to_utc().with_timezone(&self.zone).format("%-d %b %Y %H:%M");
         match self.whole_days() {
+            Some((first, next)) if first + Days::new(1) == next => first.format("%-d %b %Y").to_string(),
             Some((first, next)) => {
                 format!("{} to {}", first.format("%-d %b %Y"), (next - Days::new(1)).format("%-d %b %Y"))
             }

@@ -6,9 +6,12 @@ use datafusion::catalog::{CatalogProvider, MemoryCatalogProvider, SchemaProvider
 use datafusion::datasource::object_store::ObjectStoreUrl;
 use datafusion::error::DataFusionError;
 use datafusion::execution::SendableRecordBatchStream;
+use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::logical_expr::Expr;
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
+use datafusion::sql::parser::Statement;
+use datafusion::sql::sqlparser::ast;
 use serde::de::DeserializeOwned;
 use tracelake_assemble::Rules;
 use tracelake_lake::Lake;
@@ -17,7 +20,7 @@ use tracelake_model::Time;
 use crate::catalogue::{Catalogue, in_memory};
 use crate::error::Result;
 use crate::scan::STORE_URL;
-use crate::statement::{Arguments, plan};
+use crate::statement::{Arguments, plan, read_only};
 use crate::{AnalyticsError, Records};
 
 /// Shared by the queries that run at once. Sorts and groupings spill to disk beyond it.
@@ -58,7 +61,7 @@ pub struct Engine {
 }
 
 /// Queries that all see the same versions of the tables.
-pub(crate) struct Session {
+pub struct Session {
     pub(crate) context: SessionContext,
     catalogue: Arc<Catalogue>,
 }
@@ -68,6 +71,23 @@ impl Engine {
         let runtime = RuntimeEnvBuilder::new().with_memory_limit(QUERY_MEMORY_BYTES, 1.0).build_arc()?;
         runtime.register_object_store(ObjectStoreUrl::parse(STORE_URL)?.as_ref(), lake.store());
         Ok(Self { lake: lake.clone(), rules: Arc::new(rules), runtime })
+    }
+
+    /// The same lake, for queries that get this much memory and can reach no file of this machine, not even to spill to.
+    pub fn confined(self, memory_bytes: usize) -> Result<Self> {
+        let no_disk = DiskManagerBuilder::default().with_mode(DiskManagerMode::Disabled);
+        let runtime = RuntimeEnvBuilder::new()
+            .with_memory_limit(memory_bytes, 1.0)
+            .with_disk_manager_builder(no_disk)
+            .build_arc()?;
+        runtime.deregister_object_store(ObjectStoreUrl::local_filesystem().as_ref())?;
+        runtime.register_object_store(ObjectStoreUrl::parse(STORE_URL)?.as_ref(), self.lake.store());
+        Ok(Self { runtime, ..self })
+    }
+
+    /// For a caller that parses statements itself.
+    pub fn open_session(&self) -> Result<Session> {
+        self.session(Period::default(), Vec::new())
     }
 
     /// `period` narrows `tasks` and `calls`.
@@ -106,12 +126,27 @@ impl Engine {
 }
 
 impl Session {
+    pub fn context(&self) -> &SessionContext {
+        &self.context
+    }
+
+    /// Refuses a statement that does more than read. `query` is the text that it was parsed from.
+    pub async fn plan_parsed(&self, statement: ast::Statement, query: &str) -> Result<DataFrame> {
+        self.add_views_named_in(query).await?;
+        read_only(&self.context, Statement::Statement(Box::new(statement))).await
+    }
+
     pub(crate) async fn plan(&self, query: &str, arguments: &Arguments) -> Result<DataFrame> {
+        self.add_views_named_in(query).await?;
+        plan(&self.context, query, arguments).await
+    }
+
+    async fn add_views_named_in(&self, query: &str) -> Result<()> {
         for (name, view) in crate::queries::within("views").filter(|(name, _)| query.to_lowercase().contains(name)) {
             let view = plan(&self.context, view, &Arguments::default()).await?.into_view();
             self.catalogue.register_table(name.into(), view)?;
         }
-        plan(&self.context, query, arguments).await
+        Ok(())
     }
 
     pub(crate) async fn collect(&self, query: &str, arguments: &Arguments) -> Result<Vec<RecordBatch>> {

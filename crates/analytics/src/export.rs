@@ -1,6 +1,8 @@
-//! Results as CSV and Markdown. Text from traces stays text in both.
+//! Results as files. Text from traces stays text in CSV and Markdown.
 
 use comfy_table::{CellAlignment, Table, presets};
+use datafusion::parquet::basic::Compression;
+use datafusion::parquet::file::properties::WriterProperties;
 use serde_json::Value;
 
 use crate::Records;
@@ -21,6 +23,10 @@ pub fn csv_line(row: &[Value]) -> Vec<u8> {
     // Writing to memory cannot fail.
     let _ = writer.write_record(row.iter().map(cell));
     writer.into_inner().unwrap_or_default()
+}
+
+pub fn parquet_properties() -> WriterProperties {
+    WriterProperties::builder().set_compression(Compression::ZSTD(Default::default())).build()
 }
 
 /// Four decimals, or as many as four significant digits need.

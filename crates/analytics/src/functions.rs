@@ -1,5 +1,6 @@
 //! The functions that our SQL needs beyond DataFusion's own. `docs/sql.md` lists those that users may rely on.
 
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Float64Array, Int64Array};
@@ -15,6 +16,7 @@ use tracelake_assemble::{Assembler, Rules};
 use tracelake_model::{Time, Usage};
 use tracelake_stats::canary::Sums;
 use tracelake_stats::interval;
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::AnalyticsError;
 use crate::catalogue::timestamp;
@@ -33,6 +35,9 @@ pub(crate) fn register(context: &SessionContext, rules: &Rules) {
     context.register_udf(of_numbers("chance_of_all", |[wanted, total, draws]| {
         interval::chance_of_all(wanted?, total?, draws?)
     }));
+    context.register_udf(of_numbers("wilson_low", |[hits, tries]| Some(interval::wilson(hits? / tries?, tries?)?[0])));
+    context.register_udf(of_numbers("wilson_high", |[hits, tries]| Some(interval::wilson(hits? / tries?, tries?)?[1])));
+    context.register_udf(hash_share());
     context.register_udf(insist());
     context.register_udf(cost_on(rules));
 }
@@ -55,6 +60,29 @@ fn of_numbers<const N: usize>(name: &str, compute: fn([Option<f64>; N]) -> Optio
         let rows = (0..columns[0].len()).map(|row| compute(std::array::from_fn(|index| number(&columns[index], row))));
         Ok(Arc::new(rows.collect::<Float64Array>()))
     })
+}
+
+/// `hash_share(text)`: a number from 0 up to 1 that looks random, and is always the same for the same text.
+fn hash_share() -> ScalarUDF {
+    scalar("hash_share", vec![DataType::Utf8], DataType::Float64, |columns| {
+        let share = |text: &str| (xxh3_64(text.as_bytes()) >> 11) as f64 / (1_u64 << 53) as f64;
+        Ok(Arc::new(columns[0].as_string::<i32>().iter().map(|text| text.map(share)).collect::<Float64Array>()))
+    })
+}
+
+/// `unit_number(key)`: the same even number for the same key, and a new one for each row that has none. Numbers are far
+/// quicker to group by than text, and among a million units two collide about once in ten million queries.
+pub(crate) fn unit_number() -> ScalarUDF {
+    let last = AtomicI64::new(0);
+    let number = move |values: &[ColumnarValue]| {
+        let keys = ColumnarValue::values_to_arrays(values)?.remove(0);
+        let first = last.fetch_add(keys.len() as i64, Ordering::Relaxed);
+        let number = |(key, row): (Option<&str>, i64)| key.map_or(row, |key| xxh3_64(key.as_bytes()) as i64) << 1;
+        Ok(ColumnarValue::Array(Arc::new(Int64Array::from_iter_values(
+            keys.as_string::<i32>().iter().zip(first..).map(number),
+        ))))
+    };
+    create_udf("unit_number", vec![DataType::Utf8], DataType::Int64, Volatility::Volatile, Arc::new(number))
 }
 
 fn misuse(message: String) -> DataFusionError {

@@ -33,7 +33,7 @@ pub struct JobRequest {
 }
 
 impl Job {
-    fn new(name: &str, sql: &str) -> Result<Self> {
+    pub fn new(name: &str, sql: &str) -> Result<Self> {
         let sql = sql.trim_start_matches('\u{feff}');
         let summary =
             sql.lines().next().and_then(|line| line.strip_prefix("--")).filter(|line| !line.starts_with(" param "));
@@ -72,6 +72,10 @@ impl Job {
         if name.ends_with(".sql") {
             return Self::from_file(Path::new(name));
         }
+        Self::named(name, folder)
+    }
+
+    pub fn named(name: &str, folder: Option<&Path>) -> Result<Self> {
         let jobs = Self::all(folder)?;
         let names: Vec<_> = jobs.iter().map(|job| job.name.as_str()).collect();
         jobs.iter().find(|job| job.name == name).cloned().ok_or_else(|| unknown("job", name, &names))

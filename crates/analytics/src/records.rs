@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Field, Float64Type, Int64Type};
+use arrow::datatypes::{DataType, Field, Float64Type, Int64Type, Schema};
 use arrow::json::writer::{EncoderOptions, make_encoder};
 use datafusion::execution::SendableRecordBatchStream;
 use futures::TryStreamExt;
@@ -27,7 +27,7 @@ impl Records {
 
     /// Fails, where a part of the result could be taken for the whole.
     pub async fn collect_at_most(mut stream: SendableRecordBatchStream, rows: usize) -> Result<Self> {
-        let mut records = Self { columns: Self::columns_of(&stream), rows: Vec::new() };
+        let mut records = Self { columns: Self::columns_of(&stream.schema()), rows: Vec::new() };
         while let Some(batch) = stream.try_next().await? {
             if records.rows.len() + batch.num_rows() > rows {
                 return Err(crate::AnalyticsError::Usage(format!(
@@ -39,9 +39,13 @@ impl Records {
         Ok(records)
     }
 
+    pub fn of(schema: &Schema, batches: &[RecordBatch]) -> Result<Self> {
+        let rows = batches.iter().map(json_rows).collect::<Result<Vec<_>>>()?;
+        Ok(Self { columns: Self::columns_of(schema), rows: rows.into_iter().flatten().collect() })
+    }
+
     /// A join can give two columns one name; the later is numbered, so that an object loses neither.
-    pub fn columns_of(stream: &SendableRecordBatchStream) -> Vec<String> {
-        let schema = stream.schema();
+    pub fn columns_of(schema: &Schema) -> Vec<String> {
         let name = |(index, field): (usize, &Arc<Field>)| match schema.fields()[..index]
             .iter()
             .filter(|earlier| earlier.name() == field.name())
@@ -63,9 +67,8 @@ pub fn json_rows(batch: &RecordBatch) -> Result<Vec<Vec<Value>>> {
         vec![Vec::with_capacity(batch.num_columns()); batch.num_rows()],
         EncoderOptions::default().with_explicit_nulls(true),
     );
+    let batch = without_unions(batch)?;
     for (field, column) in batch.schema_ref().fields().iter().zip(batch.columns()) {
-        // JSON functions give a union of the JSON types, which only Arrow's display can write.
-        let column = if let DataType::Union(..) = field.data_type() { &union_as_text(column)? } else { column };
         let (mut encoder, nulls, mut json) =
             (make_encoder(field, column, &options)?, column.logical_nulls(), Vec::new());
         for (index, row) in rows.iter_mut().enumerate() {
@@ -77,6 +80,18 @@ pub fn json_rows(batch: &RecordBatch) -> Result<Vec<Vec<Value>>> {
         }
     }
     Ok(rows)
+}
+
+/// JSON functions give a union of the JSON types, which no output format has. Such columns become text.
+pub fn without_unions(batch: &RecordBatch) -> Result<RecordBatch> {
+    let (mut fields, mut columns) = (batch.schema_ref().fields().to_vec(), batch.columns().to_vec());
+    for (field, column) in
+        fields.iter_mut().zip(&mut columns).filter(|(field, _)| matches!(field.data_type(), DataType::Union(..)))
+    {
+        (*field, *column) = (Field::new(field.name(), DataType::Utf8, true).into(), union_as_text(column)?);
+    }
+    let rows = arrow::array::RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+    Ok(RecordBatch::try_new_with_options(Schema::new(fields).into(), columns, &rows)?)
 }
 
 fn union_as_text(column: &ArrayRef) -> Result<ArrayRef> {

@@ -8,13 +8,13 @@ use datafusion::common::{ParamValues, ScalarValue};
 use datafusion::error::DataFusionError;
 use datafusion::execution::context::SQLOptions;
 use datafusion::prelude::{DataFrame, SessionContext};
-use datafusion::sql::parser::Statement;
+use datafusion::sql::parser::{DFParserBuilder, Statement};
 use datafusion::sql::sqlparser::ast::{self, Value, visit_expressions_mut};
-use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 use tracelake_model::Time;
 
 use crate::catalogue::timestamp;
+use crate::dialect::LakeDialect;
 use crate::error::{Result, unknown};
 use crate::{AnalyticsError, Period};
 
@@ -39,19 +39,35 @@ impl Arguments {
     pub(crate) fn with_time(self, name: &str, time: Option<Time>) -> Self {
         self.with(name, timestamp(time))
     }
+
+    /// One of our own queries with the values written in, for a person to read or run.
+    pub(crate) fn spelled_out(&self, sql: &str) -> String {
+        let literal = |value: &ScalarValue| match value {
+            _ if value.is_null() => "NULL".into(),
+            ScalarValue::Utf8(Some(text)) => format!("'{}'", text.replace('\'', "''")),
+            ScalarValue::TimestampMicrosecond(Some(micros), _) => format!("TIMESTAMPTZ '{}'", Time(*micros)),
+            other => other.to_string(),
+        };
+        let fill = |piece: &str| {
+            let (name, rest) = piece
+                .split_at(piece.find(|letter: char| !letter.is_alphanumeric() && letter != '_').unwrap_or(piece.len()));
+            self.typed.get(name).map_or_else(|| format!("${piece}"), |value| literal(value) + rest)
+        };
+        let mut pieces = sql.split('$');
+        pieces.next().map(str::to_owned).into_iter().chain(pieces.map(fill)).collect()
+    }
 }
 
 pub(crate) async fn plan(context: &SessionContext, query: &str, arguments: &Arguments) -> Result<DataFrame> {
-    let state = context.state();
-    let mut statement = state.sql_to_statement(query, &state.config_options().sql_parser.dialect)?;
+    let mut statements = DFParserBuilder::new(query).with_dialect(&LakeDialect).build()?.parse_statements()?;
+    let mut statement = statements
+        .pop_front()
+        .filter(|_| statements.is_empty())
+        .ok_or_else(|| AnalyticsError::Usage("give a single SQL statement".into()))?;
     if let Statement::Statement(statement) = &mut statement {
         declare_types(statement, arguments);
     }
-    let plan = state.statement_to_plan(statement).await?;
-    let read_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
-    read_only
-        .verify_plan(&plan)
-        .map_err(|_| DataFusionError::Plan("SQL here only reads; load data with `tracelake ingest`".into()))?;
+    let (state, plan) = read_only(context, statement).await?.into_parts();
 
     let mut values: HashMap<String, ScalarValue> = HashMap::new();
     for (placeholder, inferred) in plan.get_parameter_types()? {
@@ -77,6 +93,29 @@ pub(crate) async fn plan(context: &SessionContext, query: &str, arguments: &Argu
     Ok(DataFrame::new(state, plan))
 }
 
+pub(crate) async fn read_only(context: &SessionContext, statement: Statement) -> Result<DataFrame> {
+    let refusal = || DataFusionError::Plan("SQL here only reads; load data with `tracelake ingest`".into());
+    let is_change = |parsed: &ast::Statement| {
+        matches!(
+            parsed,
+            ast::Statement::Insert(_)
+                | ast::Statement::Update { .. }
+                | ast::Statement::Delete(_)
+                | ast::Statement::Copy { .. }
+        )
+    };
+    if matches!(&statement, Statement::Statement(parsed) if is_change(parsed))
+        || matches!(statement, Statement::CopyTo(_) | Statement::CreateExternalTable(_))
+    {
+        return Err(refusal().into());
+    }
+    let state = context.state();
+    let plan = state.statement_to_plan(statement).await?;
+    let options = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
+    options.verify_plan(&plan).map_err(|_| refusal())?;
+    Ok(DataFrame::new(state, plan))
+}
+
 /// Wraps each placeholder whose type is known in a cast, without which functions of it could not be planned.
 fn declare_types(statement: &mut ast::Statement, arguments: &Arguments) {
     let _ = visit_expressions_mut(statement, |expression| {
@@ -90,7 +129,7 @@ fn declare_types(statement: &mut ast::Statement, arguments: &Arguments) {
                 DataType::Timestamp(..) => "TIMESTAMP(6) WITH TIME ZONE",
                 _ => "VARCHAR",
             };
-            let cast = Parser::new(&GenericDialect)
+            let cast = Parser::new(&LakeDialect)
                 .try_with_sql(&format!("CAST(${name} AS {sql_type})"))
                 .and_then(|mut parser| parser.parse_expr());
             *expression = cast.unwrap_or_else(|_| expression.clone());

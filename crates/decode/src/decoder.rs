@@ -65,6 +65,20 @@ impl Decoder {
         otlp::decode_protobuf(self, bytes, receipt, out);
     }
 
+    /// Decodes an OTLP JSON request. An object with other members and none of OTLP's is refused, since it is far more
+    /// likely a record sent to the wrong place than an empty request.
+    pub fn otlp_json(&self, bytes: &[u8], receipt: Receipt<'_>, out: &mut Decoded) {
+        let bytes = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes).trim_ascii();
+        let is_foreign = |row: JsonRow<'_>| row.keys().next().is_some() && !row.keys().any(otlp::is_request_key);
+        if !otlp::opens_as_json_request(bytes)
+            && (bytes.starts_with(b"[") || JsonRow::parse(bytes).is_ok_and(is_foreign))
+        {
+            let advice = "not an OTLP request, which has `resourceSpans` or `resourceLogs`; send flat records to /api/v1/records";
+            return self.refuse(Cause::Unrecognised.because(advice), bytes, out);
+        }
+        otlp::decode_json(self, bytes, receipt, out);
+    }
+
     /// Decodes one JSON value: an OTLP request, a flat record, or an array of them.
     pub fn json(&self, bytes: &[u8], receipt: Receipt<'_>, out: &mut Decoded) {
         let bytes = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes).trim_ascii();

@@ -16,7 +16,7 @@ row! {
         pub partition: Option<i64>,
         /// Its offset.
         pub offset: Option<i64>,
-        /// The file that the record came from.
+        /// The file or the route that the record came from.
         pub file: Option<Text>,
         /// Its line, or its number in a file that has no record per line.
         pub line: Option<i64>,

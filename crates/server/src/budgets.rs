@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tracelake_analytics::Ledger;
 
-use crate::service::Shared;
+use crate::shared::Shared;
 
 const INTERVAL: Duration = Duration::from_millis(250);
 const RETRY_DELAY: Duration = Duration::from_secs(2);

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use tokio_util::sync::CancellationToken;
 use tracelake_lake::{LakeError, Lease, Refresher};
 
-use crate::service::Shared;
+use crate::shared::Shared;
 
 const REFRESH_INTERVAL: Duration = Duration::from_millis(500);
 const TIDY_INTERVAL: Duration = Duration::from_secs(5);

@@ -1,4 +1,4 @@
-//! The long-running service: it consumes, refreshes, runs scheduled analyses, raises alerts and answers HTTP.
+//! The long-running service: it consumes, refreshes, runs scheduled analyses, raises alerts, and answers HTTP, gRPC and Postgres.
 //! Knows nothing of how tables are laid out.
 
 mod alerts;
@@ -7,10 +7,17 @@ mod http;
 mod keeper;
 mod logged_jobs;
 mod outbound;
+mod postgres;
 mod schedule;
 mod service;
+mod shared;
+mod sql;
+mod threads;
+mod tokens;
 
 pub use alerts::{AlertSettings, Receiver, ReceiverKind};
 pub use logged_jobs::LoggedJob;
 pub use schedule::{Schedule, ScheduleSettings, SmtpSettings};
-pub use service::Service;
+pub use service::{Listeners, Service};
+pub use sql::{SqlLimits, WorkerLaunch, run_sql_worker};
+pub use tokens::Tokens;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tracelake_analytics::{AnalyticsError, Job, JobRequest, Period, Records};
 
-use crate::service::Shared;
+use crate::shared::Shared;
 
 /// Lets the first records arrive before anything is computed over them.
 const FIRST_DELAY: Duration = Duration::from_secs(5);

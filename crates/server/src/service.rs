@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -9,153 +9,153 @@ use futures::future::BoxFuture;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
-use tracelake_analytics::{
-    AnalyticsError, Budget, CanaryReport, CanaryRequest, CanarySettings, DriftSettings, Engine, Ledger,
-};
+use tracelake_analytics::{AnalyticsError, Budget, CanaryRequest, DriftSettings, Engine};
 use tracelake_assemble::Rules;
-use tracelake_ingest::TopicReader;
+use tracelake_ingest::{Pushes, TopicReader};
 use tracelake_lake::{Lake, RefreshSettings};
-use tracelake_model::Time;
 
 use crate::keeper::Keeper;
-use crate::{AlertSettings, LoggedJob, Schedule, alerts, budgets, http, logged_jobs, schedule};
+use crate::shared::Shared;
+use crate::threads::Threads;
+use crate::{
+    AlertSettings, LoggedJob, Schedule, SqlLimits, Tokens, WorkerLaunch, alerts, budgets, http, logged_jobs, postgres,
+    schedule,
+};
 
 /// Longer than any part needs to finish its work, and shorter than an orchestrator's usual 30 seconds.
 const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(20);
+/// Longer than a push waits for its commit.
+const REQUEST_PATIENCE: Duration = Duration::from_secs(6);
 
 pub struct Service {
     pub lake: Lake,
     pub rules: Rules,
     pub refresh: RefreshSettings,
     pub topics: Option<TopicReader>,
+    pub pushes: Pushes,
     pub jobs: Vec<LoggedJob>,
+    pub jobs_folder: Option<PathBuf>,
     pub schedules: Vec<Schedule>,
     pub budgets: Vec<Budget>,
     pub drift: DriftSettings,
     pub alerts: AlertSettings,
     pub canaries: BTreeMap<String, CanaryRequest>,
-    /// Needed for every route but the health checks.
-    pub token: Option<String>,
+    pub sql: SqlLimits,
+    pub sql_worker: WorkerLaunch,
+    pub tokens: Tokens,
+    /// Names that browsers may reach it by, beyond `localhost` and IP addresses.
+    pub hosts: Vec<String>,
 }
 
-/// What the service's parts share.
-pub(crate) struct Shared {
-    pub(crate) service: Service,
-    pub(crate) engine: Engine,
-    /// Queries run here, so that a heavy one cannot delay a commit.
-    pub(crate) queries: tokio::runtime::Handle,
-    /// Why `tasks` is not being refreshed, if it is not.
-    pub(crate) refresh_problem: parking_lot::Mutex<Option<String>>,
-    pub(crate) holds_lease: AtomicBool,
-    pub(crate) started_at: Time,
-    pub(crate) ledger: tokio::sync::watch::Sender<Option<Arc<Ledger>>>,
-}
-
-impl Shared {
-    /// Whether this is the one process that checks and delivers alerts.
-    pub(crate) fn is_leader(&self) -> bool {
-        self.holds_lease.load(Ordering::Relaxed)
-    }
-
-    /// A verdict is given even if it cannot be recorded, since a rollback must not wait for that.
-    pub(crate) async fn verdict(
-        &self,
-        settings: &CanarySettings,
-        explain: bool,
-        asked_by: &str,
-    ) -> Result<CanaryReport, AnalyticsError> {
-        let report = self.engine.canary(settings, explain).await?;
-        if let Err(error) = self.engine.record(settings, &report, asked_by).await {
-            tracing::error!(%error, "cannot record a verdict");
-        }
-        Ok(report)
-    }
+pub struct Listeners {
+    pub http: TcpListener,
+    /// gRPC is also answered on the HTTP port.
+    pub grpc: Option<TcpListener>,
+    pub postgres: Option<TcpListener>,
 }
 
 impl Service {
     /// Runs until it is stopped, or a part fails in a way that retrying cannot mend.
-    pub async fn run(self, listener: TcpListener, stop: CancellationToken) -> Result<()> {
-        let queries = tokio::runtime::Builder::new_multi_thread()
-            .thread_name("query")
-            .thread_stack_size(8 << 20)
-            .enable_all()
-            .build()?;
-        let (handle, _queries) = (queries.handle().clone(), OwnedRuntime(Some(queries)));
+    pub async fn run(self, listeners: Listeners, stop: CancellationToken) -> Result<()> {
+        let (queries, background) = (Threads::for_requests()?, Threads::for_background()?);
         let engine = Engine::new(&self.lake, self.rules.clone())?;
-        let started_at = self.lake.now();
         // A rule that cannot be planned would never fire, so it stops the start.
         for rule in &self.alerts.rule {
-            if let Err(mistake @ AnalyticsError::Usage(_)) = engine.breaches(rule, started_at, Duration::ZERO).await {
+            if let Err(mistake @ AnalyticsError::Usage(_)) =
+                engine.breaches(rule, self.lake.now(), Duration::ZERO).await
+            {
                 return Err(mistake.into());
             }
         }
         for schedule in &self.schedules {
             schedule::check(&engine, schedule).await?;
         }
-        let shared = Shared {
+        if let Some(topics) = &self.topics {
+            topics.announce().await?;
+        }
+        let shared = Arc::new(Shared::new(
+            self,
             engine,
-            service: self,
-            queries: handle,
-            refresh_problem: None.into(),
-            holds_lease: false.into(),
-            started_at,
-            ledger: tokio::sync::watch::Sender::new(None),
-        };
-        run_parts(Arc::new(shared), listener, stop).await
+            queries.handle.clone(),
+            listeners.http.local_addr()?.ip().is_loopback(),
+        ));
+
+        let mut parts = JoinSet::new();
+        start_pipeline(&shared, &stop, &mut parts);
+        start_analyses(&shared, &background, &stop, &mut parts);
+        start_listening(&shared, listeners, &stop, &mut parts)?;
+        let first = parts.join_next().await;
+        stop.cancel();
+        let rest = tokio::time::timeout(SHUTDOWN_PATIENCE, parts.join_all()).await;
+        let rest = rest.inspect_err(|_| {
+            tracing::warn!("not every part stopped in time; what was not stored was not acknowledged")
+        });
+        tracing::info!("stopped");
+        first.transpose()?.into_iter().chain(rest.unwrap_or_default()).collect()
     }
 }
 
-/// A runtime that may be dropped inside another.
-struct OwnedRuntime(Option<tokio::runtime::Runtime>);
+type Parts = JoinSet<Result<()>>;
 
-impl Drop for OwnedRuntime {
-    fn drop(&mut self) {
-        if let Some(runtime) = self.0.take() {
-            runtime.shutdown_background();
-        }
-    }
-}
-
-async fn run_parts(shared: Arc<Shared>, listener: TcpListener, stop: CancellationToken) -> Result<()> {
-    let mut parts = JoinSet::new();
-    // The keeper stops after the consumer, so that its last round takes in the consumer's last batch.
+fn start_pipeline(shared: &Arc<Shared>, stop: &CancellationToken, parts: &mut Parts) {
+    // The keeper stops after the sources, so that its last round takes in their last batches.
     let stop_keeper = CancellationToken::new();
-    if let Some(topics) = &shared.service.topics {
-        topics.announce().await?;
-    }
-    let (topics, stopped, guard) = (shared.service.topics.clone(), stop.clone(), stop_keeper.clone().drop_guard());
+    let (own, stop, guard) = (shared.clone(), stop.clone(), stop_keeper.clone().drop_guard());
     parts.spawn(async move {
-        let _guard = guard;
-        match topics {
-            Some(topics) => topics.follow(stopped).await?,
-            None => stopped.cancelled().await,
-        }
-        Ok(())
+        let (_guard, service) = (guard, &own.service);
+        let consume = async {
+            let Some(topics) = &service.topics else { return Ok(()) };
+            topics.follow(stop.clone()).await.inspect_err(|_| stop.cancel())
+        };
+        Ok(futures::join!(consume, service.pushes.run(stop.clone())).0?)
     });
     let (keeper, runtime) = (Keeper::new(shared.clone()), tokio::runtime::Handle::current());
     parts.spawn_blocking(move || {
         runtime.block_on(keeper.run(stop_keeper));
         Ok(())
     });
-    let mut analyse = |analysis: BoxFuture<'static, ()>| {
-        let stopped = stop.clone().cancelled_owned();
-        parts.spawn_on(futures::future::join(analysis, stopped).map(|_| Ok(())), &shared.queries);
-    };
+}
+
+fn start_analyses(shared: &Arc<Shared>, background: &Threads, stop: &CancellationToken, parts: &mut Parts) {
     let until_stopped =
         |analysis: BoxFuture<'static, ()>| stop.clone().run_until_cancelled_owned(analysis).map(drop).boxed();
-    analyse(until_stopped(logged_jobs::run(shared.clone()).boxed()));
-    analyse(until_stopped(alerts::run(shared.clone()).boxed()));
-    analyse(until_stopped(budgets::run(shared.clone()).boxed()));
-    analyse(schedule::run(shared.clone(), stop.clone()).boxed());
-    tracing::info!("listening on http://{}", listener.local_addr()?);
-    let server = axum::serve(listener, http::routes(shared)).with_graceful_shutdown(stop.clone().cancelled_owned());
-    parts.spawn(async { server.await.context("the HTTP server failed") });
+    let analyses = [
+        (until_stopped(logged_jobs::run(shared.clone()).boxed()), &background.handle),
+        (until_stopped(alerts::run(shared.clone()).boxed()), &background.handle),
+        (schedule::run(shared.clone(), stop.clone()).boxed(), &background.handle),
+        (until_stopped(budgets::run(shared.clone()).boxed()), &shared.queries),
+    ];
+    for (analysis, threads) in analyses {
+        // One that has nothing to do must not end the service.
+        parts.spawn_on(futures::future::join(analysis, stop.clone().cancelled_owned()).map(|_| Ok(())), threads);
+    }
+}
 
-    let first = parts.join_next().await;
-    stop.cancel();
-    let rest = tokio::time::timeout(SHUTDOWN_PATIENCE, parts.join_all()).await;
-    let rest =
-        rest.inspect_err(|_| tracing::warn!("not every part stopped in time; what was not stored is still in Kafka"));
-    tracing::info!("stopped");
-    first.transpose()?.into_iter().chain(rest.unwrap_or_default()).collect()
+fn start_listening(
+    shared: &Arc<Shared>,
+    listeners: Listeners,
+    stop: &CancellationToken,
+    parts: &mut Parts,
+) -> Result<()> {
+    if let Some(listener) = listeners.postgres {
+        tracing::info!("SQL on postgresql://{}/lake", listener.local_addr()?);
+        parts.spawn_on(
+            stop.clone().run_until_cancelled_owned(postgres::serve(shared.clone(), listener)).map(|_| Ok(())),
+            &shared.queries,
+        );
+    }
+    if let Some(listener) = &listeners.grpc {
+        tracing::info!("OTLP over gRPC on {}", listener.local_addr()?);
+    }
+    tracing::info!("listening on http://{}", listeners.http.local_addr()?);
+    let routes = http::routes(shared.clone());
+    for listener in listeners.grpc.into_iter().chain([listeners.http]) {
+        let listener = axum::serve::ListenerExt::tap_io(listener, |stream| drop(stream.set_nodelay(true)));
+        let server = axum::serve(listener, routes.clone()).with_graceful_shutdown(stop.clone().cancelled_owned());
+        let given_up = stop.clone().cancelled_owned().then(|()| tokio::time::sleep(REQUEST_PATIENCE));
+        parts.spawn(async {
+            tokio::select! { served = server.into_future() => served.context("the HTTP server failed"), () = given_up => Ok(()) }
+        });
+    }
+    Ok(())
 }

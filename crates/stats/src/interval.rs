@@ -22,6 +22,11 @@ pub fn rate(sums: &Sums) -> Option<[f64; 2]> {
         let correction = if sums.xx > sums.x { sums.units / (sums.units - 1.0) } else { 1.0 };
         (spread * sums.x * sums.x / (correction * residual_squares(sums, rate))).min(sums.x)
     };
+    wilson(rate, tries)
+}
+
+pub fn wilson(rate: f64, tries: f64) -> Option<[f64; 2]> {
+    let spread = Some(rate * (1.0 - rate)).filter(|spread| *spread >= 0.0 && tries > 0.0)?;
     let weight = Z * Z / tries;
     let (centre, reach) = (rate + weight / 2.0, (weight * (spread + weight / 4.0)).sqrt());
     Some([centre - reach, centre + reach].map(|bound| (bound / (1.0 + weight)).clamp(0.0, 1.0)))

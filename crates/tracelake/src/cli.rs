@@ -26,7 +26,7 @@ pub(crate) struct Cli {
 pub(crate) enum Command {
     /// Run the whole pipeline on synthetic traffic
     Demo(demo::Args),
-    /// Consume Kafka for good, keep tasks fresh, raise alerts and serve canary verdicts
+    /// Take in OTLP and Kafka for good, and serve the dashboard, SQL, verdicts and alerts
     Serve(serve::Args),
     /// Load files, standard input, or Kafka topics up to their present end
     Ingest(ingest::Args),
@@ -52,4 +52,7 @@ pub(crate) enum Command {
     Rebuild,
     /// Write seeded synthetic traffic to a file or a topic
     Generate(generate::Args),
+    /// For `serve` alone
+    #[command(hide = true)]
+    SqlWorker,
 }

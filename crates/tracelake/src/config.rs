@@ -10,7 +10,7 @@ use tracelake_analytics::{Budget, CanaryRequest, DriftSettings};
 use tracelake_assemble::{Rules, UserPrice};
 use tracelake_decode::{Decoder, Mapping, Settings};
 use tracelake_lake::RefreshSettings;
-use tracelake_server::{AlertSettings, Schedule, ScheduleSettings, SmtpSettings};
+use tracelake_server::{AlertSettings, Schedule, ScheduleSettings, SmtpSettings, SqlLimits};
 
 use crate::Misuse;
 
@@ -32,6 +32,9 @@ pub(crate) struct Config {
     pub(crate) budget: Vec<Budget>,
     schedule: Vec<ScheduleSettings>,
     smtp: Option<SmtpSettings>,
+    /// The file as it was read.
+    #[serde(skip)]
+    pub(crate) text: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -63,6 +66,10 @@ pub(crate) struct Jobs {
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Serve {
     pub(crate) listen: String,
+    pub(crate) grpc: Option<String>,
+    pub(crate) postgres: Option<String>,
+    pub(crate) hosts: Vec<String>,
+    pub(crate) sql: SqlLimits,
     pub(crate) job: Vec<ServeJob>,
 }
 
@@ -74,7 +81,14 @@ impl Default for Serve {
             ..ServeJob::default()
         };
         let job = ["success_rate", "cost_distribution", "reasoning_ratio"].map(job).into();
-        Self { listen: "127.0.0.1:4318".into(), job }
+        Self {
+            listen: crate::commands::serve::USUAL_ADDRESS.into(),
+            grpc: None,
+            postgres: None,
+            hosts: Vec::new(),
+            sql: SqlLimits::default(),
+            job,
+        }
     }
 }
 
@@ -104,7 +118,8 @@ impl Config {
     }
 
     fn read(path: &Path) -> Result<Self> {
-        let mut config: Self = toml::from_str(&std::fs::read_to_string(path)?)?;
+        let text = std::fs::read_to_string(path)?;
+        let mut config = Self { text: text.clone(), ..toml::from_str(&text)? };
         config.jobs.folder = config.jobs.folder.map(|folder| path.parent().unwrap_or(path).join(folder));
         for value in config.kafka.properties.values_mut() {
             if let toml::Value::String(text) = value {
@@ -121,6 +136,7 @@ impl Config {
                 .map_err(|error| anyhow!("[canary.{name}]: {error}"))?;
         }
         config.alerts.validate()?;
+        config.serve.sql.validate()?;
         Budget::validate(&config.budget).map_err(anyhow::Error::msg)?;
         config.rules().validate()?;
         for mapping in config.mapping.values().chain([&Mapping::default()]) {

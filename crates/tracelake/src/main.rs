@@ -39,6 +39,9 @@ fn main() -> ExitCode {
     let cli = Cli::parse();
     start_logging(matches!(cli.command, Command::Serve(_)));
     let run = || {
+        if matches!(cli.command, Command::SqlWorker) {
+            return commands::serve::run_sql_worker(&cli.lake.unwrap_or_default()).map(|()| ExitCode::SUCCESS);
+        }
         // Planning a query recurses deeply in an unoptimised build.
         let runtime = tokio::runtime::Builder::new_multi_thread().thread_stack_size(8 << 20).enable_all().build()?;
         let result = runtime.block_on(commands::run(cli));

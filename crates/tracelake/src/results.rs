@@ -5,9 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use futures::TryStreamExt;
 use parquet::arrow::ArrowWriter;
-use parquet::basic::Compression;
-use parquet::file::properties::WriterProperties;
-use tracelake_analytics::{AnalyticsError, Batches, Records, json_rows};
+use tracelake_analytics::{AnalyticsError, Batches, Records, json_rows, parquet_properties, without_unions};
 
 use crate::output::{Format, Printer, counted, note};
 
@@ -30,15 +28,15 @@ impl OutputArgs {
         let draft = self.output.as_ref().map(create).transpose().with_context(unwritable)?;
         let rows = match (format, draft.as_ref().map(tempfile::NamedTempFile::reopen).transpose()?) {
             (Format::Parquet, Some(file)) => {
-                let properties = WriterProperties::builder().set_compression(Compression::ZSTD(Default::default()));
-                let mut writer = ArrowWriter::try_new(file, batches.schema(), Some(properties.build()))?;
+                let schema = without_unions(&arrow::array::RecordBatch::new_empty(batches.schema()))?.schema();
+                let mut writer = ArrowWriter::try_new(file, schema, Some(parquet_properties()))?;
                 while let Some(batch) = batches.try_next().await.map_err(AnalyticsError::from)? {
-                    writer.write(&batch)?;
+                    writer.write(&without_unions(&batch)?)?;
                 }
                 writer.close()?.file_metadata().num_rows() as usize
             }
             (_, file) => {
-                let mut printer = Printer::new(format, Records::columns_of(&batches), file)?;
+                let mut printer = Printer::new(format, Records::columns_of(&batches.schema()), file)?;
                 while let Some(batch) = batches.try_next().await.map_err(AnalyticsError::from)? {
                     json_rows(&batch)?.into_iter().try_for_each(|row| printer.row(row))?;
                 }

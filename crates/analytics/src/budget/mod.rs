@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tracelake_model::{Text, Time};
+use utoipa::{IntoParams, ToSchema};
 
 pub use self::ledger::Ledger;
 use self::settings::Window;
@@ -24,19 +25,25 @@ const LINGER: Duration = Duration::from_secs(15 * 60);
 const STALE_AFTER: Duration = Duration::from_secs(30);
 
 /// What the caller says about its task. The lake learns most of this only from the root span, which is sent last.
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
 pub struct BudgetQuestion {
+    #[param(value_type = Option<String>)]
     pub trace_id: Option<Text>,
+    #[param(value_type = Option<String>)]
     pub agent: Option<Text>,
+    #[param(value_type = Option<String>)]
     pub task_type: Option<Text>,
     #[serde(alias = "user")]
+    #[param(value_type = Option<String>)]
     pub user_id: Option<Text>,
     /// The sub-agent that is about to take a step.
+    #[param(value_type = Option<String>)]
     pub subagent: Option<Text>,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, ToSchema)]
 pub struct Advice {
     /// The highest level among `budgets`.
     pub advice: Level,
@@ -45,13 +52,14 @@ pub struct Advice {
     /// Whether any of the task's spans has arrived; `None` if no task was named.
     pub task_is_known: Option<bool>,
     #[serde(serialize_with = "Time::serialize_optional_as_text")]
+    #[schema(value_type = Option<String>)]
     pub complete_until: Option<Time>,
     pub lag_seconds: Option<f64>,
     pub is_stale: bool,
 }
 
 /// One pool of one budget.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, ToSchema)]
 pub struct Standing {
     pub budget: String,
     pub per: Scope,
@@ -66,15 +74,18 @@ pub struct Standing {
     /// Calls whose cost is unknown, and so not in `spent`.
     pub unpriced_calls: u64,
     #[serde(serialize_with = "Time::serialize_optional_as_text")]
+    #[schema(value_type = Option<String>)]
     pub since: Option<Time>,
     /// The largest parts: agents within a task, or else agents' task types.
     pub spent_on: Vec<SpentOn>,
     pub reason: String,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, ToSchema)]
 pub struct SpentOn {
+    #[schema(value_type = Option<String>)]
     agent: Option<Text>,
+    #[schema(value_type = Option<String>)]
     task_type: Option<Text>,
     spent: f64,
 }
@@ -225,6 +236,7 @@ impl Ledger {
         };
         let when = match budget.window {
             Some(Window::Month) => " this month".into(),
+            Some(Window::Sliding(length)) if length.as_secs() == 86_400 => " in the last 24h".into(),
             Some(Window::Sliding(length)) => format!(" in the last {}", humantime::format_duration(length)),
             None => String::new(),
         };

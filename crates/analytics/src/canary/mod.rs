@@ -126,6 +126,7 @@ impl Comparison<'_> {
         // The query keeps times to the millisecond.
         let steps = self.rollout.steps.iter().map(|start| start.floor(Duration::from_millis(1))).collect();
         session.context.register_udf(functions::step_of(steps));
+        session.context.register_udf(functions::unit_number());
         session.context.register_udaf(functions::moments());
         session.add_rows("caps", self.reference.caps(&self.rollout.types)?)?;
         // Without durations nothing says how long is too long.
@@ -151,6 +152,11 @@ impl Comparison<'_> {
                     &Arguments::default().with("score", score),
                 )
                 .await?;
+            let scored_arms = match score {
+                Some(_) => "SELECT arms.*, score FROM arms LEFT JOIN task_scores USING (trace_id)",
+                None => "SELECT *, CAST(NULL AS DOUBLE) AS score FROM arms",
+            };
+            session.add_view("scored_arms", scored_arms, &Arguments::default()).await?;
             if let Some(score) = score {
                 let range = session
                     .collect("SELECT min(score) AS least, max(score) AS most FROM task_scores", &Arguments::default())

@@ -60,6 +60,13 @@ pub struct MetricReport {
     pub state: State,
 }
 
+impl CanaryReport {
+    /// The names of the queries behind it, with their SQL.
+    pub fn queries() -> impl Iterator<Item = (&'static str, &'static str)> {
+        crate::queries::within("canary")
+    }
+}
+
 pub(super) fn write(comparison: &Comparison<'_>, decision: &Decision, tasks_version: i64) -> CanaryReport {
     let Comparison { settings, design, cells, .. } = comparison;
     let named = settings.metrics.iter().zip(&design.tests).zip(&decision.metrics);

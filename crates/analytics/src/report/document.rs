@@ -110,10 +110,7 @@ impl CostReport {
         ]);
         Document {
             title: &self.title,
-            subtitle: format!(
-                "{}, {} time, against {}",
-                conditions.dates, conditions.timezone, conditions.previous_period
-            ),
+            subtitle: format!("{} ({}), against {}", conditions.dates, conditions.timezone, conditions.previous_period),
             summary: &self.summary,
             warnings: &self.warnings,
             headlines: self.headlines(),
@@ -300,7 +297,7 @@ impl CostReport {
 
     fn loss_section(&self) -> Section {
         let columns = [
-            ("Tasks that were", "name", Cell::Text),
+            ("Outcome", "name", Cell::Text),
             ("Spend", "usd", Cell::Usd),
             ("Share", "usd", Cell::Share),
             ("Tasks", "tasks", Cell::Count),

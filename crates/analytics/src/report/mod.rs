@@ -150,7 +150,7 @@ impl Engine {
         };
         let (this, previous) = (totals(true).await?, totals(false).await?);
         let month_to_date = days.iter().filter(|row| row.is_in_month).filter_map(|row| row.day.usd).sum();
-        let first_day = extent.first.map(|first| LocalPeriod::containing(first, CalendarUnit::Day, zone).since);
+        let covered_from = extent.first.filter(|first| period.is_well_under_way_at(*first)).unwrap_or(period.since);
 
         let mut report = CostReport {
             title: format!("Agent spend, {}", period.name()),
@@ -167,7 +167,7 @@ impl Engine {
             projection: this
                 .total_usd
                 .filter(|_| this.tasks > 0)
-                .and_then(|spent| project(month, month_to_date, spent, first_day?.max(period.since), as_of)),
+                .and_then(|spent| project(month, month_to_date, spent, covered_from, as_of)),
             distribution: current.rows(query!("distribution"), arguments).await?.pop().unwrap_or_default(),
             histogram: current
                 .rows(&include_str!("../../../../queries/cost_histogram.sql").replace("{by}", ""), arguments)
@@ -202,8 +202,14 @@ impl Engine {
             previous,
         };
         report.summary = summary::sentences(&report, period.unit());
-        let coverage =
-            summary::Coverage { period, month, now, as_of, first_day, follows_rules: freshness.follows_rules };
+        let coverage = summary::Coverage {
+            period,
+            month,
+            now,
+            as_of,
+            first_task: extent.first,
+            follows_rules: freshness.follows_rules,
+        };
         report.warnings = summary::warnings(&report, &coverage);
         Ok(report)
     }

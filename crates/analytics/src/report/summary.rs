@@ -4,7 +4,7 @@ use itertools::Itertools;
 use tracelake_model::Time;
 
 use super::figures::{Change, CostReport, GroupChange, number};
-use crate::calendar::{CalendarUnit, LocalPeriod, date_of};
+use crate::calendar::{CalendarUnit, LocalPeriod};
 use crate::words::{count, counted, percent, usd};
 
 /// A cause is named if it moved this share of the larger period's spend.
@@ -129,7 +129,7 @@ pub(super) struct Coverage {
     pub(super) month: LocalPeriod,
     pub(super) now: Time,
     pub(super) as_of: Time,
-    pub(super) first_day: Option<Time>,
+    pub(super) first_task: Option<Time>,
     pub(super) follows_rules: bool,
 }
 
@@ -137,10 +137,13 @@ pub(super) fn warnings(report: &CostReport, coverage: &Coverage) -> Vec<String> 
     let (current, previous, period) = (&report.current, &report.previous, coverage.period);
     let tasks = |tasks: u64| counted(tasks as f64, "task");
     let unpriced_models = report.conditions.unpriced_calls_by_model.keys().take(5).join(", ");
-    let begins_within =
-        |span: LocalPeriod| coverage.first_day.filter(|first| span.since < *first && *first < span.until);
-    let begins =
-        |first: Time| format!("The lake's first task is from {}", date_of(first, period.zone).format("%-d %B %Y"));
+    let begins_within = |span: LocalPeriod| coverage.first_task.filter(|first| span.is_well_under_way_at(*first));
+    let begins = |first: Time| {
+        format!(
+            "The lake's first task is from {}",
+            first.to_utc().with_timezone(&period.zone).format("%-d %B %Y at %H:%M")
+        )
+    };
     let is_behind = coverage.as_of.plus(std::time::Duration::from_secs(120)) < coverage.now.min(period.until);
     let warnings = [
         (current.unpriced_tasks > 0).then(|| {

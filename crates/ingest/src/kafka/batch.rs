@@ -1,7 +1,7 @@
 //! Decodes a batch of Kafka records and commits it.
 
 use std::ops::Range;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::{StreamExt, TryStreamExt};
 use tracelake_decode::{Decoded, Receipt};
@@ -73,7 +73,7 @@ pub(super) async fn store(reader: TopicReader, slices: Vec<Slice>, attempts: u32
         reached[index].2 = time.or(reached[index].2);
     }
 
-    let mut attempt = 1;
+    let (mut attempt, started) = (1, Instant::now());
     loop {
         match reader.lake.commit_stream(&batch).await {
             Err(error) if attempt < attempts => {
@@ -82,7 +82,12 @@ pub(super) async fn store(reader: TopicReader, slices: Vec<Slice>, attempts: u32
                 tokio::time::sleep(Duration::from_millis(100 << attempt.min(10)).min(LONGEST_RETRY_DELAY)).await;
                 attempt += 1;
             }
-            commit => return Ok(Outcome { commit: commit?, summary, reached }),
+            commit => {
+                if matches!(commit, Ok(Commit::Stored)) {
+                    reader.meters.count(&summary, started.elapsed());
+                }
+                return Ok(Outcome { commit: commit?, summary, reached });
+            }
         }
     }
 }

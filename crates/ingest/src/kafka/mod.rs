@@ -22,7 +22,7 @@ use self::session::{Extent, Session};
 pub use self::writer::{BuiltInBroker, TopicWriter};
 use crate::error::Result;
 use crate::source::Source;
-use crate::{IngestError, Summary};
+use crate::{IngestError, Meters, Summary};
 
 const RECONNECT_DELAY: Duration = Duration::from_secs(2);
 
@@ -42,6 +42,7 @@ pub struct TopicReader {
     /// Names the report that announces it.
     id: String,
     health: Arc<Mutex<ConsumerHealth>>,
+    meters: Meters,
 }
 
 impl TopicReader {
@@ -64,7 +65,12 @@ impl TopicReader {
             settings: kafka,
             id: uuid::Uuid::new_v4().to_string(),
             health: Arc::new(Mutex::new(health)),
+            meters: Meters::new("kafka"),
         })
+    }
+
+    pub(crate) fn meters(&self) -> &Meters {
+        &self.meters
     }
 
     pub fn health(&self) -> ConsumerHealth {

@@ -160,6 +160,13 @@ impl Table {
                 properties = properties.set_column_statistics_enabled(column(), EnabledStatistics::None);
             }
         }
+        // Ids are random, so only a filter can tell which files to open for one trace.
+        let rows: usize = batches.iter().map(RecordBatch::num_rows).sum();
+        if is_for_writing && schema.column_with_name("trace_id").is_some() {
+            properties = properties
+                .set_column_bloom_filter_fpp("trace_id".into(), 0.01)
+                .set_column_bloom_filter_max_ndv("trace_id".into(), rows.max(1) as u64);
+        }
         let mut writer = ArrowWriter::try_new(Vec::new(), schema, Some(properties.build()))?;
         batches.iter().try_for_each(|batch| writer.write(batch))?;
         Ok(writer.into_inner()?)

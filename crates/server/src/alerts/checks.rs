@@ -1,6 +1,7 @@
 //! Runs the rules, the configured canaries, the budgets and the drift check.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde_json::json;
@@ -10,7 +11,7 @@ use tracelake_analytics::{
 use tracelake_model::{Alert, Time};
 
 use super::ledger::{Findings, Pending, advance};
-use crate::service::Shared;
+use crate::shared::Shared;
 
 pub(super) const DRIFT: &str = "drift";
 pub(super) const CANARY: &str = "canary_rollback";
@@ -27,7 +28,7 @@ struct Checker {
     last_drift: Option<(Instant, Vec<(i64, Decision)>)>,
 }
 
-pub(super) async fn run(shared: &Shared) {
+pub(super) async fn run(shared: &Arc<Shared>) {
     let (mut ticker, mut checker) = (crate::logged_jobs::ticker(shared.service.alerts.every), Checker::default());
     loop {
         ticker.tick().await;
@@ -51,13 +52,11 @@ fn alert(
 }
 
 impl Checker {
-    async fn check(&mut self, shared: &Shared) -> Result<(), AnalyticsError> {
+    async fn check(&mut self, shared: &Arc<Shared>) -> Result<(), AnalyticsError> {
         let (lake, settings) = (&shared.service.lake, &shared.service.alerts);
         let (ledger, now) = (lake.read_alerts(Time(i64::MAX)).await?, lake.now());
-        // A consumer that has yet to report has been behind for as long as this server has run.
-        let complete_until =
-            Some(lake.freshness(&shared.service.rules).await?.complete_until()).filter(|time| *time > Time(0));
-        let lag = Duration::from_micros((now.0 - complete_until.unwrap_or(shared.started_at).0).max(0).unsigned_abs());
+        let complete_until = shared.complete_until().await?;
+        let lag = shared.lag_at(complete_until, now);
         let is_fresh = complete_until.is_some() && lag <= STALE_AFTER;
 
         let mut findings = Findings::default();
@@ -123,14 +122,17 @@ async fn check_rule(shared: &Shared, rule: &Rule, now: Time, lag: Duration) -> F
 }
 
 /// A rollback is final, so its alert fires until the canary is changed or leaves the configuration.
-async fn check_canary(shared: &Shared, name: &str, request: &CanaryRequest, firing: &[Alert]) -> Found {
+async fn check_canary(shared: &Arc<Shared>, name: &str, request: &CanaryRequest, firing: &[Alert]) -> Found {
     let labels = [("canary", name), ("baseline", &request.baseline), ("candidate", &request.candidate)];
     let labels: BTreeMap<String, String> = labels.map(|(name, value)| (name.into(), value.into())).into();
     let unexplained = alert(CANARY, &labels, "critical", "", &());
     if firing.iter().any(|alert| alert.name == CANARY && alert.labels == unexplained.labels) {
         return Ok(vec![(unexplained, Duration::ZERO)]);
     }
-    let report = shared.verdict(&request.clone().check(shared.service.lake.now())?, false, "schedule").await?;
+    // Unlike the other checks, a verdict does not give way to users' queries.
+    let (settings, own) = (request.clone().check(shared.service.lake.now())?, shared.clone());
+    let verdict = shared.queries.spawn(async move { own.verdict(&settings, false, "schedule").await });
+    let report = verdict.await.map_err(tracelake_lake::LakeError::from)??;
     let summary = format!("Roll back {}. {}", request.candidate, report.reasons.join(" "));
     Ok((report.verdict == Verdict::Rollback)
         .then(|| (alert(CANARY, &labels, "critical", &summary, &report.metrics), Duration::ZERO))

@@ -14,7 +14,7 @@ use tracelake_model::{Alert, Time};
 
 use super::{Receiver, ReceiverKind, message};
 use crate::outbound::{Outbound, POLL_INTERVAL, fingerprint};
-use crate::service::Shared;
+use crate::shared::Shared;
 
 /// A receiver that has been away for longer is not told of what resolved before then.
 const MEMORY: Duration = Duration::from_secs(24 * 3600);

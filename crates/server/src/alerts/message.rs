@@ -13,7 +13,7 @@ fn labels(alert: &Alert) -> BTreeMap<String, String> {
     serde_json::from_str(&alert.labels).unwrap_or_default()
 }
 
-pub(super) fn webhook(alert: &Alert) -> Value {
+pub(crate) fn webhook(alert: &Alert) -> Value {
     let text = |time: Option<Time>| time.map(|time| time.to_string());
     json!({
         "id": alert.id,

@@ -12,7 +12,8 @@ use std::time::Duration;
 use serde::Deserialize;
 use tracelake_analytics::Rule;
 
-use crate::service::Shared;
+pub(crate) use self::message::webhook as as_json;
+use crate::shared::Shared;
 
 #[derive(Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]

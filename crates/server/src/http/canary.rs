@@ -11,49 +11,74 @@ use axum::extract::{Path, Query, State};
 use axum::http::{HeaderMap, StatusCode};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tracelake_analytics::{AnalyticsError, CanaryRequest, CanarySettings};
+use tracelake_analytics::{AnalyticsError, CanaryReport, CanaryRequest, CanarySettings};
 
-use super::is_authorised;
-use crate::service::Shared;
+use super::error::{ApiError, ApiResult, Problem};
+use super::guard::has_right;
+use super::{Parameters, apart};
+use crate::shared::Shared;
+use crate::tokens::Right;
 
-const UNAUTHORISED: &str =
-    "this server needs its token, as `Authorization: Bearer TOKEN`, or for Flagger as `token` in the metadata";
-
-/// For Argo's web metric, and anyone else.
-pub(super) async fn verdict(
-    State(shared): State<Arc<Shared>>,
-    headers: HeaderMap,
-    Query(mut parameters): Query<Vec<(String, String)>>,
-) -> (StatusCode, Json<Value>) {
-    if !is_authorised(&shared, &headers, None) {
-        return (StatusCode::UNAUTHORIZED, Json(json!({ "error": UNAUTHORISED })));
-    }
-    let explain =
-        parameters.extract_if(.., |(name, _)| name == "explain").filter(|(_, value)| value != "false").count() > 0;
-    match judge(shared, &parameters, explain, "api").await {
-        Ok(report) => (StatusCode::OK, Json(report)),
-        Err(mistake) => (StatusCode::BAD_REQUEST, Json(json!({ "error": mistake }))),
-    }
+fn wants_explanation(parameters: &mut Vec<(String, String)>) -> bool {
+    parameters.extract_if(.., |(name, _)| name == "explain").filter(|(_, value)| value != "false").count() > 0
 }
 
-#[derive(Deserialize)]
+/// A canary's verdict, which is recorded
+///
+/// For Argo's web metric, and anyone else. It takes every setting of `tracelake canary`.
+#[utoipa::path(get, path = "/api/v1/canary", tag = "canary",
+    params(("baseline" = Option<String>, Query), ("candidate" = Option<String>, Query), ("name" = Option<String>, Query, description = "A configured canary"),
+        ("explain" = Option<bool>, Query, description = "Adds the tools and errors that go with a regression")),
+    responses((status = 200, description = "`verdict` is promote, rollback or wait; with `reasons` and `metrics`", body = Object),
+        (status = 400, description = "The request is wrong", body = Problem)))]
+pub(super) async fn verdict(
+    State(shared): State<Arc<Shared>>,
+    Query(mut parameters): Parameters,
+) -> ApiResult<Json<Value>> {
+    let explain = wants_explanation(&mut parameters);
+    judge(shared, &parameters, explain, "api").await.map(Json).map_err(ApiError::mistake)
+}
+
+/// The same without recording it, for looking
+#[utoipa::path(get, path = "/api/v1/canary/preview", tag = "canary",
+    params(("baseline" = Option<String>, Query), ("candidate" = Option<String>, Query), ("name" = Option<String>, Query), ("explain" = Option<bool>, Query)),
+    responses((status = 200, description = "The verdict, with its `request` and its `sql`", body = Object), (status = 400, description = "The request is wrong", body = Problem)))]
+pub(super) async fn preview(
+    State(shared): State<Arc<Shared>>,
+    Query(mut parameters): Parameters,
+) -> ApiResult<Json<Value>> {
+    let (explain, settings) = (wants_explanation(&mut parameters), settings(&shared, &parameters)?);
+    let request = json!(settings.request);
+    let mut report = json!(apart(&shared, async move |shared| shared.engine.canary(&settings, explain).await).await?);
+    (report["request"], report["sql"]) = (request, CanaryReport::queries().collect());
+    Ok(Json(report))
+}
+
+#[derive(Deserialize, utoipa::ToSchema)]
 pub(super) struct Hook {
     metadata: Option<BTreeMap<String, String>>,
 }
 
+/// A webhook for Flagger
+///
 /// Flagger's payload does not say which hook it is, so each has its own path. A refusal is 409, since Flagger would
 /// retry a 5xx or a 429, and its body becomes a Kubernetes event.
+#[utoipa::path(post, path = "/api/v1/flagger/{hook}", tag = "canary", request_body = Hook,
+    params(("hook" = String, Path, description = "rollout, confirm-traffic-increase, confirm-promotion or rollback")),
+    responses((status = 200, description = "Yes", body = String), (status = 409, description = "No", body = String)))]
 pub(super) async fn flagger(
     State(shared): State<Arc<Shared>>,
     Path(hook): Path<String>,
     headers: HeaderMap,
-    Query(mut parameters): Query<Vec<(String, String)>>,
+    Query(mut parameters): Parameters,
     Json(payload): Json<Hook>,
 ) -> (StatusCode, String) {
     parameters.extend(payload.metadata.unwrap_or_default());
     let token = parameters.extract_if(.., |(name, _)| name == "token").last().map(|(_, token)| token);
-    if !is_authorised(&shared, &headers, token.as_deref()) {
-        return (StatusCode::UNAUTHORIZED, UNAUTHORISED.into());
+    if !has_right(&shared, &headers, Right::Read)
+        && !token.is_some_and(|token| shared.service.tokens.allow(Right::Read, &token))
+    {
+        return (StatusCode::UNAUTHORIZED, "this server needs its token, as `token` in the metadata".into());
     }
     let agrees_with: &[&str] = match hook.as_str() {
         "rollout" | "confirm-traffic-increase" => &["promote", "wait"],

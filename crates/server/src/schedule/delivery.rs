@@ -14,7 +14,7 @@ use tracelake_model::{ScheduledResult, Time};
 use super::message;
 use super::settings::Target;
 use crate::outbound::{Outbound, POLL_INTERVAL, fingerprint, slack_message};
-use crate::service::Shared;
+use crate::shared::Shared;
 
 const LONGEST_SEND: Duration = Duration::from_secs(15);
 

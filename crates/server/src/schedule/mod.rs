@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::runner::check;
 pub use self::settings::{Schedule, ScheduleSettings, SmtpSettings};
-use crate::service::Shared;
+use crate::shared::Shared;
 
 /// Once stopped, it still finishes the message that it is sending, so that a restart does not send it again.
 pub(crate) async fn run(shared: Arc<Shared>, stop: CancellationToken) {

@@ -8,7 +8,7 @@ use tracelake_analytics::{AnalyticsError, Engine, JobRequest, LocalPeriod, Perio
 use tracelake_model::{ScheduledResult, Time};
 
 use super::settings::{Schedule, Work};
-use crate::service::Shared;
+use crate::shared::Shared;
 
 const REPORT: &str = "report";
 const TICK: Duration = Duration::from_millis(500);

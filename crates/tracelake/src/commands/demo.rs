@@ -29,6 +29,9 @@ const PATIENCE: Duration = Duration::from_secs(120);
 pub(crate) struct Args {
     #[arg(long, default_value_t = 1)]
     seed: u64,
+    /// Stop after the results, without the dashboard
+    #[arg(long)]
+    no_serve: bool,
 }
 
 pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
@@ -70,7 +73,7 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
     line(&format!(
         "Streaming the last {STREAMED_HOURS} hours, sped up, through a built-in Kafka broker and the real consumer..."
     ))?;
-    stream(context, &lake, deliveries.take_while(|delivery| delivery.at <= now).collect()).await?;
+    stream(context, &location, &lake, deliveries.take_while(|delivery| delivery.at <= now).collect()).await?;
     show_results(context, &lake, change).await?;
 
     let program = std::env::args().next().unwrap_or_else(|| "tracelake".into());
@@ -84,7 +87,7 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
   {program} doctor\n
 For your own traces, in a lake of their own: {program} ingest --lake ./lake FILE"
     ))?;
-    Ok(())
+    if args.no_serve { Ok(()) } else { super::live_demo::run(context, &location, lake, args.seed).await }
 }
 
 async fn load_history(context: &Context, lake: &Lake, history: impl Iterator<Item = Delivery>) -> Result<u64> {
@@ -96,15 +99,16 @@ async fn load_history(context: &Context, lake: &Lake, history: impl Iterator<Ite
     Ok(load_files(lake, inputs, &context.config.ingest, &Mapping::default(), Default::default()).await?.spans)
 }
 
-async fn stream(context: &Context, lake: &Lake, deliveries: Vec<Delivery>) -> Result<()> {
+async fn stream(context: &Context, location: &str, lake: &Lake, deliveries: Vec<Delivery>) -> Result<()> {
     let broker = BuiltInBroker::start(&[TOPIC], 4)?;
     let kafka = KafkaSettings { brokers: broker.address(), topics: vec![TOPIC.into()], ..KafkaSettings::default() };
     let reader = TopicReader::new(lake, kafka.clone(), &context.config.ingest, |_| Mapping::default()).await?;
     let (listener, stop) = (TcpListener::bind("127.0.0.1:0").await?, CancellationToken::new());
-    let mut service = serve::service(context, lake.clone(), Some(reader.clone()));
+    let mut service = serve::service(context, location, lake.clone(), Some(reader.clone()))?;
     // Hours of traffic in a few seconds would mislead the alerts, which go by the clock.
-    service.alerts.disable = Rule::built_in().into_iter().map(|rule| rule.name).chain(["drift".into()]).collect();
-    let service = tokio::spawn(service.run(listener, stop.clone()));
+    service.alerts.disable =
+        Rule::built_in().into_iter().map(|rule| rule.name).chain(["drift".into(), "budget".into()]).collect();
+    let service = tokio::spawn(service.run(serve::listeners(listener, None, None).await?, stop.clone()));
 
     let produce = move || {
         let topic = TopicWriter::connect(&kafka)?;

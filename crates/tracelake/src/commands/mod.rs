@@ -7,6 +7,7 @@ pub(crate) mod drift;
 pub(crate) mod generate;
 pub(crate) mod ingest;
 pub(crate) mod job;
+mod live_demo;
 mod prompt;
 pub(crate) mod report;
 pub(crate) mod serve;
@@ -55,6 +56,7 @@ pub(crate) async fn run(cli: Cli) -> Result<ExitCode> {
         Command::Trace(args) => trace::run(context, args).await?,
         Command::Doctor(args) => doctor::run(context, args).await?,
         Command::Generate(args) => generate::run(context, &args)?,
+        Command::SqlWorker => {}
         Command::Rebuild => {
             let rebuilt = context.refresher(&context.open_lake().await?).rebuild().await?;
             note(&format!("Derived {} anew.", counted(rebuilt.tasks, "task")));

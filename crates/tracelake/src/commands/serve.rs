@@ -1,26 +1,44 @@
-use std::collections::BTreeMap;
+use std::net::SocketAddr;
 
 use anyhow::{Context as _, Result};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
-use tracelake_analytics::{Job, JobRequest};
-use tracelake_ingest::TopicReader;
-use tracelake_lake::Lake;
-use tracelake_server::{AlertSettings, LoggedJob, Service};
+use tracelake_analytics::{Engine, Job, JobRequest};
+use tracelake_ingest::{Pushes, TopicReader};
+use tracelake_lake::{Lake, system_clock};
+use tracelake_server::{AlertSettings, Listeners, LoggedJob, Service, Tokens, WorkerLaunch};
 
 use super::Context;
 use crate::Misuse;
 use crate::arguments::KafkaArgs;
-use crate::config::ServeJob;
+use crate::config::{Config, ServeJob};
+
+pub(crate) const USUAL_ADDRESS: &str = "127.0.0.1:4318";
+const USUAL_PORT: u16 = 4318;
+const GRPC_PORT: u16 = 4317;
+const POSTGRES_PORT: u16 = 5433;
+/// The name of the mapping for `/api/v1/records`.
+const PUSH_MAPPING: &str = "records";
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:
-  tracelake serve --brokers 127.0.0.1:9092 --topic otlp_spans,otlp_logs")]
+#[command(
+    after_help = "TRACELAKE_TOKEN guards every route and protocol but the health checks. TRACELAKE_READ_TOKEN only reads, and TRACELAKE_WRITE_TOKEN only sends traces and scores.
+
+Examples:
+  tracelake serve
+  tracelake serve --brokers 127.0.0.1:9092 --topic otlp_spans,otlp_logs"
+)]
 pub(crate) struct Args {
-    /// Where to answer HTTP [default: 127.0.0.1:4318]
+    /// Where to serve the dashboard, the API and OTLP [default: 127.0.0.1:4318]
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
-    /// Listen beyond this machine although TRACELAKE_TOKEN is not set
+    /// A further address for OTLP over gRPC, or `off` [default: port 4317, if --listen has port 4318]
+    #[arg(long, value_name = "ADDR")]
+    grpc: Option<String>,
+    /// Where to speak the Postgres protocol, or `off` [default: port 5433, if --listen has port 4318]
+    #[arg(long, value_name = "ADDR")]
+    postgres: Option<String>,
+    /// Listen beyond this machine although no token is set
     #[arg(long)]
     no_token: bool,
     #[command(flatten)]
@@ -29,8 +47,7 @@ pub(crate) struct Args {
 
 pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
     let (config, stop) = (&context.config, stop_on_signal()?);
-    let (kafka, address) = (args.kafka.settings(config)?, args.listen.as_ref().unwrap_or(&config.serve.listen));
-    let schedule = |job: &ServeJob| {
+    let logged = |job: &ServeJob| {
         let request = JobRequest { by: job.by.clone(), parameters: job.params.clone(), ..JobRequest::default() };
         Ok(LoggedJob {
             job: Job::find(&job.name, config.jobs.folder.as_deref())?,
@@ -39,54 +56,111 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
             lookback: job.since,
         })
     };
-    let jobs = config.serve.job.iter().map(schedule).collect::<Result<_>>()?;
-    let schedules = config.schedules()?;
+    let (kafka, jobs, schedules) = (
+        args.kafka.settings(config)?,
+        config.serve.job.iter().map(logged).collect::<Result<_>>()?,
+        config.schedules()?,
+    );
+    let http = bind(args.listen.as_ref().unwrap_or(&config.serve.listen), "--listen").await?;
+    let listeners = listeners(
+        http,
+        args.grpc.as_ref().or(config.serve.grpc.as_ref()),
+        args.postgres.as_ref().or(config.serve.postgres.as_ref()),
+    )
+    .await?;
+    for listener in listeners.grpc.iter().chain(&listeners.postgres).chain([&listeners.http]) {
+        let address = listener.local_addr()?;
+        if tokens().is_open() && !args.no_token && !address.ip().is_loopback() {
+            return Err(Misuse(format!("other machines can reach {address}; set TRACELAKE_TOKEN, or pass --no-token to let anyone read and write")).into());
+        }
+    }
     let lake = context.open_or_create_lake().await?;
     let topics = match kafka {
         Some(kafka) => Some(TopicReader::new(&lake, kafka, &config.ingest, |topic| config.mapping_of(topic)).await?),
         None => None,
     };
-    let listener = TcpListener::bind(address)
+    let (alerts, canaries) = (config.alerts.clone(), config.canary.clone());
+    Service { jobs, schedules, alerts, canaries, ..service(context, context.location(), lake, topics)? }
+        .run(listeners, stop)
         .await
-        .with_context(|| format!("cannot listen on {address}; choose another address with --listen"))?;
-    let token = std::env::var("TRACELAKE_TOKEN").ok().filter(|token| !token.is_empty());
-    if token.is_none() && !args.no_token && !listener.local_addr()?.ip().is_loopback() {
-        return Err(Misuse(format!(
-            "other machines can reach {address}; set TRACELAKE_TOKEN, or pass --no-token to let anyone ask"
-        ))
-        .into());
-    }
-    Service {
-        jobs,
-        schedules,
-        alerts: config.alerts.clone(),
-        canaries: config.canary.clone(),
-        token,
-        ..service(context, lake, topics)
-    }
-    .run(listener, stop)
-    .await
 }
 
-pub(super) fn service(context: &Context, lake: Lake, topics: Option<TopicReader>) -> Service {
+async fn bind(address: &str, flag: &str) -> Result<TcpListener> {
+    TcpListener::bind(address)
+        .await
+        .with_context(|| format!("cannot listen on {address}; choose another address with {flag}"))
+}
+
+/// The usual ports go together. One that nobody asked for, and that is taken, is done without.
+pub(super) async fn listeners(
+    http: TcpListener,
+    grpc: Option<&String>,
+    postgres: Option<&String>,
+) -> Result<Listeners> {
+    let main = http.local_addr()?;
+    let further = async |asked: Option<&String>, port, flag| match asked {
+        Some(address) if address == "off" => Ok(None),
+        Some(address) => bind(address, flag).await.map(Some),
+        None if main.port() == USUAL_PORT => Ok(bind(&SocketAddr::new(main.ip(), port).to_string(), flag)
+            .await
+            .inspect_err(|error| tracing::warn!("{error:#}"))
+            .ok()),
+        None => Ok(None),
+    };
+    Ok(Listeners {
+        grpc: further(grpc, GRPC_PORT, "--grpc").await?,
+        postgres: further(postgres, POSTGRES_PORT, "--postgres").await?,
+        http,
+    })
+}
+
+fn tokens() -> Tokens {
+    // A secret that is read from a file often ends in a line break.
+    let token =
+        |name| Some(std::env::var_os(name)?.to_string_lossy().trim().to_owned()).filter(|token| !token.is_empty());
+    Tokens {
+        full: token("TRACELAKE_TOKEN"),
+        read: token("TRACELAKE_READ_TOKEN"),
+        write: token("TRACELAKE_WRITE_TOKEN"),
+    }
+}
+
+/// Without schedules, receivers or canaries.
+pub(super) fn service(context: &Context, location: &str, lake: Lake, topics: Option<TopicReader>) -> Result<Service> {
     let config = &context.config;
-    let (rules, refresh, drift) = (config.rules(), config.refresh(), config.drift.clone());
-    Service {
+    // On Linux this is the running program, even after an upgrade has replaced its file.
+    let program = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()?.into() };
+    Ok(Service {
+        pushes: Pushes::new(&lake, &config.ingest, &config.mapping_of(PUSH_MAPPING), topics.as_ref())?,
         lake,
-        rules,
-        refresh,
         topics,
+        rules: config.rules(),
+        refresh: config.refresh(),
         jobs: Vec::new(),
+        jobs_folder: config.jobs.folder.clone(),
         schedules: Vec::new(),
         budgets: config.budget.clone(),
-        drift,
+        drift: config.drift.clone(),
         alerts: AlertSettings::default(),
-        canaries: BTreeMap::new(),
-        token: None,
-    }
+        canaries: Default::default(),
+        sql: config.serve.sql,
+        sql_worker: WorkerLaunch {
+            program,
+            arguments: vec!["sql-worker".into(), format!("--lake={location}").into()],
+            configuration: config.text.clone(),
+        },
+        tokens: tokens(),
+        hosts: config.serve.hosts.clone(),
+    })
 }
 
-fn stop_on_signal() -> Result<CancellationToken> {
+pub(crate) fn run_sql_worker(location: &str) -> Result<()> {
+    tracelake_server::run_sql_worker(async |configuration| {
+        Ok(Engine::new(&Lake::open(location, system_clock()).await?, toml::from_str::<Config>(configuration)?.rules())?)
+    })
+}
+
+pub(super) fn stop_on_signal() -> Result<CancellationToken> {
     use tokio::signal::unix::{SignalKind, signal};
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let stop = CancellationToken::new();

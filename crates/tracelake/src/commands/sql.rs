@@ -15,6 +15,8 @@ Examples:
   tracelake sql \"SELECT * FROM tasks\" --since 7d --output tasks.parquet")]
 pub(crate) struct Args {
     /// Without one, queries are read from a prompt or from standard input
+    // A query may open with a comment.
+    #[arg(allow_hyphen_values = true)]
     query: Option<String>,
     #[command(flatten)]
     period: PeriodArgs,

@@ -42,7 +42,9 @@ async def main():
     mailbox = Mailbox()
 
     def session():
-        return SMTP(mailbox, hostname="localhost", authenticator=check_password, auth_require_tls=False, auth_required=True)
+        return SMTP(
+            mailbox, hostname="localhost", authenticator=check_password, auth_require_tls=False, auth_required=True
+        )
 
     server = await asyncio.get_running_loop().create_server(session, "127.0.0.1", 0)
     print(server.sockets[0].getsockname()[1], flush=True)

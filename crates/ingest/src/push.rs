@@ -1,0 +1,201 @@
+//! Stores records that are sent straight to the server. Requests that arrive together share a commit, and each is
+//! answered once that commit is durable.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use arrow::array::RecordBatch;
+use parking_lot::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+use tracelake_decode::{Decoded, Mapping, Receipt, Settings};
+use tracelake_lake::{Commit, Lake, LakeError, Positioned, SourceRange, StreamBatch};
+use tracelake_model::{Reject, Row, Score, Span};
+
+use crate::source::Source;
+use crate::{IngestError, Meters, Summary, TopicReader};
+
+/// After decompression.
+pub const LARGEST_PUSH: usize = 64 << 20;
+/// The requests that wait for a commit. More are turned away, to be sent again.
+const MOST_BYTES_WAITING: usize = 2 * LARGEST_PUSH;
+const MOST_REQUESTS_WAITING: usize = 4096;
+/// Exporters give up after ten seconds.
+const PATIENCE: Duration = Duration::from_secs(5);
+/// Keeps a busy server from writing a file for every request.
+const COMMIT_INTERVAL: Duration = Duration::from_millis(40);
+const ATTEMPTS: u32 = 3;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum PushEncoding {
+    OtlpProtobuf,
+    OtlpJson,
+    /// Flat JSON: one record, an array of them, or one on each line.
+    Records,
+}
+
+pub struct Push {
+    pub bytes: Vec<u8>,
+    pub encoding: PushEncoding,
+    /// Where it came in, for `rejects`.
+    pub route: &'static str,
+    /// The same for a request that is sent again. Missing ids derive from it.
+    pub key: Option<String>,
+}
+
+/// Nothing is known to be stored, and the same request may succeed later.
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum PushError {
+    #[error("more is arriving than can be stored; send it again shortly")]
+    Busy,
+    #[error("the records are not yet stored ({0}); send them again shortly")]
+    Unavailable(String),
+}
+
+struct Waiting {
+    spans: RecordBatch,
+    scores: Vec<Score>,
+    rejects: Vec<Reject>,
+    summary: Summary,
+    answer: oneshot::Sender<Result<Summary, PushError>>,
+    _room: OwnedSemaphorePermit,
+}
+
+pub struct Pushes {
+    lake: Lake,
+    source: Arc<Source>,
+    room: Arc<Semaphore>,
+    queue: mpsc::Sender<Waiting>,
+    waiting: tokio::sync::Mutex<mpsc::Receiver<Waiting>>,
+    problem: Mutex<Option<(String, Instant)>>,
+    pub meters: Meters,
+}
+
+impl Pushes {
+    /// It shares the meters of `topics`, if there are any.
+    pub fn new(
+        lake: &Lake,
+        settings: &Settings,
+        mapping: &Mapping,
+        topics: Option<&TopicReader>,
+    ) -> Result<Self, IngestError> {
+        let (queue, waiting) = mpsc::channel(MOST_REQUESTS_WAITING);
+        Ok(Self {
+            lake: lake.clone(),
+            source: Arc::new(Source::new(settings, mapping)?),
+            room: Arc::new(Semaphore::new(MOST_BYTES_WAITING)),
+            queue,
+            waiting: waiting.into(),
+            problem: None.into(),
+            meters: topics.map_or_else(|| Meters::new("push"), |topics| topics.meters().for_source("push")),
+        })
+    }
+
+    /// Why the last commit failed, if it did so lately. It lapses, since a server that is not ready is sent nothing.
+    pub fn problem(&self) -> Option<String> {
+        self.problem.lock().clone().filter(|(_, time)| time.elapsed() < 3 * PATIENCE).map(|(problem, _)| problem)
+    }
+
+    /// Returns once everything in the request is durable, as a span, a score or a reject.
+    pub async fn store(&self, push: Push) -> Result<Summary, PushError> {
+        let size = push.bytes.len().min(LARGEST_PUSH) as u32;
+        let room = self.room.clone().try_acquire_many_owned(size).map_err(|_| PushError::Busy)?;
+        let (source, lake, (answer, answered)) = (self.source.clone(), self.lake.clone(), oneshot::channel());
+        let decoding = tokio::task::spawn_blocking(move || {
+            let (decoded, rejects) = decode(&source, &lake, &push);
+            let (spans, summary) = (Span::to_batch(&decoded.spans), Summary::of(&decoded, rejects.iter()));
+            Waiting { spans, scores: decoded.scores, rejects, summary, answer, _room: room }
+        });
+        let waiting = decoding.await.map_err(|error| PushError::Unavailable(error.to_string()))?;
+        if waiting.summary.spans + waiting.summary.scores + waiting.summary.rejects == 0 {
+            return Ok(waiting.summary);
+        }
+        self.queue.try_send(waiting).map_err(|_| PushError::Busy)?;
+        match tokio::time::timeout(PATIENCE, answered).await {
+            Ok(Ok(answer)) => answer,
+            Ok(Err(_)) => Err(PushError::Unavailable("the server is stopping".into())),
+            Err(_) => Err(PushError::Unavailable("the store is slow".into())),
+        }
+    }
+
+    /// Commits what [`Self::store`] queues, until it is stopped and the queue is empty.
+    pub async fn run(&self, stop: CancellationToken) {
+        let (mut waiting, source) =
+            (self.waiting.lock().await, format!("tracelake/push/{}", uuid::Uuid::new_v4().simple()));
+        let mut stored = None;
+        for number in 0.. {
+            let mut requests = Vec::new();
+            if stop.run_until_cancelled(waiting.recv_many(&mut requests, MOST_REQUESTS_WAITING)).await.is_none() {
+                waiting.close();
+                waiting.recv_many(&mut requests, MOST_REQUESTS_WAITING).await;
+            }
+            if requests.is_empty() {
+                return;
+            }
+            let (started, mut batch, mut total) = (Instant::now(), StreamBatch::default(), Summary::default());
+            for request in &mut requests {
+                batch.spans.push(request.spans.clone());
+                batch.scores.extend(request.scores.drain(..).map(|row| Positioned { range: 0, offset: number, row }));
+                batch.rejects.extend(request.rejects.drain(..).map(|row| Positioned { range: 0, offset: number, row }));
+                total.add(request.summary.clone());
+            }
+            batch.ranges.push(SourceRange { source: source.clone(), stored, next: number + 1 });
+            let outcome = self.commit(&mut batch).await.map_err(|error| error.to_string());
+            *self.problem.lock() = outcome.clone().err().map(|problem| (problem, Instant::now()));
+            match &outcome {
+                Ok(()) => {
+                    stored = Some(number + 1);
+                    self.meters.count(&total, started.elapsed());
+                }
+                Err(error) => {
+                    tracing::error!(error, "cannot store pushed records; their senders are told to try again")
+                }
+            }
+            for Waiting { summary, answer, .. } in requests {
+                let _ = answer.send(outcome.clone().map(|()| summary).map_err(PushError::Unavailable));
+            }
+            tokio::time::sleep(COMMIT_INTERVAL.saturating_sub(started.elapsed())).await;
+        }
+    }
+
+    /// Each batch has a number, as a Kafka record has an offset, so that trying it again cannot store it twice.
+    async fn commit(&self, batch: &mut StreamBatch) -> Result<(), LakeError> {
+        let mut attempt = 1;
+        loop {
+            match self.lake.commit_stream(batch).await {
+                Ok(Commit::Stored) => return Ok(()),
+                // An earlier batch was given up, and had landed after all.
+                Ok(Commit::Fenced) => batch.ranges[0].stored = self.lake.stored_offset(&batch.ranges[0].source).await?,
+                Err(error) if attempt == ATTEMPTS => return Err(error),
+                Err(_) => attempt += 1,
+            }
+        }
+    }
+}
+
+/// Without a key, the same bytes are a repeat only if they say when things happened; otherwise they are new events.
+fn decode(source: &Source, lake: &Lake, push: &Push) -> (Decoded, Vec<Reject>) {
+    let received_at = lake.now();
+    let read = |position: &str, sent_at| {
+        let (mut decoded, receipt) = (Decoded::default(), Receipt { received_at, position: Some(position), sent_at });
+        match push.encoding {
+            _ if push.bytes.trim_ascii().is_empty() => {}
+            PushEncoding::OtlpProtobuf => source.decoder.protobuf(&push.bytes, receipt, &mut decoded),
+            PushEncoding::OtlpJson => source.decoder.otlp_json(&push.bytes, receipt, &mut decoded),
+            PushEncoding::Records => source.decoder.message(&push.bytes, receipt, &mut decoded),
+        }
+        let origin = || Reject { file: Some(format!("POST {}", push.route).into()), received_at, ..Reject::default() };
+        let rejects = source.take_rejects(&mut decoded, receipt, origin);
+        (decoded, rejects)
+    };
+    if let Some(key) = &push.key {
+        return read(&format!("key/{key}"), Some(received_at));
+    }
+    let by_content = read(&format!("content/{:032x}", xxhash_rust::xxh3::xxh3_128(&push.bytes)), None);
+    let has_no_time = |span: &Span| span.is_flat() && span.start_time.or(span.end_time).is_none();
+    if by_content.0.spans.iter().any(has_no_time) {
+        read(&uuid::Uuid::new_v4().to_string(), Some(received_at))
+    } else {
+        by_content
+    }
+}

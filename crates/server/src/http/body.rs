@@ -1,0 +1,65 @@
+//! Reads a pushed body, within the limit on its size once it is decompressed.
+
+use std::io::Read;
+
+use axum::body::Body;
+use axum::http::{HeaderMap, StatusCode, header};
+use futures::TryStreamExt;
+use tokio::sync::Semaphore;
+use tracelake_ingest::{LARGEST_PUSH, PushError};
+
+use super::ApiError;
+use crate::shared::Shared;
+
+/// For all the bodies that are on their way in.
+pub(crate) const MOST_BYTES_ARRIVING: usize = 4 * LARGEST_PUSH;
+static DECOMPRESSING: Semaphore = Semaphore::const_new(4);
+
+impl From<PushError> for ApiError {
+    fn from(error: PushError) -> Self {
+        let is_busy = matches!(error, PushError::Busy);
+        Self(if is_busy { StatusCode::TOO_MANY_REQUESTS } else { StatusCode::SERVICE_UNAVAILABLE }, error.to_string())
+    }
+}
+
+fn too_large() -> ApiError {
+    ApiError(
+        StatusCode::PAYLOAD_TOO_LARGE,
+        format!("the request is over the limit of {} MiB; send smaller batches", LARGEST_PUSH >> 20),
+    )
+}
+
+pub(super) async fn read(shared: &Shared, headers: &HeaderMap, body: Body) -> Result<Vec<u8>, ApiError> {
+    let is_gzip =
+        match headers.get(header::CONTENT_ENCODING).map(|value| value.as_bytes().to_ascii_lowercase()).as_deref() {
+            None | Some(b"identity" | b"") => false,
+            Some(b"gzip") => true,
+            Some(_) => {
+                return Err(ApiError(
+                    StatusCode::UNSUPPORTED_MEDIA_TYPE,
+                    "compress the body with gzip, or not at all".into(),
+                ));
+            }
+        };
+    let (mut chunks, mut bytes, mut room) = (body.into_data_stream(), Vec::new(), Vec::new());
+    while let Some(chunk) = chunks.try_next().await.map_err(ApiError::mistake)? {
+        if bytes.len() + chunk.len() > LARGEST_PUSH {
+            return Err(too_large());
+        }
+        room.push(shared.arriving.try_acquire_many(chunk.len() as u32).map_err(|_| PushError::Busy)?);
+        bytes.extend_from_slice(&chunk);
+    }
+    if !is_gzip || bytes.is_empty() {
+        return Ok(bytes);
+    }
+    let turn = DECOMPRESSING.acquire().await;
+    let decompress = move || {
+        let (_turn, mut plain) = (turn, Vec::new());
+        let read = flate2::read::MultiGzDecoder::new(&bytes[..]).take(LARGEST_PUSH as u64 + 1).read_to_end(&mut plain);
+        match read.map_err(|error| ApiError::mistake(format!("the body is not valid gzip: {error}")))? {
+            ..=LARGEST_PUSH => Ok(plain),
+            _ => Err(too_large()),
+        }
+    };
+    tokio::task::spawn_blocking(decompress).await.map_err(ApiError::fault)?
+}

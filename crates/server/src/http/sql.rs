@@ -1,0 +1,114 @@
+//! The user's own SQL and the jobs, which run in the workers.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::body::Bytes;
+use axum::extract::{Path, Query, State};
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use parquet::arrow::ArrowWriter;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tracelake_analytics::{Job, Records, parquet_properties, parse_moment};
+use tracelake_model::Time;
+use utoipa::ToSchema;
+
+use super::Parameters;
+use super::error::{ApiError, ApiResult, Problem};
+use crate::shared::Shared;
+use crate::sql::{Request, Rows};
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct SqlRequest {
+    /// One statement that only reads.
+    sql: String,
+    /// Narrows `tasks` and `calls`: a time, a date, or an age such as `24h`.
+    since: Option<String>,
+    until: Option<String>,
+    #[serde(default)]
+    format: RowFormat,
+}
+
+/// `json` is an array of objects, and `table` is `{"columns": [...], "rows": [[...]]}`.
+#[derive(Clone, Copy, Default, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+enum RowFormat {
+    #[default]
+    Json,
+    Table,
+    Csv,
+    Parquet,
+}
+
+fn moment(shared: &Shared, text: Option<&String>) -> ApiResult<Option<Time>> {
+    Ok(text.map(|text| parse_moment(text, shared.service.lake.now())).transpose()?)
+}
+
+async fn respond(shared: &Shared, request: Request, format: RowFormat) -> ApiResult<Response> {
+    let rows = shared.workers.rows(&request).await?;
+    let encoded = shared.queries.spawn_blocking(move || encode(&rows, format)).await.map_err(ApiError::fault)?;
+    encoded.map_err(ApiError::mistake)
+}
+
+fn encode(rows: &Rows, format: RowFormat) -> anyhow::Result<Response> {
+    let records = || Records::of(&rows.schema, &rows.batches);
+    Ok(match format {
+        RowFormat::Json => Json(records()?.objects().collect::<Vec<_>>()).into_response(),
+        RowFormat::Table => Json(records()?).into_response(),
+        RowFormat::Csv => ([(header::CONTENT_TYPE, "text/csv; charset=utf-8")], records()?.to_csv()).into_response(),
+        RowFormat::Parquet => {
+            let mut writer = ArrowWriter::try_new(Vec::new(), rows.schema.clone(), Some(parquet_properties()))?;
+            rows.batches.iter().try_for_each(|batch| writer.write(batch))?;
+            ([(header::CONTENT_TYPE, "application/vnd.apache.parquet")], writer.into_inner()?).into_response()
+        }
+    })
+}
+
+/// Run a query
+///
+/// Closing the connection cancels it.
+#[utoipa::path(post, path = "/api/v1/sql", tag = "sql", request_body = SqlRequest,
+    responses((status = 200, description = "The rows", body = Vec<Object>), (status = 400, description = "The query is wrong, or does not only read", body = Problem),
+        (status = 422, description = "The query is past a limit", body = Problem)))]
+pub(super) async fn query(State(shared): State<Arc<Shared>>, body: Bytes) -> ApiResult<Response> {
+    let SqlRequest { sql, since, until, format } = serde_json::from_slice(&body)
+        .map_err(|error| ApiError::mistake(format!("send JSON such as {{\"sql\": \"SELECT 1\"}}: {error}")))?;
+    respond(
+        &shared,
+        Request::Sql { sql, since: moment(&shared, since.as_ref())?, until: moment(&shared, until.as_ref())? },
+        format,
+    )
+    .await
+}
+
+/// List the jobs, with their parameters and SQL
+#[utoipa::path(get, path = "/api/v1/jobs", tag = "sql", responses((status = 200, description = "The jobs", body = Vec<Object>)))]
+pub(super) async fn jobs(State(shared): State<Arc<Shared>>) -> ApiResult<Json<Value>> {
+    Ok(Json(json!(Job::all(shared.service.jobs_folder.as_deref())?)))
+}
+
+/// Run a job
+///
+/// Any other parameter in the address is one of the job's own.
+#[utoipa::path(get, path = "/api/v1/jobs/{name}", tag = "sql",
+    params(("name" = String, Path), ("by" = Option<String>, Query, description = "Columns to group by, separated by commas"),
+        ("since" = Option<String>, Query), ("until" = Option<String>, Query), ("format" = Option<RowFormat>, Query)),
+    responses((status = 200, description = "The rows", body = Vec<Object>), (status = 404, description = "There is no such job", body = Problem)))]
+pub(super) async fn job(
+    State(shared): State<Arc<Shared>>,
+    Path(name): Path<String>,
+    Query(parameters): Parameters,
+) -> ApiResult<Response> {
+    // By name alone: a path from the network must not be opened.
+    let job = Job::named(&name, shared.service.jobs_folder.as_deref())
+        .map_err(|error| ApiError(StatusCode::NOT_FOUND, error.to_string()))?;
+    let mut parameters: std::collections::BTreeMap<_, _> = parameters.into_iter().collect();
+    let [since, until, by, format] = ["since", "until", "by", "format"].map(|name| parameters.remove(name));
+    let format = format.map(|format| serde_json::from_value(format.into())).transpose().map_err(ApiError::mistake)?;
+    let by = by.iter().flat_map(|by| by.split(',')).filter(|column| !column.is_empty()).map(Into::into).collect();
+    let (since, until) = (moment(&shared, since.as_ref())?, moment(&shared, until.as_ref())?);
+    respond(&shared, Request::Job { name, sql: job.sql, since, until, by, parameters }, format.unwrap_or_default())
+        .await
+}

@@ -1,0 +1,95 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use tokio::runtime::Handle;
+use tokio::sync::{Semaphore, watch};
+use tracelake_analytics::{AnalyticsError, CanaryReport, CanarySettings, Engine, Ledger};
+use tracelake_lake::LakeError;
+use tracelake_model::Time;
+
+use crate::Service;
+use crate::http::{AgentFigures, MOST_BYTES_ARRIVING};
+use crate::sql::Workers;
+
+/// So that many open dashboards leave room for verdicts and alerts.
+const MOST_VIEWS_AT_ONCE: usize = 4;
+
+/// What the service's parts share.
+pub(crate) struct Shared {
+    pub(crate) service: Service,
+    pub(crate) engine: Engine,
+    /// Queries that answer a request run here, so that a heavy one cannot delay a commit.
+    pub(crate) queries: Handle,
+    pub(crate) views: Semaphore,
+    pub(crate) workers: Workers,
+    /// Bytes of pushed bodies.
+    pub(crate) arriving: Semaphore,
+    /// Why `tasks` is not being refreshed, if it is not.
+    pub(crate) refresh_problem: parking_lot::Mutex<Option<String>>,
+    pub(crate) holds_lease: AtomicBool,
+    pub(crate) started_at: Time,
+    pub(crate) is_loopback: bool,
+    pub(crate) ledger: watch::Sender<Option<Arc<Ledger>>>,
+    pub(crate) agent_figures: AgentFigures,
+}
+
+impl Shared {
+    pub(crate) fn new(service: Service, engine: Engine, queries: Handle, is_loopback: bool) -> Self {
+        Self {
+            views: Semaphore::new(MOST_VIEWS_AT_ONCE),
+            workers: Workers::new(service.sql_worker.clone(), service.sql),
+            arriving: Semaphore::new(MOST_BYTES_ARRIVING),
+            refresh_problem: None.into(),
+            holds_lease: false.into(),
+            started_at: service.lake.now(),
+            ledger: watch::Sender::new(None),
+            agent_figures: None.into(),
+            service,
+            engine,
+            queries,
+            is_loopback,
+        }
+    }
+
+    /// Whether this is the one process that checks and delivers alerts.
+    pub(crate) fn is_leader(&self) -> bool {
+        self.holds_lease.load(Ordering::Relaxed)
+    }
+
+    /// Why records are not being stored or tasks refreshed, if they are not.
+    pub(crate) fn problem(&self) -> Option<String> {
+        let of_consumer = self.service.topics.as_ref().and_then(|topics| topics.health().problem);
+        of_consumer.or_else(|| self.service.pushes.problem()).or_else(|| self.refresh_problem.lock().clone())
+    }
+
+    /// The time up to which `tasks` has everything; `None` until the consumer has first reported.
+    pub(crate) async fn complete_until(&self) -> Result<Option<Time>, LakeError> {
+        Ok(Some(self.service.lake.freshness(&self.service.rules).await?.complete_until())
+            .filter(|time| *time > Time(0)))
+    }
+
+    /// A consumer that has yet to report has been behind for as long as this server has run.
+    pub(crate) fn lag_at(&self, complete_until: Option<Time>, now: Time) -> Duration {
+        Duration::from_micros((now.0 - complete_until.unwrap_or(self.started_at).0).max(0).unsigned_abs())
+    }
+
+    pub(crate) async fn lag(&self) -> Result<Duration, LakeError> {
+        let now = self.service.lake.now();
+        Ok(self.lag_at(self.complete_until().await?, now))
+    }
+
+    /// A verdict is given even if it cannot be recorded, since a rollback must not wait for that.
+    pub(crate) async fn verdict(
+        &self,
+        settings: &CanarySettings,
+        explain: bool,
+        asked_by: &str,
+    ) -> Result<CanaryReport, AnalyticsError> {
+        let report = self.engine.canary(settings, explain).await?;
+        if let Err(error) = self.engine.record(settings, &report, asked_by).await {
+            tracing::error!(%error, "cannot record a verdict");
+        }
+        Ok(report)
+    }
+}

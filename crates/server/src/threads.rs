@@ -1,0 +1,44 @@
+//! Threads for analyses, apart from those that store and answer.
+
+use thread_priority::{ThreadPriority, set_current_thread_priority};
+use tokio::runtime::{Builder, Handle, Runtime};
+
+/// About a tenth of a core that others also want.
+const YIELDING: u8 = 25;
+
+/// Lowers the priority of this thread, and of those that it starts.
+pub(crate) fn give_way() {
+    let _ = YIELDING.try_into().map(|value| set_current_thread_priority(ThreadPriority::Crossplatform(value)));
+}
+
+/// A runtime that may be dropped inside another.
+pub(crate) struct Threads {
+    pub(crate) handle: Handle,
+    runtime: Option<Runtime>,
+}
+
+impl Threads {
+    /// For what someone is waiting for.
+    pub(crate) fn for_requests() -> std::io::Result<Self> {
+        Self::start(Builder::new_multi_thread().thread_name("query"))
+    }
+
+    /// For what runs by the clock, and can give way.
+    pub(crate) fn for_background() -> std::io::Result<Self> {
+        Self::start(Builder::new_multi_thread().thread_name("background").on_thread_start(give_way))
+    }
+
+    fn start(builder: &mut Builder) -> std::io::Result<Self> {
+        // Planning a query recurses deeply in an unoptimised build.
+        let runtime = builder.thread_stack_size(8 << 20).enable_all().build()?;
+        Ok(Self { handle: runtime.handle().clone(), runtime: Some(runtime) })
+    }
+}
+
+impl Drop for Threads {
+    fn drop(&mut self) {
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
+    }
+}

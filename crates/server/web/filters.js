@@ -1,0 +1,69 @@
+// The time range and the filters, which live in the address.
+
+import { link } from "./api.js";
+import { fill, h, notice, select } from "./dom.js";
+import { time } from "./format.js";
+
+export const DIMENSIONS = { agent: "Agent", task_type: "Task type", release: "Release", model: "Model", environment: "Environment" };
+const RANGES = [["15m", "Last 15 minutes"], ["1h", "Last hour"], ["6h", "Last 6 hours"], ["24h", "Last 24 hours"], ["7d", "Last 7 days"], ["30d", "Last 30 days"], ["", "All time"]];
+const NOT_FILTERS = ["by", "sort", "offset"];
+const HAVE_CONTROLS = ["since", "until", "outcome", "q", "text"];
+const ANY = "\u0000";
+
+/** The parameters that choose tasks. Without a range, the last day. */
+export function selection({ parameters }) {
+  const chosen = Object.entries(parameters).filter(([name]) => !NOT_FILTERS.includes(name));
+  return { ...(parameters.until == null && { since: "24h" }), ...Object.fromEntries(chosen) };
+}
+
+function range(visit) {
+  const { since = "", until } = selection(visit);
+  const isPreset = until == null && RANGES.some(([value]) => value === since);
+  const local = (value) => (Number.isNaN(Date.parse(value)) ? "" : time(value).replace(" ", "T"));
+  const bound = (name, value) => h("input", {
+    type: "datetime-local", step: 1, "aria-label": name, value: local(value),
+    onchange: ({ target }) => visit.go({ [name]: target.value ? new Date(target.value).toISOString() : null, offset: null }),
+  });
+  const custom = h("span.row", { hidden: isPreset }, bound("since", since), "to", bound("until", until));
+  const choose = (value) => (value === "custom" ? (custom.hidden = false) : visit.go({ since: value, until: null, offset: null }));
+  return [select("Time range", [...RANGES, ["custom", "Custom range"]], isPreset ? since : "custom", choose), custom];
+}
+
+export function filterBar(visit, ...more) {
+  const chosen = selection(visit);
+  const menus = h("span.row");
+  const showMenus = (facets) => fill(menus, Object.entries(DIMENSIONS).map(([name, label]) => {
+    const values = facets.filter((facet) => facet.name === name).map(({ value }) => [value, value]);
+    const choose = (value) => visit.go({ [name]: value === ANY ? null : value, offset: null });
+    return select(label, [[ANY, `${label}: any`], ...values, ["", `${label}: unknown`]], chosen[name] ?? ANY, choose);
+  }));
+  showMenus([]);
+  // The values are asked for after the page's own figures. Without them the menus still show what is chosen.
+  visit.afterLoad = () => (visit.facets ??= visit.get("facets", { since: chosen.since, until: chosen.until }).then(({ rows }) => showMenus(rows), () => {}));
+  const others = Object.entries(chosen).filter(([name]) => !(name in DIMENSIONS) && !HAVE_CONTROLS.includes(name));
+  const chips = others.map(([name, value]) => h("a.badge", { href: visit.link({ [name]: null, offset: null }), title: "Remove" }, `${name}: ${value || "unknown"} ×`));
+  return h(".row", range(visit), menus, more, chips);
+}
+
+/** For a page that examines every task in its range. Unless the address says, the range is one that loads quickly. */
+export function withRange(visit, show) {
+  return visit.live(() => visit.get("status"), (status) => {
+    const since = visit.parameters.since ?? status.quick_range;
+    return show(select("Time range", RANGES, since, (value) => visit.go({ since: value })), since || null, status);
+  });
+}
+
+/** What to do when no task matches. */
+export function noTasks(visit, status) {
+  if (status.has_tasks) {
+    const newest = status.newest_task && ` The newest is from ${time(status.newest_task)}.`;
+    return h(".card", notice(h("p", "No task matches.", newest), h("a", { href: link(visit.page, { since: "" }) }, "Show all time, without filters")));
+  }
+  const address = location.href.split("#")[0].replace(/\/$/, "");
+  return h(".card", notice(
+    h("h1", "No tasks yet"),
+    h("p", "Point an agent that is instrumented with OpenTelemetry at this server, and its tasks appear here within seconds."),
+    h("pre", `export OTEL_EXPORTER_OTLP_ENDPOINT=${address}`),
+    h("p", "Or load a file with ", h("code", "tracelake ingest FILE"), ", or see made-up traffic with ", h("code", "tracelake demo"), "."),
+  ));
+}

@@ -1,0 +1,35 @@
+// Numbers and times for people. What is unknown is a dash, never zero.
+
+const known = (write) => (value) => (value == null ? "–" : write(value));
+const digits = (value, options) => value.toLocaleString("en-US", options);
+
+export const count = known((value) => digits(value));
+export const percent = known((value) => `${(100 * value).toFixed(1)}%`);
+export const number = known((value) => (Number.isInteger(value) ? String(value) : digits(value, Math.abs(value) < 1 ? { maximumSignificantDigits: 4 } : { maximumFractionDigits: 4 })));
+export const usd = known((value) =>
+  digits(value, { style: "currency", currency: "USD", ...(value !== 0 && Math.abs(value) < 1 && { minimumSignificantDigits: 2, maximumSignificantDigits: 3 }) }));
+
+export const duration = known((ms) => {
+  if (ms < 1000) return `${Math.round(ms)} ms`;
+  if (ms < 120_000) return `${+(ms / 1000).toFixed(1)} s`;
+  if (ms < 7_200_000) return `${+(ms / 60_000).toFixed(1)} min`;
+  return ms < 172_800_000 ? `${+(ms / 3_600_000).toFixed(1)} h` : `${+(ms / 86_400_000).toFixed(1)} days`;
+});
+
+/** In the reader's zone, from text or from microseconds. */
+export const time = known((value) => new Date(typeof value === "number" ? value / 1000 : value).toLocaleString("sv-SE"));
+
+export function outcome(task) {
+  if (task.state === "running") return "running";
+  if (task.success == null) return "unknown";
+  if (task.success) return "succeeded";
+  return task.state === "abandoned" ? "abandoned" : "failed";
+}
+
+export const taskCost = (task) => `${task.unpriced_calls > 0 && task.cost_usd != null ? "≥ " : ""}${usd(task.cost_usd)}`;
+
+export function cell(value) {
+  if (value == null) return "–";
+  if (typeof value === "number") return number(value);
+  return typeof value === "object" ? JSON.stringify(value) : String(value);
+}

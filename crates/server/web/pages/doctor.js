@@ -1,0 +1,18 @@
+import { badge, card, h, notice, table } from "../dom.js";
+import { withRange } from "../filters.js";
+import { count, percent } from "../format.js";
+
+export default function doctor(visit) {
+  const show = (findings) => {
+    if (!findings.length) return card(null, notice("There is nothing to examine in this range. Widen it, or send traces."));
+    return card(findings.some((finding) => finding.level === "warning") ? "How far the numbers can be trusted" : "No warnings", table([
+      ["Level", (finding) => badge(finding.level)],
+      ["Finding", (finding) => finding.finding.replaceAll("_", " "), "plain"],
+      ["About", (finding) => finding.subject],
+      ["Count", (finding) => count(finding.count), "number"],
+      ["Share", (finding) => percent(finding.share), "number"],
+      ["What to do", (finding) => finding.fix],
+    ], findings));
+  };
+  return withRange(visit, (range, since) => [h(".row", range), visit.live(() => visit.get("jobs/doctor", { since }), show, null, "Examining the traces…")]);
+}

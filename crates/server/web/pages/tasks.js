@@ -1,0 +1,50 @@
+import { traceLink } from "../api.js";
+import { panel } from "../charts.js";
+import { badge, h, select, table } from "../dom.js";
+import { filterBar, noTasks, selection } from "../filters.js";
+import { count, duration, outcome, taskCost, time } from "../format.js";
+
+const PAGE = 50;
+const OUTCOMES = [["", "Outcome: any"], ["succeeded", "Succeeded"], ["failed", "Failed"], ["running", "Running"], ["unknown", "Outcome unknown"]];
+
+export default function tasks(visit) {
+  const { sort = "-start_time", offset = 0, q, text } = visit.parameters;
+  const words = h("input.grow", { type: "search", placeholder: "Search", "aria-label": "Search", value: q ?? text });
+  const within = select("Search in", [["q", "in ids and names"], ["text", "in prompts"]], text ? "text" : "q");
+  const onsubmit = (event) => {
+    event.preventDefault();
+    visit.go({ q: null, text: null, offset: null, [within.value]: words.value || null });
+  };
+  const bar = filterBar(visit, select("Outcome", OUTCOMES, visit.parameters.outcome ?? "", (value) => visit.go({ outcome: value || null, offset: null })));
+
+  const sortable = (heading, column) =>
+    h("a", { href: visit.link({ sort: sort === `-${column}` ? column : `-${column}`, offset: null }) }, heading, sort === column && " ↑", sort === `-${column}` && " ↓");
+  const narrowing = (heading, column) => [sortable(heading, column), (task) => task[column] ?? "–"];
+  const columns = [
+    [sortable("Started", "start_time"), (task) => h("a", { href: traceLink(task.trace_id) }, task.start_time ? time(task.start_time) : "no time"), "plain"],
+    [sortable("Outcome", "success"), (task) => [badge(outcome(task)), " ", h("span.quiet", task.error_type)]],
+    narrowing("Agent", "agent"),
+    narrowing("Task type", "task_type"),
+    narrowing("Release", "release"),
+    narrowing("User", "user_id"),
+    [sortable("Model calls", "llm_calls"), (task) => count(task.llm_calls), "number"],
+    [sortable("Tool calls", "tool_calls"), (task) => count(task.tool_calls), "number"],
+    [sortable("Duration", "duration_ms"), (task) => duration(task.duration_ms), "number"],
+    [sortable("Cost", "cost_usd"), taskCost, "number"],
+    ["Trace", (task) => h("a", { href: traceLink(task.trace_id) }, h("code", task.trace_id.slice(0, 12))), "plain"],
+  ];
+  const load = async () => {
+    const page = await visit.get("tasks", { ...selection(visit), sort, offset });
+    return page.rows.length ? page : { status: await visit.get("status") };
+  };
+  const show = ({ rows, sql, status }) => {
+    visit.afterLoad();
+    if (status) return noTasks(visit, status);
+    const turn = (label, to) => h("a", { href: visit.link({ offset: to || null }) }, label);
+    const pages = h("p.row", +offset > 0 && turn("← Previous", Math.max(0, offset - PAGE)), rows.length > PAGE && turn("Next →", +offset + PAGE));
+    const list = table(columns, rows.slice(0, PAGE));
+    list.style.maxHeight = "none";
+    return panel("Tasks", { sql, note: `${+offset + 1} to ${+offset + Math.min(rows.length, PAGE)}` }, [list, pages]);
+  };
+  return [bar, h("form.row", { onsubmit }, words, within, h("button", "Search")), visit.live(load, show, +offset === 0 && !text && 1.5)];
+}

@@ -1,0 +1,129 @@
+//! The dashboard's routes, `/metrics`, and the pages in a browser.
+
+use std::io::Write;
+use std::process::{Command, Stdio};
+
+use serde_json::{Value, json};
+
+use crate::support::{Sandbox, Server, assert_close, now_seconds, python, succeeds};
+
+const ODD_NAME: &str = "o'brien \"%_\\ $step\n";
+
+fn get(server: &Server, path: &str, parameters: &[(&str, &str)]) -> Value {
+    let query = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(parameters).finish();
+    server.send(&format!("GET /api/v1/{path}?{query}"), &[], b"").json()
+}
+
+fn recent_tasks() -> Sandbox {
+    let task = |(id, agent, minutes_ago, success, usd): (&str, Option<&str>, u64, bool, f64)| json!({ "trace_id": id, "kind": "agent", "agent": agent, "start_time": now_seconds() - 60 * minutes_ago, "success": success, "cost_usd": usd, "input": format!("prompt {id}"), "tenant": id });
+    let odd = Some(ODD_NAME.trim_end());
+    Sandbox::with(
+        &[
+            ("a", odd, 30, true, 1.0),
+            ("b", odd, 30, false, 2.0),
+            ("c", Some("plain"), 5, true, 4.0),
+            ("d", None, 5, true, 8.0),
+            ("old", odd, 3000, true, 16.0),
+        ]
+        .map(task),
+    )
+}
+
+#[test]
+fn the_overview_has_the_right_figures_and_sql_that_gives_them_again() {
+    let sandbox = recent_tasks();
+    let server = sandbox.serve("");
+    let overview = get(&server, "overview", &[("since", "24h"), ("agent", ODD_NAME.trim_end()), ("by", "agent")]);
+    assert_close(
+        overview["totals"]["rows"].clone(),
+        json!([{ "tasks": 2, "success_rate": 0.5, "total_usd": 3, "cost_per_success_usd": 3, "reasoning_ratio": null }]),
+    );
+    assert_close(overview["series"]["rows"].clone(), json!([{ "tasks": 2, "success_rate": 0.5, "usd": 3 }]));
+    for panel in ["totals", "groups", "series", "histogram"] {
+        assert_eq!(json!(sandbox.sql(overview[panel]["sql"].as_str().unwrap())), overview[panel]["rows"], "{panel}");
+    }
+    assert!(get(&server, "overview", &[("agnet", "x")])["error"].as_str().unwrap().contains("did you mean `agent`"));
+}
+
+#[test]
+fn tasks_are_filtered_searched_and_sorted() {
+    let sandbox = recent_tasks();
+    let server = sandbox.serve("");
+    let ids = |parameters: &[(&str, &str)]| -> String {
+        let page = get(&server, "tasks", &[parameters, &[("sort", "-cost_usd")]].concat());
+        page["rows"]
+            .as_array()
+            .unwrap_or_else(|| panic!("{page}"))
+            .iter()
+            .map(|task| task["trace_id"].as_str().unwrap())
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
+    assert_eq!(
+        [ids(&[]), ids(&[("since", "1h"), ("offset", "1")]), ids(&[("agent", "")]), ids(&[("outcome", "failed")])],
+        ["old d c b a", "c b a", "d", "b"]
+    );
+    assert_eq!(
+        [ids(&[("q", "\"%_\\")]), ids(&[("q", "p_ain")]), ids(&[("q", "PLAIN")]), ids(&[("text", "prompt d")])],
+        ["old b a", "", "c", "d"]
+    );
+    assert_eq!([ids(&[("min_cost", "2"), ("max_cost", "8")]), ids(&[("attributes.tenant", "c")])], ["c b", "c"]);
+    assert_eq!(server.get("/api/v1/tasks?sort=1;DROP").0, 400);
+}
+
+fn metrics_of_many_agents() -> String {
+    let sandbox = Sandbox::new();
+    let server = sandbox.serve("");
+    let task =
+        |agent: &str, success: bool| format!("{}\n", json!({ "agent": agent, "success": success, "cost_usd": 1 }));
+    let odd = [true, true, true, false].map(|success| task(&format!("{ODD_NAME}x"), success)).concat();
+    let body: String = (0..100).map(|agent| task(&agent.to_string(), true)).chain([odd, "nonsense".into()]).collect();
+    assert_eq!(server.send("POST /api/v1/records", &[], body.as_bytes()).status, 200);
+    server.wait_until("the tasks", || sandbox.count("tasks") == 104);
+    server.get("/metrics").1
+}
+
+#[test]
+fn metrics_count_what_was_stored_under_a_bounded_number_of_labels() {
+    let metrics = metrics_of_many_agents();
+    for line in [
+        r#"tracelake_spans_total{source="push"} 104"#,
+        r#"tracelake_rejects_total{source="push"} 1"#,
+        r#"tracelake_commit_seconds_count{source="push"} 1"#,
+        r#"tracelake_agent_success_rate{agent="o'brien \"%_\\ $step\nx",release=""} 0.75"#,
+        "tracelake_lag_seconds ",
+    ] {
+        assert!(metrics.contains(line), "{line} is not in {metrics}");
+    }
+    assert_eq!(metrics.matches("tracelake_agent_tasks{").count(), 30);
+}
+
+#[test]
+#[ignore = "needs Python with prometheus-client"]
+fn prometheuss_own_parser_reads_the_metrics() {
+    let mut parser: Command = python("read_metrics.py", &[]);
+    let mut parser = parser.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    parser.stdin.take().unwrap().write_all(metrics_of_many_agents().as_bytes()).unwrap();
+    let rates: Value = serde_json::from_slice(&parser.wait_with_output().unwrap().stdout).unwrap();
+    assert_eq!(rates[format!("{ODD_NAME}x")], 0.75);
+}
+
+/// `TRACELAKE_TEST_SCREENSHOTS` names a folder for a picture of each page.
+#[test]
+#[ignore = "needs Chromium, and Python with playwright"]
+fn every_page_works_in_a_browser_and_runs_nothing_from_a_trace() {
+    let sandbox = Sandbox::new();
+    sandbox.configure(
+        "[alerts]\nevery = '1s'\n[[budget]]\nname = 'daily'\nper = 'agent'\nusd = 90\nwindow = '24h'
+        [[schedule]]\nname = 'often'\ncron = '*/30 * * * * *'\nreport = 'day'",
+    );
+    let harm = "--canary 50% --regression success=0.65 --only refund --change-after 36h";
+    sandbox.sh(&format!("generate --tasks 4500 --start 2645m --duration 44h {harm} --output all.pb")).exits(0);
+    sandbox.sh("ingest all.pb").exits(0);
+    let (server, empty) = (sandbox.serve_with(&[("TRACELAKE_TOKEN", "secret")], ""), Sandbox::new());
+    succeeds(&mut python("use_dashboard.py", &[&server.address, &empty.serve("").address]));
+    assert_eq!(
+        sandbox.table("SELECT value, comment FROM scores WHERE method = 'review' ORDER BY time"),
+        json!([[0.0, "<b>wrong</b>"], [1.0, null], [0.0, "no"]])
+    );
+}
