@@ -10,32 +10,33 @@
 -- param column column = release: what tells the sides apart, such as model or environment
 
 WITH sides AS (
-    SELECT {by} task_key,
-        CAST({column} AS VARCHAR) = $candidate AS is_candidate,
+    SELECT {by} CASE WHEN CAST({column} AS VARCHAR) IN ($baseline, $candidate) THEN task_key END AS pair,
+        CASE CAST({column} AS VARCHAR) WHEN $candidate THEN true WHEN $baseline THEN false END AS is_candidate,
         unnest([1, 2, 3]) AS position,
         unnest([CAST(success AS DOUBLE), CASE WHEN unpriced_calls = 0 THEN cost_usd END, duration_ms]) AS value
     FROM tasks
-    WHERE CAST({column} AS VARCHAR) IN ($baseline, $candidate) AND state <> 'running'
+    WHERE state <> 'running'
         AND insist($baseline <> $candidate, 'the baseline and the candidate are the same')
 ),
 
 keys AS (
-    SELECT {by} position, task_key,
+    SELECT {by} position, pair,
         avg(value) FILTER (WHERE NOT is_candidate) AS before,
         avg(value) FILTER (WHERE is_candidate) AS after
     FROM sides
-    WHERE value IS NOT NULL
+    -- Other tasks only make sure of a row, which says so if the names match nothing.
+    WHERE value IS NOT NULL AND (is_candidate IS NOT NULL OR position = 1)
     GROUP BY ALL
 ),
 
 pairs AS (
-    SELECT *, CASE WHEN task_key IS NOT NULL THEN after - before END AS change FROM keys
+    SELECT *, CASE WHEN pair IS NOT NULL THEN after - before END AS change FROM keys
 ),
 
 sums AS (
     SELECT {by} position,
         count(change) AS task_keys,
-        count(task_key) - count(change) AS unpaired_keys,
+        count(pair) - count(change) AS unpaired_keys,
         avg(before) FILTER (WHERE change IS NOT NULL) AS baseline,
         avg(after) FILTER (WHERE change IS NOT NULL) AS candidate,
         avg(change) AS difference,
@@ -75,6 +76,7 @@ SELECT {by}
     CASE
         WHEN task_keys = 0 THEN 'no task_key was run by both'
         WHEN p IS NULL THEN 'too few pairs'
+        WHEN p >= 0.05 AND position = 1 AND reach > 0.25 THEN 'too few pairs'
         WHEN p >= 0.05 THEN 'no real difference'
         WHEN (difference > 0) = (position = 1) THEN 'candidate is better'
         ELSE 'candidate is worse'

@@ -45,6 +45,7 @@ SELECT *,
         WHEN production_tasks = 0 THEN 'not in production'
         WHEN gap_high < 0 THEN 'worse in production'
         WHEN gap_low > 0 THEN 'better in production'
+        WHEN gap_high - gap_low > 0.5 THEN 'too few tasks'
         ELSE 'no real difference'
     END AS verdict
 FROM gaps

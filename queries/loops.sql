@@ -63,6 +63,7 @@ SELECT {by} finding, name,
     sum(CAST(follows_error AS BIGINT)) AS after_error,
     max(nth) AS most_in_a_task,
     sum(usd) AS cost_usd,
+    count(nth) - count(usd) AS without_cost,
     first_value(trace_id ORDER BY nth DESC NULLS LAST, trace_id) AS worst_trace_id
 FROM findings JOIN tasks USING (trace_id)
 GROUP BY ALL

@@ -2,8 +2,8 @@
 --
 -- A release's evaluation is its tasks in the offline environment within `run_length` of the last. It expires at the
 -- earliest `expires` attribute on those tasks' roots, or else `valid_for` after it ran; that is judged as of --until,
--- or now. The model has changed if production has since been served one, by its exact name, that the evaluation never
--- was. Releases that need attention come first. --since hides the evaluations before it.
+-- or now. The model has changed if production was last served one, or has been since, that the evaluation never was, by
+-- its exact name. Releases that need attention come first. --since hides the evaluations before it.
 --
 -- param offline text = eval: the environment of evaluation runs
 -- param production text = production: the environment of real traffic
@@ -39,8 +39,8 @@ releases AS (
         coalesce(min(stated_expiry), CAST(to_timestamp_seconds(to_unixtime(max(evaluated_at)) + $valid_for) AS TIMESTAMP WITH TIME ZONE)) AS expires_at,
         max(last_served) AS last_served,
         string_agg(model, ', ' ORDER BY model) FILTER (WHERE was_evaluated) AS evaluated_models,
-        string_agg(model, ', ' ORDER BY model) FILTER (WHERE NOT was_evaluated AND last_served > evaluated_at) AS new_models
-    FROM models
+        string_agg(model, ', ' ORDER BY model) FILTER (WHERE NOT was_evaluated AND (last_served > evaluated_at OR is_in_use AND evaluated_at IS NOT NULL)) AS new_models
+    FROM (SELECT *, last_served = max(last_served) OVER (PARTITION BY agent, release) AS is_in_use FROM models)
     GROUP BY ALL
 ),
 

@@ -3,7 +3,7 @@
 -- Each call keeps its token counts, cache use included, and pays the other model's standard rates, with its
 -- long-context tiers. Tools' fees, and calls without token counts, cost what they did. The other model would use other
 -- numbers of tokens and succeed at another rate, which this cannot show: try it on a canary, or with `compare`.
--- `change` is NULL while some of the present cost is unknown.
+-- Both totals cover only the calls whose present cost is known; `newly_priced_usd` is what the others would cost.
 --
 -- param model text required: the model whose prices apply; PROVIDER/MODEL for a reseller's
 -- param instead_of text: only move the calls whose model starts with this
@@ -31,11 +31,12 @@ repriced AS (
 SELECT {by}
     count(DISTINCT trace_id) AS tasks,
     sum(usd) AS actual_usd,
-    sum(coalesce(new_usd, usd)) AS what_if_usd,
-    CASE WHEN count(usd) = count(*) THEN sum(coalesce(new_usd, usd)) / nullif(sum(usd), 0) - 1 END AS change,
+    sum(coalesce(new_usd, usd)) FILTER (WHERE usd IS NOT NULL) AS what_if_usd,
+    CASE WHEN count(new_usd + usd) > 0 THEN sum(coalesce(new_usd, usd)) FILTER (WHERE usd IS NOT NULL) / nullif(sum(usd), 0) - 1 END AS change,
     count(new_usd) AS moved_calls,
     count(*) FILTER (WHERE is_chosen AND new_usd IS NULL) AS calls_without_tokens,
-    count(*) - count(usd) AS unpriced_calls
+    count(*) - count(usd) AS unpriced_calls,
+    sum(new_usd) FILTER (WHERE usd IS NULL) AS newly_priced_usd
 FROM repriced
 GROUP BY ALL
 HAVING count(*) > 0

@@ -76,9 +76,9 @@ fn a_users_window_counts_the_asking_task_before_its_root_names_the_user() {
     let answer = advice(&server, "trace_id=t&user_id=ann", "warn");
     assert_close(
         answer["budgets"][0].clone(),
-        json!({ "budget": "daily", "subject": "ann", "spent": 5, "unpriced_calls": 1 }),
+        json!({ "budget": "daily", "subject": "ann", "spent": 5, "uncounted": 1 }),
     );
-    assert!(answer["reasons"][0].as_str().unwrap().contains("not counting 1 call without a price"), "{answer}");
+    assert!(answer["reasons"][0].as_str().unwrap().contains("not counting unknown amounts (1)"), "{answer}");
     assert_eq!(advice(&server, "trace_id=t&subagent=helper", "stop")["budgets"][0]["budget"], "helpers");
     let listed: Vec<_> = sandbox.rows("budgets").iter().map(|row| json!([row["subject"], row["level"]])).collect();
     assert_eq!(json!(listed), json!([["t", "ok"], ["t/helper", "stop"], ["ann", "ok"], ["bob", "ok"]]));

@@ -212,7 +212,7 @@ fn compare_gives_the_textbook_paired_tests() {
     );
     assert_eq!(four_places(&rows[0], &["p_value"]), ["0.0180"]);
     assert_eq!(four_places(&rows[1], &["p_value", "low", "high"]), ["0.0028", "0.7001", "2.4599"]);
-    let misspelt = sandbox.rows("job compare --param column=model --param baseline=old --param candidate=nwe");
+    let misspelt = sandbox.rows("job compare --param column=model --param baseline=odl --param candidate=nwe");
     assert_close(
         misspelt[0].clone(),
         json!({ "task_keys": 0, "beyond_noise": null, "verdict": "no task_key was run by both" }),
@@ -232,7 +232,10 @@ fn a_few_keys_that_all_improve_are_still_within_noise() {
     };
     let rows =
         Sandbox::with(&[1, 2, 3, 4].map(pair).concat()).rows("job compare --param baseline=a --param candidate=b");
-    assert_close(rows[0].clone(), json!({ "difference": 1, "high": 1, "verdict": "no real difference" }));
+    assert_close(
+        rows[0].clone(),
+        json!({ "difference": 1, "high": 1, "beyond_noise": false, "verdict": "too few pairs" }),
+    );
 }
 
 #[test]

@@ -133,6 +133,8 @@ fn records_sent_again_count_once_unless_nothing_tells_them_from_new_ones() {
         records(&server, &[], &[timed.clone(), timed.clone()]);
         records(&server, &[], &untimed("untimed"));
         records(&server, &["Idempotency-Key: 7"], &untimed("keyed"));
+        records(&server, &["Idempotency-Key: 7"], &untimed("keyed-too"));
+        records(&server, &[], &[json!({ "trace_id": "t", "agent": "named", "cost_usd": 2 }), timed.clone()]);
     }
     let mixed = records(&server, &[], &[json!({ "agent": "last", "success": true }), json!({ "cost_usd": "lots" })]);
     assert_close(mixed.json(), json!({ "spans": 1, "rejects": 1 }));
@@ -140,8 +142,9 @@ fn records_sent_again_count_once_unless_nothing_tells_them_from_new_ones() {
     server.wait_until("the tasks", || sandbox.count("tasks WHERE agent = 'last'") == 1);
     assert_eq!(
         sandbox.table("SELECT agent, count(start_time) FROM tasks GROUP BY agent ORDER BY agent"),
-        json!([["keyed", 1], ["last", 1], ["timed", 2], ["untimed", 2]])
+        json!([["keyed", 1], ["keyed-too", 1], ["last", 1], ["named", 1], ["timed", 2], ["untimed", 2]])
     );
+    assert_eq!(sandbox.count("tasks WHERE agent = 'named' AND cost_usd = 2"), 1);
 }
 
 /// Each client sends one task for each of its exporters, named after it.

@@ -1,5 +1,5 @@
 -- Closed tasks over time, for the six largest groups. A point stands for the tasks that started from `time` up to
--- `until`. The three ratios are rolling: they also take in the three steps before. Percentiles are approximate.
+-- `until`. The three ratios are rolling: they also take in the three steps before.
 
 WITH steps AS (
     SELECT {name} AS name, to_unixtime(start_time) / $step AS step,
@@ -10,7 +10,7 @@ WITH steps AS (
         sum(cost_usd) FILTER (WHERE success IS NOT NULL) AS judged_usd,
         sum(reasoning_tokens) AS reasoning,
         sum(reasoning_output_tokens) AS output,
-        approx_percentile_cont(0.95) WITHIN GROUP (ORDER BY duration_ms) / 1000 AS p95_seconds
+        percentile_cont(0.95) WITHIN GROUP (ORDER BY duration_ms) / 1000 AS p95_seconds
     FROM tasks
     WHERE state <> 'running' AND start_time <= $now
     GROUP BY 1, 2

@@ -1,4 +1,4 @@
--- The headline figures. Running tasks are only counted, and percentiles of duration are approximate.
+-- The headline figures. Running tasks are only counted.
 
 SELECT {name} AS name,
     count(*) AS tasks,
@@ -11,7 +11,7 @@ SELECT {name} AS name,
     sum(CAST(state <> 'running' AND (cost_usd IS NULL OR unpriced_calls > 0) AS BIGINT)) AS unpriced_tasks,
     CAST(sum(reasoning_tokens) FILTER (WHERE state <> 'running') AS DOUBLE)
         / nullif(sum(reasoning_output_tokens) FILTER (WHERE state <> 'running'), 0) AS reasoning_ratio,
-    approx_percentile_cont(0.95) WITHIN GROUP (ORDER BY duration_ms) AS p95_ms
+    percentile_cont(0.95) WITHIN GROUP (ORDER BY duration_ms) AS p95_ms
 FROM tasks
 GROUP BY 1
 ORDER BY tasks DESC, name

@@ -1,7 +1,7 @@
 -- Money that bought no success. `tasks` holds only this period here.
 --
--- A task was retried if a later one in the period has its agent, environment and task key. It may also have failed or
--- been abandoned, so the total counts each task once.
+-- A task was retried if it did not succeed, and a later one in the period has its agent, environment and task key. It may
+-- also have failed or been abandoned, so the total counts each task once.
 
 WITH repeated AS (
     SELECT task_key AS repeated_key, agent AS repeated_agent, environment AS repeated_environment, max(start_time) AS last_start
@@ -14,7 +14,7 @@ WITH repeated AS (
 marked AS (
     SELECT success IS FALSE AND state = 'finished' AS has_failed,
         success IS FALSE AND state = 'abandoned' AS is_abandoned,
-        coalesce(start_time < last_start, false) AS was_retried,
+        (start_time < last_start) IS TRUE AND success IS NOT TRUE AS was_retried,
         count(*) AS tasks,
         sum(cost_usd) AS usd
     FROM repeated RIGHT JOIN tasks

@@ -48,6 +48,9 @@ for condition, value, tasks in [
 ]:
     check(f"SELECT count(*) FROM tasks WHERE {condition}", [value], [(tasks,)])
 check("SELECT %s, %s + 1, attributes -> 'tenant' FROM tasks LIMIT %s", ["x", 41, 1], [("x", 42, "acme")])
+check("SELECT (SELECT count(*) FROM tasks WHERE agent = %s)", ["a"], [(2,)])
+check("SELECT (SELECT count(*) FROM spans s WHERE s.trace_id = t.trace_id) FROM tasks t", [], [(1,)] * 3)
+check("SELECT count(*) FROM tasks t JOIN calls c USING (trace_id) WHERE step = 1", [], [(3,)])
 # What Grafana asks first.
 check("SELECT current_setting('server_version_num')::int / 100 AS version", [], [(1600,)])
 assert connection.execute("SELECT version()").fetchone()[0].startswith("PostgreSQL 16")
@@ -56,6 +59,7 @@ assert "only reads" in refusal("CREATE TABLE t (n INT)")
 assert "only reads" in refusal("COPY tasks TO 'tasks.csv'")
 assert "cannot set" in refusal("SET datafusion.execution.batch_size = 1")
 assert "always UTC" in refusal("SET TIME ZONE 'Europe/Berlin'")
+assert "always UTC" in refusal("SET TIME ZONE 'UTC+5'")
 assert "limit of 100000 rows" in refusal("SELECT * FROM range(100001)")
 
 finished = threading.Event()

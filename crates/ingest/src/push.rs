@@ -61,9 +61,15 @@ struct Waiting {
     _room: OwnedSemaphorePermit,
 }
 
+struct Reading {
+    settings: Settings,
+    mapping: Mapping,
+    otlp: Source,
+}
+
 pub struct Pushes {
     lake: Lake,
-    source: Arc<Source>,
+    reading: Arc<Reading>,
     room: Arc<Semaphore>,
     queue: mpsc::Sender<Waiting>,
     waiting: tokio::sync::Mutex<mpsc::Receiver<Waiting>>,
@@ -82,7 +88,11 @@ impl Pushes {
         let (queue, waiting) = mpsc::channel(MOST_REQUESTS_WAITING);
         Ok(Self {
             lake: lake.clone(),
-            source: Arc::new(Source::new(settings, mapping)?),
+            reading: Arc::new(Reading {
+                otlp: Source::new(settings, mapping)?,
+                settings: settings.clone(),
+                mapping: mapping.clone(),
+            }),
             room: Arc::new(Semaphore::new(MOST_BYTES_WAITING)),
             queue,
             waiting: waiting.into(),
@@ -100,13 +110,17 @@ impl Pushes {
     pub async fn store(&self, push: Push) -> Result<Summary, PushError> {
         let size = push.bytes.len().min(LARGEST_PUSH) as u32;
         let room = self.room.clone().try_acquire_many_owned(size).map_err(|_| PushError::Busy)?;
-        let (source, lake, (answer, answered)) = (self.source.clone(), self.lake.clone(), oneshot::channel());
+        let (reading, lake, (answer, answered)) = (self.reading.clone(), self.lake.clone(), oneshot::channel());
         let decoding = tokio::task::spawn_blocking(move || {
-            let (decoded, rejects) = decode(&source, &lake, &push);
+            let (decoded, rejects) = decode(&reading, &lake, &push)?;
             let (spans, summary) = (Span::to_batch(&decoded.spans), Summary::of(&decoded, rejects.iter()));
-            Waiting { spans, scores: decoded.scores, rejects, summary, answer, _room: room }
+            Ok(Waiting { spans, scores: decoded.scores, rejects, summary, answer, _room: room })
         });
-        let waiting = decoding.await.map_err(|error| PushError::Unavailable(error.to_string()))?;
+        let waiting = decoding
+            .await
+            .map_err(IngestError::from)
+            .flatten()
+            .map_err(|error| PushError::Unavailable(error.to_string()))?;
         if waiting.summary.spans + waiting.summary.scores + waiting.summary.rejects == 0 {
             return Ok(waiting.summary);
         }
@@ -173,29 +187,39 @@ impl Pushes {
     }
 }
 
-/// Without a key, the same bytes are a repeat only if they say when things happened; otherwise they are new events.
-fn decode(source: &Source, lake: &Lake, push: &Push) -> (Decoded, Vec<Reject>) {
-    let received_at = lake.now();
-    let read = |position: &str, sent_at| {
-        let (mut decoded, receipt) = (Decoded::default(), Receipt { received_at, position: Some(position), sent_at });
+/// Missing ids derive from a row's content, as in a file, so a request that is sent again adds nothing. Only a row with
+/// neither a trace nor a time cannot be told from a new event, and is one, unless the request's key and bytes repeat.
+fn decode(reading: &Reading, lake: &Lake, push: &Push) -> Result<(Decoded, Vec<Reject>), IngestError> {
+    // A decoder numbers identical rows, which must begin again with each request.
+    let own = (push.encoding == PushEncoding::Records)
+        .then(|| Source::new(&reading.settings, &reading.mapping))
+        .transpose()?;
+    let (source, received_at) = (own.as_ref().unwrap_or(&reading.otlp), lake.now());
+    let read = |receipt| {
+        let mut decoded = Decoded::default();
         match push.encoding {
             _ if push.bytes.trim_ascii().is_empty() => {}
             PushEncoding::OtlpProtobuf => source.decoder.protobuf(&push.bytes, receipt, &mut decoded),
             PushEncoding::OtlpJson => source.decoder.otlp_json(&push.bytes, receipt, &mut decoded),
             PushEncoding::Records => source.decoder.message(&push.bytes, receipt, &mut decoded),
         }
-        let origin = || Reject { file: Some(format!("POST {}", push.route).into()), received_at, ..Reject::default() };
-        let rejects = source.take_rejects(&mut decoded, receipt, origin);
-        (decoded, rejects)
+        decoded
     };
-    if let Some(key) = &push.key {
-        return read(&format!("key/{key}"), Some(received_at));
-    }
-    let by_content = read(&format!("content/{:032x}", xxhash_rust::xxh3::xxh3_128(&push.bytes)), None);
+    let receipt = Receipt { received_at, ..Receipt::default() };
+    let position = match &push.key {
+        Some(key) => format!("{key}/{:032x}", xxhash_rust::xxh3::xxh3_128(&push.bytes)),
+        None => uuid::Uuid::new_v4().to_string(),
+    };
+    let mut decoded = read(receipt);
     let has_no_time = |span: &Span| span.is_flat() && span.start_time.or(span.end_time).is_none();
-    if by_content.0.spans.iter().any(has_no_time) {
-        read(&uuid::Uuid::new_v4().to_string(), Some(received_at))
-    } else {
-        by_content
+    if decoded.spans.iter().any(has_no_time) {
+        let as_events = read(Receipt { received_at, position: Some(&position), sent_at: Some(received_at) }).spans;
+        for (span, event) in decoded.spans.iter_mut().zip(as_events).filter(|(span, _)| has_no_time(span)) {
+            let names_its_trace = span.trace_id == event.trace_id;
+            *span = if names_its_trace { Span { span_id: span.span_id.clone(), ..event } } else { event };
+        }
     }
+    let origin = || Reject { file: Some(format!("POST {}", push.route).into()), received_at, ..Reject::default() };
+    let rejects = source.take_rejects(&mut decoded, receipt, origin);
+    Ok((decoded, rejects))
 }

@@ -16,7 +16,7 @@ use self::settings::Window;
 pub use self::settings::{Budget, Level, Scope};
 use self::tally::{Owner, Place, Spend, TaskSpend};
 use crate::trace::stored_id;
-use crate::words::{count, counted, percent, usd};
+use crate::words::{count, percent, usd};
 
 const MOST_PLACES: usize = 5;
 const MOST_STANDINGS_A_BUDGET: usize = 100;
@@ -71,8 +71,8 @@ pub struct Standing {
     pub spent: f64,
     pub remaining: f64,
     pub used: f64,
-    /// Calls whose cost is unknown, and so not in `spent`.
-    pub unpriced_calls: u64,
+    /// Calls or tasks whose amount is unknown, and so not in `spent`.
+    pub uncounted: u64,
     #[serde(serialize_with = "Time::serialize_optional_as_text")]
     #[schema(value_type = Option<String>)]
     pub since: Option<Time>,
@@ -131,7 +131,7 @@ impl Ledger {
         let is_stale = self.complete_until.plus(STALE_AFTER) < now;
         let mut reasons: Vec<String> = budgets
             .iter()
-            .filter(|standing| standing.level > Level::Ok || standing.unpriced_calls > 0)
+            .filter(|standing| standing.level > Level::Ok || standing.uncounted > 0)
             .map(|standing| standing.reason.clone())
             .collect();
         reasons.extend(budgets.is_empty().then(|| "No budget applies to what was asked about.".into()));
@@ -215,7 +215,7 @@ impl Ledger {
         let (budget, mut total) = (&self.budgets[index], Spend::default());
         places.values().for_each(|spend| total.add(*spend, 1.0));
         let (spent, limit) = (total.against(budget).max(0.0), budget.limit());
-        let unpriced_calls = if budget.is_in_dollars() { total.unpriced_calls as u64 } else { 0 };
+        let uncounted = if budget.is_in_dollars() { total.unpriced } else { total.tokenless } as u64;
         let part =
             |((agent, task_type), spend): (Place, Spend)| SpentOn { agent, task_type, spent: spend.against(budget) };
         let mut spent_on: Vec<_> = places.into_iter().map(part).filter(|part| part.spent > 1e-12).collect();
@@ -240,8 +240,7 @@ impl Ledger {
             Some(Window::Sliding(length)) => format!(" in the last {}", humantime::format_duration(length)),
             None => String::new(),
         };
-        let unpriced = (unpriced_calls > 0)
-            .then(|| format!(", not counting {} without a price", counted(unpriced_calls as f64, "call")));
+        let unpriced = (uncounted > 0).then(|| format!(", not counting unknown amounts ({})", count(uncounted as f64)));
         Standing {
             reason: format!(
                 "{who} {subject} has used {amounts}{when}, {} of the budget {}{}.",
@@ -258,7 +257,7 @@ impl Ledger {
             spent,
             remaining: (limit - spent).max(0.0),
             used: spent / limit,
-            unpriced_calls,
+            uncounted,
             since: self.window_starts[index],
             spent_on,
         }

@@ -28,14 +28,18 @@ pub(super) const COLUMNS: &[&str] = &[
 pub(super) struct Spend {
     pub(super) usd: f64,
     pub(super) tokens: f64,
-    pub(super) unpriced_calls: f64,
+    /// Calls, or whole tasks, whose cost is unknown.
+    pub(super) unpriced: f64,
+    /// Tasks that may have used tokens, and report none.
+    pub(super) tokenless: f64,
 }
 
 impl Spend {
     pub(super) fn add(&mut self, other: Self, sign: f64) {
         self.usd += sign * other.usd;
         self.tokens += sign * other.tokens;
-        self.unpriced_calls += sign * other.unpriced_calls;
+        self.unpriced += sign * other.unpriced;
+        self.tokenless += sign * other.tokenless;
     }
 
     pub(super) fn against(self, budget: &Budget) -> f64 {
@@ -91,12 +95,17 @@ pub(super) struct TaskSpend {
 impl TaskSpend {
     pub(super) fn of(task: Task, now: Time) -> (Text, Self) {
         let tokens = [task.input_tokens, task.output_tokens].into_iter().flatten().map(|tokens| tokens as f64).sum();
+        let lacks_cost = task.state != TaskState::Running && task.cost_usd.is_none();
+        let unpriced = (task.unpriced_calls as f64).max(lacks_cost.into());
+        let tokenless = f64::from(
+            task.input_tokens.or(task.output_tokens).is_none() && (unpriced > 0.0 || task.cost_usd > Some(0.0)),
+        );
         let spend = Self {
             owner: Owner { agent: task.agent, task_type: task.task_type, user_id: task.user_id },
             start_time: task.start_time.filter(|start| !task.clock_suspect || *start <= now),
             end_time: task.end_time,
             is_running: task.state == TaskState::Running,
-            spend: Spend { usd: task.cost_usd.unwrap_or(0.0), tokens, unpriced_calls: task.unpriced_calls as f64 },
+            spend: Spend { usd: task.cost_usd.unwrap_or(0.0), tokens, unpriced, tokenless },
             by_agent: task.spend_by_agent,
         };
         (task.trace_id, spend)
@@ -111,13 +120,15 @@ impl TaskSpend {
         let spend = |agent: &AgentSpend| Spend {
             usd: agent.usd,
             tokens: agent.tokens as f64,
-            unpriced_calls: agent.unpriced_calls as f64,
+            unpriced: agent.unpriced_calls as f64,
+            tokenless: f64::from(agent.tokens == 0 && (agent.usd > 0.0 || agent.unpriced_calls > 0)),
         };
         agents.iter().map(|agent| (agent.agent.clone(), agent.is_subagent, spend(agent))).collect()
     }
 
+    /// A running task counts however long ago it started, since it is still spending.
     pub(super) fn is_within(&self, window_start: Option<Time>) -> bool {
-        self.start_time.zip(window_start).is_some_and(|(start, window_start)| start >= window_start)
+        self.is_running || self.start_time.zip(window_start).is_some_and(|(start, window_start)| start >= window_start)
     }
 }
 

@@ -10,6 +10,9 @@ use crate::words::{count, counted, percent, usd};
 /// A cause is named if it moved this share of the larger period's spend.
 const WORTH_NAMING: f64 = 0.01;
 
+/// Past this share of tasks with unknown costs, a change is neither sized nor explained in words.
+const MOST_UNPRICED: f64 = 0.05;
+
 pub(super) fn sentences(report: &CostReport, unit: Option<CalendarUnit>) -> Vec<String> {
     let (current, previous) = (&report.current, &report.previous);
     let before = match unit {
@@ -19,18 +22,18 @@ pub(super) fn sentences(report: &CostReport, unit: Option<CalendarUnit>) -> Vec<
         None => "in the period before",
     };
     let tasks = counted(current.tasks as f64, "task");
+    let at_least = if current.unpriced_tasks > 0 { "at least " } else { "" };
+    // Missing costs would pass for savings.
+    let is_comparable =
+        [current, previous].iter().all(|totals| totals.unpriced_tasks as f64 <= MOST_UNPRICED * totals.tasks as f64);
     let spent = match current.total_usd {
         _ if current.tasks == 0 => "No task that started in this period has ended".into(),
-        Some(total) => format!(
-            "Agents spent {}{} on {tasks}",
-            if current.unpriced_tasks > 0 { "at least " } else { "" },
-            usd(total)
-        ),
+        Some(total) => format!("Agents spent {}{} on {tasks}", at_least, usd(total)),
         None => format!("Agents ran {tasks}, at an unknown cost"),
     };
     let comparison = match (current.total_usd, previous.total_usd) {
         _ if previous.tasks == 0 => format!("; there were none {before}"),
-        (Some(now), Some(then)) if then > 0.0 && percent((now / then - 1.0).abs()) != percent(0.0) => {
+        (Some(now), Some(then)) if is_comparable && then > 0.0 && percent((now / then - 1.0).abs()) != percent(0.0) => {
             format!(
                 ", {} {} from {} {before}",
                 if now > then { "up" } else { "down" },
@@ -42,12 +45,12 @@ pub(super) fn sentences(report: &CostReport, unit: Option<CalendarUnit>) -> Vec<
         (_, None) => format!("; the cost {before} is unknown"),
     };
     let mut sentences = vec![format!("{spent}{comparison}.")];
-    if let Some(change) = report.change.as_ref().filter(|_| current.tasks > 0 && previous.tasks > 0) {
+    if let Some(change) = report.change.as_ref().filter(|_| is_comparable && current.tasks > 0 && previous.tasks > 0) {
         sentences.extend(causes(report, change));
     }
     if let Some(cost) = current.cost_per_success_usd {
         let earlier = previous.cost_per_success_usd.map(|cost| format!(", against {} {before}", usd(cost)));
-        sentences.push(format!("A success cost {}{}.", usd(cost), earlier.unwrap_or_default()));
+        sentences.push(format!("A success cost {at_least}{}{}.", usd(cost), earlier.unwrap_or_default()));
     }
     let lost = report.losses.last().and_then(|total| number(total, "usd")).filter(|lost| *lost > 0.0);
     if let Some((lost, share)) = lost.zip(current.share(lost)) {
@@ -58,7 +61,12 @@ pub(super) fn sentences(report: &CostReport, unit: Option<CalendarUnit>) -> Vec<
         ));
     }
     sentences.extend(report.projection.iter().filter(|projection| projection.days_left > 0.0).map(|projection| {
-        format!("At this rate {} will end at about {}.", projection.month, usd(projection.month_end_usd))
+        format!(
+            "At this rate {} will end at {} {}.",
+            projection.month,
+            if at_least.is_empty() { "about" } else { "more than" },
+            usd(projection.month_end_usd)
+        )
     }));
     sentences
 }
@@ -147,7 +155,7 @@ pub(super) fn warnings(report: &CostReport, coverage: &Coverage) -> Vec<String> 
     let is_behind = coverage.as_of.plus(std::time::Duration::from_secs(120)) < coverage.now.min(period.until);
     let warnings = [
         (current.unpriced_tasks > 0).then(|| {
-            let models = if unpriced_models.is_empty() { String::new() } else { format!(" Add a price for {unpriced_models}.") };
+            let models = if unpriced_models.is_empty() { String::new() } else { format!(" Add a price for {unpriced_models}, or make those calls report their tokens.") };
             format!("The cost of {} is not fully known, so the totals are lower bounds.{models}", tasks(current.unpriced_tasks))
         }),
         (previous.unpriced_tasks > 0).then(|| format!("The cost of {} in the period before is not fully known, which distorts the comparison.", tasks(previous.unpriced_tasks))),

@@ -1,11 +1,13 @@
 //! Reads a pushed body, within the limit on its size once it is decompressed.
 
 use std::io::Read;
+use std::time::Duration;
 
 use axum::body::Body;
 use axum::http::{HeaderMap, StatusCode, header};
 use futures::TryStreamExt;
 use tokio::sync::Semaphore;
+use tokio::time::{Instant, timeout_at};
 use tracelake_ingest::{LARGEST_PUSH, PushError};
 
 use super::ApiError;
@@ -13,6 +15,8 @@ use crate::shared::Shared;
 
 /// For all the bodies that are on their way in.
 pub(crate) const MOST_BYTES_ARRIVING: usize = 4 * LARGEST_PUSH;
+/// A sender that stalls must not keep its share of that room.
+pub(super) const LONGEST_UPLOAD: Duration = Duration::from_secs(20);
 static DECOMPRESSING: Semaphore = Semaphore::const_new(4);
 
 impl From<PushError> for ApiError {
@@ -42,7 +46,11 @@ pub(super) async fn read(shared: &Shared, headers: &HeaderMap, body: Body) -> Re
             }
         };
     let (mut chunks, mut bytes, mut room) = (body.into_data_stream(), Vec::new(), Vec::new());
-    while let Some(chunk) = chunks.try_next().await.map_err(ApiError::mistake)? {
+    let (deadline, too_slow) =
+        (Instant::now() + LONGEST_UPLOAD, |_| PushError::Unavailable("the body took too long to arrive".into()));
+    while let Some(chunk) =
+        timeout_at(deadline, chunks.try_next()).await.map_err(too_slow)?.map_err(ApiError::mistake)?
+    {
         if bytes.len() + chunk.len() > LARGEST_PUSH {
             return Err(too_large());
         }

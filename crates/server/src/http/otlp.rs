@@ -20,6 +20,8 @@ use crate::shared::Shared;
 
 pub(super) const GRPC_TRACES: &str = "/opentelemetry.proto.collector.trace.v1.TraceService/Export";
 pub(super) const GRPC_LOGS: &str = "/opentelemetry.proto.collector.logs.v1.LogsService/Export";
+/// Each may hold a whole request in memory. Further calls wait, unread.
+static GRPC_CALLS: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(16);
 const PROTOBUF: &str = "application/x-protobuf";
 
 #[derive(Clone, Copy, PartialEq)]
@@ -161,7 +163,7 @@ pub(super) async fn records(
     request: Request,
 ) -> Result<axum::Json<Value>, Response> {
     let (parts, content) = request.into_parts();
-    let key = parts.headers.get("idempotency-key").map(|key| hex::encode(key.as_bytes()));
+    let key = parts.headers.get("idempotency-key").filter(|key| !key.is_empty()).map(|key| hex::encode(key.as_bytes()));
     let store = async {
         let bytes = body::read(&shared, &parts.headers, content).await?;
         let stored = shared
@@ -186,7 +188,13 @@ pub(super) async fn over_grpc(State(shared): State<Arc<Shared>>, request: Reques
     let signal = if request.uri().path() == GRPC_TRACES { Signal::Traces } else { Signal::Logs };
     let grpc =
         Grpc::new(Undecoded).accept_compressed(CompressionEncoding::Gzip).accept_compressed(CompressionEncoding::Zstd);
-    let response = grpc.max_decoding_message_size(LARGEST_PUSH).unary(Export(shared, signal), request).await;
+    let call = async {
+        let _turn = GRPC_CALLS.acquire().await;
+        grpc.max_decoding_message_size(LARGEST_PUSH).unary(Export(shared, signal), request).await
+    };
+    let Ok(response) = tokio::time::timeout(body::LONGEST_UPLOAD, call).await else {
+        return grpc_status(StatusCode::SERVICE_UNAVAILABLE, "the request took too long; send it again").into_http();
+    };
     // tonic calls a message that is too large `OutOfRange`, which exporters would send again for ever.
     match tonic::Status::from_header_map(response.headers()) {
         Some(status) if status.code() == tonic::Code::OutOfRange => {

@@ -7,17 +7,16 @@ use axum::body::Bytes;
 use axum::extract::{Path, Query, State};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use parquet::arrow::ArrowWriter;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tracelake_analytics::{Job, Records, parquet_properties, parse_moment};
+use tracelake_analytics::{Job, parse_moment};
 use tracelake_model::Time;
 use utoipa::ToSchema;
 
 use super::Parameters;
 use super::error::{ApiError, ApiResult, Problem};
 use crate::shared::Shared;
-use crate::sql::{Request, Rows};
+use crate::sql::{Request, RowFormat};
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -31,39 +30,12 @@ pub(super) struct SqlRequest {
     format: RowFormat,
 }
 
-/// `json` is an array of objects, and `table` is `{"columns": [...], "rows": [[...]]}`.
-#[derive(Clone, Copy, Default, Deserialize, ToSchema)]
-#[serde(rename_all = "lowercase")]
-enum RowFormat {
-    #[default]
-    Json,
-    Table,
-    Csv,
-    Parquet,
-}
-
 fn moment(shared: &Shared, text: Option<&String>) -> ApiResult<Option<Time>> {
     Ok(text.map(|text| parse_moment(text, shared.service.lake.now())).transpose()?)
 }
 
 async fn respond(shared: &Shared, request: Request, format: RowFormat) -> ApiResult<Response> {
-    let rows = shared.workers.rows(&request).await?;
-    let encoded = shared.queries.spawn_blocking(move || encode(&rows, format)).await.map_err(ApiError::fault)?;
-    encoded.map_err(ApiError::mistake)
-}
-
-fn encode(rows: &Rows, format: RowFormat) -> anyhow::Result<Response> {
-    let records = || Records::of(&rows.schema, &rows.batches);
-    Ok(match format {
-        RowFormat::Json => Json(records()?.objects().collect::<Vec<_>>()).into_response(),
-        RowFormat::Table => Json(records()?).into_response(),
-        RowFormat::Csv => ([(header::CONTENT_TYPE, "text/csv; charset=utf-8")], records()?.to_csv()).into_response(),
-        RowFormat::Parquet => {
-            let mut writer = ArrowWriter::try_new(Vec::new(), rows.schema.clone(), Some(parquet_properties()))?;
-            rows.batches.iter().try_for_each(|batch| writer.write(batch))?;
-            ([(header::CONTENT_TYPE, "application/vnd.apache.parquet")], writer.into_inner()?).into_response()
-        }
-    })
+    Ok(([(header::CONTENT_TYPE, format.media_type())], shared.workers.encoded(&request).await?).into_response())
 }
 
 /// Run a query
@@ -77,7 +49,7 @@ pub(super) async fn query(State(shared): State<Arc<Shared>>, body: Bytes) -> Api
         .map_err(|error| ApiError::mistake(format!("send JSON such as {{\"sql\": \"SELECT 1\"}}: {error}")))?;
     respond(
         &shared,
-        Request::Sql { sql, since: moment(&shared, since.as_ref())?, until: moment(&shared, until.as_ref())? },
+        Request::Sql { sql, since: moment(&shared, since.as_ref())?, until: moment(&shared, until.as_ref())?, format },
         format,
     )
     .await
@@ -106,9 +78,12 @@ pub(super) async fn job(
         .map_err(|error| ApiError(StatusCode::NOT_FOUND, error.to_string()))?;
     let mut parameters: std::collections::BTreeMap<_, _> = parameters.into_iter().collect();
     let [since, until, by, format] = ["since", "until", "by", "format"].map(|name| parameters.remove(name));
-    let format = format.map(|format| serde_json::from_value(format.into())).transpose().map_err(ApiError::mistake)?;
+    let format = format
+        .map(|format| serde_json::from_value(format.into()))
+        .transpose()
+        .map_err(ApiError::mistake)?
+        .unwrap_or_default();
     let by = by.iter().flat_map(|by| by.split(',')).filter(|column| !column.is_empty()).map(Into::into).collect();
     let (since, until) = (moment(&shared, since.as_ref())?, moment(&shared, until.as_ref())?);
-    respond(&shared, Request::Job { name, sql: job.sql, since, until, by, parameters }, format.unwrap_or_default())
-        .await
+    respond(&shared, Request::Job { name, sql: job.sql, since, until, by, parameters, format }, format).await
 }

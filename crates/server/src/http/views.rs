@@ -96,16 +96,16 @@ pub(super) async fn facets(State(shared): State<Arc<Shared>>, Query(parameters):
         ("q" = Option<String>, Query, description = "Text in a task's ids, names or attributes"),
         ("text" = Option<String>, Query, description = "Text in a prompt or a reply"),
         ("sort" = Option<String>, Query, description = "A column, with `-` before it for descending; `-start_time` if unset"),
-        ("offset" = Option<u32>, Query)),
+        ("offset" = Option<u16>, Query)),
     responses((status = 200, description = "Up to 51 rows; the last only says that there is another page", body = Panel)))]
 pub(super) async fn tasks(
     State(shared): State<Arc<Shared>>,
     Query(mut parameters): Parameters,
 ) -> ApiResult<Json<Panel>> {
     let (sort, offset) = (take(&mut parameters, "sort"), take(&mut parameters, "offset"));
-    let offset = offset
-        .map_or(Ok(0), |offset| offset.parse())
-        .map_err(|_| ApiError::mistake("offset must be a whole number"))?;
+    let offset = offset.map_or(Ok(0), |offset| offset.parse()).map_err(|_| {
+        ApiError::mistake("offset must be a whole number up to 65535; narrow the filters to go further")
+    })?;
     let selection = selection(&shared, &parameters)?;
     Ok(Json(
         apart(&shared, async move |shared| shared.engine.task_page(&selection, sort.as_deref(), offset).await).await?,

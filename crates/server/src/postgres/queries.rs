@@ -63,6 +63,7 @@ fn sql_type(given: &Type) -> Option<&'static str> {
         Type::DATE => "DATE",
         Type::INTERVAL => "INTERVAL",
         Type::INT2_ARRAY | Type::INT4_ARRAY | Type::INT8_ARRAY => "BIGINT[]",
+        Type::FLOAT4_ARRAY | Type::FLOAT8_ARRAY => "DOUBLE[]",
         Type::TEXT_ARRAY | Type::VARCHAR_ARRAY => "VARCHAR[]",
         _ => return None,
     })

@@ -3,6 +3,7 @@
 //! Within one process, nothing can stop a function that fills memory, loops or overflows the stack. A worker can be
 //! killed, runs at a low priority, and takes nothing with it.
 
+mod format;
 mod pg_catalog;
 mod pool;
 mod postgres;
@@ -13,6 +14,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::format::RowFormat;
 pub use self::pool::WorkerLaunch;
 pub(crate) use self::pool::Workers;
 pub(crate) use self::protocol::{Failure, FailureKind, Request, Rows, Statement};

@@ -12,6 +12,9 @@ use datafusion_postgres::datafusion_pg_catalog::pg_catalog::context::EmptyContex
 use datafusion_postgres::datafusion_pg_catalog::setup_pg_catalog;
 
 const CATALOGUE: &str = "lake";
+/// Of the functions that come with the catalogue and do not start with `pg_`.
+const FUNCTION_PREFIXES: [&str; 7] =
+    ["current_", "session_user", "has_", "format_type", "_ident", "array_upper", "array_lower"];
 
 /// What `SHOW` answers. `SET` may give one of these its present value, or any value if that is empty.
 const SETTINGS: &[(&str, &str)] = &[
@@ -39,18 +42,26 @@ pub(super) fn setting(name: &str) -> Option<&'static (&'static str, &'static str
     SETTINGS.iter().find(|(known, _)| letters(known) == letters(name))
 }
 
+pub(super) fn is_mentioned(sql: &str) -> bool {
+    ["pg_", "regclass", "information_schema"].iter().any(|word| sql.to_lowercase().contains(word))
+}
+
 /// Clients carry a table's number from one query to the next, which may run in another worker. Numbers are given out
 /// as tables are first listed, so every session lists them in the same order before anything else.
 pub(super) async fn install(context: &SessionContext, sql: &str) -> Result<()> {
+    register_identity(context);
+    // Loading the catalogue takes longer than a small query does.
+    if !is_mentioned(sql) && !FUNCTION_PREFIXES.iter().any(|prefix| sql.to_lowercase().contains(prefix)) {
+        return Ok(());
+    }
     setup_pg_catalog(context, CATALOGUE, EmptyContextProvider)?;
     context.register_catalog(
         CATALOGUE,
         Arc::new(InOrder(context.catalog(CATALOGUE).context("the session has no catalogue")?)),
     );
-    if ["pg_", "regclass"].iter().any(|word| sql.to_lowercase().contains(word)) {
+    if is_mentioned(sql) {
         context.sql("SELECT oid FROM pg_catalog.pg_class").await?.collect().await?;
     }
-    register_identity(context);
     Ok(())
 }
 

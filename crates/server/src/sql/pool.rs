@@ -5,6 +5,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use arrow::array::AsArray;
 use parking_lot::Mutex;
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::sync::Semaphore;
@@ -42,8 +43,11 @@ impl Workers {
         Self { launch, limits, slots: Semaphore::new(limits.concurrent), idle: Mutex::default() }
     }
 
-    pub(crate) async fn rows(&self, request: &Request) -> Result<Rows, Failure> {
-        Ok(self.ask(request, &[], None).await?.1.pop().unwrap_or_default())
+    pub(crate) async fn encoded(&self, request: &Request) -> Result<Vec<u8>, Failure> {
+        let (_, tables) = self.ask(request, &[], None).await?;
+        let cell =
+            || Some(tables.first()?.batches.first()?.columns().first()?.as_binary_opt::<i32>()?.value(0).to_vec());
+        cell().ok_or_else(|| Failure::new(FailureKind::Server, "the query's process gave no result"))
     }
 
     /// Dropping the future cancels the query. `patience` can only shorten the time limit.

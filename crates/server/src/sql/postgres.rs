@@ -18,8 +18,29 @@ use tracelake_analytics::{AnalyticsError, Batches, Engine, without_unions};
 use super::pg_catalog::{self, letters, setting};
 use super::protocol::{Rows, Statement};
 
-pub(super) fn split(sql: &str) -> Result<Vec<Statement>> {
-    PostgresCompatibilityParser::new().parse(sql)?.iter().map(classify).collect()
+/// The compatibility parser gets clients' questions about the catalogue through by rewriting them, which changes
+/// answers: it turns some subqueries into NULL. So it never sees a query that reads the lake.
+fn parse(engine: &Engine, sql: &str) -> Result<Vec<ast::Statement>> {
+    let (plain, columns) = (Parser::parse_sql(&PostgreSqlDialect {}, sql), engine.columns());
+    let is_ours = |name: &ast::ObjectName| {
+        let name = name.to_string().to_lowercase().replace('"', "");
+        let table = name.trim_start_matches("lake.").trim_start_matches("public.");
+        if table == "latest_scores" || columns.iter().any(|column| column.table_name == table) {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
+    };
+    let reads_the_lake = plain.as_ref().is_ok_and(|statements| ast::visit_relations(statements, is_ours).is_break());
+    Ok(if reads_the_lake || !pg_catalog::is_mentioned(sql) {
+        plain
+    } else {
+        PostgresCompatibilityParser::new().parse(sql)
+    }?)
+}
+
+pub(super) fn split(engine: &Engine, sql: &str) -> Result<Vec<Statement>> {
+    parse(engine, sql)?.iter().map(classify).collect()
 }
 
 fn classify(statement: &ast::Statement) -> Result<Statement> {
@@ -32,6 +53,7 @@ fn classify(statement: &ast::Statement) -> Result<Statement> {
         ast::Statement::Savepoint { .. } => harmless("SAVEPOINT"),
         ast::Statement::ReleaseSavepoint { .. } => harmless("RELEASE"),
         ast::Statement::Deallocate { .. } => harmless("DEALLOCATE"),
+        ast::Statement::Reset(_) => Ok(Statement::SetTimeout(0)),
         ast::Statement::Discard { .. } => harmless("DISCARD"),
         ast::Statement::Set(Set::SetTransaction { .. }) => harmless("SET"),
         ast::Statement::Set(Set::SetTimeZone { value, .. }) => set("timezone", &value.to_string()),
@@ -44,15 +66,19 @@ fn classify(statement: &ast::Statement) -> Result<Statement> {
 
 fn set(name: &str, value: &str) -> Result<Statement> {
     if letters(name) == "statementtimeout" {
-        let text = value.trim_matches('\'');
+        let text = if letters(value) == "default" { "0" } else { value.trim_matches('\'') };
         let millis =
             text.parse().or_else(|_| humantime::parse_duration(text).map(|duration| duration.as_millis() as u64));
         return Ok(Statement::SetTimeout(millis.context("write statement_timeout in milliseconds, or like '5s'")?));
     }
+    let usual = match letters(value).as_str() {
+        "gmt" | "etcutc" => "utc".into(),
+        "isomdy" | "isodmy" | "isoymd" => "iso".into(),
+        "userpublic" => "public".into(),
+        other => other.to_owned(),
+    };
     match setting(name) {
-        Some((_, fixed))
-            if letters(value).starts_with(&letters(fixed)) || letters(value).ends_with(&letters(fixed)) =>
-        {
+        Some((_, fixed)) if fixed.is_empty() || usual == letters(fixed) || usual == "default" => {
             Ok(Statement::Harmless("SET".into()))
         }
         Some((name, fixed)) => bail!("{name} is always {fixed} here"),
@@ -67,8 +93,7 @@ pub(super) struct Prepared {
 
 /// A parameter has the type that the client gave it, else the one that its place calls for, else it is text.
 pub(super) async fn prepare(engine: &Engine, sql: &str, index: usize, types: &[Option<String>]) -> Result<Prepared> {
-    let mut statement =
-        PostgresCompatibilityParser::new().parse(sql)?.into_iter().nth(index).context("there is no such statement")?;
+    let mut statement = parse(engine, sql)?.into_iter().nth(index).context("there is no such statement")?;
     if let ast::Statement::ShowVariable { variable } = &statement
         && let Some((name, value)) = setting(&variable.iter().map(|word| word.value.as_str()).collect::<String>())
     {
@@ -107,15 +132,12 @@ fn number_of(expression: &ast::Expr) -> Option<usize> {
     name.trim_start_matches('$').parse().ok()
 }
 
-/// The parameters of `= ANY($1)`, which the parser has turned into a call. The planner cannot tell that they are lists.
+/// The parameters of `= ANY($1)`. The planner cannot tell that they are lists.
 fn list_parameters(statement: &ast::Statement) -> Vec<usize> {
     let mut numbers = Vec::new();
     let _ = ast::visit_expressions(statement, |expression| {
-        if let ast::Expr::Function(ast::Function { name, args: ast::FunctionArguments::List(list), .. }) = expression
-            && name.to_string() == "array_contains"
-            && let Some(ast::FunctionArg::Unnamed(ast::FunctionArgExpr::Expr(first))) = list.args.first()
-        {
-            numbers.extend(number_of(first));
+        if let ast::Expr::AnyOp { right, .. } | ast::Expr::AllOp { right, .. } = expression {
+            numbers.extend(number_of(right));
         }
         ControlFlow::<()>::Continue(())
     });

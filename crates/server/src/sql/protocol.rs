@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tracelake_model::Time;
 
-use super::SqlLimits;
+use super::{RowFormat, SqlLimits};
 
 /// A worker's exit status when it has used too much memory.
 pub(super) const OUT_OF_MEMORY: i32 = 9;
@@ -26,11 +26,8 @@ pub(super) struct Greeting {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Request {
-    Sql {
-        sql: String,
-        since: Option<Time>,
-        until: Option<Time>,
-    },
+    /// The reply to this and to `Job` is one cell, which holds the rows in their format.
+    Sql { sql: String, since: Option<Time>, until: Option<Time>, format: RowFormat },
     Job {
         name: String,
         sql: String,
@@ -38,19 +35,14 @@ pub(crate) enum Request {
         until: Option<Time>,
         by: Vec<String>,
         parameters: BTreeMap<String, String>,
+        format: RowFormat,
     },
     /// Lists the statements in a text in Postgres's dialect.
-    Split {
-        sql: String,
-    },
+    Split { sql: String },
     /// Plans the statement at `index`; `types` are the SQL types that the client gave its parameters. With a table
     /// of one row of values it runs the statement. Without, the reply is two empty tables: the columns, and the
     /// parameters.
-    Postgres {
-        sql: String,
-        index: usize,
-        types: Vec<Option<String>>,
-    },
+    Postgres { sql: String, index: usize, types: Vec<Option<String>> },
 }
 
 impl Request {

@@ -1,9 +1,10 @@
 //! The process that answers one query at a time, on its standard input and output.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use arrow::array::RecordBatch;
+use arrow::array::{BinaryArray, RecordBatch};
 use datafusion::error::DataFusionError;
 use futures::TryStreamExt;
 use tracelake_analytics::{AnalyticsError, Batches, Engine, Job, JobRequest, Period, without_unions};
@@ -60,21 +61,37 @@ async fn answer(
     tables: Vec<Rows>,
     limits: SqlLimits,
 ) -> Result<(Vec<Statement>, Vec<Rows>)> {
-    let batches = match request {
-        Request::Sql { sql, since, until } => engine.sql(&sql, Period { since, until }).await?,
-        Request::Job { name, sql, since, until, by, parameters } => {
-            engine.job(&Job::new(&name, &sql)?, &JobRequest { period: Period { since, until }, by, parameters }).await?
-        }
-        Request::Split { sql } => return Ok((postgres::split(&sql)?, Vec::new())),
+    let (batches, format) = match request {
+        Request::Sql { sql, since, until, format } => (engine.sql(&sql, Period { since, until }).await?, format),
+        Request::Job { name, sql, since, until, by, parameters, format } => (
+            engine
+                .job(&Job::new(&name, &sql)?, &JobRequest { period: Period { since, until }, by, parameters })
+                .await?,
+            format,
+        ),
+        Request::Split { sql } => return Ok((postgres::split(engine, &sql)?, Vec::new())),
         Request::Postgres { sql, index, types } => {
             let prepared = postgres::prepare(engine, &sql, index, &types).await?;
-            match tables.first() {
-                Some(values) => prepared.execute(values.batches.first()).await?,
-                None => return Ok((Vec::new(), prepared.describe()?.into())),
-            }
+            return Ok(match tables.first() {
+                Some(values) => {
+                    (Vec::new(), vec![collect(prepared.execute(values.batches.first()).await?, limits).await?])
+                }
+                None => (Vec::new(), prepared.describe()?.into()),
+            });
         }
     };
-    Ok((Vec::new(), vec![collect(batches, limits).await?]))
+    let body = format.encode(&collect(batches, limits).await?)?;
+    check_size(body.len())?;
+    let cell = RecordBatch::try_from_iter([("body", Arc::new(BinaryArray::from_iter_values([body])) as _)])?;
+    Ok((Vec::new(), vec![Rows { schema: cell.schema(), batches: vec![cell] }]))
+}
+
+fn check_size(bytes: usize) -> Result<()> {
+    anyhow::ensure!(
+        bytes <= LARGEST_RESULT,
+        TooLarge(format!("the result is larger than the limit of {} MiB", LARGEST_RESULT >> 20))
+    );
+    Ok(())
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -93,10 +110,7 @@ async fn collect(mut stream: Batches, limits: SqlLimits) -> Result<Rows> {
             rows <= limits.max_rows,
             TooLarge(format!("the result has more than the limit of {} rows", limits.max_rows))
         );
-        anyhow::ensure!(
-            bytes <= LARGEST_RESULT,
-            TooLarge(format!("the result is larger than the limit of {} MiB", LARGEST_RESULT >> 20))
-        );
+        check_size(bytes)?;
         batches.push(batch);
     }
     Ok(Rows { schema, batches })

@@ -16,7 +16,7 @@ function budget([name, pools]) {
     [per[0].toUpperCase() + per.slice(1).replace("_", " "), (pool) => h("a", { href: tasksOf(pool) }, pool.subject)],
     ["Advice", (pool) => badge(pool.level)],
     ["Used", (pool) => h(".row", h(".meter", h(`.${tone(pool.level)}`, { style: `width: ${Math.min(100, 100 * pool.used)}%` })), percent(pool.used)), "plain"],
-    ["Spent", (pool) => `${pool.unpriced_calls ? "≥ " : ""}${amount(pool.spent)}`, "number"],
+    ["Spent", (pool) => `${pool.uncounted ? "≥ " : ""}${amount(pool.spent)}`, "number"],
     ["Remaining", (pool) => amount(pool.remaining), "number"],
     ["Most of it on", ({ spent_on: [top] }) => top && [top.agent, top.task_type].filter(Boolean).join(" · ")],
   ], pools.slice(0, 15)));

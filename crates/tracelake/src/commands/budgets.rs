@@ -10,8 +10,8 @@ pub(super) async fn run(context: &Context) -> Result<()> {
     let ledger = Ledger::new(context.config.budget.clone()).refreshed(&context.engine().await?).await?;
     let standings = ledger.standings(system_clock()());
     let brief = |standing: &Standing| {
-        let Standing { budget, subject, level, unit, spent, limit, used, unpriced_calls, .. } = standing;
-        json!({ "budget": budget, "subject": subject, "level": level, "unit": unit, "spent": spent, "limit": limit, "used": used, "unpriced_calls": unpriced_calls })
+        let Standing { budget, subject, level, unit, spent, limit, used, uncounted, .. } = standing;
+        json!({ "budget": budget, "subject": subject, "level": level, "unit": unit, "spent": spent, "limit": limit, "used": used, "uncounted": uncounted })
     };
     let is_json = matches!(context.format, Format::Json | Format::Jsonl);
     let records = if is_json { output::records(&standings) } else { output::records(standings.iter().map(brief)) };
