@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use crate::support::{command, tracelake};
 
 const TASKS: u64 = 1_000_000;
-const TRAFFIC: &str = "generate --start 22h --duration 21h --canary 10% --change-after 0s --encoding otlp-proto";
+const TRAFFIC: &str = "generate --start 21h --duration 21h --canary 10% --change-after 0s --encoding otlp-proto";
 const BUDGETS: &str = "[[budget]]\nname = 'task'\nper = 'task'\nusd = 5
     [[budget]]\nname = 'user'\nper = 'user'\nusd = 5000\nwindow = '24h'
     [[budget]]\nname = 'agent'\nper = 'agent'\nusd = 100000\nwindow = 'month'";
@@ -48,13 +48,35 @@ fn covers_all(counts: [&Value; 2]) -> Result<()> {
     Ok(())
 }
 
-fn measure(address: &str) -> Result<()> {
+/// Waits until the server has used less than a fifth of a core for a second.
+fn wait_until_quiet(server: u32) -> Result<()> {
+    let ticks = || -> Result<u64> {
+        let status = std::fs::read_to_string(format!("/proc/{server}/stat"))?;
+        Ok(status.split(' ').skip(13).take(2).filter_map(|ticks| ticks.parse::<u64>().ok()).sum())
+    };
+    loop {
+        let before = ticks()?;
+        std::thread::sleep(Duration::from_secs(1));
+        if ticks()? - before < 20 {
+            return Ok(());
+        }
+    }
+}
+
+fn measure(address: &str, server: u32) -> Result<()> {
     let is_up = |_: &u32| {
         std::thread::sleep(Duration::from_millis(100));
         send(address, "GET /api/v1/budget", "").is_ok()
     };
     (0..100).find(is_up).context("the server did not start")?;
-    let verdict = time("Canary verdict", 30, || send(address, "GET /api/v1/canary?baseline=v42&candidate=v43", ""))?;
+    let ask = || send(address, "GET /api/v1/canary?baseline=v42&candidate=v43", "");
+    // The first drift check begins five seconds after the start.
+    std::thread::sleep(Duration::from_secs(6));
+    let started = Instant::now();
+    time("Canary verdict, during a drift check", 5, ask)?;
+    wait_until_quiet(server)?;
+    eprintln!("The drift check took {:.0} s.", started.elapsed().as_secs_f64());
+    let verdict = time("Canary verdict", 20, ask)?;
     covers_all([&verdict["baseline_tasks"], &verdict["candidate_tasks"]])?;
 
     let step = |step: u32| json!({ "trace_id": "live", "span_id": step, "parent_span_id": "root", "kind": "llm", "cost_usd": 0.001 });
@@ -104,7 +126,7 @@ fn main() -> Result<()> {
     let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?.to_string();
     let mut server =
         command(&lake).args(["serve", "--listen", &address, "--config"]).arg(config).stderr(Stdio::null()).spawn()?;
-    let measured = measure(&address);
+    let measured = measure(&address, server.id());
     server.kill()?;
     server.wait()?;
     measured

@@ -15,7 +15,7 @@ def milliseconds(page: Page, address: str, selector: str) -> float:
     page.goto("about:blank")
     started = time.perf_counter()
     page.goto(address, wait_until="commit")
-    page.wait_for_function("selector => document.querySelector(selector)", arg=selector, polling=10, timeout=120_000)
+    page.wait_for_function("selector => document.querySelector(selector)", arg=selector, polling=10, timeout=20_000)
     return 1000 * (time.perf_counter() - started)
 
 
