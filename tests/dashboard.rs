@@ -1,11 +1,11 @@
 //! The dashboard's routes, `/metrics`, and the pages in a browser.
 
-use std::io::Write;
+use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
 
-use crate::support::{Sandbox, Server, assert_close, now_seconds, python, succeeds};
+use crate::support::{Helper, Sandbox, Server, assert_close, eventually, http, now_seconds, python, succeeds};
 
 const ODD_NAME: &str = "o'brien \"%_\\ $step\n";
 
@@ -126,4 +126,18 @@ fn every_page_works_in_a_browser_and_runs_nothing_from_a_trace() {
         sandbox.table("SELECT value, comment FROM scores WHERE method = 'review' ORDER BY time"),
         json!([[0.0, "<b>wrong</b>"], [1.0, null], [0.0, "no"]])
     );
+}
+
+#[test]
+#[ignore = "waits minutes for live tasks to mature"]
+fn the_demo_ends_at_a_dashboard_whose_canary_goes_wrong() {
+    let sandbox = Sandbox::new();
+    let mut demo = Helper(sandbox.command(&["demo"]).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap());
+    let mut lines = BufReader::new(demo.0.stdout.take().unwrap()).lines().map_while(Result::ok);
+    let address = lines.find_map(|line| Some(line.strip_prefix("The dashboard is at http://")?.to_owned())).unwrap();
+    let is_rolled_back = || {
+        std::thread::sleep(std::time::Duration::from_secs(5));
+        http(&address, "GET", "/api/v1/canary/preview?name=demo", "").1.starts_with(r#"{"verdict":"rollback""#)
+    };
+    assert!((0..5).any(|_| eventually(is_rolled_back)));
 }

@@ -73,7 +73,11 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
     line(&format!(
         "Streaming the last {STREAMED_HOURS} hours, sped up, through a built-in Kafka broker and the real consumer..."
     ))?;
-    stream(context, &location, &lake, deliveries.take_while(|delivery| delivery.at <= now).collect()).await?;
+    // The live part reads the same topic: one that nobody reads any more would hold every verdict back.
+    let broker = BuiltInBroker::start(&[TOPIC], 4)?;
+    let kafka = KafkaSettings { brokers: broker.address(), topics: vec![TOPIC.into()], ..KafkaSettings::default() };
+    stream(context, &location, &lake, kafka.clone(), deliveries.take_while(|delivery| delivery.at <= now).collect())
+        .await?;
     show_results(context, &lake, change).await?;
 
     let program = std::env::args().next().unwrap_or_else(|| "tracelake".into());
@@ -87,7 +91,7 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
   {program} doctor\n
 For your own traces, in a lake of their own: {program} ingest --lake ./lake FILE"
     ))?;
-    if args.no_serve { Ok(()) } else { super::live_demo::run(context, &location, lake, args.seed).await }
+    if args.no_serve { Ok(()) } else { super::live_demo::run(context, &location, lake, kafka, args.seed).await }
 }
 
 async fn load_history(context: &Context, lake: &Lake, history: impl Iterator<Item = Delivery>) -> Result<u64> {
@@ -99,9 +103,13 @@ async fn load_history(context: &Context, lake: &Lake, history: impl Iterator<Ite
     Ok(load_files(lake, inputs, &context.config.ingest, &Mapping::default(), Default::default()).await?.spans)
 }
 
-async fn stream(context: &Context, location: &str, lake: &Lake, deliveries: Vec<Delivery>) -> Result<()> {
-    let broker = BuiltInBroker::start(&[TOPIC], 4)?;
-    let kafka = KafkaSettings { brokers: broker.address(), topics: vec![TOPIC.into()], ..KafkaSettings::default() };
+async fn stream(
+    context: &Context,
+    location: &str,
+    lake: &Lake,
+    kafka: KafkaSettings,
+    deliveries: Vec<Delivery>,
+) -> Result<()> {
     let reader = TopicReader::new(lake, kafka.clone(), &context.config.ingest, |_| Mapping::default()).await?;
     let (listener, stop) = (TcpListener::bind("127.0.0.1:0").await?, CancellationToken::new());
     let mut service = serve::service(context, location, lake.clone(), Some(reader.clone()))?;

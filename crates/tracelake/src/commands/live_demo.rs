@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::json;
 use tokio::net::TcpListener;
 use tracelake_decode::Mapping;
-use tracelake_ingest::{BuiltInBroker, KafkaSettings, TopicReader, TopicWriter};
+use tracelake_ingest::{KafkaSettings, TopicReader, TopicWriter};
 use tracelake_lake::Lake;
 use tracelake_traffic::{Canary, Delivery, Effect, Record, Regression, Scenario, Timeline};
 
@@ -16,12 +16,10 @@ use crate::output::line;
 
 const DURATION: Duration = Duration::from_secs(3600);
 const TASKS: u64 = 15_000;
-const TOPIC: &str = "live";
 const CANDIDATE: &str = "v44";
 
-pub(super) async fn run(context: &Context, location: &str, lake: Lake, seed: u64) -> Result<()> {
-    let (broker, stop, start) = (BuiltInBroker::start(&[TOPIC], 2)?, serve::stop_on_signal()?, lake.now());
-    let kafka = KafkaSettings { brokers: broker.address(), topics: vec![TOPIC.into()], ..KafkaSettings::default() };
+pub(super) async fn run(context: &Context, location: &str, lake: Lake, kafka: KafkaSettings, seed: u64) -> Result<()> {
+    let (stop, start) = (serve::stop_on_signal()?, lake.now());
     let reader = TopicReader::new(&lake, kafka.clone(), &context.config.ingest, |_| Mapping::default()).await?;
     let mut service = serve::service(context, location, lake, Some(reader))?;
     let canary = json!({ "baseline": Scenario::BASELINE_RELEASE, "candidate": CANDIDATE, "horizon": "1m" });
