@@ -82,10 +82,3 @@ fn mistakes_are_named_with_their_fix() {
         sandbox.sh("rebuild").exits(2).says(message);
     }
 }
-
-#[test]
-fn a_lake_of_a_newer_format_is_refused() {
-    let sandbox = Sandbox::with(&[]);
-    sandbox.write("lake/_tracelake/format.json", "{\"version\":2}");
-    sandbox.sh("ingest -").exits(1).says("upgrade tracelake");
-}

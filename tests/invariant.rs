@@ -8,18 +8,15 @@ use object_store::memory::InMemory;
 use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use serde_json::{Value, json};
-use tracelake_analytics::{Engine, Period, Records};
+use serde_json::json;
 use tracelake_assemble::Rules;
-use tracelake_decode::{Decoded, Decoder, Mapping, Receipt, Settings};
-use tracelake_lake::{Commit, Lake, Positioned, ProgressReport, RefreshSettings, Refresher, SourceRange, StreamBatch};
-use tracelake_model::{Reject, Row, Score, Span, Task, Time};
+use tracelake_lake::{Commit, Lake, ProgressReport, RefreshSettings, Refresher};
+use tracelake_model::{Row, Score, Span, Task, Time};
 use tracelake_traffic::{Encoding, Record, Scenario, Timeline, encode};
 
+use crate::in_process::{HOUR, START, batch, query};
 use crate::support::{TASK_TRUTH, assert_truth};
 
-const START: Time = Time(1_793_610_000_000_000);
-const HOUR: Duration = Duration::from_secs(3600);
 const CALLS: &str = "SELECT * FROM calls ORDER BY trace_id, span_id";
 
 /// A process that starts on the store, with nothing cached.
@@ -29,30 +26,9 @@ async fn open(store: &Arc<InMemory>) -> Lake {
         .unwrap()
 }
 
-async fn query(lake: &Lake, sql: &str) -> Vec<Value> {
-    let stream = Engine::new(lake, Rules::default()).unwrap().sql(sql, Period::default()).await.unwrap();
-    Records::collect(stream).await.unwrap().objects().map(Value::Object).collect()
-}
-
 async fn report(lake: &Lake, progress: Time) {
     let report = ProgressReport { partitions: [("t/0".into(), Some(progress))].into(), ..ProgressReport::default() };
     lake.report_progress("consumer", report).await.unwrap();
-}
-
-/// The messages from `offset` on, as a consumer would commit them.
-fn batch(messages: &[Vec<u8>], stored: Option<i64>, count: usize) -> StreamBatch {
-    let (decoder, offset) = (Decoder::new(&Settings::default(), &Mapping::default()).unwrap(), stored.unwrap_or(0));
-    let mut batch = StreamBatch::default();
-    let taken = messages.iter().skip(offset as usize).take(count);
-    batch.ranges.push(SourceRange { source: "t/0".into(), stored, next: offset + taken.len() as i64 });
-    for (offset, message) in (offset..).zip(taken) {
-        let mut decoded = Decoded::default();
-        decoder.message(message, Receipt { received_at: START.plus(48 * HOUR), ..Receipt::default() }, &mut decoded);
-        batch.spans.push(Span::to_batch(&decoded.spans));
-        batch.scores.extend(decoded.scores.into_iter().map(|row| Positioned { range: 0, offset, row }));
-        batch.rejects.extend(decoded.refusals.iter().map(|_| Positioned { range: 0, offset, row: Reject::default() }));
-    }
-    batch
 }
 
 /// Takes back a table's last commit, as if the process had died just before making it.
@@ -115,7 +91,7 @@ async fn disturbed_run(seed: u64) {
             lake = open(&store).await;
             refresher = Refresher::new(&lake, Rules::default(), settings.clone());
         } else if disturbance <= 4 {
-            lake.tidy().await.unwrap();
+            lake.compact().await.unwrap();
         }
     }
     report(&lake, START.plus(48 * HOUR)).await;
@@ -217,7 +193,7 @@ async fn offsets_and_cursors_outlive_compaction_and_checkpoints() {
     let messages: Vec<_> =
         (0..120).map(|index| json!({ "trace_id": index, "success": true }).to_string().into_bytes()).collect();
     let store = Arc::new(InMemory::new());
-    // A checkpoint keeps the list of replaced files by the real clock.
+    // The store dates log entries by the real clock.
     let open_after = async |delay: Duration| {
         let clock = Arc::new(move || Time::from(std::time::SystemTime::now()).plus(delay));
         Lake::open_or_create_in(store.clone(), &"memory:///lake".parse().unwrap(), clock).await.unwrap()
@@ -227,15 +203,15 @@ async fn offsets_and_cursors_outlive_compaction_and_checkpoints() {
         lake.commit_stream(&batch(&messages, (offset > 0).then_some(offset), 1)).await.unwrap();
     }
     Refresher::new(&lake, Rules::default(), RefreshSettings::default()).catch_up().await.unwrap();
+    open_after(2 * HOUR).await.tidy(HOUR).await.unwrap();
     // Only the checkpoint is left to say what happened.
-    for version in 0..120 {
-        store.delete(&format!("lake/spans/_delta_log/{version:020}.json").into()).await.unwrap();
+    for version in 0..121 {
+        assert!(store.head(&format!("lake/spans/_delta_log/{version:020}.json").into()).await.is_err());
     }
     let later = open_after(2 * HOUR).await;
     assert_eq!(later.stored_offset("t/0").await.unwrap(), Some(120));
     assert_eq!(later.spans.snapshot().await.unwrap().files().len(), 1);
     assert_eq!(later.freshness(&Rules::default()).await.unwrap().unread_since, None);
-    later.tidy().await.unwrap();
     assert_eq!(
         object_store::ObjectStore::list_with_delimiter(&*store, Some(&"lake/spans".into()))
             .await

@@ -16,9 +16,9 @@ const PATIENCE: Duration = Duration::from_secs(60);
 
 /// A new topic, deleted when dropped.
 pub(crate) struct Topic {
-    name: String,
-    brokers: String,
-    admin: AdminClient<DefaultClientContext>,
+    pub(crate) name: String,
+    pub(crate) brokers: String,
+    pub(crate) admin: AdminClient<DefaultClientContext>,
 }
 
 fn listener(protocol: &str) -> String {
@@ -29,7 +29,10 @@ fn listener(protocol: &str) -> String {
 
 impl Topic {
     pub(crate) fn new(partitions: i32) -> Self {
-        let brokers = listener("PLAINTEXT");
+        Self::at(listener("PLAINTEXT"), partitions)
+    }
+
+    pub(crate) fn at(brokers: String, partitions: i32) -> Self {
         let admin = ClientConfig::new()
             .set("bootstrap.servers", &brokers)
             .set("enable.metrics.push", "false")
@@ -59,7 +62,7 @@ impl Topic {
         format!("--brokers {} --topic {}", self.brokers, self.name)
     }
 
-    fn send_tasks(&self, count: usize) {
+    pub(crate) fn send_tasks(&self, count: usize) {
         produce(&producer(&self.brokers, &[]), &self.name, vec!["{\"success\":true}"; count]);
     }
 }

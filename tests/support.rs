@@ -41,12 +41,21 @@ pub(crate) fn read_json(path: impl AsRef<Path>) -> Value {
 
 pub(crate) struct Sandbox {
     folder: tempfile::TempDir,
+    /// For every command.
+    pub(crate) environment: Vec<(&'static str, String)>,
 }
 
 pub(crate) struct Run {
     pub(crate) code: i32,
     pub(crate) out: String,
     pub(crate) err: String,
+}
+
+impl From<std::process::Output> for Run {
+    fn from(output: std::process::Output) -> Self {
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Self { code: output.status.code().unwrap_or(-1), out: text(output.stdout), err: text(output.stderr) }
+    }
 }
 
 impl Run {
@@ -65,7 +74,8 @@ impl Run {
 
 impl Sandbox {
     pub(crate) fn new() -> Self {
-        let sandbox = Self { folder: tempfile::Builder::new().prefix("trace lake é ").tempdir().unwrap() };
+        let folder = tempfile::Builder::new().prefix("trace lake é ").tempdir().unwrap();
+        let sandbox = Self { folder, environment: Vec::new() };
         sandbox.configure("");
         sandbox
     }
@@ -101,7 +111,7 @@ impl Sandbox {
             .env_remove("TRACELAKE_TOKEN")
             .env_remove("TRACELAKE_READ_TOKEN")
             .env_remove("TRACELAKE_WRITE_TOKEN");
-        command.env("TRACELAKE_LAKE", "lake").env("TRACELAKE_CONFIG", "tracelake.toml");
+        command.env("TRACELAKE_LAKE", "lake").env("TRACELAKE_CONFIG", "tracelake.toml").envs(self.environment.clone());
         command
     }
 
@@ -118,9 +128,7 @@ impl Sandbox {
         let mut child =
             self.command(args).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         let _ = child.stdin.take().unwrap().write_all(input);
-        let output = child.wait_with_output().unwrap();
-        let text = |bytes| String::from_utf8(bytes).unwrap();
-        Run { code: output.status.code().unwrap_or(-1), out: text(output.stdout), err: text(output.stderr) }
+        child.wait_with_output().unwrap().into()
     }
 
     #[track_caller]
@@ -142,6 +150,13 @@ impl Sandbox {
     #[track_caller]
     pub(crate) fn table(&self, query: &str) -> Value {
         self.sql(query).iter().map(|row| row.as_object().unwrap().values().cloned().collect::<Value>()).collect()
+    }
+
+    /// Every file under a folder, with its content.
+    pub(crate) fn files(&self, folder: &str) -> Vec<(PathBuf, Vec<u8>)> {
+        let entries = walkdir::WalkDir::new(self.path(folder)).into_iter().map(Result::unwrap);
+        let files = entries.filter(|entry| entry.file_type().is_file()).map(walkdir::DirEntry::into_path);
+        files.map(|path| (path.clone(), std::fs::read(path).unwrap())).collect()
     }
 
     /// Zero until the lake exists.
@@ -213,8 +228,24 @@ impl Server {
     }
 
     pub(crate) fn terminate(mut self) -> Option<i32> {
-        kill(Pid::from_raw(self.child.id() as i32), Signal::SIGTERM).unwrap();
+        self.signal(Signal::SIGTERM);
         self.child.wait().unwrap().code()
+    }
+
+    pub(crate) fn signal(&self, signal: Signal) {
+        signal_to(&self.child, signal);
+    }
+
+    /// Waits until its log has this text once more than it has now.
+    #[track_caller]
+    pub(crate) fn wait_for_next(&self, text: &str) {
+        let before = self.log().matches(text).count();
+        self.wait_until(text, || self.log().matches(text).count() > before);
+    }
+
+    /// The value of one of its metrics that has no labels.
+    pub(crate) fn metric(&self, name: &str) -> Option<f64> {
+        self.get("/metrics").1.lines().find_map(|line| line.strip_prefix(&format!("tracelake_{name} "))?.parse().ok())
     }
 
     /// The status that Flagger would get from a hook.
@@ -247,6 +278,16 @@ impl Drop for Server {
         let _ = self.child.kill();
         let _ = self.child.wait();
     }
+}
+
+pub(crate) fn signal_to(child: &Child, signal: Signal) {
+    kill(Pid::from_raw(child.id() as i32), signal).unwrap();
+}
+
+/// The first of three ports in a row that are free now, below those that the system hands out.
+pub(crate) fn free_ports() -> u16 {
+    let is_free = |port| std::net::TcpListener::bind(("127.0.0.1", port)).is_ok();
+    std::iter::repeat_with(|| rand::random_range(20_000..30_000)).find(|port| (*port..port + 3).all(is_free)).unwrap()
 }
 
 /// A process that a test needs, killed when dropped.
@@ -303,7 +344,7 @@ pub(crate) fn eventually(mut condition: impl FnMut() -> bool) -> bool {
         if condition() {
             return true;
         }
-        std::thread::sleep(Duration::from_millis(200));
+        std::thread::sleep(Duration::from_millis(100));
     }
     false
 }

@@ -10,7 +10,7 @@ use datafusion::datasource::{ViewTable, provider_as_source};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::logical_expr::{Expr, JoinType, LogicalPlanBuilder, col, ident, lit};
 use tracelake_assemble::{Assembler, Rules};
-use tracelake_lake::{Lake, Snapshot, Table};
+use tracelake_lake::{ColumnCache, Lake, Snapshot, Table};
 use tracelake_model::{ColumnDescription, Price, Row, Time};
 
 use crate::Period;
@@ -22,6 +22,7 @@ const COLUMNS: &str = "columns";
 pub(crate) struct Catalogue {
     pub(crate) lake: Lake,
     pub(crate) rules: Arc<Rules>,
+    pub(crate) task_columns: Arc<ColumnCache>,
     /// Narrows `tasks` and `calls` to the tasks that started within it.
     pub(crate) period: Period,
     /// Further columns for `tasks` and `calls`, where they have what the expression needs.
@@ -63,10 +64,13 @@ impl Catalogue {
         };
         self.snapshots().insert(table.name().into(), snapshot.clone());
         if !["tasks", "calls"].contains(&table.name()) {
-            return Ok(Arc::new(Files::new(table, snapshot.files().iter())));
+            return Ok(Arc::new(Files { table: table.clone(), files: snapshot.files().to_vec(), cache: None }));
         }
         let Period { since, until } = self.period;
-        let files = Arc::new(Files::new(table, snapshot.files().iter().filter(|file| file.may_hold(since, until))));
+        let cache = (table.name() == "tasks").then(|| self.task_columns.clone());
+        cache.iter().for_each(|cache| cache.keep_only(&snapshot));
+        let files = snapshot.files().iter().filter(|file| file.may_hold(since, until)).cloned().collect();
+        let files = Arc::new(Files { table: table.clone(), files, cache });
         let pending = self.lake.pending_rows(&snapshot).await.map_err(external)?;
         if pending.is_empty() && self.period == Period::default() && self.computed.is_empty() {
             return Ok(files);

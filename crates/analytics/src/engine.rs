@@ -5,26 +5,29 @@ use arrow::array::RecordBatch;
 use datafusion::catalog::{CatalogProvider, MemoryCatalogProvider, SchemaProvider};
 use datafusion::datasource::object_store::ObjectStoreUrl;
 use datafusion::error::DataFusionError;
-use datafusion::execution::SendableRecordBatchStream;
 use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+use datafusion::execution::{SendableRecordBatchStream, SessionStateBuilder};
 use datafusion::logical_expr::Expr;
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast;
 use serde::de::DeserializeOwned;
 use tracelake_assemble::Rules;
-use tracelake_lake::Lake;
+use tracelake_lake::{ColumnCache, Lake};
 use tracelake_model::Time;
 
 use crate::catalogue::{Catalogue, in_memory};
 use crate::error::Result;
+use crate::one_pass::OnePassByUnit;
 use crate::scan::STORE_URL;
 use crate::statement::{Arguments, plan, read_only};
 use crate::{AnalyticsError, Records};
 
 /// Shared by the queries that run at once. Sorts and groupings spill to disk beyond it.
 const QUERY_MEMORY_BYTES: usize = 4 << 30;
+/// For decoded columns of `tasks`.
+const CACHE_BYTES: usize = 384 << 20;
 
 /// `[since, until)`, by the time that tasks started. The default is all time.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -58,6 +61,7 @@ pub struct Engine {
     pub(crate) lake: Lake,
     pub(crate) rules: Arc<Rules>,
     runtime: Arc<RuntimeEnv>,
+    task_columns: Arc<ColumnCache>,
 }
 
 /// Queries that all see the same versions of the tables.
@@ -68,21 +72,32 @@ pub struct Session {
 
 impl Engine {
     pub fn new(lake: &Lake, rules: Rules) -> Result<Self> {
-        let runtime = RuntimeEnvBuilder::new().with_memory_limit(QUERY_MEMORY_BYTES, 1.0).build_arc()?;
-        runtime.register_object_store(ObjectStoreUrl::parse(STORE_URL)?.as_ref(), lake.store());
-        Ok(Self { lake: lake.clone(), rules: Arc::new(rules), runtime })
+        Self::with(
+            lake,
+            Arc::new(rules),
+            RuntimeEnvBuilder::new().with_memory_limit(QUERY_MEMORY_BYTES, 1.0),
+            CACHE_BYTES,
+        )
     }
 
     /// The same lake, for queries that get this much memory and can reach no file of this machine, not even to spill to.
     pub fn confined(self, memory_bytes: usize) -> Result<Self> {
         let no_disk = DiskManagerBuilder::default().with_mode(DiskManagerMode::Disabled);
-        let runtime = RuntimeEnvBuilder::new()
-            .with_memory_limit(memory_bytes, 1.0)
-            .with_disk_manager_builder(no_disk)
-            .build_arc()?;
-        runtime.deregister_object_store(ObjectStoreUrl::local_filesystem().as_ref())?;
-        runtime.register_object_store(ObjectStoreUrl::parse(STORE_URL)?.as_ref(), self.lake.store());
-        Ok(Self { runtime, ..self })
+        let runtime = RuntimeEnvBuilder::new().with_memory_limit(memory_bytes, 1.0).with_disk_manager_builder(no_disk);
+        let engine = Self::with(&self.lake, self.rules, runtime, memory_bytes / 4)?;
+        engine.runtime.deregister_object_store(ObjectStoreUrl::local_filesystem().as_ref())?;
+        Ok(engine)
+    }
+
+    fn with(lake: &Lake, rules: Arc<Rules>, runtime: RuntimeEnvBuilder, cache_bytes: usize) -> Result<Self> {
+        let runtime = runtime.build_arc()?;
+        runtime.register_object_store(ObjectStoreUrl::parse(STORE_URL)?.as_ref(), lake.store());
+        Ok(Self {
+            lake: lake.clone(),
+            rules,
+            runtime,
+            task_columns: Arc::new(ColumnCache::new(&lake.tasks, cache_bytes)),
+        })
     }
 
     /// For a caller that parses statements itself.
@@ -106,13 +121,16 @@ impl Engine {
         // The check fails sound queries that group by a `coalesce`, over whether it can be NULL.
         config.options_mut().execution.skip_physical_aggregate_schema_check = true;
         config.options_mut().sql_parser.map_string_types_to_utf8view = false;
-        let mut context = SessionContext::new_with_config_rt(config, self.runtime.clone());
+        let state = SessionStateBuilder::new().with_config(config).with_runtime_env(self.runtime.clone());
+        let state = state.with_physical_optimizer_rule(Arc::new(OnePassByUnit));
+        let mut context = SessionContext::new_with_state(state.with_default_features().build());
         datafusion_functions_json::register_all(&mut context)?;
         crate::functions::register(&context, &self.rules);
         let (lake, rules) = (self.lake.clone(), self.rules.clone());
         let catalogue = Arc::new(Catalogue {
             lake,
             rules,
+            task_columns: self.task_columns.clone(),
             period,
             computed,
             opened: Mutex::default(),

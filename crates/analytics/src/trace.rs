@@ -1,45 +1,60 @@
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use tracelake_assemble::{Assembler, ExplainedSpan};
 use tracelake_model::{Row, Score, Span, Task};
 
 use crate::error::Result;
 use crate::statement::Arguments;
-use crate::{Engine, Period};
+use crate::{Engine, Period, Session};
+
+/// More are too many to show, or to hold.
+const MOST_SPANS_SHOWN: usize = 200_000;
 
 /// One trace, assembled afresh from its facts.
 #[derive(Debug, Clone)]
 pub struct TraceView {
-    /// `None` if the trace shows no agent work.
+    /// `None` if the trace shows no agent work. A sealed task is the stored one, whichever spans are left.
     pub task: Option<Task>,
     pub spans: Vec<ExplainedSpan>,
     pub scores: Vec<Score>,
 }
 
 /// An id as the lake holds it: hex is in lower case.
-pub(crate) fn stored_id(trace_id: &str) -> String {
+pub fn stored_id(trace_id: &str) -> String {
     let is_hex = trace_id.len() == 32 && trace_id.bytes().all(|digit| digit.is_ascii_hexdigit());
     if is_hex { trace_id.to_lowercase() } else { trace_id.into() }
 }
 
+async fn read<R: Row>(session: &Session, query: &str, trace_id: &str) -> Result<Vec<R>> {
+    let mut rows = Vec::new();
+    for batch in session.collect(query, &Arguments::default().with("id", stored_id(trace_id))).await? {
+        rows.extend(R::from_batch(&batch)?);
+    }
+    Ok(rows)
+}
+
 impl Engine {
-    /// `None` if the lake has no span of the trace.
+    /// `None` if the lake has neither a span of the trace nor its task.
     pub async fn trace(&self, trace_id: &str) -> Result<Option<TraceView>> {
         let watermark = self.lake.watermark().await?;
         let session = self.session(Period::default(), Vec::new())?;
-        let arguments = Arguments::default().with("id", stored_id(trace_id));
-        let (mut spans, mut scores) = (Vec::new(), Vec::new());
-        for batch in session.collect("SELECT * FROM spans WHERE trace_id = $id", &arguments).await? {
-            spans.extend(Span::from_batch(&batch)?);
-        }
-        if spans.is_empty() {
+        let own_spans = format!("SELECT * FROM spans WHERE trace_id = $id LIMIT {MOST_SPANS_SHOWN}");
+        let spans: Vec<Span> = read(&session, &own_spans, trace_id).await?;
+        let sealed: Option<Task> = match self.lake.tasks.snapshot().await?.has_sealed() {
+            true => read(&session, "SELECT * FROM tasks WHERE trace_id = $id AND is_sealed", trace_id).await?.pop(),
+            false => None,
+        };
+        if spans.is_empty() && sealed.is_none() {
             return Ok(None);
         }
+        let responses: StringArray = spans.iter().map(|span| span.response_id.as_deref()).collect();
+        session.add_rows("responses", RecordBatch::try_from_iter([("id", Arc::new(responses) as ArrayRef)])?)?;
         let judged = "SELECT * FROM scores WHERE trace_id = $id
-            UNION ALL SELECT * FROM scores WHERE trace_id IS NULL AND response_id IN (SELECT response_id FROM spans WHERE trace_id = $id)
+            UNION ALL SELECT * FROM scores WHERE trace_id IS NULL AND response_id IN (SELECT id FROM responses)
             ORDER BY time";
-        for batch in session.collect(judged, &arguments).await? {
-            scores.extend(Score::from_batch(&batch)?);
-        }
+        let scores: Vec<Score> = read(&session, judged, trace_id).await?;
         let (task, spans) = Assembler::new((*self.rules).clone()).explain(spans, &scores, watermark);
-        Ok(Some(TraceView { task, spans, scores }))
+        Ok(Some(TraceView { task: sealed.or(task), spans, scores }))
     }
 }

@@ -1,15 +1,18 @@
 use std::time::Duration;
 
-use tracelake_model::{AgentSpend, Call, Price, Score, Span, SpanKind, Status, Task, TaskState, Text, Time, Usage};
+use tracelake_model::{Call, Price, Score, Span, SpanKind, Task, TaskState, Text, Time, Usage};
 
 use crate::calls::{Counted, duration_ms};
 use crate::explain::{self, ExplainedSpan};
-use crate::pricing::{Pricer, UNPRICED, Unbilled};
+use crate::pricing::{Pricer, Unbilled};
+use crate::sums::{add_up, add_up_costs};
 use crate::tree::{Tree, is_call};
 use crate::{Rules, agents, calls, outcome, twins};
 
 /// A span that starts this long before its root has a wrong clock.
 const EARLIEST_BEFORE_ROOT: Duration = Duration::from_secs(24 * 3600);
+
+const TOO_MANY_SPANS: &str = "too_many_spans";
 
 /// Applies one set of rules, remembering the prices that it has looked up.
 pub struct Assembler {
@@ -36,9 +39,11 @@ impl Assembler {
 
     /// What this usage, spread over that many calls, costs on a model at a time. `None` if the model has no price.
     pub fn quote(&mut self, model: &str, usage: Usage, calls: i64, time: Time) -> Option<f64> {
-        let mut call = Call { kind: SpanKind::Llm, model: Some(model.into()), ..Call::default() };
+        let (price_time, stands_for) = (Some(time), Some(calls.max(1)));
+        let mut call =
+            Call { kind: SpanKind::Llm, model: Some(model.into()), price_time, stands_for, ..Call::default() };
         call.set_usage(usage);
-        self.pricer.price(&mut call, time, calls.max(1), Unbilled::Unknown);
+        self.pricer.price(&mut call, Unbilled::Unknown);
         call.cost_usd
     }
 
@@ -63,6 +68,24 @@ impl Assembler {
             ..counted.call
         });
         Some(Assembled { calls: calls.collect(), task })
+    }
+
+    /// Seals a trace that has too many spans with those at hand. Its cost is then a lower bound, and only a score can
+    /// give it an outcome.
+    pub fn assemble_part(&mut self, spans: Vec<Span>, scores: &[Score]) -> Option<Assembled> {
+        let Assembled { mut task, calls } = self.assemble(spans, &[], Time(i64::MAX))?;
+        (task.success, task.success_source, task.error_type) = (None, None, Some(TOO_MANY_SPANS.into()));
+        (task.is_sealed, task.unpriced_calls) = (true, task.unpriced_calls + 1);
+        outcome::apply_scores(&mut task, scores);
+        Some(Assembled { task, calls })
+    }
+
+    /// Applies these rules' prices to a task whose spans are gone. `calls` must be all of its calls.
+    pub fn reprice(&mut self, Assembled { mut task, mut calls }: Assembled) -> Assembled {
+        calls.iter_mut().for_each(|call| self.pricer.reprice(call));
+        add_up_costs(&mut task, calls.iter());
+        task.unpriced_calls += i64::from(task.error_type.as_deref() == Some(TOO_MANY_SPANS));
+        Assembled { task, calls }
     }
 
     /// The task, if the trace is one, and each distinct span in tree order with the part that it plays.
@@ -174,77 +197,4 @@ fn set_times(task: &mut Task, tree: &Tree) {
     task.start_time = started.or(ended);
     task.end_time = ended.filter(|_| task.state != TaskState::Running);
     task.duration_ms = duration_ms(started, task.end_time);
-}
-
-fn add_up(task: &mut Task, tree: &Tree, counted: &[Counted]) {
-    let calls = || counted.iter().map(|counted| &counted.call);
-    let count = |test: &dyn Fn(&Call) -> bool| calls().filter(|call| test(call)).count() as i64;
-    let llm_calls = count(&|call| call.kind == SpanKind::Llm);
-    let reported_calls = tree.spans.iter().filter_map(|span| span.reported_llm_calls).reduce(i64::saturating_add);
-    task.llm_calls = match llm_calls {
-        0 => reported_calls.or((count(&|call| call.kind == SpanKind::Agent) == 0).then_some(0)),
-        _ => Some(llm_calls),
-    };
-    task.llm_errors = count(&|call| call.kind == SpanKind::Llm && call.status == Status::Error);
-    task.tool_calls = count(&|call| call.kind == SpanKind::Tool);
-    task.tool_errors = count(&|call| call.kind == SpanKind::Tool && call.status == Status::Error);
-    task.unpriced_calls = count(&|call| call.price_source.as_deref() == Some(UNPRICED));
-
-    let usage = calls().fold(Usage::default(), |total, call| total.combine(call.usage(), i64::saturating_add));
-    (task.input_tokens, task.cache_read_tokens, task.cache_write_tokens) =
-        (usage.input, usage.cache_read, usage.cache_write);
-    (task.output_tokens, task.reasoning_tokens) = (usage.output, usage.reasoning);
-    let is_billed_for_itself =
-        |call: &Call| call.price_source.as_deref().is_some_and(|source| source != crate::pricing::PAID_BY_PARENT);
-    task.billable_calls =
-        count(&|call| call.usage().is_reported() || (call.kind != SpanKind::Tool && is_billed_for_itself(call)));
-    let reasoning_outputs = || calls().filter_map(|call| call.reasoning_tokens.and(call.output_tokens));
-    task.reasoning_calls = reasoning_outputs().count() as i64;
-    task.reasoning_output_tokens = reasoning_outputs().reduce(i64::saturating_add);
-
-    let every_call_failed = llm_calls > 0 && task.billable_calls == 0;
-    task.cost_usd = calls().filter_map(|call| call.cost_usd).reduce(|a, b| a + b).or(every_call_failed.then_some(0.0));
-    let by_subagents = || calls().filter(|call| call.in_subagent);
-    let nothing_unknown = by_subagents().all(|call| call.price_source.is_none());
-    task.subagent_cost_usd = by_subagents()
-        .filter_map(|call| call.cost_usd)
-        .reduce(|a, b| a + b)
-        .or(task.cost_usd.filter(|_| nothing_unknown).map(|_| 0.0));
-    task.model = costliest_model(calls()).or_else(|| tree.spans.iter().find_map(|span| span.model.clone()));
-    task.spend_by_agent = spend_by_agent(task.agent.as_ref(), counted);
-}
-
-/// Until a sub-agent's own span arrives, only the name on its calls sets them apart.
-fn spend_by_agent(own: Option<&Text>, counted: &[Counted]) -> Option<Text> {
-    let calls = || counted.iter().map(|counted| &counted.call);
-    let is_other = |call: &Call| call.in_subagent || call.called_by.as_ref().is_some_and(|name| Some(name) != own);
-    calls().any(is_other).then_some(())?;
-    let mut spend = std::collections::BTreeMap::new();
-    for call in calls() {
-        let agent = if is_other(call) { call.called_by.as_ref() } else { own };
-        let entry = spend.entry((call.in_subagent, agent)).or_insert_with(|| AgentSpend {
-            agent: agent.cloned(),
-            is_subagent: call.in_subagent,
-            ..AgentSpend::default()
-        });
-        entry.usd += call.cost_usd.unwrap_or(0.0);
-        entry.tokens =
-            [call.input_tokens, call.output_tokens].into_iter().flatten().fold(entry.tokens, i64::saturating_add);
-        entry.unpriced_calls += i64::from(call.price_source.as_deref() == Some(UNPRICED));
-    }
-    serde_json::to_string(&spend.into_values().collect::<Vec<_>>()).ok().map(Into::into)
-}
-
-/// By cost, then by tokens where there is no price, then by name.
-fn costliest_model<'a>(calls: impl Iterator<Item = &'a Call>) -> Option<Text> {
-    let mut spend: std::collections::BTreeMap<&Text, (f64, f64)> = std::collections::BTreeMap::new();
-    for call in calls {
-        if let Some(model) = &call.model {
-            let (cost, tokens) = spend.entry(model).or_default();
-            *cost += call.cost_usd.unwrap_or(0.0);
-            *tokens += (call.input_tokens.unwrap_or(0) + call.output_tokens.unwrap_or(0)) as f64;
-        }
-    }
-    let costliest = spend.into_iter().max_by(|(_, a), (_, b)| a.0.total_cmp(&b.0).then(a.1.total_cmp(&b.1)));
-    costliest.map(|(model, _)| model.clone())
 }

@@ -60,7 +60,8 @@ pub(crate) fn count(
             None => Unbilled::Unknown,
         };
         stand_in.into_iter().for_each(|parent| covered[parent].push(position));
-        pricer.price(call, price_time(span, task_start), 1, unbilled);
+        call.price_time = other_price_time(span, task_start);
+        pricer.price(call, unbilled);
     }
 
     for index in (0..tree.spans.len()).filter(|index| stands_in(*index)) {
@@ -74,8 +75,9 @@ pub(crate) fn count(
         if cost_beneath[index] {
             total.reported_cost_usd = None;
         } else {
-            let calls = span.reported_llm_calls.unwrap_or(covered[index].len() as i64).max(1);
-            pricer.price(&mut total, price_time(span, task_start), calls, Unbilled::Unknown);
+            total.stands_for = Some(span.reported_llm_calls.unwrap_or(covered[index].len() as i64).max(1));
+            total.price_time = other_price_time(span, task_start);
+            pricer.price(&mut total, Unbilled::Unknown);
         }
         counted.push(Counted { call: total, spans: vec![index] });
     }
@@ -86,8 +88,8 @@ pub(crate) fn count(
     counted
 }
 
-fn price_time(span: &Span, task_start: Option<Time>) -> Time {
-    span.start_time.filter(|_| !span.is_from_the_future()).or(task_start).unwrap_or(span.received_at)
+fn other_price_time(span: &Span, task_start: Option<Time>) -> Option<Time> {
+    (span.start_time.is_none() || span.is_from_the_future()).then(|| task_start.unwrap_or(span.received_at))
 }
 
 fn merge(tree: &Tree, members: &[usize], agents: &Agents<'_>) -> Call {

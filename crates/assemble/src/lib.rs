@@ -9,6 +9,7 @@ mod explain;
 mod outcome;
 mod pricing;
 mod rules;
+mod sums;
 mod tree;
 mod twins;
 

@@ -6,7 +6,7 @@ use serde::Serialize;
 use crate::pricing::{CATALOGUE_VERSION, UserPrice};
 
 /// Raise this whenever the same facts would give different rows, so that stored tasks are derived again.
-const ASSEMBLY_VERSION: u32 = 2;
+const ASSEMBLY_VERSION: u32 = 3;
 
 /// Everything besides the facts that `tasks` and `calls` depend on.
 #[derive(Debug, Clone, PartialEq, Serialize)]

@@ -1,9 +1,13 @@
-use tracelake_model::{Score, Span, Time};
+use tracelake_model::{Reject, Score, Span, Time};
 
 use crate::dialect::Vocabulary;
 use crate::flat::{FlatReader, Header, JsonRow};
+use crate::limits::{LARGEST_MESSAGE, charge, is_overdrawn, too_many_attributes, with_allowance};
+use crate::otlp::wire::List;
 use crate::{Cause, Mapping, Refusal, Settings, SettingsError, otlp};
 
+/// A reject's reason, and how it was read.
+const REJECT_TEXT_BYTES: usize = 512;
 const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
 /// Decodes the records of one file or topic. Threads may share it.
@@ -32,6 +36,19 @@ pub struct Decoded {
     pub ignored_logs: usize,
 }
 
+impl Decoded {
+    pub(crate) fn extent(&self) -> [usize; 4] {
+        [self.spans.len(), self.scores.len(), self.refusals.len(), self.ignored_logs]
+    }
+
+    pub(crate) fn cut_back(&mut self, [spans, scores, refusals, ignored_logs]: [usize; 4]) {
+        self.spans.truncate(spans);
+        self.scores.truncate(scores);
+        self.refusals.truncate(refusals);
+        self.ignored_logs = ignored_logs;
+    }
+}
+
 impl Decoder {
     pub fn new(settings: &Settings, mapping: &Mapping) -> Result<Self, SettingsError> {
         Ok(Self {
@@ -43,31 +60,57 @@ impl Decoder {
 
     /// Decodes a message in any encoding: OTLP protobuf, or one or more OTLP or flat JSON values.
     pub fn message(&self, bytes: &[u8], receipt: Receipt<'_>, out: &mut Decoded) {
+        if bytes.len() > LARGEST_MESSAGE {
+            let advice = format!("the record is over the limit of {} MiB; send smaller batches", LARGEST_MESSAGE >> 20);
+            return self.refuse(Cause::TooLarge.because(advice), bytes, out);
+        }
+        self.within_limits(bytes, out, |out| self.read_message(bytes, receipt, out));
+    }
+
+    pub fn protobuf(&self, bytes: &[u8], receipt: Receipt<'_>, out: &mut Decoded) {
+        self.within_limits(bytes, out, |out| otlp::decode_protobuf(self, bytes, receipt, out));
+    }
+
+    /// Decodes an OTLP JSON request.
+    pub fn otlp_json(&self, bytes: &[u8], receipt: Receipt<'_>, out: &mut Decoded) {
+        self.within_limits(bytes, out, |out| self.read_otlp_json(bytes, receipt, out));
+    }
+
+    /// Decodes one JSON value: an OTLP request, a flat record, or an array of them.
+    pub fn json(&self, bytes: &[u8], receipt: Receipt<'_>, out: &mut Decoded) {
+        self.within_limits(bytes, out, |out| self.read_json(bytes, receipt, out));
+    }
+
+    fn within_limits(&self, bytes: &[u8], out: &mut Decoded, decode: impl FnOnce(&mut Decoded)) {
+        let before = out.extent();
+        if let Err(refusal) = with_allowance(bytes.len(), || decode(out)) {
+            out.cut_back(before);
+            self.refuse(refusal, bytes, out);
+        }
+    }
+
+    fn read_message(&self, bytes: &[u8], receipt: Receipt<'_>, out: &mut Decoded) {
         let text = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes).trim_ascii();
         let opens_as_json = matches!(text.first(), Some(b'{' | b'['));
         // A protobuf request opens with a newline and a length, which may be the code of `{` or `[`.
         if !opens_as_json || (bytes.starts_with(b"\n") && otlp::is_protobuf_request(bytes)) {
-            return self.protobuf(bytes, receipt, out);
+            return otlp::decode_protobuf(self, bytes, receipt, out);
         }
         if !text.contains(&b'\n') || serde_json::from_slice::<serde::de::IgnoredAny>(text).is_ok() {
-            return self.json(text, receipt, out);
+            return self.read_json(text, receipt, out);
         }
         let lines = || text.split(|byte| *byte == b'\n').filter(|line| !line.trim_ascii().is_empty());
         if !lines().any(|line| line.starts_with(b"{") && line.trim_ascii().ends_with(b"}")) {
-            return self.json(text, receipt, out);
+            return self.read_json(text, receipt, out);
         }
-        for (index, line) in lines().enumerate() {
+        for (index, line) in lines().enumerate().take_while(|_| !is_overdrawn()) {
             self.json_part(line, index, receipt, out);
         }
     }
 
-    pub fn protobuf(&self, bytes: &[u8], receipt: Receipt<'_>, out: &mut Decoded) {
-        otlp::decode_protobuf(self, bytes, receipt, out);
-    }
-
-    /// Decodes an OTLP JSON request. An object with other members and none of OTLP's is refused, since it is far more
-    /// likely a record sent to the wrong place than an empty request.
-    pub fn otlp_json(&self, bytes: &[u8], receipt: Receipt<'_>, out: &mut Decoded) {
+    /// An object with other members and none of OTLP's is refused, since it is far more likely a record sent to the
+    /// wrong place than an empty request.
+    fn read_otlp_json(&self, bytes: &[u8], receipt: Receipt<'_>, out: &mut Decoded) {
         let bytes = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes).trim_ascii();
         let is_foreign = |row: JsonRow<'_>| row.keys().next().is_some() && !row.keys().any(otlp::is_request_key);
         if !otlp::opens_as_json_request(bytes)
@@ -79,15 +122,14 @@ impl Decoder {
         otlp::decode_json(self, bytes, receipt, out);
     }
 
-    /// Decodes one JSON value: an OTLP request, a flat record, or an array of them.
-    pub fn json(&self, bytes: &[u8], receipt: Receipt<'_>, out: &mut Decoded) {
+    fn read_json(&self, bytes: &[u8], receipt: Receipt<'_>, out: &mut Decoded) {
         let bytes = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes).trim_ascii();
         if !bytes.starts_with(b"[") {
             return self.json_object(bytes, receipt, out);
         }
-        match serde_json::from_slice::<Vec<&serde_json::value::RawValue>>(bytes) {
+        match serde_json::from_slice::<List<&serde_json::value::RawValue>>(bytes) {
             Ok(elements) => {
-                for (index, element) in elements.iter().enumerate() {
+                for (index, element) in elements.0.iter().enumerate().take_while(|_| !is_overdrawn()) {
                     self.json_part(element.get().as_bytes(), index, receipt, out);
                 }
             }
@@ -141,11 +183,16 @@ impl Decoder {
 
     /// The bytes of an unreadable record may hold prompt text, so they are kept only where such text is.
     pub(crate) fn refuse(&self, refusal: Refusal, raw: &[u8], out: &mut Decoded) {
-        out.refusals.push(Refusal { raw: self.keep_text.then(|| raw.to_vec()), ..refusal });
+        if charge(size_of::<Reject>() + REJECT_TEXT_BYTES + raw.len()) {
+            out.refusals.push(Refusal { raw: self.keep_text.then(|| raw.to_vec()), ..refusal });
+        }
     }
 }
 
 pub(crate) fn malformed_json(error: &serde_json::Error) -> Refusal {
+    if error.is_data() && error.to_string().starts_with(&too_many_attributes().reason) {
+        return too_many_attributes();
+    }
     let advice = if error.is_eof() { "it was cut short" } else { "send one JSON object, in UTF-8, for each record" };
     Cause::Malformed.because(format!("not a valid JSON record ({error}): {advice}"))
 }

@@ -7,6 +7,7 @@ mod decoder;
 mod dialect;
 mod field;
 mod flat;
+mod limits;
 mod otlp;
 mod parse;
 mod refusal;
@@ -16,6 +17,7 @@ mod usage;
 
 pub use decoder::{Decoded, Decoder, Receipt};
 pub use flat::Header;
+pub use limits::LARGEST_MESSAGE;
 pub use parse::parse_time;
 pub use refusal::{Cause, Refusal};
 pub use settings::{Counted, DateOrder, DecimalMark, Mapping, Settings, SettingsError};

@@ -17,6 +17,8 @@ pub enum Cause {
     BadValue,
     /// A value has two readings, and a setting must choose.
     Ambiguous,
+    /// Past a limit on size, count or nesting.
+    TooLarge,
 }
 
 impl Cause {
@@ -27,6 +29,7 @@ impl Cause {
             Self::BadId => "bad_id",
             Self::BadValue => "bad_value",
             Self::Ambiguous => "ambiguous",
+            Self::TooLarge => "too_large",
         }
     }
 

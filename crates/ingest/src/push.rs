@@ -12,11 +12,11 @@ use tracelake_decode::{Decoded, Mapping, Receipt, Settings};
 use tracelake_lake::{Commit, Lake, LakeError, Positioned, SourceRange, StreamBatch};
 use tracelake_model::{Reject, Row, Score, Span};
 
-use crate::source::Source;
+use crate::source::{Source, memory_of, worker_count};
 use crate::{IngestError, Meters, Summary, TopicReader};
 
 /// After decompression.
-pub const LARGEST_PUSH: usize = 64 << 20;
+pub const LARGEST_PUSH: usize = tracelake_decode::LARGEST_MESSAGE;
 /// The requests that wait for a commit. More are turned away, to be sent again.
 const MOST_BYTES_WAITING: usize = 2 * LARGEST_PUSH;
 const MOST_REQUESTS_WAITING: usize = 4096;
@@ -58,7 +58,7 @@ struct Waiting {
     rejects: Vec<Reject>,
     summary: Summary,
     answer: oneshot::Sender<Result<Summary, PushError>>,
-    _room: OwnedSemaphorePermit,
+    room: OwnedSemaphorePermit,
 }
 
 struct Reading {
@@ -71,6 +71,8 @@ pub struct Pushes {
     lake: Lake,
     reading: Arc<Reading>,
     room: Arc<Semaphore>,
+    /// A small request can take hundreds of times its size while it is decoded.
+    decoders: Arc<Semaphore>,
     queue: mpsc::Sender<Waiting>,
     waiting: tokio::sync::Mutex<mpsc::Receiver<Waiting>>,
     problem: Mutex<Option<(String, Instant)>>,
@@ -94,6 +96,7 @@ impl Pushes {
                 mapping: mapping.clone(),
             }),
             room: Arc::new(Semaphore::new(MOST_BYTES_WAITING)),
+            decoders: Arc::new(Semaphore::new(worker_count())),
             queue,
             waiting: waiting.into(),
             problem: None.into(),
@@ -108,19 +111,24 @@ impl Pushes {
 
     /// Returns once everything in the request is durable, as a span, a score or a reject.
     pub async fn store(&self, push: Push) -> Result<Summary, PushError> {
-        let size = push.bytes.len().min(LARGEST_PUSH) as u32;
-        let room = self.room.clone().try_acquire_many_owned(size).map_err(|_| PushError::Busy)?;
+        let take_room =
+            |bytes: usize| self.room.clone().try_acquire_many_owned(bytes as u32).map_err(|_| PushError::Busy);
+        let room = take_room(push.bytes.len().min(LARGEST_PUSH))?;
+        let turn =
+            tokio::time::timeout(PATIENCE, self.decoders.clone().acquire_owned()).await.map_err(|_| PushError::Busy)?;
         let (reading, lake, (answer, answered)) = (self.reading.clone(), self.lake.clone(), oneshot::channel());
         let decoding = tokio::task::spawn_blocking(move || {
-            let (decoded, rejects) = decode(&reading, &lake, &push)?;
+            let (_turn, (decoded, rejects)) = (turn, decode(&reading, &lake, &push)?);
             let (spans, summary) = (Span::to_batch(&decoded.spans), Summary::of(&decoded, rejects.iter()));
-            Ok(Waiting { spans, scores: decoded.scores, rejects, summary, answer, _room: room })
+            Ok(Waiting { spans, scores: decoded.scores, rejects, summary, answer, room })
         });
-        let waiting = decoding
+        let mut waiting = decoding
             .await
             .map_err(IngestError::from)
             .flatten()
             .map_err(|error| PushError::Unavailable(error.to_string()))?;
+        let memory = memory_of(std::slice::from_ref(&waiting.spans), waiting.scores.iter(), waiting.rejects.iter());
+        waiting.room.merge(take_room(memory.min(MOST_BYTES_WAITING).saturating_sub(waiting.room.num_permits()))?);
         if waiting.summary.spans + waiting.summary.scores + waiting.summary.rejects == 0 {
             return Ok(waiting.summary);
         }

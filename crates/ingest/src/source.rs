@@ -1,8 +1,9 @@
 //! A file's or a topic's decoder, with what a reject must remember to be read again the same way.
 
+use arrow::array::RecordBatch;
 use serde::{Deserialize, Serialize};
 use tracelake_decode::{Decoded, Decoder, Header, Mapping, Receipt, Settings};
-use tracelake_model::{Reject, Text, Time};
+use tracelake_model::{Reject, Row, Score, Text, Time};
 
 use crate::error::Result;
 
@@ -52,6 +53,19 @@ impl Source {
         };
         decoded.refusals.drain(..).map(reject).collect()
     }
+}
+
+pub(crate) fn memory_of<'a>(
+    spans: &[RecordBatch],
+    scores: impl Iterator<Item = &'a Score>,
+    rejects: impl Iterator<Item = &'a Reject>,
+) -> usize {
+    spans
+        .iter()
+        .map(RecordBatch::get_array_memory_size)
+        .chain(scores.map(Row::memory))
+        .chain(rejects.map(Row::memory))
+        .sum()
 }
 
 pub(crate) fn worker_count() -> usize {

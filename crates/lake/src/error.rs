@@ -9,6 +9,18 @@ pub enum LakeError {
     Unusable { location: String, reason: String },
     #[error("a running server has other prices or settings, and would undo this; restart it with the new ones instead")]
     RulesInUse,
+    #[error(
+        "this process stood still for so long that the log of `{0}` moved on, and it cannot tell whether its last commit counts; try again"
+    )]
+    Overtaken(&'static str),
+    #[error(
+        "files for `{0}` were deleted as orphans before they were committed, so they were not stored; check this machine's clock, and try again"
+    )]
+    Swept(&'static str),
+    #[error(
+        "more than {0} tasks are running at once, so `tasks` waits until some time out; send each trace's root span, shorten tasks.timeout, or raise tasks.most_running"
+    )]
+    TooManyRunning(usize),
     #[error("the lake's storage failed: {0}")]
     Store(#[from] object_store::Error),
     #[error("a table's log cannot be read or written: {0}")]

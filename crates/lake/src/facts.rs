@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use serde::{Deserialize, Serialize};
 use tracelake_model::{Reject, Row, Score};
 
 use crate::error::Result;
@@ -21,7 +22,7 @@ pub struct StreamBatch {
     pub rejects: Vec<Positioned<Reject>>,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct SourceRange {
     /// Names the partition for good, whichever group reads it.
     pub source: String,
@@ -48,7 +49,7 @@ pub enum Commit {
 impl Lake {
     /// The offset of the first record of a source that is not yet stored.
     pub async fn stored_offset(&self, source: &str) -> Result<Option<i64>> {
-        self.spans.snapshot().await?.marker(source).await
+        Ok(self.spans.snapshot().await?.marker(source))
     }
 
     /// After an error, call it again with the same batch.
@@ -73,7 +74,8 @@ impl Lake {
             append_unseen(&self.rejects, &batch.rejects, &batch.ranges)
         )?;
         let markers = batch.ranges.iter().map(|range| (range.source.clone(), range.next)).collect();
-        let is_stored = self.spans.commit_if(&Change { added, markers, ..Change::default() }, &stored).await?;
+        let change = Change { added, markers, offsets: batch.ranges.clone(), ..Change::default() };
+        let is_stored = self.spans.commit_if(&change, &stored).await?;
         Ok(if is_stored { Commit::Stored } else { Commit::Fenced })
     }
 
@@ -85,11 +87,7 @@ impl Lake {
 
 async fn offsets_in(table: &Table, ranges: &[SourceRange]) -> Result<Vec<(String, Option<i64>)>> {
     let snapshot = table.snapshot().await?;
-    let mut offsets = Vec::with_capacity(ranges.len());
-    for range in ranges {
-        offsets.push((range.source.clone(), snapshot.marker(&range.source).await?));
-    }
-    Ok(offsets)
+    Ok(ranges.iter().map(|range| (range.source.clone(), snapshot.marker(&range.source))).collect())
 }
 
 async fn append_unseen<R: Row + Clone + Sync>(

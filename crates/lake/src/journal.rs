@@ -25,7 +25,7 @@ impl Lake {
         }
         alerts.retain(|alert| alert.resolved_at.is_none_or(|time| time >= resolved_since));
         alerts.sort_by_key(|alert| alert.id);
-        Ok(AlertLedger { alerts, last_id: snapshot.marker(LAST_ID).await?.unwrap_or(0), snapshot })
+        Ok(AlertLedger { alerts, last_id: snapshot.marker(LAST_ID).unwrap_or(0), snapshot })
     }
 
     /// `alerts` is every alert that now fires, and those of `ledger` that have just resolved. False, with nothing
@@ -55,7 +55,7 @@ impl Lake {
     pub async fn schedule_position(&self, schedule: &str, now: Time) -> Result<Time> {
         let marker = schedule_marker(schedule);
         loop {
-            if let Some(position) = self.results.snapshot().await?.marker(&marker).await? {
+            if let Some(position) = self.results.snapshot().await?.marker(&marker) {
                 return Ok(Time(position));
             }
             let start = Change { markers: vec![(marker.clone(), now.0)], ..Change::default() };

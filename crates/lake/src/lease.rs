@@ -14,9 +14,11 @@ use tracelake_model::Time;
 
 use crate::Lake;
 use crate::error::Result;
+use crate::notes::numbers_in;
 
 const FOLDER: &str = "lease";
 const TERM: Duration = Duration::from_secs(8);
+pub(crate) const WAITING_INTERVAL: Duration = Duration::from_millis(200);
 const RENEWAL_INTERVAL: Duration = Duration::from_secs(2);
 
 #[derive(Serialize, Deserialize)]
@@ -38,7 +40,7 @@ impl Lease {
     }
 
     /// Takes the lease from its holder, if there is one. `None` if another process did so at the same moment.
-    pub async fn try_seize(lake: &Lake) -> Result<Option<Self>> {
+    async fn try_seize(lake: &Lake) -> Result<Option<Self>> {
         let earlier = numbers(lake).await?;
         let number = earlier.iter().max().map_or(1, |highest| highest + 1);
         if !lake.create_note(&note(number), &Term { expires_at: lake.now().plus(TERM) }).await?
@@ -54,6 +56,16 @@ impl Lease {
         Ok(Some(Self { is_held, stop, renewer }))
     }
 
+    /// Waits until it has taken the lease from its holder.
+    pub(crate) async fn seize(lake: &Lake) -> Result<Self> {
+        loop {
+            if let Some(lease) = Self::try_seize(lake).await? {
+                return Ok(lease);
+            }
+            tokio::time::sleep(WAITING_INTERVAL).await;
+        }
+    }
+
     pub fn is_held(&self) -> bool {
         self.is_held.load(Ordering::Relaxed)
     }
@@ -65,7 +77,7 @@ impl Lease {
     }
 }
 
-async fn keep(lake: Lake, number: u64, is_held: Arc<AtomicBool>, mut stopped: oneshot::Receiver<()>) {
+async fn keep(lake: Lake, number: i64, is_held: Arc<AtomicBool>, mut stopped: oneshot::Receiver<()>) {
     loop {
         let is_last = tokio::time::timeout(RENEWAL_INTERVAL, &mut stopped).await.is_ok();
         let renewal = async {
@@ -86,14 +98,14 @@ pub(crate) async fn is_taken(lake: &Lake) -> Result<bool> {
     Ok(lake.read_note::<Term>(&note(highest)).await?.is_none_or(|term| term.expires_at > lake.now()))
 }
 
-fn note(number: u64) -> String {
+fn note(number: i64) -> String {
     format!("{FOLDER}/{number}")
 }
 
-async fn numbers(lake: &Lake) -> Result<Vec<u64>> {
-    Ok(lake.list_notes(FOLDER).await?.iter().filter_map(|note| note.location.filename()?.parse().ok()).collect())
+async fn numbers(lake: &Lake) -> Result<Vec<i64>> {
+    numbers_in(&lake.notes, FOLDER).await
 }
 
-async fn is_highest(lake: &Lake, number: u64) -> Result<bool> {
+async fn is_highest(lake: &Lake, number: i64) -> Result<bool> {
     Ok(numbers(lake).await?.into_iter().all(|other| other <= number))
 }

@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::ops::Range;
+use std::time::SystemTime;
 
 use bytes::Bytes;
 use futures::stream::BoxStream;
@@ -41,6 +42,17 @@ fn write_durably(target: &std::path::Path, payload: &PutPayload, may_replace: bo
     published?;
     let mut changed = to_create.iter().filter_map(|created| created.parent()).chain([folder]);
     changed.try_for_each(|folder| File::open(folder)?.sync_all())
+}
+
+/// Deletes the half-written files that killed processes left under `root`. Deleting a live one only fails its write.
+pub(crate) fn delete_staged(root: &std::path::Path, written_before: SystemTime) -> u64 {
+    let is_staged = |entry: &walkdir::DirEntry| {
+        let name = entry.file_name().to_string_lossy();
+        name.rsplit_once('#').is_some_and(|(_, number)| number.parse::<u64>().is_ok())
+            && entry.metadata().is_ok_and(|file| file.modified().is_ok_and(|time| time < written_before))
+    };
+    let entries = walkdir::WalkDir::new(root).into_iter().flatten();
+    entries.filter(is_staged).filter(|entry| fs::remove_file(entry.path()).is_ok()).count() as u64
 }
 
 #[async_trait::async_trait]

@@ -16,6 +16,9 @@ const REPORT_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 /// A live consumer reports more often than this.
 const LONGEST_PAUSE: Duration = Duration::from_secs(120);
 
+/// Deleting a live consumer's report is harmless, since it writes another within this time.
+const SUPERSEDED_AFTER: Duration = Duration::from_secs(5);
+
 /// One consumer's view of the topics that it reads.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct ProgressReport {
@@ -46,7 +49,8 @@ impl Lake {
     pub(crate) async fn forget_old_progress(&self) -> Result<()> {
         let reports = self.read_notes::<ProgressReport>(FOLDER).await?;
         for (name, report) in &reports {
-            let newer = || reports.iter().filter(|(_, other)| other.written_at > report.written_at.plus(LONGEST_PAUSE));
+            let newer =
+                || reports.iter().filter(|(_, other)| other.written_at > report.written_at.plus(SUPERSEDED_AFTER));
             let is_covered =
                 |partition| newer().any(|(_, other)| other.partitions.get(partition).is_some_and(Option::is_some));
             if report.written_at.plus(REPORT_LIFETIME) < self.now() || report.partitions.keys().all(is_covered) {

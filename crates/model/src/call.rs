@@ -91,6 +91,10 @@ row! {
         pub fee_usd: Option<f64>,
         /// What the call would have cost without the cache, less what it did; negative where writing cost more than reading saved.
         pub cache_savings_usd: Option<f64>,
+        /// For a parent's total that is priced: how many calls it stands for.
+        pub stands_for: Option<i64>,
+        /// The time whose prices apply, where `start_time` is unknown or unbelievable.
+        pub price_time: Option<Time>,
     }
 }
 

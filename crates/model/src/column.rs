@@ -22,6 +22,9 @@ pub trait Row: Default + Send + 'static {
 
     fn schema() -> SchemaRef;
 
+    /// The bytes that it takes, with its text.
+    fn memory(&self) -> usize;
+
     fn to_batch(rows: &[Self]) -> RecordBatch;
 
     /// Columns that the batch lacks are left unknown, so a projection or an older file can be read.
@@ -35,6 +38,11 @@ pub struct SchemaMismatch(pub &'static str);
 /// A type that one Arrow column holds.
 pub(crate) trait Value: Sized + 'static {
     fn data_type() -> DataType;
+
+    /// The bytes of text.
+    fn length(&self) -> usize {
+        0
+    }
 
     fn to_array<'a>(values: impl Iterator<Item = Option<&'a Self>> + Clone) -> ArrayRef;
 
@@ -97,11 +105,15 @@ fn strings<'a>(values: impl Iterator<Item = Option<&'a Text>> + Clone) -> String
 }
 
 macro_rules! value {
-    ($type:ty, $data_type:expr, |$values:ident| $build:expr, |$array:ident| $cast:expr, $convert:expr) => {
+    ($type:ty, $data_type:expr, |$values:ident| $build:expr, |$array:ident| $cast:expr, $convert:expr $(, $length:expr)?) => {
         impl Value for $type {
             fn data_type() -> DataType {
                 $data_type
             }
+
+            $(fn length(&self) -> usize {
+                $length(self)
+            })?
 
             fn to_array<'a>($values: impl Iterator<Item = Option<&'a Self>> + Clone) -> ArrayRef {
                 Arc::new($build)
@@ -115,13 +127,14 @@ macro_rules! value {
     };
 }
 
-value!(Text, DataType::Utf8, |values| strings(values), |array| array.as_string_opt::<i32>(), Text::new);
+value!(Text, DataType::Utf8, |values| strings(values), |array| array.as_string_opt::<i32>(), Text::new, Text::len);
 value!(
     Vec<u8>,
     DataType::Binary,
     |values| BinaryArray::from_iter(values),
     |array| array.as_binary_opt::<i32>(),
-    Vec::from
+    Vec::from,
+    Vec::len
 );
 value!(
     bool,
@@ -174,6 +187,11 @@ macro_rules! row {
                     .into()
                 });
                 SCHEMA.clone()
+            }
+
+            fn memory(&self) -> usize {
+                use $crate::column::{Field, Value};
+                size_of::<Self>() $(+ Field::get(&self.$field).map_or(0, Value::length))*
             }
 
             fn to_batch(rows: &[Self]) -> arrow_array::RecordBatch {

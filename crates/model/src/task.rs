@@ -97,6 +97,8 @@ row! {
         pub last_active_time: Option<Time>,
         /// JSON: dollars, tokens and unpriced calls for each agent that made calls; NULL when only the task's own did.
         pub spend_by_agent: Option<Text>,
+        /// Whether further spans are ignored, because its spans have expired or were too many. Scores and prices still revise it.
+        pub is_sealed: bool,
     }
 }
 

@@ -1,25 +1,28 @@
-//! Refreshes and tidies the lake while this process holds the lease, and stands by while another does.
+//! Refreshes and maintains the lake while this process holds the lease, and stands by while another does.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
-use tracelake_lake::{LakeError, Lease, Refresher};
+use tracelake_lake::{Affected, LakeError, Lease, Refresher};
 
 use crate::shared::Shared;
 
 const REFRESH_INTERVAL: Duration = Duration::from_millis(500);
 const TIDY_INTERVAL: Duration = Duration::from_secs(5);
+const COMPACTION_INTERVAL: Duration = Duration::from_secs(2);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
+const LONGEST_EXPIRY_INTERVAL: Duration = Duration::from_secs(3600);
 const RETRY_DELAY: Duration = Duration::from_secs(2);
 
 pub(crate) struct Keeper {
     shared: Arc<Shared>,
     refresher: Refresher,
     lease: Option<Lease>,
-    last_tidy: Instant,
+    last_compaction: Instant,
     last_sweep: Instant,
+    next_expiry: Instant,
 }
 
 fn is_due(last: &mut Instant, interval: Duration) -> bool {
@@ -34,7 +37,7 @@ impl Keeper {
     pub(crate) fn new(shared: Arc<Shared>) -> Self {
         let (service, now) = (&shared.service, Instant::now());
         let refresher = Refresher::new(&service.lake, service.rules.clone(), service.refresh.clone());
-        Self { shared, refresher, lease: None, last_tidy: now, last_sweep: now }
+        Self { shared, refresher, lease: None, last_compaction: now, last_sweep: now, next_expiry: now + TIDY_INTERVAL }
     }
 
     pub(crate) async fn run(mut self, stop: CancellationToken) {
@@ -50,9 +53,9 @@ impl Keeper {
             if is_last {
                 break;
             }
-            if let Some(lease) = self.lease.take_if(|_| problem.is_some()) {
+            if problem.is_some() {
                 // Another process may fare better, and must not wait on this one.
-                lease.release().await;
+                futures::future::OptionFuture::from(self.lease.take().map(Lease::release)).await;
                 stop.run_until_cancelled(tokio::time::sleep(RETRY_DELAY)).await;
             }
             stop.run_until_cancelled(tokio::time::sleep_until(next)).await;
@@ -78,9 +81,40 @@ impl Keeper {
         {
             tracing::debug!(tasks = refreshed.tasks, "refreshed");
         }
-        if is_due(&mut self.last_tidy, TIDY_INTERVAL) {
-            lake.tidy().await?;
+        if is_due(&mut self.last_compaction, COMPACTION_INTERVAL) {
+            lake.compact().await?;
+        }
+        if !is_last && self.next_expiry <= Instant::now() {
+            self.expire().await?;
         }
         Ok(())
+    }
+
+    async fn expire(&mut self) -> Result<(), LakeError> {
+        let (service, mut expired) = (&self.shared.service, Affected::default());
+        let period = service.refresh.retention.shortest().unwrap_or(Duration::MAX);
+        // Set first, so that a step which fails does not stop every round.
+        self.next_expiry = Instant::now() + LONGEST_EXPIRY_INTERVAL.min(period / 4);
+        if self.refresher.expire(service.rules.task_timeout, &mut expired).await? {
+            self.next_expiry = Instant::now();
+        }
+        for (table, rows) in expired.0 {
+            tracing::info!(table, rows, "expired");
+        }
+        Ok(())
+    }
+}
+
+/// The upkeep that no refresh need wait for.
+pub(crate) async fn tidy(shared: Arc<Shared>) {
+    let service = &shared.service;
+    loop {
+        tokio::time::sleep(TIDY_INTERVAL).await;
+        if shared.is_leader()
+            && let Err(error) = service.lake.tidy(service.refresh.grace).await
+        {
+            shared.upkeep_failures.inc();
+            tracing::warn!(%error, "cannot write checkpoints or delete old files; trying again");
+        }
     }
 }

@@ -14,6 +14,7 @@ mod shared;
 mod sql;
 mod threads;
 mod tokens;
+mod watchdog;
 
 pub use alerts::{AlertSettings, Receiver, ReceiverKind};
 pub use logged_jobs::LoggedJob;

@@ -14,12 +14,12 @@ use tracelake_assemble::Rules;
 use tracelake_ingest::{Pushes, TopicReader};
 use tracelake_lake::{Lake, RefreshSettings};
 
-use crate::keeper::Keeper;
+use crate::keeper::{self, Keeper};
 use crate::shared::Shared;
 use crate::threads::Threads;
 use crate::{
     AlertSettings, LoggedJob, Schedule, SqlLimits, Tokens, WorkerLaunch, alerts, budgets, http, logged_jobs, postgres,
-    schedule,
+    schedule, watchdog,
 };
 
 /// Longer than any part needs to finish its work, and shorter than an orchestrator's usual 30 seconds.
@@ -123,6 +123,8 @@ fn start_analyses(shared: &Arc<Shared>, background: &Threads, stop: &Cancellatio
         (until_stopped(logged_jobs::run(shared.clone()).boxed()), &background.handle),
         (until_stopped(alerts::run(shared.clone()).boxed()), &background.handle),
         (schedule::run(shared.clone(), stop.clone()).boxed(), &background.handle),
+        (until_stopped(keeper::tidy(shared.clone()).boxed()), &background.handle),
+        (until_stopped(watchdog::run(shared.clone()).boxed()), &tokio::runtime::Handle::current()),
         (until_stopped(budgets::run(shared.clone()).boxed()), &shared.queries),
     ];
     for (analysis, threads) in analyses {
@@ -148,6 +150,7 @@ fn start_listening(
         tracing::info!("OTLP over gRPC on {}", listener.local_addr()?);
     }
     tracing::info!("listening on http://{}", listeners.http.local_addr()?);
+    tokio::task::spawn_blocking(http::compress_assets);
     let routes = http::routes(shared.clone());
     for listener in listeners.grpc.into_iter().chain([listeners.http]) {
         let listener = axum::serve::ListenerExt::tap_io(listener, |stream| drop(stream.set_nodelay(true)));

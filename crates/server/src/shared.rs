@@ -2,6 +2,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use prometheus_client::metrics::counter::Counter;
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, watch};
 use tracelake_analytics::{AnalyticsError, CanaryReport, CanarySettings, Engine, Ledger};
@@ -11,6 +12,7 @@ use tracelake_model::Time;
 use crate::Service;
 use crate::http::{AgentFigures, MOST_BYTES_ARRIVING};
 use crate::sql::Workers;
+use crate::watchdog::StoreHealth;
 
 /// So that many open dashboards leave room for verdicts and alerts.
 const MOST_VIEWS_AT_ONCE: usize = 4;
@@ -27,6 +29,8 @@ pub(crate) struct Shared {
     pub(crate) arriving: Semaphore,
     /// Why `tasks` is not being refreshed, if it is not.
     pub(crate) refresh_problem: parking_lot::Mutex<Option<String>>,
+    pub(crate) store_health: parking_lot::Mutex<StoreHealth>,
+    pub(crate) upkeep_failures: Counter,
     pub(crate) holds_lease: AtomicBool,
     pub(crate) started_at: Time,
     pub(crate) is_loopback: bool,
@@ -41,6 +45,8 @@ impl Shared {
             workers: Workers::new(service.sql_worker.clone(), service.sql),
             arriving: Semaphore::new(MOST_BYTES_ARRIVING),
             refresh_problem: None.into(),
+            store_health: StoreHealth::default().into(),
+            upkeep_failures: Counter::default(),
             holds_lease: false.into(),
             started_at: service.lake.now(),
             ledger: watch::Sender::new(None),
@@ -60,7 +66,11 @@ impl Shared {
     /// Why records are not being stored or tasks refreshed, if they are not.
     pub(crate) fn problem(&self) -> Option<String> {
         let of_consumer = self.service.topics.as_ref().and_then(|topics| topics.health().problem);
-        of_consumer.or_else(|| self.service.pushes.problem()).or_else(|| self.refresh_problem.lock().clone())
+        let of_store = self.store_health.lock().problem();
+        of_store
+            .or(of_consumer)
+            .or_else(|| self.service.pushes.problem())
+            .or_else(|| self.refresh_problem.lock().clone())
     }
 
     /// The time up to which `tasks` has everything; `None` until the consumer has first reported.

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
-use crate::commands::{alerts, canary, demo, doctor, drift, generate, ingest, job, report, serve, sql, trace};
+use crate::commands::{alerts, canary, demo, doctor, drift, generate, ingest, job, report, serve, sql, trace, upkeep};
 use crate::output::Format;
 
 /// Success rates, costs and drift from LLM-agent traces.
@@ -50,6 +50,12 @@ pub(crate) enum Command {
     Doctor(doctor::Args),
     /// Derive tasks and calls anew from the stored spans and scores
     Rebuild,
+    /// Merge small files, expire rows under [retention], and delete what no table needs
+    Maintain,
+    /// Remove one user's or one trace's data from every table and its files
+    Forget(upkeep::ForgetArgs),
+    /// Check the lake's files, offsets and derived tables; exits 1 on a problem
+    Verify,
     /// Write seeded synthetic traffic to a file or a topic
     Generate(generate::Args),
     /// For `serve` alone

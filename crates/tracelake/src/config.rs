@@ -9,7 +9,7 @@ use serde::Deserialize;
 use tracelake_analytics::{Budget, CanaryRequest, DriftSettings};
 use tracelake_assemble::{Rules, UserPrice};
 use tracelake_decode::{Decoder, Mapping, Settings};
-use tracelake_lake::RefreshSettings;
+use tracelake_lake::{RefreshSettings, Retention, SHORTEST_GRACE};
 use tracelake_server::{AlertSettings, Schedule, ScheduleSettings, SmtpSettings, SqlLimits};
 
 use crate::Misuse;
@@ -18,6 +18,8 @@ use crate::Misuse;
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Config {
     tasks: Tasks,
+    retention: Retention,
+    upkeep: Upkeep,
     pub(crate) ingest: Settings,
     pub(crate) kafka: Kafka,
     /// By the name of a topic, or any name for `--mapping`.
@@ -45,6 +47,14 @@ struct Tasks {
     #[serde(with = "humantime_serde")]
     revision_window: Option<Duration>,
     scored_agents: Vec<String>,
+    most_running: Option<usize>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Upkeep {
+    #[serde(with = "humantime_serde")]
+    grace: Option<Duration>,
 }
 
 #[derive(Default, Deserialize)]
@@ -139,6 +149,8 @@ impl Config {
         config.serve.sql.validate()?;
         Budget::validate(&config.budget).map_err(anyhow::Error::msg)?;
         config.rules().validate()?;
+        config.retention.validate().map_err(anyhow::Error::msg)?;
+        ensure!(config.refresh().grace >= SHORTEST_GRACE, "upkeep.grace is below {SHORTEST_GRACE:?}; raise it");
         for mapping in config.mapping.values().chain([&Mapping::default()]) {
             Decoder::new(&config.ingest, mapping)?;
         }
@@ -176,7 +188,13 @@ impl Config {
 
     pub(crate) fn refresh(&self) -> RefreshSettings {
         let defaults = RefreshSettings::default();
-        RefreshSettings { revision_window: self.tasks.revision_window.unwrap_or(defaults.revision_window), ..defaults }
+        RefreshSettings {
+            revision_window: self.tasks.revision_window.unwrap_or(defaults.revision_window),
+            most_running: self.tasks.most_running.unwrap_or(defaults.most_running),
+            grace: self.upkeep.grace.unwrap_or(defaults.grace),
+            retention: self.retention,
+            ..defaults
+        }
     }
 
     pub(crate) fn mapping_of(&self, topic: &str) -> Mapping {

@@ -209,6 +209,7 @@ impl Engine {
             as_of,
             first_task: extent.first,
             follows_rules: freshness.follows_rules,
+            lacks_calls: self.lake.calls.snapshot().await?.expired_before() > Some(before.since),
         };
         report.warnings = summary::warnings(&report, &coverage);
         Ok(report)

@@ -139,6 +139,8 @@ pub(super) struct Coverage {
     pub(super) as_of: Time,
     pub(super) first_task: Option<Time>,
     pub(super) follows_rules: bool,
+    /// Whether some calls of either period may have expired.
+    pub(super) lacks_calls: bool,
 }
 
 pub(super) fn warnings(report: &CostReport, coverage: &Coverage) -> Vec<String> {
@@ -166,7 +168,8 @@ pub(super) fn warnings(report: &CostReport, coverage: &Coverage) -> Vec<String> 
         begins_within(coverage.month).filter(|_| report.projection.is_some()).map(|_| "The projection leaves out the days of the month before the lake's first task.".into()),
         (report.conditions.untimed_tasks > 0).then(|| format!("The lake has {} without a time, which no period includes.", tasks(report.conditions.untimed_tasks))),
         (!coverage.follows_rules).then(|| "The lake was priced under another configuration than this report's; `tracelake rebuild` applies this one.".into()),
-        (!current.calls_agree() || !previous.calls_agree()).then(|| "A refresh was under way, so the spend by model differs from the total.".into()),
+        coverage.lacks_calls.then(|| "Calls from this period or the one before have expired, so the spend by model and the causes of the change are incomplete.".into()),
+        (!coverage.lacks_calls && (!current.calls_agree() || !previous.calls_agree())).then(|| "A refresh was under way, so the spend by model differs from the total.".into()),
     ];
     warnings.into_iter().flatten().collect()
 }

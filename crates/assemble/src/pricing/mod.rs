@@ -55,9 +55,26 @@ impl Pricer {
         }
     }
 
-    /// `calls` is how many real calls the usage adds up, which decides whether any was long enough for a dearer tier.
-    pub(crate) fn price(&mut self, call: &mut Call, time: Time, calls: i64, unbilled: Unbilled) {
-        let usage = call.usage();
+    /// Prices a stored call again. Its last price tells what a lack of usage meant.
+    pub(crate) fn reprice(&mut self, call: &mut Call) {
+        if call.kind == SpanKind::Agent && call.stands_for.is_none() {
+            return;
+        }
+        let unbilled = match call.price_source.take().as_deref() {
+            Some(PAID_BY_PARENT) => Unbilled::PaidByParent,
+            Some(UNPRICED) => Unbilled::Unknown,
+            _ => Unbilled::Free,
+        };
+        (call.price_rule, call.cost_usd, call.fee_usd, call.cache_savings_usd) = Default::default();
+        (call.uncached_cost_usd, call.cache_read_cost_usd, call.cache_write_cost_usd) = Default::default();
+        (call.output_cost_usd, call.reasoning_cost_usd) = Default::default();
+        self.price(call, unbilled);
+    }
+
+    pub(crate) fn price(&mut self, call: &mut Call, unbilled: Unbilled) {
+        let (usage, time) = (call.usage(), call.price_time.or(call.start_time).unwrap_or_default());
+        // It decides whether any of the calls was long enough for a dearer tier.
+        let calls = call.stands_for.unwrap_or(1);
         let quote = |schedule: &Schedule| (schedule.rule.clone(), schedule.bill(usage, calls));
         let is_priceable = usage.is_reported() || call.kind == SpanKind::Tool;
         let by_user = is_priceable.then(|| self.user_schedule(call, time)).flatten().map(quote);

@@ -20,6 +20,7 @@ pub(crate) use vocabulary::{Reading, Vocabulary};
 use tracelake_model::{Span, SpanKind, Usage};
 
 use crate::field::Field;
+use crate::limits::LARGEST_USAGE_JSON;
 use crate::otlp::wire::Item;
 use crate::usage::Counting;
 
@@ -69,7 +70,7 @@ struct Draft<'a> {
 impl Draft<'_> {
     /// An attribute that holds JSON, as text or as a map.
     fn json(&self, key: &str) -> Option<serde_json::Value> {
-        serde_json::from_str(&self.item.attribute(key)?.as_text()?).ok()
+        serde_json::from_str(&self.item.attribute(key)?.as_text().filter(|json| json.len() <= LARGEST_USAGE_JSON)?).ok()
     }
 
     fn add_usage_object(&mut self, object: Option<&serde_json::Value>) {

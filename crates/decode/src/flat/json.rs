@@ -6,7 +6,8 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use super::cell::{Cell, Entry};
-use crate::otlp::wire::Str;
+use crate::limits::{MOST_ATTRIBUTES, too_many_attributes};
+use crate::otlp::wire::{List, Str};
 
 /// A JSON object's members, with their values not yet interpreted.
 pub(crate) struct JsonRow<'a>(pub(super) Vec<Entry<'a>>);
@@ -22,7 +23,7 @@ impl<'a> JsonRow<'a> {
 
     /// An object, or an array keyed by position.
     pub(super) fn parse_container(json: &'a str) -> Option<Self> {
-        let elements = || serde_json::from_str::<Vec<&RawValue>>(json).ok();
+        let elements = || serde_json::from_str::<List<&RawValue>>(json).ok().map(|list| list.0);
         let numbered = |(index, value): (usize, &'a RawValue)| (index.to_string().into(), cell(value.get()));
         serde_json::from_str(json)
             .ok()
@@ -51,6 +52,9 @@ impl<'de> Deserialize<'de> for JsonRow<'de> {
             fn visit_map<Map: MapAccess<'de>>(self, mut map: Map) -> Result<Self::Value, Map::Error> {
                 let mut entries = Vec::with_capacity(24);
                 while let Some((Key(key), value)) = map.next_entry::<Key<'de>, &'de RawValue>()? {
+                    if entries.len() == MOST_ATTRIBUTES {
+                        return Err(serde::de::Error::custom(too_many_attributes().reason));
+                    }
                     entries.push((key, cell(value.get())));
                 }
                 Ok(JsonRow(entries))

@@ -6,6 +6,7 @@ use xxhash_rust::xxh3::{xxh3_128, xxh3_128_with_seed};
 use super::FlatReader;
 use super::row::Row;
 use crate::field::Field;
+use crate::limits::charge;
 use crate::parse::{parse_bool, parse_judge, score_name};
 use crate::refusal::excerpt;
 use crate::text::warn;
@@ -15,6 +16,7 @@ use crate::{Cause, Decoded, Receipt, Refusal};
 pub(super) fn read(reader: &FlatReader, row: Row<'_>, receipt: Receipt<'_>, out: &mut Decoded) -> Result<(), Refusal> {
     if row.is_score() {
         out.scores.push(read_score(reader, row, receipt)?);
+        charge(size_of::<Score>());
     } else if !row.has(Field::Kind)
         && !row.has(Field::StartTime)
         && [Field::TraceId, Field::Name, Field::Value].into_iter().all(|field| row.has(field))
@@ -23,6 +25,7 @@ pub(super) fn read(reader: &FlatReader, row: Row<'_>, receipt: Receipt<'_>, out:
             .because("it looks like a score but does not say so; add \"kind\":\"score\", or pass --set kind=score"));
     } else if Field::ALL.iter().any(|field| shows_agent_work(*field) && row.brings(*field)) {
         out.spans.push(read_span(reader, row, receipt)?);
+        charge(size_of::<Span>());
     } else {
         let keys: Vec<_> = row.keys().take(8).collect();
         return Err(Cause::Unrecognised.because(format!(

@@ -1,8 +1,9 @@
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::wire::Request;
+use super::wire::{List, Request};
 use crate::decoder::malformed_json;
+use crate::limits::too_deep;
 use crate::{Cause, Refusal};
 
 const REQUEST_KEYS: &[&str] = &["resourceSpans", "resource_spans", "batches", "resourceLogs", "resource_logs"];
@@ -23,7 +24,9 @@ pub(crate) fn opens_as_json_request(bytes: &[u8]) -> bool {
 
 pub(super) fn parse(bytes: &[u8]) -> Result<Request<'_>, Refusal> {
     serde_json::from_slice(bytes).map_err(|error| {
-        if error.is_data() {
+        if error.to_string().starts_with("recursion limit") {
+            too_deep()
+        } else if error.is_data() {
             Cause::BadValue.because(format!("not a valid OTLP JSON request ({error}); mend the exporter"))
         } else {
             malformed_json(&error)
@@ -31,31 +34,38 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Request<'_>, Refusal> {
     })
 }
 
-/// Hands over a request for each span or log record, and nothing if the request's outline cannot be read.
-pub(super) fn split(bytes: &[u8], visit: &mut dyn FnMut(&[u8])) {
+/// Hands over a request for each span or log record while `visit` wants more, and nothing if the request's outline
+/// cannot be read.
+pub(super) fn split(bytes: &[u8], visit: &mut dyn FnMut(&[u8]) -> bool) {
     let Ok(request) = serde_json::from_slice::<Outline<'_>>(bytes) else { return };
     for (groups, is_logs) in [(&request.resource_spans, false), (&request.resource_logs, true)] {
-        for group in groups {
-            for scoped in &group.scopes {
-                for item in &scoped.items {
-                    let scopes = vec![ScopeOutline { scope: scoped.scope, items: vec![item] }];
+        for group in &groups.0 {
+            for scoped in &group.scopes.0 {
+                for item in &scoped.items.0 {
+                    let scopes = List(vec![ScopeOutline { scope: scoped.scope, items: List(vec![item]) }]);
                     let mut single = Outline::default();
                     let signal = if is_logs { &mut single.resource_logs } else { &mut single.resource_spans };
-                    signal.push(GroupOutline { resource: group.resource, scopes });
-                    visit(&serde_json::to_vec(&single).unwrap_or_default());
+                    signal.0.push(GroupOutline { resource: group.resource, scopes });
+                    if !visit(&serde_json::to_vec(&single).unwrap_or_default()) {
+                        return;
+                    }
                 }
             }
         }
     }
 }
 
+fn is_empty<T>(list: &List<T>) -> bool {
+    list.0.is_empty()
+}
+
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
 struct Outline<'a> {
-    #[serde(alias = "resource_spans", alias = "batches", skip_serializing_if = "Vec::is_empty")]
-    resource_spans: Vec<GroupOutline<'a>>,
-    #[serde(alias = "resource_logs", skip_serializing_if = "Vec::is_empty")]
-    resource_logs: Vec<GroupOutline<'a>>,
+    #[serde(alias = "resource_spans", alias = "batches", skip_serializing_if = "is_empty")]
+    resource_spans: List<GroupOutline<'a>>,
+    #[serde(alias = "resource_logs", skip_serializing_if = "is_empty")]
+    resource_logs: List<GroupOutline<'a>>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -64,7 +74,7 @@ struct GroupOutline<'a> {
     resource: Option<&'a RawValue>,
     #[serde(rename = "scopeSpans", alias = "scope_spans", alias = "instrumentationLibrarySpans")]
     #[serde(alias = "scopeLogs", alias = "scope_logs")]
-    scopes: Vec<ScopeOutline<'a>>,
+    scopes: List<ScopeOutline<'a>>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -73,5 +83,5 @@ struct ScopeOutline<'a> {
     #[serde(alias = "instrumentationLibrary")]
     scope: Option<&'a RawValue>,
     #[serde(rename = "spans", alias = "logRecords", alias = "log_records")]
-    items: Vec<&'a RawValue>,
+    items: List<&'a RawValue>,
 }

@@ -1,7 +1,6 @@
 //! OTLP requests, in protobuf and JSON.
 //!
-//! A request is read whole. If any part of it is bad, it is split into requests of one span each, so that only the
-//! bad spans are refused and each refusal can be replayed by itself.
+//! A bad span costs only itself: it is refused as a request of one span, which can be replayed by itself.
 
 mod evaluation;
 mod json;
@@ -12,46 +11,41 @@ pub(crate) mod wire;
 
 pub(crate) use json::{is_request_key, opens_as_json_request};
 pub(crate) use protobuf::is_protobuf_request;
+use tracelake_model::Row;
 
+use self::span::SharedResource;
+use self::wire::{Item, Scoped};
+use crate::limits::{attempt, charge, require};
 use crate::{Decoded, Decoder, Receipt, Refusal};
 
+/// A request is read whole, and split only if some part of it is bad.
 pub(crate) fn decode_json(decoder: &Decoder, bytes: &[u8], receipt: Receipt<'_>, out: &mut Decoded) {
-    let read = |bytes: &[u8], out: &mut Decoded| convert(decoder, &json::parse(bytes)?, receipt, out);
-    decode_isolating_faults(decoder, bytes, out, read, json::split);
-}
-
-pub(crate) fn decode_protobuf(decoder: &Decoder, bytes: &[u8], receipt: Receipt<'_>, out: &mut Decoded) {
-    let read =
-        |bytes: &[u8], out: &mut Decoded| convert(decoder, &protobuf::Message::parse(bytes)?.view(), receipt, out);
-    decode_isolating_faults(decoder, bytes, out, read, protobuf::split);
-}
-
-fn decode_isolating_faults(
-    decoder: &Decoder,
-    bytes: &[u8],
-    out: &mut Decoded,
-    read: impl Fn(&[u8], &mut Decoded) -> Result<(), Refusal>,
-    split: impl Fn(&[u8], &mut dyn FnMut(&[u8])),
-) {
-    let all_or_nothing = |bytes: &[u8], out: &mut Decoded| {
-        let before = (out.spans.len(), out.scores.len(), out.ignored_logs);
-        read(bytes, out).inspect_err(|_| {
-            out.spans.truncate(before.0);
-            out.scores.truncate(before.1);
-            out.ignored_logs = before.2;
-        })
+    let read = |bytes: &[u8], out: &mut Decoded| {
+        all_or_nothing(out, |out| convert(decoder, &json::parse(bytes)?, receipt, out))
     };
-    let Err(refusal) = all_or_nothing(bytes, out) else { return };
+    let Err(refusal) = read(bytes, out) else { return };
     let mut was_split = false;
-    split(bytes, &mut |single| {
+    json::split(bytes, &mut |single| {
         was_split = true;
-        if let Err(refusal) = all_or_nothing(single, out) {
+        if let Err(refusal) = read(single, out) {
             decoder.refuse(refusal, single, out);
         }
+        charge(single.len())
     });
     if !was_split {
         decoder.refuse(refusal, bytes, out);
     }
+}
+
+pub(crate) fn decode_protobuf(decoder: &Decoder, bytes: &[u8], receipt: Receipt<'_>, out: &mut Decoded) {
+    if let Err(refusal) = all_or_nothing(out, |out| protobuf::decode(decoder, bytes, receipt, out)) {
+        decoder.refuse(refusal, bytes, out);
+    }
+}
+
+fn all_or_nothing(out: &mut Decoded, read: impl FnOnce(&mut Decoded) -> Result<(), Refusal>) -> Result<(), Refusal> {
+    let before = out.extent();
+    attempt(|| read(out)).inspect_err(|_| out.cut_back(before))
 }
 
 fn convert(
@@ -61,20 +55,44 @@ fn convert(
     out: &mut Decoded,
 ) -> Result<(), Refusal> {
     for group in &request.resource_spans.0 {
-        let resource = span::SharedResource::new(decoder, group);
+        let resource =
+            SharedResource::new(decoder, group.resource.as_ref().map_or(&[], |resource| &resource.attributes.0))?;
         for scoped in &group.scopes.0 {
-            for item in &scoped.items.0 {
-                let span = span::convert(decoder, &resource, scoped, item, receipt)?;
-                evaluation::from_span(item, &span, &mut out.scores);
-                out.spans.push(span);
-            }
+            scoped
+                .items
+                .0
+                .iter()
+                .try_for_each(|item| require(add_span(decoder, &resource, scoped, item, receipt, out)?))?;
         }
     }
-    for record in request.resource_logs.0.iter().flat_map(|group| &group.scopes.0).flat_map(|scoped| &scoped.items.0) {
-        match evaluation::from_log(record, receipt)? {
-            Some(score) => out.scores.push(score),
-            None => out.ignored_logs += 1,
-        }
-    }
-    Ok(())
+    let mut records =
+        request.resource_logs.0.iter().flat_map(|group| &group.scopes.0).flat_map(|scoped| &scoped.items.0);
+    records.try_for_each(|record| require(add_log(record, receipt, out)?))
+}
+
+/// Gives the bytes that it added, or the like in work.
+fn add_span(
+    decoder: &Decoder,
+    resource: &SharedResource<'_>,
+    scoped: &Scoped<'_>,
+    item: &Item<'_>,
+    receipt: Receipt<'_>,
+    out: &mut Decoded,
+) -> Result<usize, Refusal> {
+    item.check_limits()?;
+    let span = span::convert(decoder, resource, scoped, item, receipt)?;
+    let scores = out.scores.len();
+    evaluation::from_span(item, &span, &mut out.scores);
+    let bytes = span.memory() + resource.attributes.len() + out.scores[scores..].iter().map(Row::memory).sum::<usize>();
+    out.spans.push(span);
+    Ok(bytes)
+}
+
+fn add_log(record: &Item<'_>, receipt: Receipt<'_>, out: &mut Decoded) -> Result<usize, Refusal> {
+    record.check_limits()?;
+    let score = evaluation::from_log(record, receipt)?;
+    let bytes = score.as_ref().map_or(0, Row::memory);
+    out.ignored_logs += usize::from(score.is_none());
+    out.scores.extend(score);
+    Ok(bytes)
 }

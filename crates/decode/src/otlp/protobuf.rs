@@ -1,201 +1,323 @@
+//! Reads OTLP protobuf a span at a time, borrowing from its bytes. The field numbers are those of `opentelemetry-proto`.
+
 use std::borrow::Cow;
 
 use base64::Engine;
-use opentelemetry_proto::tonic::common::v1 as common;
-use opentelemetry_proto::tonic::logs::v1 as logs;
-use opentelemetry_proto::tonic::resource::v1::Resource;
-use opentelemetry_proto::tonic::trace::v1 as trace;
-use prost::Message as _;
+use prost::encoding::{WireType, decode_varint, encode_key, encode_varint};
 
+use super::span::SharedResource;
 use super::value::Value;
-use super::wire::{Described, Group, Item, ItemStatus, KeyValue, List, Request, Scalar, Scoped, Str};
-use crate::{Cause, Refusal};
+use super::wire::{Described, Id, Item, ItemStatus, KeyValue, Scalar, Scoped, Str};
+use crate::limits::{
+    DEEPEST_NESTING, MOST_ATTRIBUTES, charge, charging_only, is_overdrawn, push, too_deep, too_many_attributes,
+};
+use crate::{Cause, Decoded, Decoder, Receipt, Refusal};
 
-pub(super) enum Message {
-    Traces(trace::TracesData),
-    Logs(logs::LogsData),
+/// The resource of a group, or the scope of its items.
+const DESCRIPTION: u64 = 1;
+/// The scopes of a group, or their items.
+const CONTENTS: u64 = 2;
+
+#[derive(Clone, Copy)]
+enum Wire<'a> {
+    Varint(u64),
+    Fixed64(u64),
+    Bytes(&'a [u8]),
+    Fixed32(u32),
 }
 
-impl Message {
-    /// The two signals share an outline, but the fields of a span and of a log record have conflicting wire types.
-    pub(super) fn parse(bytes: &[u8]) -> Result<Self, Refusal> {
-        let refusal = |detail: &dyn std::fmt::Display| {
-            Cause::Malformed.because(format!(
-                "neither JSON nor OTLP protobuf ({detail}); have the producer send otlp_proto, otlp_json or flat JSON"
-            ))
-        };
-        // Protobuf skips unknown fields, so many other things would pass for a request with no spans.
-        if !bytes.starts_with(b"\n") {
-            return Err(refusal(&if bytes.is_empty() { "the record is empty" } else { "it opens as neither does" }));
+fn malformed(detail: &str) -> Refusal {
+    Cause::Malformed.because(format!(
+        "neither JSON nor OTLP protobuf ({detail}); have the producer send otlp_proto, otlp_json or flat JSON"
+    ))
+}
+
+fn next_field<'a>(bytes: &mut &'a [u8]) -> Option<(u64, Wire<'a>)> {
+    let key = decode_varint(bytes).ok().filter(|key| key >> 3 > 0)?;
+    let value = match key & 7 {
+        0 => Wire::Varint(decode_varint(bytes).ok()?),
+        1 => Wire::Fixed64(u64::from_le_bytes(bytes.split_off(..8)?.try_into().ok()?)),
+        2 => {
+            let length = decode_varint(bytes).ok()?.try_into().ok()?;
+            Wire::Bytes(bytes.split_off(..length)?)
         }
-        trace::TracesData::decode(bytes).map(Self::Traces).or_else(|error| {
-            let logs = logs::LogsData::decode(bytes).map_err(|_| refusal(&error))?;
-            let mut records =
-                logs.resource_logs.iter().flat_map(|group| &group.scope_logs).flat_map(|scoped| &scoped.log_records);
-            let are_logs = records.all(|record| {
-                record.time_unix_nano > 0 || record.observed_time_unix_nano > 0 || !record.attributes.is_empty()
-            });
-            if are_logs { Ok(Self::Logs(logs)) } else { Err(refusal(&error)) }
-        })
+        5 => Wire::Fixed32(u32::from_le_bytes(bytes.split_off(..4)?.try_into().ok()?)),
+        _ => return None,
+    };
+    Some((key >> 3, value))
+}
+
+fn each_field<'a>(
+    mut bytes: &'a [u8],
+    mut visit: impl FnMut(u64, Wire<'a>) -> Result<(), Refusal>,
+) -> Result<(), Refusal> {
+    while !bytes.is_empty() {
+        let (number, value) = next_field(&mut bytes).ok_or_else(|| malformed("a field is invalid or cut short"))?;
+        visit(number, value)?;
+    }
+    Ok(())
+}
+
+/// Visits the messages under one field number.
+fn each_message<'a>(
+    bytes: &'a [u8],
+    wanted: u64,
+    mut visit: impl FnMut(&'a [u8]) -> Result<(), Refusal>,
+) -> Result<(), Refusal> {
+    each_field(bytes, |number, value| if number == wanted { visit(value.bytes()?) } else { Ok(()) })
+}
+
+impl<'a> Wire<'a> {
+    fn mismatch<T>() -> Result<T, Refusal> {
+        Err(malformed("a field has the wrong type"))
     }
 
-    pub(super) fn view(&self) -> Request<'_> {
-        let mut request = Request::default();
-        match self {
-            Self::Traces(data) => {
-                request.resource_spans = list(&data.resource_spans, |group| {
-                    let scopes = list(&group.scope_spans, |scoped| {
-                        view_scope(&scoped.scope, &scoped.schema_url, list(&scoped.spans, view_span))
-                    });
-                    view_group(&group.resource, scopes)
-                });
-            }
-            Self::Logs(data) => {
-                request.resource_logs = list(&data.resource_logs, |group| {
-                    let scopes = list(&group.scope_logs, |scoped| {
-                        view_scope(&scoped.scope, &scoped.schema_url, list(&scoped.log_records, view_log))
-                    });
-                    view_group(&group.resource, scopes)
-                });
-            }
-        }
-        request
+    fn bytes(self) -> Result<&'a [u8], Refusal> {
+        if let Self::Bytes(bytes) = self { Ok(bytes) } else { Self::mismatch() }
     }
-}
 
-fn list<'a, From, To>(items: &'a [From], view: impl Fn(&'a From) -> To) -> List<To> {
-    List(items.iter().map(view).collect())
-}
-
-fn text(text: &str) -> Str<'_> {
-    Str(Cow::Borrowed(text))
-}
-
-fn id(bytes: &[u8]) -> Str<'static> {
-    Str(hex::encode(bytes).into())
-}
-
-fn integer(value: impl Into<i128>) -> Scalar<'static> {
-    Scalar::Integer(value.into())
-}
-
-fn view_group<'a>(resource: &'a Option<Resource>, scopes: List<Scoped<'a>>) -> Group<'a> {
-    let resource = resource.as_ref().map(|resource| list(&resource.attributes, view_attribute));
-    Group { resource: resource.map(|attributes| Described { attributes, ..Described::default() }), scopes }
-}
-
-fn view_scope<'a>(
-    scope: &'a Option<common::InstrumentationScope>,
-    schema_url: &'a str,
-    items: List<Item<'a>>,
-) -> Scoped<'a> {
-    let scope = scope.as_ref().map(|scope| Described {
-        name: text(&scope.name),
-        version: text(&scope.version),
-        attributes: list(&scope.attributes, view_attribute),
-    });
-    Scoped { scope, items, schema_url: text(schema_url) }
-}
-
-fn view_span(span: &trace::Span) -> Item<'_> {
-    Item {
-        trace_id: id(&span.trace_id),
-        span_id: id(&span.span_id),
-        parent_span_id: id(&span.parent_span_id),
-        trace_state: text(&span.trace_state),
-        flags: integer(span.flags),
-        name: text(&span.name),
-        kind: integer(span.kind),
-        start: integer(span.start_time_unix_nano),
-        end: integer(span.end_time_unix_nano),
-        attributes: list(&span.attributes, view_attribute),
-        dropped_attributes_count: integer(span.dropped_attributes_count),
-        dropped_events_count: integer(span.dropped_events_count),
-        dropped_links_count: integer(span.dropped_links_count),
-        events: list(&span.events, |event| Item {
-            name: text(&event.name),
-            start: integer(event.time_unix_nano),
-            attributes: list(&event.attributes, view_attribute),
-            ..Item::default()
-        }),
-        links: list(&span.links, |link| Item {
-            trace_id: id(&link.trace_id),
-            span_id: id(&link.span_id),
-            attributes: list(&link.attributes, view_attribute),
-            ..Item::default()
-        }),
-        status: span
-            .status
-            .as_ref()
-            .map(|status| ItemStatus { code: integer(status.code), message: text(&status.message) }),
+    fn text(self) -> Result<Str<'a>, Refusal> {
+        self.bytes().map(Str::lossy)
     }
-}
 
-fn view_log(record: &logs::LogRecord) -> Item<'_> {
-    Item {
-        trace_id: id(&record.trace_id),
-        span_id: id(&record.span_id),
-        name: text(&record.event_name),
-        start: integer(record.time_unix_nano),
-        end: integer(record.observed_time_unix_nano),
-        attributes: list(&record.attributes, view_attribute),
-        ..Item::default()
+    fn id(self) -> Result<Id<'a>, Refusal> {
+        self.bytes().map(Id::Bytes)
     }
-}
 
-fn view_attribute(attribute: &common::KeyValue) -> KeyValue<'_> {
-    KeyValue { key: text(&attribute.key), value: attribute.value.as_ref().map_or(Value::Empty, view_value) }
-}
+    fn varint(self) -> Result<i64, Refusal> {
+        if let Self::Varint(value) = self { Ok(value as i64) } else { Self::mismatch() }
+    }
 
-fn view_value(value: &common::AnyValue) -> Value<'_> {
-    use common::any_value::Value as Any;
-    match &value.value {
-        Some(Any::StringValue(text)) => Value::Text(Cow::Borrowed(text)),
-        Some(Any::BoolValue(value)) => Value::Bool(*value),
-        Some(Any::IntValue(value)) => Value::Int(*value),
-        Some(Any::DoubleValue(value)) => Value::Double(*value),
-        Some(Any::ArrayValue(array)) => Value::Array(list(&array.values, view_value).0),
-        Some(Any::KvlistValue(map)) => Value::Map(list(&map.values, view_attribute).0),
-        Some(Any::BytesValue(bytes)) => Value::Text(base64::engine::general_purpose::STANDARD.encode(bytes).into()),
-        Some(Any::StringValueStrindex(_)) | None => Value::Empty,
+    fn count(self) -> Result<Scalar<'a>, Refusal> {
+        self.varint().map(|value| Scalar::Integer(value.into()))
+    }
+
+    fn fixed64(self) -> Result<u64, Refusal> {
+        if let Self::Fixed64(value) = self { Ok(value) } else { Self::mismatch() }
+    }
+
+    fn time(self) -> Result<Scalar<'a>, Refusal> {
+        self.fixed64().map(|nanos| Scalar::Integer(nanos.into()))
+    }
+
+    fn flags(self) -> Result<Scalar<'a>, Refusal> {
+        if let Self::Fixed32(value) = self { Ok(Scalar::Integer(value.into())) } else { Self::mismatch() }
     }
 }
 
 pub(crate) fn is_protobuf_request(bytes: &[u8]) -> bool {
-    Outline::decode(bytes).is_ok_and(|outline| outline.groups.iter().any(|group| !group.scopes.is_empty()))
+    let mut scopes = 0;
+    let mut count = |scoped| each_field(scoped, |_, _| Ok(())).map(|()| scopes += 1);
+    each_message(bytes, 1, |group| each_message(group, CONTENTS, &mut count)).is_ok() && scopes > 0
 }
 
-/// Hands over a request for each span or log record, and nothing if the request's outline cannot be read.
-pub(super) fn split(bytes: &[u8], visit: &mut dyn FnMut(&[u8])) {
-    for group in Outline::decode(bytes).unwrap_or_default().groups {
-        for scoped in group.scopes {
-            for item in scoped.items {
-                let scopes = vec![ScopeOutline { scope: scoped.scope.clone(), items: vec![item] }];
-                let single = Outline { groups: vec![GroupOutline { resource: group.resource.clone(), scopes }] };
-                visit(&single.encode_to_vec());
+/// An item that cannot be read is refused as a request of its own. An error is about the request as a whole.
+pub(super) fn decode(decoder: &Decoder, bytes: &[u8], receipt: Receipt<'_>, out: &mut Decoded) -> Result<(), Refusal> {
+    // Protobuf skips unknown fields, so many other things would pass for a request with no spans.
+    if !bytes.starts_with(b"\n") {
+        return Err(malformed(if bytes.is_empty() { "the record is empty" } else { "it opens as neither does" }));
+    }
+    each_message(bytes, 1, |group| {
+        let mut attributes = Vec::new();
+        each_message(group, DESCRIPTION, |resource| {
+            each_message(resource, 1, |pair| add_attribute(&mut attributes, pair, 0))
+        })?;
+        let resource = SharedResource::new(decoder, &attributes)?;
+        each_message(group, CONTENTS, |scoped_bytes| {
+            let scoped = scope_of(scoped_bytes)?;
+            each_message(scoped_bytes, CONTENTS, |item| {
+                // The two signals share an outline, but the fields of a span and of a log record have conflicting types.
+                let converted = charging_only(|| match span(item) {
+                    Ok(span) => super::add_span(decoder, &resource, &scoped, &span, receipt, out),
+                    Err(refusal) => super::add_log(&log_record(item).ok_or(refusal)?, receipt, out),
+                });
+                match converted {
+                    Err(refusal) if is_overdrawn() => return Err(refusal),
+                    Err(refusal) => decoder.refuse(refusal, &request_for(group, scoped_bytes, item), out),
+                    Ok(()) => {}
+                }
+                Ok(())
+            })
+        })
+    })
+}
+
+fn request_for(group: &[u8], scoped: &[u8], item: &[u8]) -> Vec<u8> {
+    let append = |number: u64, message: &[u8], bytes: &mut Vec<u8>| {
+        encode_key(number as u32, WireType::LengthDelimited, bytes);
+        encode_varint(message.len() as u64, bytes);
+        bytes.extend_from_slice(message);
+    };
+    // Encoders write fields in order, so the search ends where the contents begin.
+    let around = |contents: &[u8], mut original: &[u8]| {
+        let mut bytes = Vec::new();
+        while let Some((number, value)) = next_field(&mut original).filter(|_| charge(1)) {
+            match (number, value) {
+                (DESCRIPTION, Wire::Bytes(description)) => append(DESCRIPTION, description, &mut bytes),
+                _ if !bytes.is_empty() => break,
+                _ => {}
             }
         }
+        append(CONTENTS, contents, &mut bytes);
+        bytes
+    };
+    let mut request = Vec::new();
+    append(1, &around(&around(item, scoped), group), &mut request);
+    request
+}
+
+fn scope_of(bytes: &[u8]) -> Result<Scoped<'_>, Refusal> {
+    let mut scoped = Scoped::default();
+    each_field(bytes, |number, value| {
+        match number {
+            DESCRIPTION => describe(scoped.scope.get_or_insert_default(), value.bytes()?)?,
+            3 => scoped.schema_url = value.text()?,
+            _ => {}
+        }
+        Ok(())
+    })?;
+    Ok(scoped)
+}
+
+fn describe<'a>(scope: &mut Described<'a>, bytes: &'a [u8]) -> Result<(), Refusal> {
+    each_field(bytes, |number, value| {
+        match number {
+            1 => scope.name = value.text()?,
+            2 => scope.version = value.text()?,
+            3 => add_attribute(&mut scope.attributes.0, value.bytes()?, 0)?,
+            _ => {}
+        }
+        Ok(())
+    })
+}
+
+/// Reads an item's fields with `read`.
+fn item<'a>(
+    bytes: &'a [u8],
+    read: impl Fn(&mut Item<'a>, u64, Wire<'a>) -> Result<(), Refusal>,
+) -> Result<Item<'a>, Refusal> {
+    let mut item = Item::default();
+    each_field(bytes, |number, value| read(&mut item, number, value))?;
+    Ok(item)
+}
+
+fn span(bytes: &[u8]) -> Result<Item<'_>, Refusal> {
+    item(bytes, |span, number, value| {
+        match number {
+            1 => span.trace_id = value.id()?,
+            2 => span.span_id = value.id()?,
+            3 => span.trace_state = value.text()?,
+            4 => span.parent_span_id = value.id()?,
+            5 => span.name = value.text()?,
+            6 => span.kind = value.count()?,
+            7 => span.start = value.time()?,
+            8 => span.end = value.time()?,
+            9 => add_attribute(&mut span.attributes.0, value.bytes()?, 0)?,
+            10 => span.dropped_attributes_count = value.count()?,
+            11 => push(&mut span.events.0, event(value.bytes()?)?)?,
+            12 => span.dropped_events_count = value.count()?,
+            13 => push(&mut span.links.0, link(value.bytes()?)?)?,
+            14 => span.dropped_links_count = value.count()?,
+            15 => read_status(span.status.get_or_insert_default(), value.bytes()?)?,
+            16 => span.flags = value.flags()?,
+            _ => {}
+        }
+        Ok(())
+    })
+}
+
+fn read_status<'a>(status: &mut ItemStatus<'a>, bytes: &'a [u8]) -> Result<(), Refusal> {
+    each_field(bytes, |number, value| {
+        match number {
+            2 => status.message = value.text()?,
+            3 => status.code = value.count()?,
+            _ => {}
+        }
+        Ok(())
+    })
+}
+
+fn event(bytes: &[u8]) -> Result<Item<'_>, Refusal> {
+    item(bytes, |event, number, value| {
+        match number {
+            1 => event.start = value.time()?,
+            2 => event.name = value.text()?,
+            3 => add_attribute(&mut event.attributes.0, value.bytes()?, 0)?,
+            _ => {}
+        }
+        Ok(())
+    })
+}
+
+fn link(bytes: &[u8]) -> Result<Item<'_>, Refusal> {
+    item(bytes, |link, number, value| {
+        match number {
+            1 => link.trace_id = value.id()?,
+            2 => link.span_id = value.id()?,
+            4 => add_attribute(&mut link.attributes.0, value.bytes()?, 0)?,
+            _ => {}
+        }
+        Ok(())
+    })
+}
+
+/// `None` unless it is surely a log record.
+fn log_record(bytes: &[u8]) -> Option<Item<'_>> {
+    let record = item(bytes, |record, number, value| {
+        match number {
+            1 => record.start = value.time()?,
+            6 => add_attribute(&mut record.attributes.0, value.bytes()?, 0)?,
+            9 => record.trace_id = value.id()?,
+            10 => record.span_id = value.id()?,
+            11 => record.end = value.time()?,
+            12 => record.name = value.text()?,
+            _ => {}
+        }
+        Ok(())
+    });
+    let has_time = |time: &Scalar<'_>| time.time().is_ok_and(|time| time.is_some());
+    record.ok().filter(|record| has_time(&record.start) || has_time(&record.end) || !record.attributes.0.is_empty())
+}
+
+fn add_attribute<'a>(attributes: &mut Vec<KeyValue<'a>>, bytes: &'a [u8], depth: usize) -> Result<(), Refusal> {
+    if depth == 0 && attributes.len() == MOST_ATTRIBUTES {
+        return Err(too_many_attributes());
     }
+    let mut pair = KeyValue::default();
+    each_field(bytes, |number, value| {
+        match number {
+            1 => pair.key = value.text()?,
+            2 => pair.value = any_value(value.bytes()?, depth)?,
+            _ => {}
+        }
+        Ok(())
+    })?;
+    push(attributes, pair)
 }
 
-#[derive(prost::Message)]
-struct Outline {
-    #[prost(message, repeated, tag = "1")]
-    groups: Vec<GroupOutline>,
-}
-
-#[derive(prost::Message)]
-struct GroupOutline {
-    #[prost(bytes = "vec", tag = "1")]
-    resource: Vec<u8>,
-    #[prost(message, repeated, tag = "2")]
-    scopes: Vec<ScopeOutline>,
-}
-
-#[derive(prost::Message)]
-struct ScopeOutline {
-    #[prost(bytes = "vec", tag = "1")]
-    scope: Vec<u8>,
-    #[prost(bytes = "vec", repeated, tag = "2")]
-    items: Vec<Vec<u8>>,
+fn any_value(bytes: &[u8], depth: usize) -> Result<Value<'_>, Refusal> {
+    let mut result = Value::Empty;
+    each_field(bytes, |number, value| {
+        result = match number {
+            1 => Value::Text(value.text()?.0),
+            2 => Value::Bool(value.varint()? != 0),
+            3 => Value::Int(value.varint()?),
+            4 => Value::Double(f64::from_bits(value.fixed64()?)),
+            5 | 6 if depth == DEEPEST_NESTING => return Err(too_deep()),
+            5 => {
+                let mut values = Vec::new();
+                each_message(value.bytes()?, 1, |element| push(&mut values, any_value(element, depth + 1)?))?;
+                Value::Array(values)
+            }
+            6 => {
+                let mut members = Vec::new();
+                each_message(value.bytes()?, 1, |member| add_attribute(&mut members, member, depth + 1))?;
+                Value::Map(members)
+            }
+            7 => Value::Text(Cow::Owned(base64::engine::general_purpose::STANDARD.encode(value.bytes()?))),
+            _ => return Ok(()),
+        };
+        Ok(())
+    })?;
+    Ok(result)
 }

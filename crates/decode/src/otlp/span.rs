@@ -2,7 +2,7 @@
 
 use tracelake_model::{Span, Status, Text};
 
-use super::wire::{Group, Item, KeyValue, Scoped};
+use super::wire::{Id, Item, KeyValue, Scoped, check_attributes};
 use crate::dialect::Reading;
 use crate::text::{JsonObject, cut, may_be_text, warn};
 use crate::{Cause, Decoder, Receipt, Refusal};
@@ -13,17 +13,21 @@ const SPAN_KINDS: &[&str] = &["unspecified", "internal", "server", "client", "pr
 
 /// What all the spans of one resource have in common.
 pub(super) struct SharedResource<'a> {
-    attributes: &'a [KeyValue<'a>],
+    pub(super) attributes: &'a [KeyValue<'a>],
     service: Option<Text>,
     json: Option<Text>,
 }
 
 impl<'a> SharedResource<'a> {
-    pub(super) fn new(decoder: &Decoder, group: &'a Group<'a>) -> Self {
-        let attributes = group.resource.as_ref().map_or(&[][..], |resource| &resource.attributes.0);
+    pub(super) fn new(decoder: &Decoder, attributes: &'a [KeyValue<'a>]) -> Result<Self, Refusal> {
+        check_attributes(attributes)?;
         let service = attributes.iter().find(|attribute| &*attribute.key == "service.name");
         let service = service.and_then(|attribute| attribute.value.as_label()).map(Text::from);
-        Self { attributes, service, json: to_json(attributes.iter().filter(|attribute| is_kept(decoder, attribute))) }
+        Ok(Self {
+            attributes,
+            service,
+            json: to_json(attributes.iter().filter(|attribute| is_kept(decoder, attribute))),
+        })
     }
 }
 
@@ -102,7 +106,9 @@ fn to_json<'a>(attributes: impl Iterator<Item = &'a KeyValue<'a>>) -> Option<Tex
 fn to_json_list(decoder: &Decoder, items: &[Item<'_>]) -> Option<Text> {
     let describe = |item: &Item<'_>| {
         let mut object = JsonObject::default();
-        let id = |read: Result<Option<Text>, Refusal>, sent: &str| read.ok().flatten().unwrap_or_else(|| sent.into());
+        let id = |read: Result<Option<Text>, Refusal>, sent: &Id<'_>| {
+            read.ok().flatten().unwrap_or_else(|| sent.as_sent().into())
+        };
         let labels = [
             ("name", Text::new(&*item.name)),
             ("time", item.start.time().ok().flatten().map_or_else(Text::default, |time| time.to_string().into())),

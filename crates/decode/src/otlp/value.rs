@@ -78,6 +78,15 @@ impl Value<'_> {
         }
     }
 
+    /// The levels of arrays and maps.
+    pub(super) fn depth(&self) -> usize {
+        match self {
+            Self::Array(values) => 1 + values.iter().map(Self::depth).max().unwrap_or(0),
+            Self::Map(members) => 1 + members.iter().map(|member| member.value.depth()).max().unwrap_or(0),
+            _ => 0,
+        }
+    }
+
     pub(crate) fn needs_cutting(&self) -> bool {
         match self {
             Self::Array(values) => values.iter().any(Self::needs_cutting),

@@ -5,14 +5,17 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::marker::PhantomData;
 use std::ops::Deref;
 
 use base64::Engine;
-use serde::de::{self, Visitor};
-use serde::{Deserialize, Deserializer};
+use base64::engine::general_purpose::STANDARD;
+use serde::de::{self, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
 use tracelake_model::{Text, Time};
 
 use super::value::Value;
+use crate::limits::{DEEPEST_NESTING, MOST_ATTRIBUTES, push, too_deep, too_many_attributes};
 use crate::refusal::excerpt;
 use crate::{Cause, Refusal};
 
@@ -60,11 +63,11 @@ pub(crate) struct Described<'a> {
 #[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
 pub(crate) struct Item<'a> {
     #[serde(alias = "trace_id")]
-    pub(crate) trace_id: Str<'a>,
+    pub(crate) trace_id: Id<'a>,
     #[serde(alias = "span_id")]
-    pub(crate) span_id: Str<'a>,
+    pub(crate) span_id: Id<'a>,
     #[serde(alias = "parent_span_id")]
-    pub(crate) parent_span_id: Str<'a>,
+    pub(crate) parent_span_id: Id<'a>,
     #[serde(alias = "trace_state")]
     pub(crate) trace_state: Str<'a>,
     pub(crate) flags: Scalar<'a>,
@@ -99,31 +102,86 @@ impl<'a> Item<'a> {
     }
 
     pub(crate) fn trace_id(&self) -> Result<Option<Text>, Refusal> {
-        read_id("trace id", &self.trace_id, 16)
+        self.trace_id.read("trace id", 16)
     }
 
     pub(crate) fn span_id(&self) -> Result<Option<Text>, Refusal> {
-        read_id("span id", &self.span_id, 8)
+        self.span_id.read("span id", 8)
     }
 
     pub(crate) fn parent_span_id(&self) -> Result<Option<Text>, Refusal> {
-        read_id("parent span id", &self.parent_span_id, 8)
+        self.parent_span_id.read("parent span id", 8)
+    }
+
+    pub(super) fn check_limits(&self) -> Result<(), Refusal> {
+        self.events
+            .0
+            .iter()
+            .chain(&self.links.0)
+            .chain([self])
+            .try_for_each(|item| check_attributes(&item.attributes.0))
     }
 }
 
-/// An id in lower-case hex; `None` if it is empty or all zeros, which OTLP takes to mean absent.
-fn read_id(what: &str, id: &str, bytes: usize) -> Result<Option<Text>, Refusal> {
-    let hex = if id.is_empty() || (id.len() == 2 * bytes && id.bytes().all(|digit| digit.is_ascii_hexdigit())) {
-        let mut hex = Text::new(id);
-        hex.as_mut_str().make_ascii_lowercase();
-        hex
-    } else {
-        // Generic protobuf-to-JSON converters write ids in base64.
-        let decoded = base64::engine::general_purpose::STANDARD.decode(id).ok().filter(|id| id.len() == bytes);
-        let problem = || format!("the {what} {} is not {} hex digits; mend the exporter", excerpt(id), 2 * bytes);
-        hex::encode(decoded.ok_or_else(|| Cause::BadId.because(problem()))?).into()
-    };
-    Ok(hex.bytes().any(|digit| digit != b'0').then_some(hex))
+pub(super) fn check_attributes(attributes: &[KeyValue<'_>]) -> Result<(), Refusal> {
+    if attributes.len() > MOST_ATTRIBUTES {
+        return Err(too_many_attributes());
+    }
+    if attributes.iter().any(|attribute| attribute.value.depth() > DEEPEST_NESTING) { Err(too_deep()) } else { Ok(()) }
+}
+
+#[derive(Deserialize)]
+#[serde(from = "Str<'a>", bound(deserialize = "'de: 'a"))]
+pub(crate) enum Id<'a> {
+    Bytes(&'a [u8]),
+    Text(Str<'a>),
+}
+
+impl Default for Id<'_> {
+    fn default() -> Self {
+        Self::Bytes(&[])
+    }
+}
+
+impl<'a> From<Str<'a>> for Id<'a> {
+    fn from(text: Str<'a>) -> Self {
+        Self::Text(text)
+    }
+}
+
+impl Id<'_> {
+    pub(super) fn as_sent(&self) -> Cow<'_, str> {
+        match self {
+            Self::Bytes(bytes) => hex::encode(bytes).into(),
+            Self::Text(text) => Cow::Borrowed(text),
+        }
+    }
+
+    /// In lower-case hex; `None` if it is empty or all zeros, which OTLP takes to mean absent.
+    fn read(&self, what: &str, length: usize) -> Result<Option<Text>, Refusal> {
+        let mut digits = [0; 32];
+        let digits = &mut digits[..2 * length];
+        // Without an early exit, these checks take the digits all at once.
+        let is_hex =
+            |text: &str| text.bytes().fold(text.len() == 2 * length, |all, digit| all & digit.is_ascii_hexdigit());
+        let is_read = match self {
+            Self::Bytes([]) => return Ok(None),
+            Self::Text(text) if text.is_empty() => return Ok(None),
+            Self::Bytes(bytes) => hex::encode_to_slice(bytes, digits).is_ok(),
+            Self::Text(text) if is_hex(text) => {
+                digits.copy_from_slice(text.as_bytes());
+                digits.make_ascii_lowercase();
+                true
+            }
+            // Generic protobuf-to-JSON converters write ids in base64.
+            Self::Text(text) => STANDARD.decode(&**text).is_ok_and(|bytes| hex::encode_to_slice(bytes, digits).is_ok()),
+        };
+        if !is_read {
+            let (sent, count) = (excerpt(&self.as_sent()), 2 * length);
+            return Err(Cause::BadId.because(format!("the {what} {sent} is not {count} hex digits; mend the exporter")));
+        }
+        Ok(Text::from_utf8(&*digits).ok().filter(|_| digits.iter().any(|digit| *digit != b'0')))
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -140,6 +198,8 @@ pub(crate) struct KeyValue<'a> {
     pub(crate) value: Value<'a>,
 }
 
+/// A list that is charged to the record's allowance. `null` is an empty one.
+#[derive(Serialize)]
 pub(crate) struct List<T>(pub(crate) Vec<T>);
 
 impl<T> Default for List<T> {
@@ -150,13 +210,45 @@ impl<T> Default for List<T> {
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for List<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Self(Option::deserialize(deserializer)?.unwrap_or_default()))
+        struct ListVisitor<T>(PhantomData<T>);
+
+        impl<'de, T: Deserialize<'de>> Visitor<'de> for ListVisitor<T> {
+            type Value = Vec<T>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a list")
+            }
+
+            fn visit_unit<E>(self) -> Result<Self::Value, E> {
+                Ok(Vec::new())
+            }
+
+            fn visit_seq<Elements: SeqAccess<'de>>(
+                self,
+                mut elements: Elements,
+            ) -> Result<Self::Value, Elements::Error> {
+                let mut list = Vec::new();
+                while let Some(element) = elements.next_element()? {
+                    push(&mut list, element).map_err(|refusal| de::Error::custom(refusal.reason))?;
+                }
+                Ok(list)
+            }
+        }
+
+        deserializer.deserialize_any(ListVisitor(PhantomData)).map(Self)
     }
 }
 
 /// A string, read as bytes because exporters cut text in the middle of a character; that must not cost the span.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Str<'a>(pub(crate) Cow<'a, str>);
+
+impl<'a> Str<'a> {
+    pub(super) fn lossy(bytes: &'a [u8]) -> Self {
+        // The strict check is much the quicker.
+        Self(std::str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed))
+    }
+}
 
 impl Deref for Str<'_> {
     type Target = str;
@@ -186,7 +278,7 @@ impl<'de: 'a, 'a> Deserialize<'de> for Str<'a> {
             }
 
             fn visit_borrowed_bytes<E>(self, bytes: &'de [u8]) -> Result<Self::Value, E> {
-                Ok(std::str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed))
+                Ok(Str::lossy(bytes).0)
             }
 
             fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Self::Value, E> {

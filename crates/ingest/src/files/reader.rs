@@ -19,6 +19,8 @@ use crate::source::Source;
 
 const CHUNK_BYTES: usize = 1 << 20;
 const LARGEST_RECORD: u64 = 256 << 20;
+/// Of a CSV file, in which each delimiter takes eight bytes to hold.
+const LARGEST_ROW: u64 = 32 << 20;
 
 /// Takes a chunk's records, and says whether more are wanted.
 type Emit<'a> = dyn FnMut(Records) -> bool + 'a;
@@ -117,8 +119,25 @@ impl<Watcher: FnMut(&[u8])> Read for Watched<Watcher> {
     }
 }
 
-fn too_large() -> io::Error {
-    io::Error::other(format!("a record is larger than {} MiB; split it", LARGEST_RECORD >> 20))
+/// Fails once more than `most` has been read of one record.
+struct Bounded<Source> {
+    source: Source,
+    /// Set to zero at the end of each record.
+    unfinished: Rc<Cell<u64>>,
+    most: u64,
+}
+
+impl<Source: Read> Read for Bounded<Source> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.unfinished.get() > self.most {
+            return Err(too_large(self.most));
+        }
+        self.source.read(buffer).inspect(|count| self.unfinished.update(|read| read + *count as u64))
+    }
+}
+
+fn too_large(most: u64) -> io::Error {
+    io::Error::other(format!("a record is larger than {} MiB; split it, or close its quote", most >> 20))
 }
 
 fn json_lines(stream: Stream, emit: &mut Emit<'_>) -> io::Result<()> {
@@ -127,7 +146,7 @@ fn json_lines(stream: Stream, emit: &mut Emit<'_>) -> io::Result<()> {
         let mut bytes = Vec::with_capacity(CHUNK_BYTES / 2 + 8192);
         stream.by_ref().take(CHUNK_BYTES as u64 / 2).read_to_end(&mut bytes)?;
         if stream.by_ref().take(LARGEST_RECORD).read_until(b'\n', &mut bytes)? as u64 == LARGEST_RECORD {
-            return Err(too_large());
+            return Err(too_large(LARGEST_RECORD));
         }
         let lines = memchr::memchr_iter(b'\n', &bytes).count() as u64;
         if bytes.is_empty() || !emit(Records::JsonLines { first_line, bytes }) {
@@ -145,16 +164,18 @@ struct Batcher<'a, 'b> {
     bytes: usize,
     count: u64,
     is_wanted: bool,
+    unfinished: Rc<Cell<u64>>,
 }
 
 impl<'a, 'b> Batcher<'a, 'b> {
     fn new(emit: &'a mut Emit<'b>, wrap: fn(Vec<(u64, Vec<u8>)>) -> Records) -> Self {
-        Self { emit, wrap, records: Vec::new(), bytes: 0, count: 0, is_wanted: true }
+        Self { emit, wrap, records: Vec::new(), bytes: 0, count: 0, is_wanted: true, unfinished: Rc::default() }
     }
 
     fn push(&mut self, record: Vec<u8>) {
         (self.bytes, self.count) = (self.bytes + record.len(), self.count + 1);
         self.records.push((self.count, record));
+        self.unfinished.set(0);
         if self.bytes >= CHUNK_BYTES {
             self.flush();
         }
@@ -185,7 +206,9 @@ impl<'de> Visitor<'de> for &mut Batcher<'_, '_> {
 }
 
 fn json_document(stream: Stream, emit: &mut Emit<'_>) -> io::Result<()> {
-    let (mut stream, mut batcher) = (BufReader::new(stream), Batcher::new(emit, Records::Json));
+    let mut batcher = Batcher::new(emit, Records::Json);
+    let mut stream =
+        BufReader::new(Bounded { source: stream, unfinished: batcher.unfinished.clone(), most: LARGEST_RECORD });
     while let Some(&next) = stream.fill_buf()?.first().filter(|_| batcher.is_wanted) {
         let mut parser = serde_json::Deserializer::from_reader(&mut stream);
         let parsed = match next {
@@ -197,6 +220,9 @@ fn json_document(stream: Stream, emit: &mut Emit<'_>) -> io::Result<()> {
             _ => Box::<RawValue>::deserialize(&mut parser).map(|value| batcher.push(value.get().into())),
         };
         if let Some(error) = parsed.err().filter(|_| batcher.is_wanted) {
+            if error.is_io() {
+                return Err(error.into());
+            }
             return Err(io::Error::other(format!(
                 "the JSON is broken after record {} ({error}); mend it there",
                 batcher.count
@@ -228,7 +254,7 @@ fn protobuf(stream: Stream, emit: &mut Emit<'_>) -> io::Result<()> {
             LARGEST_RECORD
         };
         if stream.by_ref().take(length.min(LARGEST_RECORD)).read_to_end(&mut record)? as u64 == LARGEST_RECORD {
-            return Err(too_large());
+            return Err(too_large(LARGEST_RECORD));
         }
         batcher.push(record);
     }
@@ -247,10 +273,13 @@ fn delimited(stream: Stream, header: &tracelake_decode::Header, emit: &mut Emit<
             bytes.trim_ascii_end().last().copied().unwrap_or(last_visible),
         ));
     };
-    let mut reader = header.reader(Watched(stream, watch));
+    let unfinished = Rc::new(Cell::new(0));
+    let mut reader =
+        header.reader(Bounded { source: Watched(stream, watch), unfinished: unfinished.clone(), most: LARGEST_ROW });
     let (mut rows, mut bytes) = (Vec::new(), 0);
     for row in reader.byte_records().skip(header.rows_before_data) {
         let row = row?;
+        unfinished.set(0);
         if bytes >= CHUNK_BYTES / 4 {
             bytes = 0;
             if !emit(Records::Delimited { rows: std::mem::take(&mut rows), is_cut_short: false }) {

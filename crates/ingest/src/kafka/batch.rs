@@ -12,9 +12,11 @@ use super::TopicReader;
 use super::client::PartitionId;
 use crate::Summary;
 use crate::error::Result;
-use crate::source::worker_count;
+use crate::source::{memory_of, worker_count};
 
 const BYTES_PER_TASK: usize = 1 << 20;
+/// Several times what a batch of real records becomes.
+const MOST_DECODED_BYTES: usize = 192 << 20;
 const LONGEST_RETRY_DELAY: Duration = Duration::from_secs(10);
 
 pub(super) struct Record {
@@ -47,32 +49,31 @@ pub(super) struct Outcome {
     pub(super) summary: Summary,
     /// For each partition: the next offset, and the time that its records had reached.
     pub(super) reached: Vec<(PartitionId, i64, Option<Time>)>,
+    /// False if the later records were left out for want of memory, and must be read again.
+    pub(super) is_whole: bool,
+}
+
+#[derive(Default)]
+struct Prepared {
+    batch: StreamBatch,
+    summary: Summary,
+    reached: Vec<(PartitionId, i64, Option<Time>)>,
+    is_whole: bool,
+}
+
+/// Some records of one slice, decoded.
+struct Piece {
+    rows: StreamBatch,
+    summary: Summary,
+    time: Option<Time>,
+    /// The offset after its last record.
+    next: i64,
+    is_whole: bool,
 }
 
 /// Tries `attempts` times while the store fails.
 pub(super) async fn store(reader: TopicReader, slices: Vec<Slice>, attempts: u32) -> Result<Outcome> {
-    let mut batch =
-        StreamBatch { ranges: slices.iter().map(|slice| slice.range.clone()).collect(), ..StreamBatch::default() };
-    let mut reached: Vec<_> = slices.iter().map(|slice| (slice.id.clone(), slice.range.next, None)).collect();
-    let decode_apart = |(index, slice): (usize, Slice)| {
-        let reader = reader.clone();
-        tokio::task::spawn_blocking(move || (index, decode(&reader, index, &slice)))
-    };
-    let pieces: Vec<_> = slices
-        .into_iter()
-        .enumerate()
-        .flat_map(|(index, slice)| cut(slice).into_iter().map(move |piece| (index, piece)))
-        .collect();
-    let (mut summary, mut pieces) =
-        (Summary::default(), futures::stream::iter(pieces).map(decode_apart).buffered(worker_count()));
-    while let Some((index, (piece, piece_summary, time))) = pieces.try_next().await? {
-        batch.spans.extend(piece.spans);
-        batch.scores.extend(piece.scores);
-        batch.rejects.extend(piece.rejects);
-        summary.add(piece_summary);
-        reached[index].2 = time.or(reached[index].2);
-    }
-
+    let Prepared { batch, summary, reached, is_whole } = prepare(&reader, slices).await?;
     let (mut attempt, started) = (1, Instant::now());
     loop {
         match reader.lake.commit_stream(&batch).await {
@@ -86,10 +87,44 @@ pub(super) async fn store(reader: TopicReader, slices: Vec<Slice>, attempts: u32
                 if matches!(commit, Ok(Commit::Stored)) {
                     reader.meters.count(&summary, started.elapsed());
                 }
-                return Ok(Outcome { commit: commit?, summary, reached });
+                return Ok(Outcome { commit: commit?, summary, reached, is_whole });
             }
         }
     }
+}
+
+async fn prepare(reader: &TopicReader, slices: Vec<Slice>) -> Result<Prepared> {
+    let mut prepared = Prepared { is_whole: true, ..Prepared::default() };
+    let places: Vec<_> = slices.iter().map(|slice| (slice.id.clone(), slice.range.clone())).collect();
+    let decode_apart = |(index, slice): (usize, Slice)| {
+        let reader = reader.clone();
+        tokio::task::spawn_blocking(move || (index, decode(&reader, index, &slice)))
+    };
+    let pieces = slices
+        .into_iter()
+        .enumerate()
+        .flat_map(|(index, slice)| cut(slice).into_iter().map(move |piece| (index, piece)));
+    let mut pieces = futures::stream::iter(pieces.collect::<Vec<_>>()).map(decode_apart).buffered(worker_count());
+    let (Prepared { batch, summary, reached, is_whole }, mut memory) = (&mut prepared, 0);
+    while let Some((index, piece)) = pieces.try_next().await? {
+        if memory > MOST_DECODED_BYTES || !*is_whole {
+            *is_whole = false;
+            break;
+        }
+        if index == batch.ranges.len() {
+            batch.ranges.push(places[index].1.clone());
+            reached.push((places[index].0.clone(), 0, None));
+        }
+        let StreamBatch { spans, scores, rejects, .. } = piece.rows;
+        memory += memory_of(&spans, scores.iter().map(|score| &score.row), rejects.iter().map(|reject| &reject.row));
+        batch.spans.extend(spans);
+        batch.scores.extend(scores);
+        batch.rejects.extend(rejects);
+        summary.add(piece.summary);
+        (batch.ranges[index].next, reached[index].1) = (piece.next, piece.next);
+        (reached[index].2, *is_whole) = (piece.time.or(reached[index].2), piece.is_whole);
+    }
+    Ok(prepared)
 }
 
 fn cut(slice: Slice) -> Vec<Slice> {
@@ -105,11 +140,15 @@ fn cut(slice: Slice) -> Vec<Slice> {
     pieces
 }
 
-fn decode(reader: &TopicReader, range: usize, slice: &Slice) -> (StreamBatch, Summary, Option<Time>) {
+fn decode(reader: &TopicReader, range: usize, slice: &Slice) -> Piece {
     let ((topic, partition), received_at) = (&slice.id, reader.lake.now());
     let (mut decoded, mut batch) = (Decoded::default(), StreamBatch::default());
+    let (mut taken, mut memory) = (0, 0);
     for (record, source) in slice.records.iter().zip(reader.sources.get(topic).into_iter().cycle()) {
-        let offset = record.offset;
+        if memory > MOST_DECODED_BYTES / 2 {
+            break;
+        }
+        let (offset, spans_before) = (record.offset, decoded.spans.len());
         let origin = || Reject {
             topic: Some(topic.into()),
             partition: Some((*partition).into()),
@@ -133,6 +172,8 @@ fn decode(reader: &TopicReader, range: usize, slice: &Slice) -> (StreamBatch, Su
                 vec![Reject { reason: reason.into(), cause: "expired".into(), ..origin() }]
             }
         };
+        memory += decoded.spans[spans_before..].iter().map(Row::memory).sum::<usize>();
+        (taken, memory) = (taken + 1, memory + memory_of(&[], decoded.scores.iter(), rejects.iter()));
         batch.rejects.extend(rejects.into_iter().map(|row| Positioned { range, offset, row }));
         batch.scores.extend(decoded.scores.drain(..).map(|row| Positioned { range, offset, row }));
     }
@@ -143,7 +184,9 @@ fn decode(reader: &TopicReader, range: usize, slice: &Slice) -> (StreamBatch, Su
     // Old traces may be sent today, and a producer's clock may run ahead, so the earlier of the two times counts.
     let newest_span =
         decoded.spans.iter().filter(|span| !span.is_from_the_future()).filter_map(|span| span.end_time).max();
-    let time = newest_span.into_iter().chain(slice.records.last().and_then(|record| record.sent_at)).min();
+    let last = slice.records[..taken].last();
+    let time = newest_span.into_iter().chain(last.and_then(|record| record.sent_at)).min();
     batch.spans.push(Span::to_batch(&decoded.spans));
-    (batch, summary, time)
+    let next = last.map_or(slice.range.next, |record| record.offset + 1);
+    Piece { rows: batch, summary, time, next, is_whole: taken == slice.records.len() }
 }

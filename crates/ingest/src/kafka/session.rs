@@ -350,7 +350,7 @@ impl Session {
             return Ok(false);
         };
         (self.in_flight, self.last_advance) = (None, Instant::now());
-        let Outcome { commit, summary, reached } = finished??;
+        let Outcome { commit, summary, reached, is_whole } = finished??;
         if commit == Commit::Fenced {
             tracing::info!("another consumer stored these records first; going on from the lake's offsets");
             return self.start_over().map(|()| true);
@@ -368,6 +368,9 @@ impl Session {
             }
         }
         let _ = self.consumer.commit(&offsets, CommitMode::Async);
+        if !is_whole {
+            self.start_over()?;
+        }
         Ok(true)
     }
 

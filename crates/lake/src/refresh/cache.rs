@@ -1,30 +1,58 @@
 //! What a refresher remembers of data files: which traces each holds, and the rows of small ones.
-//!
-//! Files never change, so nothing here can go stale, and all of it can be read again.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use arrow::array::{AsArray, RecordBatch};
 use arrow::compute::filter_record_batch;
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
-use tracelake_model::Span;
+use tracelake_model::{Call, Row, Span, Task, Text};
 
 use crate::error::Result;
+use crate::shelf::Shelf;
 use crate::table::KeyTest;
 use crate::{DataFile, Table};
 
 pub(super) const INDEX_BUDGET_BYTES: usize = 256 << 20;
 const ROWS_BUDGET_BYTES: usize = 128 << 20;
+const ROUNDS_THAT_ROWS_STAY: usize = 20;
 const MOST_ROWS_OF_A_CACHED_FILE: u64 = 32 * 1024;
 
 /// A trace id's hash. Traces that share one are merely reassembled together.
-pub(super) type TraceKey = u64;
-pub(super) type TraceSet = HashSet<TraceKey>;
+pub(crate) type TraceKey = u64;
+pub(crate) type TraceSet = HashSet<TraceKey>;
 
 pub(super) fn key_of(trace_id: &str) -> TraceKey {
     xxhash_rust::xxh3::xxh3_64(trace_id.as_bytes())
+}
+
+/// A row that belongs to a trace.
+pub(crate) trait Traced: Row {
+    fn trace_id(&self) -> &Text;
+
+    fn key(&self) -> TraceKey {
+        key_of(self.trace_id())
+    }
+}
+
+impl Traced for Span {
+    fn trace_id(&self) -> &Text {
+        &self.trace_id
+    }
+}
+
+impl Traced for Task {
+    fn trace_id(&self) -> &Text {
+        &self.trace_id
+    }
+}
+
+impl Traced for Call {
+    fn trace_id(&self) -> &Text {
+        &self.trace_id
+    }
 }
 
 pub(super) fn trace_test(passes: impl Fn(TraceKey) -> bool + Send + Sync + 'static) -> KeyTest {
@@ -32,9 +60,11 @@ pub(super) fn trace_test(passes: impl Fn(TraceKey) -> bool + Send + Sync + 'stat
 }
 
 /// The traces in one file, in order, with their numbers of rows.
-pub(super) struct FileIndex {
-    pub(super) keys: Vec<TraceKey>,
+pub(crate) struct FileIndex {
+    pub(crate) keys: Vec<TraceKey>,
     rows: Vec<u32>,
+    /// For each key, whether its task is sealed; empty if none is.
+    sealed: Vec<bool>,
 }
 
 impl FileIndex {
@@ -43,7 +73,17 @@ impl FileIndex {
         self.rows.iter().map(|rows| u64::from(*rows)).sum()
     }
 
-    pub(super) fn find(&self, traces: &TraceSet) -> Vec<(TraceKey, u32)> {
+    pub(super) fn has_sealed(&self) -> bool {
+        !self.sealed.is_empty()
+    }
+
+    pub(super) fn sealed_among(&self, traces: &TraceSet) -> Vec<TraceKey> {
+        let found = if self.has_sealed() { self.find(traces) } else { Vec::new() };
+        let is_sealed = |key: &TraceKey| self.keys.binary_search(key).is_ok_and(|position| self.sealed[position]);
+        found.into_iter().map(|(key, _)| key).filter(is_sealed).collect()
+    }
+
+    pub(crate) fn find(&self, traces: &TraceSet) -> Vec<(TraceKey, u32)> {
         if traces.len() * 8 < self.keys.len() {
             traces.iter().filter_map(|key| Some((*key, self.rows[self.keys.binary_search(key).ok()?]))).collect()
         } else {
@@ -52,27 +92,41 @@ impl FileIndex {
     }
 }
 
-#[derive(Default)]
-pub(super) struct FileCache {
-    indexes: Shelf<Arc<FileIndex>>,
-    rows: Shelf<Vec<RecordBatch>>,
+pub(crate) struct FileCache {
+    indexes: Shelf<String, Arc<FileIndex>>,
+    rows: Shelf<String, Vec<RecordBatch>>,
+    /// The uses of `rows` before each recent round.
+    rounds: VecDeque<u64>,
+}
+
+impl Default for FileCache {
+    fn default() -> Self {
+        Self { indexes: Shelf::new(INDEX_BUDGET_BYTES), rows: Shelf::new(ROWS_BUDGET_BYTES), rounds: VecDeque::new() }
+    }
 }
 
 impl FileCache {
-    pub(super) async fn index(&mut self, table: &Table, file: &DataFile) -> Result<Arc<FileIndex>> {
-        if let Some(index) = self.indexes.get(file) {
+    pub(crate) async fn index(&mut self, table: &Table, file: &DataFile) -> Result<Arc<FileIndex>> {
+        if let Some(index) = self.indexes.get(&file.path) {
             return Ok(index);
         }
-        let (mut all_keys, mut batches) = (Vec::new(), table.scan(file, |column| column == "trace_id", None).await?);
+        let (mut all_keys, mut sealed_keys) = (Vec::new(), TraceSet::default());
+        let mut batches = table.scan(file, |column| ["trace_id", "is_sealed"].contains(&column), None).await?;
         while let Some(batch) = batches.try_next().await? {
-            let trace_ids = batch.columns().iter().filter_map(|column| column.as_string_opt::<i32>());
-            all_keys.extend(trace_ids.flatten().flatten().map(key_of));
+            let trace_ids = || batch.columns().iter().filter_map(|column| column.as_string_opt::<i32>()).flatten();
+            let flags = batch.columns().iter().filter_map(|column| column.as_boolean_opt()).flatten();
+            all_keys.extend(trace_ids().flatten().map(key_of));
+            sealed_keys.extend(
+                trace_ids().zip(flags).filter_map(|(id, is_sealed)| id.filter(|_| is_sealed == Some(true))).map(key_of),
+            );
         }
         all_keys.sort_unstable();
         let (keys, rows): (Vec<_>, Vec<_>) =
             all_keys.chunk_by(|a, b| a == b).map(|run| (run[0], run.len() as u32)).unzip();
-        let bytes = keys.capacity() * 8 + rows.capacity() * 4;
-        Ok(self.indexes.put(file, Arc::new(FileIndex { keys, rows }), bytes, INDEX_BUDGET_BYTES))
+        let sealed: Vec<_> =
+            keys.iter().filter(|_| !sealed_keys.is_empty()).map(|key| sealed_keys.contains(key)).collect();
+        let bytes = keys.capacity() * 8 + rows.capacity() * 4 + sealed.capacity();
+        Ok(self.indexes.put(file.path.clone(), Arc::new(FileIndex { keys, rows, sealed }), bytes))
     }
 
     /// Streams the rows that pass the test, without the payload columns.
@@ -86,12 +140,12 @@ impl FileCache {
         if file.rows > MOST_ROWS_OF_A_CACHED_FILE {
             return table.scan(file, is_wanted, Some(test)).await;
         }
-        let batches = match self.rows.get(file) {
+        let batches = match self.rows.get(&file.path) {
             Some(batches) => batches,
             None => {
                 let batches: Vec<RecordBatch> = table.scan(file, is_wanted, None).await?.try_collect().await?;
                 let bytes = batches.iter().map(RecordBatch::get_array_memory_size).sum();
-                self.rows.put(file, batches, bytes, ROWS_BUDGET_BYTES)
+                self.rows.put(file.path.clone(), batches, bytes)
             }
         };
         Ok(futures::stream::iter(batches)
@@ -99,54 +153,13 @@ impl FileCache {
             .boxed())
     }
 
-    /// Forgets the files that no table has any more.
+    /// Begins a round: forgets the files that no table has any more, and the rows that no recent round has needed.
     pub(super) fn keep_only<'a>(&mut self, live: impl Iterator<Item = &'a Arc<DataFile>>) {
         let live: HashSet<&str> = live.map(|file| file.path.as_str()).collect();
-        self.indexes.retain(|path, _| live.contains(path));
-        self.rows.retain(|path, _| live.contains(path));
-    }
-}
-
-/// Values by file, of which the least recently used go when they outgrow a budget.
-struct Shelf<T> {
-    entries: HashMap<String, Entry<T>>,
-    bytes: usize,
-    uses: u64,
-}
-
-struct Entry<T> {
-    value: T,
-    bytes: usize,
-    last_use: u64,
-}
-
-impl<T> Default for Shelf<T> {
-    fn default() -> Self {
-        Self { entries: HashMap::default(), bytes: 0, uses: 0 }
-    }
-}
-
-impl<T: Clone> Shelf<T> {
-    fn get(&mut self, file: &DataFile) -> Option<T> {
-        self.uses += 1;
-        let entry = self.entries.get_mut(&file.path)?;
-        entry.last_use = self.uses;
-        Some(entry.value.clone())
-    }
-
-    fn put(&mut self, file: &DataFile, value: T, bytes: usize, budget: usize) -> T {
-        while self.bytes + bytes > budget
-            && let Some(oldest) = self.entries.values().map(|entry| entry.last_use).min()
-        {
-            self.retain(|_, entry| entry.last_use != oldest);
-        }
-        self.bytes += bytes;
-        self.entries.insert(file.path.clone(), Entry { value: value.clone(), bytes, last_use: self.uses });
-        value
-    }
-
-    fn retain(&mut self, keep: impl Fn(&str, &Entry<T>) -> bool) {
-        self.entries.retain(|path, entry| keep(path, entry));
-        self.bytes = self.entries.values().map(|entry| entry.bytes).sum();
+        self.rounds.push_back(self.rows.uses());
+        let is_time = self.rounds.len() > ROUNDS_THAT_ROWS_STAY;
+        let unused_since = is_time.then(|| self.rounds.pop_front()).flatten();
+        self.indexes.keep(|path, _| live.contains(path.as_str()));
+        self.rows.keep(|path, last_use| live.contains(path.as_str()) && Some(last_use) > unused_since);
     }
 }

@@ -4,10 +4,14 @@
 //! against the snapshots that it read, so a crash, a restart or a second refresher can only cause repeated work.
 
 mod cache;
+mod derive;
 mod gather;
+mod pending;
 mod revision;
 mod round;
 mod scores;
+mod sealed;
+mod view;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,16 +21,20 @@ use tracelake_assemble::{Assembler, Rules};
 use tracelake_model::Time;
 
 use self::cache::FileCache;
-pub(crate) use self::revision::{PENDING_FOLDER, pending_note};
+pub(crate) use self::cache::{TraceKey, TraceSet, Traced};
+pub(crate) use self::derive::Facts;
+pub(crate) use self::pending::has_pending;
+pub(crate) use self::sealed::SEALED_MARKER;
+pub(crate) use self::view::View;
 use crate::error::Result;
-use crate::{DataFile, Lake, LakeError, Lease, Snapshot};
+use crate::lease::WAITING_INTERVAL;
+use crate::{Lake, LakeError, Lease, Retention};
 
 pub(crate) const SPANS_CURSOR: &str = "tracelake/cursor/spans";
 pub(crate) const SCORES_CURSOR: &str = "tracelake/cursor/scores";
 const RULES_MARKER: &str = "tracelake/rules";
 /// Left by a process that waits for the lease holder to fold the pending rows in.
 const SWEEP_REQUEST: &str = "sweep-requested";
-const WAITING_INTERVAL: Duration = Duration::from_millis(200);
 
 #[derive(Debug, Clone)]
 pub struct RefreshSettings {
@@ -36,6 +44,13 @@ pub struct RefreshSettings {
     pub most_rows_rewritten_at_once: u64,
     /// Spans of incomplete traces in memory, at about a kilobyte each.
     pub most_spans_held: usize,
+    /// A trace with more is sealed with this many.
+    pub most_spans_in_a_trace: usize,
+    /// A round fails rather than keep more tasks running.
+    pub most_running: usize,
+    /// How long replaced files and log entries stay.
+    pub grace: Duration,
+    pub retention: Retention,
 }
 
 impl Default for RefreshSettings {
@@ -44,6 +59,10 @@ impl Default for RefreshSettings {
             revision_window: Duration::from_secs(14 * 24 * 3600),
             most_rows_rewritten_at_once: 8192,
             most_spans_held: 300_000,
+            most_spans_in_a_trace: 100_000,
+            most_running: 500_000,
+            grace: Duration::from_secs(3600),
+            retention: Retention::default(),
         }
     }
 }
@@ -77,17 +96,19 @@ enum Goal {
 
 /// Its methods compute on the calling thread, so give a long-running one a thread of its own.
 pub struct Refresher {
-    lake: Lake,
-    rules: Rules,
+    pub(crate) lake: Lake,
+    pub(crate) fingerprint: i64,
+    pub(crate) task_timeout: Duration,
+    pub(crate) settings: RefreshSettings,
+    pub(crate) cache: FileCache,
     assembler: Arc<Mutex<Assembler>>,
-    settings: RefreshSettings,
-    cache: FileCache,
 }
 
 impl Refresher {
     pub fn new(lake: &Lake, rules: Rules, settings: RefreshSettings) -> Self {
-        let assembler = Arc::new(Mutex::new(Assembler::new(rules.clone())));
-        Self { lake: lake.clone(), rules, assembler, settings, cache: FileCache::default() }
+        let (fingerprint, task_timeout) = (rules.fingerprint(), rules.task_timeout);
+        let assembler = Arc::new(Mutex::new(Assembler::new(rules)));
+        Self { lake: lake.clone(), fingerprint, task_timeout, assembler, settings, cache: FileCache::default() }
     }
 
     /// One round, for the lease holder. `None` if another process committed first.
@@ -111,8 +132,8 @@ impl Refresher {
                 }
             }
             let view = View { spans: spans.clone(), scores: scores.clone(), ..View::read(&self.lake).await? };
-            let (new_spans, new_scores) = view.unread_files().await?;
-            if view.has_pending().await? {
+            let (new_spans, new_scores) = view.unread_files();
+            if view.has_pending() {
                 self.lake.write_note(SWEEP_REQUEST, &()).await?;
             } else if new_spans.is_empty() && new_scores.is_empty() && self.holder_is_alive().await? {
                 return Ok(None);
@@ -135,18 +156,25 @@ impl Refresher {
 
     /// Derives both tables anew from the facts, taking the lease from its holder meanwhile.
     pub async fn rebuild(&mut self) -> Result<Refreshed> {
-        let freshness = self.lake.freshness(&self.rules).await?;
-        if !freshness.follows_rules && freshness.is_attended && self.holder_is_alive().await? {
+        if !View::read(&self.lake).await?.follows(self.fingerprint) && self.holder_is_alive().await? {
             return Err(LakeError::RulesInUse);
         }
         loop {
-            if let Some(lease) = Lease::try_seize(&self.lake).await?
-                && let Some(refreshed) = self.work_under(lease, Goal::Rebuild).await?
-            {
+            if let Some(refreshed) = self.work_under(Lease::seize(&self.lake).await?, Goal::Rebuild).await? {
                 return Ok(refreshed);
             }
             tokio::time::sleep(WAITING_INTERVAL).await;
         }
+    }
+
+    /// False, with nothing done, if the stored rows follow other rules.
+    pub(crate) async fn sweep_under_stored_rules(&mut self) -> Result<bool> {
+        while View::read(&self.lake).await?.follows(self.fingerprint) {
+            if self.round(Goal::Sweep).await?.is_some() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     async fn work_under(&mut self, lease: Lease, goal: Goal) -> Result<Option<Refreshed>> {
@@ -155,7 +183,7 @@ impl Refresher {
             refreshed = self.round(goal).await;
         }
         if matches!(refreshed, Ok(Some(_)))
-            && let Err(error) = self.lake.tidy().await
+            && let Err(error) = async { self.lake.compact().await.and(self.lake.tidy(self.settings.grace).await) }.await
         {
             tracing::warn!(%error, "cannot compact the lake");
         }
@@ -174,50 +202,12 @@ impl Freshness {
 impl Lake {
     pub async fn freshness(&self, rules: &Rules) -> Result<Freshness> {
         let view = View::read(self).await?;
-        let (spans, scores) = view.unread_files().await?;
+        let (spans, scores) = view.unread_files();
         Ok(Freshness {
             unread_since: spans.iter().chain(&scores).map(|file| file.added_at).min(),
-            follows_rules: view.tasks.files().is_empty() || view.follows(rules.fingerprint()).await?,
+            follows_rules: view.follows(rules.fingerprint()),
             is_attended: crate::lease::is_taken(self).await?,
             watermark: view.watermark,
         })
-    }
-}
-
-/// The snapshots that a round works from.
-struct View {
-    calls: Snapshot,
-    tasks: Snapshot,
-    watermark: Time,
-    spans: Snapshot,
-    scores: Snapshot,
-}
-
-impl View {
-    /// The order matters: the facts must be no older than the derived rows, or than the watermark that vouches for them.
-    async fn read(lake: &Lake) -> Result<Self> {
-        let (calls, tasks, watermark) =
-            futures::try_join!(lake.calls.snapshot(), lake.tasks.snapshot(), lake.watermark())?;
-        let (spans, scores) = futures::try_join!(lake.spans.snapshot(), lake.scores.snapshot())?;
-        Ok(Self { calls, tasks, watermark, spans, scores })
-    }
-
-    async fn follows(&self, fingerprint: i64) -> Result<bool> {
-        Ok([self.tasks.marker(RULES_MARKER).await?, self.calls.marker(RULES_MARKER).await?] == [Some(fingerprint); 2])
-    }
-
-    async fn has_pending(&self) -> Result<bool> {
-        Ok(pending_note(&self.tasks).await?.or(pending_note(&self.calls).await?).is_some())
-    }
-
-    /// The files of `spans` and of `scores` that are past their cursors.
-    async fn unread_files(&self) -> Result<(Vec<Arc<DataFile>>, Vec<Arc<DataFile>>)> {
-        let after = |snapshot: &Snapshot, cursor| {
-            snapshot.files().iter().filter(|file| file.is_after(cursor)).cloned().collect()
-        };
-        Ok((
-            after(&self.spans, self.tasks.marker(SPANS_CURSOR).await?),
-            after(&self.scores, self.tasks.marker(SCORES_CURSOR).await?),
-        ))
     }
 }

@@ -1,66 +1,41 @@
 //! Replaces some traces' rows in `tasks` or `calls`.
 //!
 //! A small file is rewritten at once. Rewriting a large one for a late score would be most of the work, so such rows
-//! wait in a pending file that queries lay over the table, until a sweep folds them in. A `txn` names the pending
-//! file, so it changes in the same commit as the table.
+//! are left pending until a sweep folds them in.
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
 use futures::TryStreamExt;
-use object_store::ObjectStoreExt;
-use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
-use tracelake_model::{Call, Row, Task};
+use tracelake_model::{Call, Task};
 
-use super::RefreshSettings;
-use super::cache::{FileCache, TraceKey, TraceSet, key_of, trace_test};
+use super::cache::{FileCache, TraceSet, Traced, trace_test};
+use super::pending::{PENDING_MARKER, has_pending};
+use super::{RefreshSettings, Refresher};
 use crate::error::Result;
 use crate::table::{Change, RowWriter};
 use crate::{DataFile, Lake, Snapshot, Table};
 
-pub(crate) const PENDING_FOLDER: &str = "pending";
-pub(super) const PENDING_MARKER: &str = "tracelake/pending";
 const MOST_PENDING_TRACES: usize = 20_000;
 
-pub(super) trait Derived: Row {
-    fn key(&self) -> TraceKey;
-}
-
-impl Derived for Task {
-    fn key(&self) -> TraceKey {
-        key_of(&self.trace_id)
+impl Refresher {
+    /// Sweeps without deriving anything, so under whatever rules. Another process may leave new pending rows at once.
+    pub(crate) async fn fold_pending(&mut self) -> Result<()> {
+        let lake = self.lake.clone();
+        self.fold::<Call>(&lake.calls).await?;
+        self.fold::<Task>(&lake.tasks).await
     }
-}
 
-impl Derived for Call {
-    fn key(&self) -> TraceKey {
-        key_of(&self.trace_id)
+    async fn fold<R: Traced>(&mut self, table: &Table) -> Result<()> {
+        let Self { lake, cache, settings, .. } = self;
+        let snapshot = table.snapshot().await?;
+        if has_pending(&snapshot) {
+            let settled: Vec<_> = snapshot.files().iter().filter(|file| !file.holds_running).cloned().collect();
+            let pending = lake.read_pending::<R>(&snapshot).await?;
+            let revision = Revision::begin(cache, table, &settled, pending, Arc::default(), settings).await?;
+            table.commit_after(&snapshot, &revision.finish(lake, cache, &snapshot, &settled, true).await?).await?;
+        }
+        Ok(())
     }
-}
-
-impl Lake {
-    /// Rows of `tasks` or `calls` that replace all the rows of their traces in the snapshot's files.
-    pub async fn pending_rows(&self, snapshot: &Snapshot) -> Result<Vec<RecordBatch>> {
-        let Some(name) = pending_note(snapshot).await? else { return Ok(Vec::new()) };
-        let bytes = self.notes.get(&name.into()).await?.bytes().await?;
-        Ok(ParquetRecordBatchReader::try_new(bytes, 8192)?.collect::<std::result::Result<_, _>>()?)
-    }
-}
-
-pub(crate) async fn pending_note(snapshot: &Snapshot) -> Result<Option<String>> {
-    Ok(snapshot.marker(PENDING_MARKER).await?.filter(|id| *id != 0).map(pending_name))
-}
-
-fn pending_name(id: i64) -> String {
-    format!("{PENDING_FOLDER}/{id}.parquet")
-}
-
-pub(super) async fn read_pending<R: Row>(lake: &Lake, snapshot: &Snapshot) -> Result<Vec<R>> {
-    let mut rows = Vec::new();
-    for batch in lake.pending_rows(snapshot).await? {
-        rows.extend(R::from_batch(&batch)?);
-    }
-    Ok(rows)
 }
 
 pub(super) struct Revision<R> {
@@ -74,7 +49,7 @@ pub(super) struct Revision<R> {
     has_changed_pending: bool,
 }
 
-impl<R: Derived> Revision<R> {
+impl<R: Traced> Revision<R> {
     /// `pending` is the table's pending rows so far.
     pub(super) async fn begin(
         cache: &mut FileCache,
@@ -123,6 +98,7 @@ impl<R: Derived> Revision<R> {
         mut self,
         lake: &Lake,
         cache: &mut FileCache,
+        snapshot: &Snapshot,
         settled: &[Arc<DataFile>],
         sweep: bool,
     ) -> Result<Change> {
@@ -131,7 +107,7 @@ impl<R: Derived> Revision<R> {
         let must_sweep = self.awaited.as_ref().is_none_or(|awaited| !awaited.is_empty());
         let mut obsolete = self.replaced.clone();
         if must_sweep || (sweep && !self.pending.is_empty()) {
-            Arc::make_mut(&mut obsolete).extend(self.pending.iter().map(Derived::key));
+            Arc::make_mut(&mut obsolete).extend(self.pending.iter().map(Traced::key));
             self.writer.extend(std::mem::take(&mut self.pending)).await?;
             change.markers.push((PENDING_MARKER.into(), 0));
             for file in settled {
@@ -142,9 +118,7 @@ impl<R: Derived> Revision<R> {
         } else {
             change.removed = self.small_files;
             if self.has_changed_pending {
-                let id = (uuid::Uuid::new_v4().as_u64_pair().1 >> 2) as i64;
-                let bytes = self.table.encode(&[R::to_batch(&self.pending)])?;
-                lake.notes.put(&pending_name(id).into(), bytes.into()).await?;
+                let id = lake.write_pending(&self.table, snapshot, R::to_batch(&self.pending)).await?;
                 change.markers.push((PENDING_MARKER.into(), id));
             }
         }

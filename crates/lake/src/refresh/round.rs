@@ -3,166 +3,200 @@
 use std::sync::Arc;
 
 use futures::TryStreamExt;
-use tokio::task::JoinHandle;
 use tracelake_assemble::{Assembled, apply_scores};
-use tracelake_model::{Call, Row, Score, Span, Task, TaskState, Time};
+use tracelake_model::{Call, Row, Task, TaskState};
 
-use super::cache::{INDEX_BUDGET_BYTES, TraceSet, key_of, trace_test};
-use super::gather::Plan;
-use super::revision::{Derived, PENDING_MARKER, Revision, read_pending};
-use super::scores::{ByResponse, success_scores, verdicts_on};
-use super::{Goal, RULES_MARKER, Refreshed, Refresher, SCORES_CURSOR, SPANS_CURSOR, View};
+use super::cache::{INDEX_BUDGET_BYTES, TraceSet, Traced, trace_test};
+use super::pending::PENDING_MARKER;
+use super::revision::Revision;
+use super::scores::{ByResponse, verdicts_on};
+use super::{Facts, Goal, RULES_MARKER, Refreshed, Refresher, SCORES_CURSOR, SEALED_MARKER, SPANS_CURSOR, View};
 use crate::error::Result;
 use crate::table::Change;
-use crate::{DataFile, Snapshot};
+use crate::{DataFile, LakeError, Snapshot};
 
 /// An index entry in each of `spans`, `tasks` and `calls`.
 const INDEX_BYTES_PER_TASK: u64 = 36;
 
 /// The new rows of a round, on their way to the tables.
-struct Output {
+pub(super) struct Output {
     tasks: Revision<Task>,
     calls: Revision<Call>,
     running: Vec<Task>,
+    most_running: usize,
     task_count: u64,
+    has_sealed: bool,
 }
 
 impl Output {
+    pub(super) async fn add(&mut self, Assembled { task, calls }: Assembled) -> Result<()> {
+        self.calls.add(calls).await?;
+        self.add_task(task).await
+    }
+
     async fn add_task(&mut self, task: Task) -> Result<()> {
         self.task_count += 1;
-        if task.state == TaskState::Running {
-            self.running.push(task);
-            return Ok(());
+        self.has_sealed |= task.is_sealed;
+        if task.state != TaskState::Running {
+            return self.tasks.add(vec![task]).await;
         }
-        self.tasks.add(vec![task]).await
+        self.running.push(task);
+        if self.running.len() > self.most_running { Err(LakeError::TooManyRunning(self.most_running)) } else { Ok(()) }
     }
 }
 
 /// The files that a round looks for its traces in.
 struct Reach {
-    spans: Vec<Arc<DataFile>>,
-    scores: Vec<Arc<DataFile>>,
+    facts: Facts,
     tasks: Vec<Arc<DataFile>>,
     calls: Vec<Arc<DataFile>>,
+}
+
+/// The rows that the last round left unsettled.
+#[derive(Default)]
+struct Unsettled {
+    running: Vec<Task>,
+    pending_tasks: Vec<Task>,
+    pending_calls: Vec<Call>,
 }
 
 impl Refresher {
     /// `None` if another process committed first.
     pub(super) async fn round(&mut self, goal: Goal) -> Result<Option<Refreshed>> {
-        let lake = self.lake.clone();
-        let view = View::read(&lake).await?;
+        let view = View::read(&self.lake).await?;
         self.cache
             .keep_only([&view.spans, &view.scores, &view.tasks, &view.calls].into_iter().flat_map(Snapshot::files));
-        let fingerprint = self.rules.fingerprint();
-        let rebuild = goal == Goal::Rebuild || !view.follows(fingerprint).await?;
-        if rebuild && goal != Goal::Rebuild && !view.tasks.files().is_empty() {
+        if !view.follows(self.fingerprint) && goal != Goal::Rebuild {
             tracing::warn!(
                 "these prices or settings differ from the stored ones, so every task is derived again; if that is unintended, pass the usual --config"
             );
         }
-        let (new_spans, new_scores) =
-            if rebuild { (view.spans.files().to_vec(), Vec::new()) } else { view.unread_files().await? };
-
-        let running_file = view.tasks.files().iter().find(|file| file.holds_running).cloned();
-        let (mut running, mut pending_tasks, mut pending_calls) = (Vec::<Task>::new(), Vec::<Task>::new(), Vec::new());
-        if let Some(file) = running_file.as_ref().filter(|_| !rebuild) {
-            running = lake.tasks.read_rows(file).await?;
+        if goal == Goal::Rebuild || !view.was_derived_under(self.fingerprint) || view.is_ahead_of_facts() {
+            self.derive_all(view).await
+        } else {
+            self.derive_touched(&view, goal == Goal::Sweep).await
         }
-        let timeout = self.rules.task_timeout;
+    }
+
+    async fn derive_all(&mut self, mut view: View) -> Result<Option<Refreshed>> {
+        // Otherwise the stored rows are not read at all, so a rebuild mends them whatever their state.
+        if view.tasks.has_sealed() && view.has_pending() {
+            self.fold_pending().await?;
+            view = View::read(&self.lake).await?;
+            if view.has_pending() {
+                return Ok(None);
+            }
+        }
+        let facts = Facts { spans: view.spans.files().to_vec(), scores: view.scores.files().to_vec() };
+        let reach = Reach { facts, tasks: Vec::new(), calls: Vec::new() };
+        let mut traces = self.traces_in(&reach.facts.spans).await?;
+        let mut output = self.begin(&reach, Unsettled::default(), Arc::default(), Arc::default()).await?;
+        if view.tasks.has_sealed() {
+            let sealed = self.sealed_among(&traces, view.tasks.files(), &[]).await?;
+            traces.retain(|key| !sealed.contains(key));
+            let [rescored, _] = self.judged_by(&view.unread_files().1, &[]).await?;
+            self.carry_sealed(&view, &rescored, &mut output).await?;
+        }
+        self.derive(&reach.facts, &traces, |_| view.watermark, async |assembled| output.add(assembled).await).await?;
+        let refreshed = Refreshed { tasks: output.task_count, was_rebuilt: true };
+        let [mut calls, mut tasks] = self.finish(&view, &reach, output, false).await?;
+        for (change, snapshot) in [(&mut calls, &view.calls), (&mut tasks, &view.tasks)] {
+            change.removed = snapshot.files().to_vec();
+            change.markers.extend([(RULES_MARKER.into(), self.fingerprint), (PENDING_MARKER.into(), 0)]);
+        }
+        Ok(self.commit(&view, &calls, tasks).await?.then_some(refreshed))
+    }
+
+    async fn derive_touched(&mut self, view: &View, sweep: bool) -> Result<Option<Refreshed>> {
+        let (lake, (new_spans, new_scores), mut unsettled) =
+            (self.lake.clone(), view.unread_files(), Unsettled::default());
+        for file in view.tasks.files().iter().filter(|file| file.holds_running) {
+            unsettled.running.extend(lake.tasks.read_rows(file).await?);
+        }
         let has_timed_out =
-            |task: &&Task| task.last_active_time.is_none_or(|time| time.plus(timeout) <= view.watermark);
-        let mut reassembled: TraceSet = running.iter().filter(has_timed_out).map(Derived::key).collect();
-        let sweep = goal != Goal::Refresh;
-        let has_rows_to_sweep = sweep && view.has_pending().await?;
-        if !rebuild && !has_rows_to_sweep && new_spans.is_empty() && new_scores.is_empty() && reassembled.is_empty() {
+            |task: &&Task| task.last_active_time.is_none_or(|time| time.plus(self.task_timeout) <= view.watermark);
+        let mut reassembled: TraceSet = unsettled.running.iter().filter(has_timed_out).map(Traced::key).collect();
+        if !(sweep && view.has_pending()) && new_spans.is_empty() && new_scores.is_empty() && reassembled.is_empty() {
             return Ok(Some(Refreshed::default()));
         }
-        if !rebuild {
-            (pending_tasks, pending_calls) =
-                (read_pending(&lake, &view.tasks).await?, read_pending::<Call>(&lake, &view.calls).await?);
-        }
-        let revised_times = pending_tasks.iter().chain(&running).map(|task| task.start_time);
-        let reach = self.reach(
-            &view,
-            &new_spans,
-            revised_times.chain(pending_calls.iter().map(|call| call.task_start_time)),
-            rebuild,
-        );
+        (unsettled.pending_tasks, unsettled.pending_calls) =
+            futures::try_join!(lake.read_pending(&view.tasks), lake.read_pending(&view.calls))?;
+        let reach = self.reach(view, &new_spans, &unsettled);
 
-        for file in &new_spans {
-            reassembled.extend(&self.cache.index(&lake.spans, file).await?.keys);
-        }
-        reassembled.extend(
-            ByResponse::read(&mut self.cache, &lake.scores, &new_scores)
-                .await?
-                .traces(&lake.spans, &reach.spans)
-                .await?,
-        );
-        let by_response = ByResponse::read(&mut self.cache, &lake.scores, &reach.scores).await?;
-        let mut rescored = TraceSet::default();
-        for file in &new_scores {
-            let scores = success_scores(&mut self.cache, &lake.scores, file).await?;
-            rescored.extend(scores.iter().filter_map(|score| score.trace_id.as_deref()).map(key_of));
-        }
-        if !by_response.is_empty() {
+        let [mut rescored, by_response] = self.judged_by(&new_scores, &reach.facts.spans).await?;
+        reassembled.extend(self.traces_in(&new_spans).await?.into_iter().chain(by_response));
+        if !ByResponse::read(&mut self.cache, &lake.scores, &reach.facts.scores).await?.is_empty() {
             // Which scores a task has then depends on its spans.
-            reassembled.extend(rescored.drain());
+            reassembled.extend(&rescored);
+        }
+        if view.tasks.has_sealed() {
+            let sealed = self.sealed_among(&reassembled, &reach.tasks, &unsettled.pending_tasks).await?;
+            reassembled.retain(|key| !sealed.contains(key));
         }
         // A running task has no outcome yet; its scores are read when it closes.
-        running.retain(|task| !reassembled.contains(&task.key()));
+        unsettled.running.retain(|task| !reassembled.contains(&task.key()));
         rescored.retain(|key| !reassembled.contains(key));
-        for task in &running {
+        for task in &unsettled.running {
             rescored.remove(&task.key());
         }
 
         let rescored_pending: Vec<Task> =
-            pending_tasks.iter().filter(|task| rescored.contains(&task.key())).cloned().collect();
-        let reassembled = Arc::new(reassembled);
-        let replaced = if rescored.is_empty() {
-            reassembled.clone()
-        } else {
-            Arc::new(reassembled.union(&rescored).copied().collect())
-        };
-        let mut output = Output {
-            tasks: Revision::begin(&mut self.cache, &lake.tasks, &reach.tasks, pending_tasks, replaced, &self.settings)
-                .await?,
-            calls: Revision::begin(
-                &mut self.cache,
-                &lake.calls,
-                &reach.calls,
-                pending_calls,
-                reassembled.clone(),
-                &self.settings,
-            )
-            .await?,
-            running,
-            task_count: 0,
-        };
-        self.reassemble(&reach, &reassembled, &by_response, view.watermark, &mut output).await?;
+            unsettled.pending_tasks.iter().filter(|task| rescored.contains(&task.key())).cloned().collect();
+        let (replaced, reassembled) = (Arc::new(&reassembled | &rescored), Arc::new(reassembled));
+        let mut output = self.begin(&reach, unsettled, replaced, reassembled.clone()).await?;
+        self.derive(&reach.facts, &reassembled, |_| view.watermark, async |assembled| output.add(assembled).await)
+            .await?;
         self.rescore(&reach, rescored, rescored_pending, &mut output).await?;
+        let refreshed = Refreshed { tasks: output.task_count, was_rebuilt: false };
+        let [calls, tasks] = self.finish(view, &reach, output, sweep).await?;
+        Ok(self.commit(view, &calls, tasks).await?.then_some(refreshed))
+    }
 
-        let mut calls = output.calls.finish(&lake, &mut self.cache, &reach.calls, sweep).await?;
-        let mut tasks = output.tasks.finish(&lake, &mut self.cache, &reach.tasks, sweep).await?;
-        tasks.removed.extend(running_file);
+    pub(crate) async fn traces_in(&mut self, spans: &[Arc<DataFile>]) -> Result<TraceSet> {
+        let mut traces = TraceSet::default();
+        for file in spans {
+            traces.extend(&self.cache.index(&self.lake.spans, file).await?.keys);
+        }
+        Ok(traces)
+    }
+
+    /// The sets are the traces whose stored tasks, and whose stored calls, are to be replaced.
+    async fn begin(
+        &mut self,
+        reach: &Reach,
+        rows: Unsettled,
+        tasks: Arc<TraceSet>,
+        calls: Arc<TraceSet>,
+    ) -> Result<Output> {
+        let Self { lake, cache, settings, .. } = self;
+        Ok(Output {
+            tasks: Revision::begin(cache, &lake.tasks, &reach.tasks, rows.pending_tasks, tasks, settings).await?,
+            calls: Revision::begin(cache, &lake.calls, &reach.calls, rows.pending_calls, calls, settings).await?,
+            running: rows.running,
+            most_running: settings.most_running,
+            task_count: 0,
+            has_sealed: false,
+        })
+    }
+
+    /// The changes to `calls` and to `tasks`.
+    async fn finish(&mut self, view: &View, reach: &Reach, output: Output, sweep: bool) -> Result<[Change; 2]> {
+        let Self { lake, cache, .. } = self;
+        let calls = output.calls.finish(lake, cache, &view.calls, &reach.calls, sweep).await?;
+        let mut tasks = output.tasks.finish(lake, cache, &view.tasks, &reach.tasks, sweep).await?;
+        tasks.removed.extend(view.tasks.files().iter().filter(|file| file.holds_running).cloned());
+        tasks.markers.extend(output.has_sealed.then(|| (SEALED_MARKER.into(), 1)));
         if !output.running.is_empty() {
-            let file = lake.tasks.write_file(vec![Task::to_batch(&output.running)]).await?;
+            let file = lake.tasks.write_file(output.running.chunks(8192).map(Task::to_batch).collect()).await?;
             tasks.added.push(DataFile { holds_running: true, ..file });
         }
-        if rebuild {
-            for (change, snapshot) in [(&mut calls, &view.calls), (&mut tasks, &view.tasks)] {
-                change.removed = snapshot.files().to_vec();
-                change.markers = vec![(RULES_MARKER.into(), fingerprint), (PENDING_MARKER.into(), 0)];
-            }
-        }
-        let is_committed = self.commit(&view, &calls, tasks).await?;
-        Ok(is_committed.then_some(Refreshed { tasks: output.task_count, was_rebuilt: rebuild }))
+        Ok([calls, tasks])
     }
 
     /// `calls` goes first, and the cursors move with `tasks`. After a crash between the two the round is repeated,
     /// and replaces the same traces' calls again.
     async fn commit(&self, view: &View, calls: &Change, mut tasks: Change) -> Result<bool> {
-        let changes_calls = !(calls.added.is_empty() && calls.removed.is_empty() && calls.markers.is_empty());
-        if changes_calls && !self.lake.calls.commit_after(&view.calls, calls).await? {
+        if !calls.is_empty() && !self.lake.calls.commit_after(&view.calls, calls).await? {
             return Ok(false);
         }
         tasks.markers.extend([(SPANS_CURSOR.into(), view.spans.version), (SCORES_CURSOR.into(), view.scores.version)]);
@@ -170,23 +204,16 @@ impl Refresher {
     }
 
     /// Every file, until the lake outgrows the index. Then those within the revision window of the rows at hand.
-    fn reach(
-        &self,
-        view: &View,
-        new_spans: &[Arc<DataFile>],
-        revised: impl Iterator<Item = Option<Time>>,
-        rebuild: bool,
-    ) -> Reach {
+    fn reach(&self, view: &View, new_spans: &[Arc<DataFile>], rows: &Unsettled) -> Reach {
+        let revised = rows.pending_tasks.iter().chain(&rows.running).map(|task| task.start_time);
+        let revised = revised.chain(rows.pending_calls.iter().map(|call| call.task_start_time));
         let task_count: u64 = view.tasks.files().iter().map(|file| file.rows).sum();
         let newest =
             view.spans.files().iter().filter_map(|file| file.newest()).max().map(|time| time.min(self.lake.now()));
         let at_hand = new_spans.iter().map(|file| Some(file.times?.0)).chain(revised).chain([newest]);
         let is_large = task_count * INDEX_BYTES_PER_TASK > INDEX_BUDGET_BYTES as u64;
-        let horizon = at_hand
-            .min()
-            .flatten()
-            .filter(|_| is_large && !rebuild)
-            .map(|time| time.minus(self.settings.revision_window));
+        let horizon =
+            at_hand.min().flatten().filter(|_| is_large).map(|time| time.minus(self.settings.revision_window));
         let within = |snapshot: &Snapshot| {
             snapshot
                 .files()
@@ -195,57 +222,8 @@ impl Refresher {
                 .cloned()
                 .collect()
         };
-        let (tasks, calls) = if rebuild { Default::default() } else { (within(&view.tasks), within(&view.calls)) };
-        Reach { spans: within(&view.spans), scores: within(&view.scores), tasks, calls }
-    }
-
-    async fn reassemble(
-        &mut self,
-        reach: &Reach,
-        traces: &TraceSet,
-        by_response: &ByResponse,
-        watermark: Time,
-        output: &mut Output,
-    ) -> Result<()> {
-        let plan =
-            Plan::new(&mut self.cache, &self.lake.spans, reach.spans.iter(), traces, self.settings.most_spans_held)
-                .await?;
-        for pass in 0..plan.passes {
-            let mut pass = plan.pass(pass);
-            let verdicts = verdicts_on(&mut self.cache, &self.lake.scores, &reach.scores, &pass.keys).await?;
-            // Some traces are assembled on another thread while the next are read.
-            let mut in_flight: Option<JoinHandle<Vec<Assembled>>> = None;
-            loop {
-                let traces = pass.next(&mut self.cache, &self.lake.spans).await?;
-                let assembled = match in_flight.take() {
-                    Some(assembling) => assembling.await?,
-                    None => Vec::new(),
-                };
-                if let Some(traces) = traces {
-                    let scores_of = |spans: &Vec<Span>| {
-                        verdicts.of(&spans[0].trace_id).into_iter().chain(by_response.of(spans)).collect()
-                    };
-                    let (scores, assembler): (Vec<Vec<Score>>, _) =
-                        (traces.iter().map(scores_of).collect(), self.assembler.clone());
-                    in_flight = Some(tokio::task::spawn_blocking(move || {
-                        let mut assembler = assembler.lock();
-                        traces
-                            .into_iter()
-                            .zip(scores)
-                            .filter_map(|(spans, scores)| assembler.assemble(spans, &scores, watermark))
-                            .collect()
-                    }));
-                }
-                for Assembled { task, calls } in assembled {
-                    output.add_task(task).await?;
-                    output.calls.add(calls).await?;
-                }
-                if in_flight.is_none() {
-                    break;
-                }
-            }
-        }
-        Ok(())
+        let facts = Facts { spans: within(&view.spans), scores: within(&view.scores) };
+        Reach { facts, tasks: within(&view.tasks), calls: within(&view.calls) }
     }
 
     /// A score changes only the outcome, so the stored row is revised without reading the trace's spans.
@@ -256,7 +234,7 @@ impl Refresher {
         from_pending: Vec<Task>,
         output: &mut Output,
     ) -> Result<()> {
-        let verdicts = verdicts_on(&mut self.cache, &self.lake.scores, &reach.scores, &traces).await?;
+        let verdicts = verdicts_on(&mut self.cache, &self.lake.scores, &reach.facts.scores, &traces).await?;
         let mut revise = async |tasks: Vec<Task>| {
             for mut task in tasks {
                 let scores = verdicts.of(&task.trace_id);

@@ -6,6 +6,7 @@ use foldhash::HashMap;
 use futures::TryStreamExt;
 use tracelake_model::{Row, SUCCESS_SCORE, Score, Span, Text};
 
+use super::Refresher;
 use super::cache::{FileCache, TraceKey, TraceSet, key_of};
 use crate::error::Result;
 use crate::table::KeyTest;
@@ -31,7 +32,7 @@ impl Verdicts {
 }
 
 /// The success scores in one file, without their comments.
-pub(super) async fn success_scores(cache: &mut FileCache, table: &Table, file: &DataFile) -> Result<Vec<Score>> {
+async fn success_scores(cache: &mut FileCache, table: &Table, file: &DataFile) -> Result<Vec<Score>> {
     let test = KeyTest { column: "name", passes: Arc::new(|name| name == SUCCESS_SCORE) };
     let (mut scores, mut batches) = (Vec::new(), cache.scan(table, file, test).await?);
     while let Some(batch) = batches.try_next().await? {
@@ -58,6 +59,23 @@ pub(super) async fn verdicts_on(
         }
     }
     Ok(verdicts)
+}
+
+impl Refresher {
+    /// The traces that the success scores in these files judge by trace id, and those that they judge by response.
+    pub(crate) async fn judged_by(
+        &mut self,
+        scores: &[Arc<DataFile>],
+        spans: &[Arc<DataFile>],
+    ) -> Result<[TraceSet; 2]> {
+        let Self { lake, cache, .. } = self;
+        let mut by_trace = TraceSet::default();
+        for file in scores {
+            let scores = success_scores(cache, &lake.scores, file).await?;
+            by_trace.extend(scores.iter().filter_map(|score| score.trace_id.as_deref()).map(key_of));
+        }
+        Ok([by_trace, ByResponse::read(cache, &lake.scores, scores).await?.traces(&lake.spans, spans).await?])
+    }
 }
 
 /// Success scores that name only the response that they judge.
@@ -88,7 +106,7 @@ impl ByResponse {
     }
 
     /// The traces that hold the responses. There is no index for this, so it reads the ids of every span.
-    pub(super) async fn traces(self, table: &Table, files: &[Arc<DataFile>]) -> Result<TraceSet> {
+    async fn traces(self, table: &Table, files: &[Arc<DataFile>]) -> Result<TraceSet> {
         let mut traces = TraceSet::default();
         let is_needed = !self.0.is_empty();
         let test = KeyTest { column: "response_id", passes: Arc::new(move |id| self.0.contains_key(id)) };

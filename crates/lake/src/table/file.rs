@@ -3,9 +3,22 @@ use deltalake_core::kernel::Add;
 use serde_json::{Value, json};
 use tracelake_model::Time;
 
+/// Stands for the rows of a file that another program added without statistics.
+const UNCOUNTED: u64 = u32::MAX as u64;
 const SEQUENCE_TAG: &str = "tracelake.sequence";
 const FULL_TAG: &str = "tracelake.full";
 const RUNNING_TAG: &str = "tracelake.running";
+
+/// A name that says when the file was written, so that one which was never committed can be told by its age.
+pub(super) fn new_name(now: Time) -> String {
+    format!("{}-{}.parquet", now.0, uuid::Uuid::new_v4().simple())
+}
+
+/// `None` for a file that another program named.
+pub(crate) fn written_at(name: &str) -> Option<Time> {
+    let (micros, id) = name.strip_suffix(".parquet")?.split_once('-')?;
+    uuid::Uuid::try_parse(id).ok().and(micros.parse().ok()).map(Time)
+}
 
 /// A Parquet file of a table, as its log describes it.
 #[derive(Debug, Clone, PartialEq)]
@@ -25,6 +38,21 @@ pub struct DataFile {
 }
 
 impl DataFile {
+    /// A file that no commit describes.
+    pub(crate) fn unlisted(path: String, size: u64) -> Self {
+        let added_at = written_at(&path).unwrap_or_default();
+        Self {
+            path,
+            size,
+            rows: UNCOUNTED,
+            times: None,
+            sequence: None,
+            added_at,
+            is_full: false,
+            holds_running: false,
+        }
+    }
+
     /// Whether a row's time could be in `[since, until)`.
     pub fn may_hold(&self, since: Option<Time>, until: Option<Time>) -> bool {
         self.times.is_none_or(|(first, last)| {
@@ -35,6 +63,10 @@ impl DataFile {
     /// Unique in its table. A file never changes.
     pub fn name(&self) -> &str {
         &self.path
+    }
+
+    pub fn has_row_count(&self) -> bool {
+        self.rows != UNCOUNTED
     }
 
     pub fn holds_running(&self) -> bool {
@@ -66,7 +98,7 @@ impl DataFile {
         Self {
             path: add.path,
             size: add.size.unsigned_abs(),
-            rows: stats["numRecords"].as_u64().unwrap_or(u64::from(u32::MAX)),
+            rows: stats["numRecords"].as_u64().unwrap_or(UNCOUNTED),
             times: times.filter(|_| stats["nullCount"][time_column] == 0),
             sequence: tag(SEQUENCE_TAG).and_then(|sequence| sequence.parse().ok()).or(Some(version)),
             added_at: Time(add.modification_time.saturating_mul(1000)),

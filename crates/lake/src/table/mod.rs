@@ -1,11 +1,13 @@
 //! One Delta table.
 //!
-//! `deltalake` creates it, loads it through its checkpoints and writes new ones. After the first load the log is
-//! followed entry by entry, so a commit costs the same however long the log is.
+//! `deltalake` writes its checkpoints. It is loaded from the last one and then followed entry by entry, so neither a
+//! start nor a commit lists the log.
 
 mod commit;
 mod file;
+mod log;
 mod read;
+mod rewrite;
 mod snapshot;
 mod write;
 
@@ -16,12 +18,14 @@ use deltalake_core::logstore::{LogStoreRef, StorageConfig, default_logstore};
 use object_store::ObjectStore;
 use object_store::path::Path;
 use object_store::prefix::PrefixStore;
-use tracelake_model::{ColumnDescription, Row};
+use tracelake_model::{ColumnDescription, Row, Time};
 use url::Url;
 
-pub(crate) use self::commit::Change;
+pub(crate) use self::commit::{Change, ROWS_MARKER, SWEPT_MARKER};
 pub use self::file::DataFile;
+pub(crate) use self::file::written_at;
 pub(crate) use self::read::KeyTest;
+pub(crate) use self::rewrite::{Choice, Rewrite};
 pub use self::snapshot::Snapshot;
 pub(crate) use self::write::{FULL_FILE_ROWS, FileWriter, Layout, RowWriter};
 use crate::Clock;
@@ -38,15 +42,17 @@ struct Inner {
     layout: Layout,
     root: Path,
     store: Arc<dyn ObjectStore>,
+    notes: Arc<dyn ObjectStore>,
     log: LogStoreRef,
     clock: Clock,
-    latest: tokio::sync::Mutex<Option<Snapshot>>,
+    latest: tokio::sync::Mutex<snapshot::Latest>,
 }
 
 /// Where a lake's tables live.
 #[derive(Clone, Copy)]
 pub(crate) struct Site<'a> {
     pub(crate) store: &'a Arc<dyn ObjectStore>,
+    pub(crate) notes: &'a Arc<dyn ObjectStore>,
     pub(crate) url: &'a Url,
     pub(crate) root: &'a Path,
     pub(crate) clock: &'a Clock,
@@ -68,6 +74,7 @@ impl Table {
             layout,
             root,
             store,
+            notes: site.notes.clone(),
             log,
             clock,
             latest: None.into(),
@@ -99,7 +106,7 @@ impl Table {
         &self.0.store
     }
 
-    pub(crate) fn log(&self) -> &LogStoreRef {
-        &self.0.log
+    fn now(&self) -> Time {
+        (self.0.clock)()
     }
 }

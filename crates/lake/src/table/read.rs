@@ -2,6 +2,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{AsArray, BooleanArray, RecordBatch, new_null_array};
+use arrow::datatypes::SchemaRef;
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
@@ -46,6 +47,16 @@ impl Table {
         is_wanted: impl Fn(&str) -> bool,
         test: Option<KeyTest>,
     ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+        self.scan_in_batches(file, is_wanted, test, ROWS_PER_BATCH).await
+    }
+
+    async fn scan_in_batches(
+        &self,
+        file: &DataFile,
+        is_wanted: impl Fn(&str) -> bool,
+        test: Option<KeyTest>,
+        rows_per_batch: usize,
+    ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
         let source = StoredFile { store: self.0.store.clone(), path: file.path.as_str().into(), size: file.size };
         let mut builder = ParquetRecordBatchStreamBuilder::new(source).await?;
         let mask = |is_wanted: &dyn Fn(&str) -> bool| {
@@ -63,7 +74,7 @@ impl Table {
         }
         Ok(builder
             .with_projection(projection)
-            .with_batch_size(ROWS_PER_BATCH)
+            .with_batch_size(rows_per_batch)
             .build()?
             .map_err(LakeError::from)
             .boxed())
@@ -75,7 +86,19 @@ impl Table {
         file: &DataFile,
         test: Option<KeyTest>,
     ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
-        let schema = self.schema();
+        self.scan_as(file, self.schema(), test, ROWS_PER_BATCH).await
+    }
+
+    /// Streams the columns of `schema`. Those that the file lacks are NULL.
+    pub(crate) async fn scan_as(
+        &self,
+        file: &DataFile,
+        schema: SchemaRef,
+        test: Option<KeyTest>,
+        rows_per_batch: usize,
+    ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+        let is_wanted = |name: &str| schema.column_with_name(name).is_some();
+        let batches = self.scan_in_batches(file, is_wanted, test, rows_per_batch).await?;
         let conform = move |batch: Result<RecordBatch>| {
             let batch = batch?;
             let column = |field: &arrow::datatypes::FieldRef| {
@@ -86,7 +109,7 @@ impl Table {
             };
             Ok(RecordBatch::try_new(schema.clone(), schema.fields().iter().map(column).collect())?)
         };
-        Ok(self.scan(file, |_| true, test).await?.map(conform).boxed())
+        Ok(batches.map(conform).boxed())
     }
 
     pub async fn read_rows<R: Row>(&self, file: &DataFile) -> Result<Vec<R>> {

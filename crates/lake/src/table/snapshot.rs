@@ -1,63 +1,63 @@
 use std::sync::Arc;
+use std::time::Duration;
 
-use deltalake_core::kernel::{Action, EagerSnapshot};
-use deltalake_core::logstore::{LogStoreRef, get_actions};
 use foldhash::{HashMap, HashSet};
-use parking_lot::Mutex;
+use futures::TryStreamExt;
+use tracelake_model::Time;
 
+use super::log::Action;
 use super::{DataFile, Table};
 use crate::LakeError;
 use crate::error::Result;
+
+/// Far less than the shortest time that an entry is kept. A snapshot that was current this lately has missed no trim.
+const TRUSTED_FOR: Duration = Duration::from_secs(3);
+/// A load fails only if the log was trimmed under it.
+const LOAD_ATTEMPTS: usize = 3;
+const ENTRIES_READ_SINGLY: usize = 4;
 
 /// A table at one version. Clones are cheap.
 #[derive(Clone)]
 pub struct Snapshot {
     pub version: i64,
+    pub(crate) table_name: &'static str,
+    pub(super) table_id: Arc<str>,
     files: Arc<Vec<Arc<DataFile>>>,
-    /// The `txn` actions since `base`.
+    /// The last `txn` action with each id.
     markers: Arc<HashMap<String, i64>>,
-    base: Arc<Base>,
 }
 
-/// The version that was loaded first. Finding a `txn` in it replays the log, so answers are remembered.
-struct Base {
-    loaded: EagerSnapshot,
-    log: LogStoreRef,
-    markers: Mutex<HashMap<String, Option<i64>>>,
-}
+/// The latest snapshot that a process has seen, and a time before which it was still the latest.
+pub(super) type Latest = Option<(Snapshot, Time)>;
 
 impl Snapshot {
     pub fn files(&self) -> &[Arc<DataFile>] {
         &self.files
     }
 
-    pub(super) fn table_id(&self) -> &str {
-        self.base.loaded.metadata().id()
+    pub(crate) fn marker(&self, id: &str) -> Option<i64> {
+        self.markers.get(id).copied()
     }
 
-    /// The value of the last `txn` action with this id.
-    pub(crate) async fn marker(&self, id: &str) -> Result<Option<i64>> {
-        let known =
-            self.markers.get(id).map(|value| Some(*value)).or_else(|| self.base.markers.lock().get(id).copied());
-        if let Some(value) = known {
-            return Ok(value);
-        }
-        let value = self.base.loaded.transaction_version(&self.base.log, id).await?;
-        self.base.markers.lock().insert(id.into(), value);
-        Ok(value)
+    pub(crate) fn paths(&self) -> HashSet<&str> {
+        self.files.iter().map(|file| file.name()).collect()
     }
 
-    fn advance(&mut self, table: &Table, actions: Vec<Action>) -> Result<()> {
-        self.version += 1;
+    fn apply(&mut self, table: &Table, version: i64, actions: Vec<Action>) -> Result<()> {
+        self.version = version;
         let (mut removed, mut added) = (HashSet::default(), Vec::new());
-        for action in actions {
-            match action {
-                Action::Add(add) => added.push(table.describe(add, self.version)?),
-                Action::Remove(remove) => drop(removed.insert(remove.path)),
-                Action::Txn(marker) => drop(Arc::make_mut(&mut self.markers).insert(marker.app_id, marker.version)),
-                _ => {}
+        for Action { add, remove, txn, meta_data, .. } in actions {
+            added.extend(add.map(|add| table.describe(add, version)).transpose()?);
+            removed.extend(remove.map(|remove| remove.path));
+            if let Some(marker) = txn {
+                Arc::make_mut(&mut self.markers).insert(marker.app_id, marker.version);
+            }
+            if let Some(metadata) = meta_data {
+                self.table_id = metadata.id.into();
             }
         }
+        // Files of one commit in the order of their times, which keeps the spans of a trace close together.
+        added.sort_by_key(|file| (file.sequence, file.times));
         let files = Arc::make_mut(&mut self.files);
         removed.extend(added.iter().map(|file| file.path.clone()));
         files.retain(|file| !removed.contains(&file.path));
@@ -70,33 +70,58 @@ impl Table {
     /// The table as it is now.
     pub async fn snapshot(&self) -> Result<Snapshot> {
         let mut latest = self.0.latest.lock().await;
-        let mut snapshot = match latest.clone() {
-            Some(snapshot) => snapshot,
-            None => self.load().await?,
-        };
-        while let Some(entry) = self.0.log.read_commit_entry(snapshot.version.unsigned_abs() + 1).await? {
-            snapshot.advance(self, get_actions(snapshot.version.unsigned_abs() + 1, &entry)?)?;
+        for _ in 0..=LOAD_ATTEMPTS {
+            let started = self.now();
+            let Some(mut snapshot) = (match &*latest {
+                Some((known, _)) => Some(known.clone()),
+                None => self.load().await?,
+            }) else {
+                continue;
+            };
+            let first_unread = snapshot.version + 1;
+            self.follow(&mut snapshot).await?;
+            let is_trusted = |(_, time): &(_, Time)| (*time..=time.plus(TRUSTED_FOR)).contains(&self.now());
+            if latest.as_ref().is_some_and(is_trusted) || self.horizon().await? <= first_unread {
+                *latest = Some((snapshot.clone(), started));
+                return Ok(snapshot);
+            }
+            *latest = None;
         }
-        Ok(latest.insert(snapshot).clone())
+        Err(self.unusable("the start of its log is missing; restore the lake from a backup"))
     }
 
-    async fn load(&self) -> Result<Snapshot> {
-        let loaded = EagerSnapshot::try_new(&self.0.log, None).await?;
-        let version = loaded.version() as i64;
-        #[expect(deprecated, reason = "the view offers no other way to read a file's tags")]
-        let actions: Vec<_> = loaded.try_log_data()?.iter().map(|file| file.add_action()).collect();
-        let mut files = actions.into_iter().map(|add| self.describe(add, version)).collect::<Result<Vec<_>>>()?;
-        // Files of one commit in the order of their times, which keeps the spans of a trace close together.
-        files.sort_by_key(|file| (file.sequence, file.times));
-        let base = Arc::new(Base { loaded, log: self.0.log.clone(), markers: Mutex::default() });
-        Ok(Snapshot { version, files: Arc::new(files), markers: Arc::default(), base })
+    /// `None` if the checkpoint is gone.
+    async fn load(&self) -> Result<Option<Snapshot>> {
+        let Some((version, actions)) = self.newest_state().await? else { return Ok(None) };
+        let (files, markers) = Default::default();
+        let mut snapshot = Snapshot { version, table_name: self.0.name, table_id: "".into(), files, markers };
+        snapshot.apply(self, version, actions)?;
+        Ok(Some(snapshot))
+    }
+
+    /// There is seldom more than an entry or two to read, so it reads ahead only after those.
+    async fn follow(&self, snapshot: &mut Snapshot) -> Result<()> {
+        for _ in 0..ENTRIES_READ_SINGLY {
+            let Some(actions) = self.entry(snapshot.version + 1).await? else { return Ok(()) };
+            snapshot.apply(self, snapshot.version + 1, actions)?;
+        }
+        let mut entries = self.entries(snapshot.version + 1..=i64::MAX);
+        while let Some((version, Some(actions))) = entries.try_next().await? {
+            snapshot.apply(self, version, actions)?;
+        }
+        Ok(())
     }
 
     fn describe(&self, add: deltalake_core::kernel::Add, version: i64) -> Result<Arc<DataFile>> {
         if add.deletion_vector.is_some() {
-            let reason = "another program has added deletion vectors, which tracelake does not read; purge them".into();
-            return Err(LakeError::Unusable { location: self.0.log.root_url().to_string(), reason });
+            return Err(
+                self.unusable("another program has added deletion vectors, which tracelake does not read; purge them")
+            );
         }
         Ok(Arc::new(DataFile::from_action(add, self.0.time_column, version)))
+    }
+
+    fn unusable(&self, reason: &str) -> LakeError {
+        LakeError::Unusable { location: self.0.log.root_url().to_string(), reason: reason.into() }
     }
 }

@@ -33,6 +33,7 @@ pub(crate) enum Layout {
 
 /// Cuts batches into files, which are encoded and stored in the background.
 pub(crate) struct FileWriter {
+    pub(super) may_cut: bool,
     table: Table,
     batches: Vec<RecordBatch>,
     rows: usize,
@@ -44,6 +45,7 @@ pub(crate) struct FileWriter {
 impl FileWriter {
     pub(crate) fn new(table: &Table) -> Self {
         Self {
+            may_cut: true,
             table: table.clone(),
             batches: Vec::new(),
             rows: 0,
@@ -57,7 +59,7 @@ impl FileWriter {
         self.rows += batch.num_rows();
         self.memory += batch.get_array_memory_size();
         self.batches.push(batch);
-        if self.rows >= FULL_FILE_ROWS || self.memory >= FULL_FILE_MEMORY {
+        if self.may_cut && (self.rows >= FULL_FILE_ROWS || self.memory >= FULL_FILE_MEMORY) {
             self.start_file(true).await?;
         }
         Ok(())
@@ -124,18 +126,9 @@ impl Table {
         let times = time_range(&batches, self.0.time_column);
         let table = self.clone();
         let bytes = tokio::task::spawn_blocking(move || table.encode(&batches)).await??;
-        let (path, size) = (format!("{}.parquet", uuid::Uuid::new_v4()), bytes.len() as u64);
+        let (path, size) = (super::file::new_name(self.now()), bytes.len() as u64);
         self.0.store.put(&path.as_str().into(), bytes.into()).await?;
-        Ok(DataFile {
-            path,
-            size,
-            rows,
-            times,
-            sequence: None,
-            added_at: (self.0.clock)(),
-            is_full: false,
-            holds_running: false,
-        })
+        Ok(DataFile { rows, times, ..DataFile::unlisted(path, size) })
     }
 
     pub(crate) fn encode(&self, batches: &[RecordBatch]) -> Result<Vec<u8>> {

@@ -42,6 +42,11 @@ static ASSETS: LazyLock<HashMap<String, Asset>> = LazyLock::new(|| {
     own.chain([("plotly.js".into(), plotly.to_owned().into())]).map(asset).collect()
 });
 
+/// Spares the first visitor the wait.
+pub(crate) fn compress_assets() {
+    ASSETS.values().for_each(|asset| drop(LazyLock::force(&asset.gzipped).clone()));
+}
+
 fn gzip(plain: &[u8]) -> std::io::Result<Vec<u8>> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     encoder.write_all(plain)?;

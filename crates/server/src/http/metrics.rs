@@ -11,6 +11,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
 use serde_json::{Map, Value};
+use tokio::time::timeout;
 use tracelake_model::Time;
 
 use super::apart;
@@ -18,6 +19,8 @@ use super::error::{ApiError, ApiResult};
 use crate::shared::Shared;
 
 const AGENT_WINDOW: Duration = Duration::from_secs(3600);
+/// Twice this is within the ten seconds that Prometheus waits.
+const LAKE_PATIENCE: Duration = Duration::from_secs(4);
 const REUSED_FOR: Duration = Duration::from_secs(15);
 const LONGEST_LABEL: usize = 100;
 const AGENT_FIGURES: [(&str, &str); 6] = [
@@ -37,14 +40,18 @@ pub(crate) type AgentFigures = tokio::sync::Mutex<Option<(Instant, Vec<Map<Strin
 pub(super) async fn metrics(State(shared): State<Arc<Shared>>) -> ApiResult<Response> {
     let (service, mut registry) = (&shared.service, Registry::with_prefix("tracelake"));
     // What needs the lake is left out while it cannot be read, which is when the rest matters most.
-    let firing = service.lake.read_alerts(Time(i64::MAX)).await.ok().map(|ledger| ledger.alerts.len() as f64);
+    let is_store_up = shared.store_health.lock().problem().is_none();
+    let from_lake = async { futures::join!(service.lake.read_alerts(Time(i64::MAX)), shared.lag()) };
+    let (alerts, lag) = timeout(LAKE_PATIENCE, from_lake).await.ok().unzip();
+    let firing = alerts.and_then(Result::ok).map(|ledger| ledger.alerts.len() as f64);
     let gauges = [
         ("ready", "1 while records are being stored and tasks refreshed", Some(f64::from(shared.problem().is_none()))),
+        ("store_up", "1 while the lake's storage takes writes", Some(f64::from(is_store_up))),
         ("leader", "1 if this process refreshes the lake and runs the alerts", Some(f64::from(shared.is_leader()))),
         (
             "lag_seconds",
             "How far tasks are behind what has been sent",
-            shared.lag().await.ok().map(|lag| lag.as_secs_f64()),
+            lag.and_then(Result::ok).map(|lag| lag.as_secs_f64()),
         ),
         (
             "kafka_lag_records",
@@ -57,7 +64,11 @@ pub(super) async fn metrics(State(shared): State<Arc<Shared>>) -> ApiResult<Resp
         value.into_iter().for_each(|value| registry.register(name, help, ConstGauge::new(value)));
     }
     service.pushes.meters.register(&mut registry);
-    register_agents(&shared, &mut registry).await;
+    let upkeep_failures = shared.upkeep_failures.clone();
+    registry.register("upkeep_failures", "Failed attempts to write checkpoints or delete old files", upkeep_failures);
+    if is_store_up {
+        let _ = timeout(LAKE_PATIENCE, register_agents(&shared, &mut registry)).await;
+    }
     let mut text = String::new();
     prometheus_client::encoding::text::encode(&mut text, &registry).map_err(ApiError::fault)?;
     Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text).into_response())

@@ -23,6 +23,7 @@ use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
+pub(crate) use self::assets::compress_assets;
 pub(crate) use self::body::MOST_BYTES_ARRIVING;
 use self::error::{ApiError, ApiResult};
 pub(crate) use self::metrics::AgentFigures;

@@ -32,6 +32,8 @@ export function labelForm(onlabel, mayWrite, keys = []) {
 }
 
 export function traceView({ task, spans, scores }, { spanId, onselect, actions }) {
+  const sealed = task?.is_sealed && h("p.quiet", "This task is sealed: its spans have expired or were too many, so those shown may not add up to it.");
+  if (spans.length === 0) return [header(task, spans, actions), sealed, scores.length > 0 && card("Scores", scoreTable(scores))];
   const detail = h(".card.detail");
   const showSpan = (span) => fill(detail, spanDetail(span, scores));
   const first = spans.find((span) => span.span_id === spanId) ?? spans[0];
@@ -40,11 +42,11 @@ export function traceView({ task, spans, scores }, { spanId, onselect, actions }
     showSpan(span);
     onselect?.(span.span_id);
   };
-  return [header(task, spans, actions), h(".split", h(".stack", waterfall(spans, first, choose), scores.length > 0 && card("Scores", scoreTable(scores))), detail)];
+  return [header(task, spans, actions), sealed, h(".split", h(".stack", waterfall(spans, first, choose), scores.length > 0 && card("Scores", scoreTable(scores))), detail)];
 }
 
 function header(task, spans, actions) {
-  const id = h("code.quiet", spans[0].trace_id);
+  const id = h("code.quiet", (task ?? spans[0]).trace_id);
   if (!task) return h(".row", h("h1", spans[0].name ?? "Trace"), id, h("span.quiet", "It shows no agent work, so it is no task."));
   const filter = (name) => task[name] != null && h("a.badge", { href: link("tasks", { since: "", [name]: task[name] }) }, `${name.replace(/_id$/, "").replace("_", " ")}: ${task[name]}`);
   const source = task.success_source && `from ${{ score: "a score", field: "the application", status: "the status alone", abandoned: "its silence" }[task.success_source]}`;

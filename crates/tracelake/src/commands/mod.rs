@@ -13,6 +13,7 @@ pub(crate) mod report;
 pub(crate) mod serve;
 pub(crate) mod sql;
 pub(crate) mod trace;
+pub(crate) mod upkeep;
 
 use std::process::ExitCode;
 
@@ -45,6 +46,9 @@ pub(crate) async fn run(cli: Cli) -> Result<ExitCode> {
     match cli.command {
         Command::Ingest(args) => return ingest::run(context, args).await,
         Command::Canary(args) => return canary::run(context, args).await,
+        Command::Verify => return upkeep::verify(context).await,
+        Command::Maintain => upkeep::maintain(context).await?,
+        Command::Forget(args) => upkeep::forget(context, args).await?,
         Command::Alerts(args) => alerts::run(context, args).await?,
         Command::Report(args) => report::run(context, args).await?,
         Command::Budgets => budgets::run(context).await?,
@@ -88,7 +92,7 @@ impl Context {
         let freshness = lake.freshness(&rules).await?;
         if freshness.unread_since.is_some() && !freshness.is_attended {
             note(
-                "warning: some stored spans or scores are not yet in `tasks`, and no server is adding them; run `tracelake rebuild`",
+                "warning: some stored spans or scores are not yet in `tasks`, and no server is adding them; run `tracelake maintain`",
             );
         }
         if !freshness.follows_rules {

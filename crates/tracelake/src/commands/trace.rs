@@ -81,7 +81,8 @@ fn heading(task: &Task) -> String {
             ("", task.output_tokens.map(|tokens| counted(tokens.unsigned_abs(), "output token"))),
         ]),
     ];
-    lines.join("\n") + "\n"
+    let sealed = "It is sealed: its spans have expired or were too many, so those shown may not add up to it.\n";
+    lines.join("\n") + "\n" + if task.is_sealed { sealed } else { "" }
 }
 
 /// Tokens and cost are given only where they are counted, so that the columns add up to the task's.

@@ -1,0 +1,79 @@
+//! Sealed tasks: those whose spans have expired, or were too many. They follow prices and scores, and ignore spans.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use tracelake_assemble::{Assembled, apply_scores};
+use tracelake_model::{Call, Task, Text};
+
+use super::cache::{TraceSet, Traced};
+use super::gather::Plan;
+use super::round::Output;
+use super::scores::verdicts_on;
+use super::{Refresher, View};
+use crate::error::Result;
+use crate::{DataFile, Snapshot};
+
+/// Set on `tasks` once any task is sealed.
+pub(crate) const SEALED_MARKER: &str = "tracelake/sealed";
+
+impl Snapshot {
+    /// For `tasks`: false if no task has ever been sealed.
+    pub fn has_sealed(&self) -> bool {
+        self.marker(SEALED_MARKER).is_some()
+    }
+}
+
+impl Refresher {
+    /// Those of the traces whose tasks are sealed.
+    pub(super) async fn sealed_among(
+        &mut self,
+        traces: &TraceSet,
+        files: &[Arc<DataFile>],
+        pending: &[Task],
+    ) -> Result<TraceSet> {
+        let mut sealed: TraceSet =
+            pending.iter().filter(|task| task.is_sealed).map(Traced::key).filter(|key| traces.contains(key)).collect();
+        for file in files.iter().filter(|_| !traces.is_empty()) {
+            sealed.extend(self.cache.index(&self.lake.tasks, file).await?.sealed_among(traces));
+        }
+        Ok(sealed)
+    }
+
+    /// For a rebuild: prices every sealed task again from its calls, and applies the scores that `rescored` have got.
+    pub(super) async fn carry_sealed(&mut self, view: &View, rescored: &TraceSet, output: &mut Output) -> Result<()> {
+        let Self { lake, cache, assembler, settings, .. } = self;
+        let verdicts = verdicts_on(cache, &lake.scores, view.scores.files(), rescored).await?;
+        for file in view.tasks.files() {
+            if !cache.index(&lake.tasks, file).await?.has_sealed() {
+                continue;
+            }
+            let sealed = lake.tasks.read_rows::<Task>(file).await?.into_iter().filter(|task| task.is_sealed);
+            let mut tasks: HashMap<Text, Task> = sealed.map(|task| (task.trace_id.clone(), task)).collect();
+            for task in tasks.values_mut() {
+                let scores = verdicts.of(&task.trace_id);
+                apply_scores(task, &scores);
+            }
+            let keys = tasks.values().map(Traced::key).collect();
+            let until = file.newest().map(|newest| newest.plus(std::time::Duration::from_micros(1)));
+            let files: Vec<_> =
+                view.calls.files().iter().filter(|calls| calls.may_hold(file.oldest(), until)).cloned().collect();
+            let plan = Plan::new(cache, &lake.calls, &files, &keys, settings.most_spans_held, usize::MAX).await?;
+            for mut pass in plan.passes::<Call>() {
+                while let Some(traces) = pass.next(cache, &lake.calls).await? {
+                    for calls in traces.into_iter().map(|trace| trace.rows) {
+                        if let Some(task) = tasks.remove(&calls[0].trace_id) {
+                            let repriced = assembler.lock().reprice(Assembled { task, calls });
+                            output.add(repriced).await?;
+                        }
+                    }
+                }
+            }
+            // These made no calls, or their calls have expired too.
+            for task in tasks.into_values() {
+                output.add(Assembled { task, calls: Vec::new() }).await?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,59 @@
+//! Merges the small files that arrive every second.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures::TryStreamExt;
+
+use crate::error::Result;
+use crate::refresh::{SCORES_CURSOR, SPANS_CURSOR};
+use crate::table::{Change, FULL_FILE_ROWS, FileWriter};
+use crate::{DataFile, Lake, Table};
+
+/// Files of a like size are merged this many at a time, so a row is rewritten only a few times in its life.
+const MERGE_WIDTH: usize = 8;
+const FULL_FILE_BYTES: u64 = 4 << 20;
+
+impl Lake {
+    /// Gives the number of files that were merged. For the lease holder, whose refresh it would otherwise set back.
+    pub async fn compact(&self) -> Result<u64> {
+        let (tasks, mut merged) = (self.tasks.snapshot().await?, 0);
+        for table in self.tables() {
+            // Merging a file that the refresh has yet to read would make it read the others again.
+            let newest = match table.name() {
+                "spans" => tasks.marker(SPANS_CURSOR),
+                "scores" => tasks.marker(SCORES_CURSOR),
+                _ => Some(i64::MAX),
+            };
+            for files in merges(table.snapshot().await?.files().iter().filter(|file| !file.is_after(newest))) {
+                let count = files.len() as u64;
+                merged += count * u64::from(merge(table, files).await?);
+            }
+        }
+        Ok(merged)
+    }
+}
+
+fn merges<'a>(files: impl Iterator<Item = &'a Arc<DataFile>>) -> Vec<Vec<Arc<DataFile>>> {
+    let is_small = |file: &&Arc<DataFile>| {
+        !file.holds_running && !file.is_full && file.rows < FULL_FILE_ROWS as u64 / 4 && file.size < FULL_FILE_BYTES
+    };
+    let mut by_size: BTreeMap<u32, Vec<Arc<DataFile>>> = BTreeMap::new();
+    for file in files.filter(is_small) {
+        by_size.entry(file.rows.max(1).ilog(MERGE_WIDTH as u64)).or_default().push(file.clone());
+    }
+    by_size.into_values().filter(|files| files.len() >= MERGE_WIDTH).collect()
+}
+
+async fn merge(table: &Table, files: Vec<Arc<DataFile>>) -> Result<bool> {
+    let mut writer = FileWriter::new(table);
+    for file in &files {
+        let mut batches = table.scan_whole(file, None).await?;
+        while let Some(batch) = batches.try_next().await? {
+            writer.push(batch).await?;
+        }
+    }
+    let sequence = files.iter().filter_map(|file| file.sequence).max();
+    let added: Vec<_> = writer.finish().await?.into_iter().map(|file| DataFile { sequence, ..file }).collect();
+    table.commit_if(&Change { added, removed: files, is_compaction: true, ..Change::default() }, &[]).await
+}

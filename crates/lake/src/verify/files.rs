@@ -1,0 +1,63 @@
+//! Every file that a table names is there and decodes, and together they hold the rows that were committed.
+
+use futures::{StreamExt, TryStreamExt};
+use object_store::ObjectStoreExt;
+
+use super::{Finding, Level, some_of};
+use crate::error::Result;
+use crate::notes::found;
+use crate::table::ROWS_MARKER;
+use crate::{DataFile, Lake, LakeError, Table};
+
+const FILES_AT_ONCE: usize = 4;
+
+pub(super) async fn check(lake: &Lake, table: &Table) -> Result<Finding> {
+    let last_entry = table.log_objects().await?.iter().map(|object| object.version).max();
+    let snapshot = table.snapshot().await?;
+    let mut faults = Vec::new();
+    if last_entry > Some(snapshot.version) {
+        faults.push(format!("entry {} of the log is missing, so later commits are not seen", snapshot.version + 1));
+    }
+    let inspect = |file: &std::sync::Arc<DataFile>| {
+        let (table, file) = (table.clone(), file.clone());
+        tokio::spawn(
+            async move { fault_in(&table, &file).await.map(|fault| Some(format!("{} {}", file.name(), fault?))) },
+        )
+    };
+    let mut inspections = futures::stream::iter(snapshot.files()).map(inspect).buffered(FILES_AT_ONCE);
+    while let Some(fault) = inspections.try_next().await? {
+        faults.extend(fault?);
+    }
+    if let Err(error) = lake.pending_rows(&snapshot).await {
+        faults.push(format!("its pending rows cannot be read ({error})"));
+    }
+    let rows: u64 = snapshot.files().iter().map(|file| file.rows).sum();
+    let committed = snapshot.marker(ROWS_MARKER).unwrap_or(0);
+    if rows as i64 != committed {
+        faults.push(format!("its files have {rows} rows, but tracelake committed {committed}"));
+    }
+    let is_derived = ["tasks", "calls"].contains(&table.name());
+    let (level, detail) = match faults.is_empty() {
+        true => (Level::Ok, format!("rows: {rows}, files: {}", snapshot.files().len())),
+        false if is_derived => (Level::Problem, format!("{}. Run `tracelake rebuild`", some_of(&faults))),
+        false => (Level::Problem, format!("{}. Restore it from a backup", some_of(&faults))),
+    };
+    Ok(Finding::new("files", table, level, detail))
+}
+
+async fn fault_in(table: &Table, file: &DataFile) -> Result<Option<String>> {
+    let Some(object) = found(table.store().head(&file.name().into()).await)? else {
+        return Ok(Some("is missing".into()));
+    };
+    if object.size != file.size {
+        return Ok(Some(format!("has {} bytes instead of {}", object.size, file.size)));
+    }
+    let count = async |rows, batch: arrow::array::RecordBatch| Ok(rows + batch.num_rows() as u64);
+    match async { table.scan_whole(file, None).await?.try_fold(0, count).await }.await {
+        Ok(rows) => {
+            Ok((rows != file.rows && file.has_row_count()).then(|| format!("has {rows} rows instead of {}", file.rows)))
+        }
+        Err(error @ (LakeError::Parquet(_) | LakeError::Arrow(_))) => Ok(Some(format!("does not decode ({error})"))),
+        Err(error) => Err(error),
+    }
+}

@@ -1,0 +1,53 @@
+//! What an earlier build stored opens whole, and what a later one stored is refused.
+
+use serde_json::{Value, json};
+
+use crate::support::{Sandbox, assert_close, read_json, repository};
+
+fn version_1() -> Sandbox {
+    let (sandbox, fixture) = (Sandbox::new(), repository().join("fixtures/lake-v1"));
+    for (path, content) in sandbox.files(fixture.to_str().unwrap()) {
+        sandbox.write(path.strip_prefix(&fixture).unwrap().to_str().unwrap(), content);
+    }
+    sandbox
+}
+
+#[track_caller]
+fn assert_rows(sandbox: &Sandbox, table: &str) {
+    let expected = read_json(sandbox.path(&format!("rows/{table}.json")));
+    let order = &read_json(sandbox.path("rows/order.json"))[table];
+    assert_close(sandbox.sql(&format!("SELECT * FROM {table} ORDER BY {}", order.as_str().unwrap())), expected);
+}
+
+#[test]
+fn a_lake_of_version_1_opens_whole_and_goes_on() {
+    let sandbox = version_1();
+    let facts = ["spans", "scores", "rejects", "alerts", "verdicts", "results"];
+    facts.iter().chain(&["tasks", "calls"]).for_each(|table| assert_rows(&sandbox, table));
+    let outcomes = "SELECT trace_id, success, cost_usd, is_sealed FROM tasks WHERE state = 'finished' AND agent = 'fixture' ORDER BY 1";
+    let before = sandbox.table(outcomes);
+    sandbox.sh("rebuild").exits(0);
+    sandbox.sh("maintain").exits(0);
+    sandbox.sh("verify").exits(0);
+    facts.iter().for_each(|table| assert_rows(&sandbox, table));
+    assert_close(sandbox.table(outcomes), before);
+    sandbox.load(&[json!({ "trace_id": "new", "success": true })]);
+    assert_eq!(sandbox.count("tasks WHERE trace_id = 'new'"), 1);
+}
+
+#[test]
+fn a_newer_lake_is_refused_and_left_alone() {
+    for (key, value, reason) in
+        [("version", 2, "it has format 2"), ("columns", 9999, "columns that this build would drop")]
+    {
+        let sandbox = version_1();
+        let mut format: Value = read_json(sandbox.path("lake/_tracelake/format.json"));
+        format[key] = json!(value);
+        sandbox.write("lake/_tracelake/format.json", format.to_string());
+        let before = sandbox.files("lake");
+        for command in ["sql SELECT", "ingest -", "serve --listen 127.0.0.1:0", "maintain"] {
+            sandbox.sh(command).exits(1).says(reason).says("upgrade");
+        }
+        assert!(sandbox.files("lake") == before);
+    }
+}

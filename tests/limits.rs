@@ -1,0 +1,156 @@
+//! Past each limit there is a clear refusal, in a process whose memory is capped.
+
+use std::io::Write;
+use std::process::Command;
+
+use serde_json::{Value, json};
+use tracelake_assemble::Rules;
+use tracelake_ingest::BuiltInBroker;
+use tracelake_lake::{Lake, RefreshSettings, Refresher, system_clock};
+
+use crate::in_process::query;
+use crate::kafka::{produce, producer};
+use crate::support::{Run, Sandbox, lines, otlp_request, otlp_span};
+
+/// Address space for data, of which the allocator reserves more than it uses.
+const MEMORY_CAP_KIB: u64 = 2 << 20;
+
+/// `ulimit -d` counts the heap, as a container's limit would.
+fn capped(sandbox: &Sandbox, line: &str) -> Run {
+    let plain = sandbox.command(&[]);
+    let mut command = Command::new("bash");
+    command.arg("-c").arg(format!("ulimit -d {MEMORY_CAP_KIB}; exec \"$0\" {line}")).arg(plain.get_program());
+    command.current_dir(sandbox.path("")).envs(plain.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    Run::from(command.output().unwrap())
+}
+
+fn healthy() -> String {
+    format!("{}\n", json!({ "trace_id": "healthy", "success": true }))
+}
+
+fn with_attributes(attributes: Value) -> Value {
+    let mut span = otlp_span(1, 1, 0, 0..1, json!({}));
+    span["attributes"] = attributes;
+    span
+}
+
+fn nested(depth: usize) -> Value {
+    let value = (0..depth).fold(
+        json!({ "intValue": 1 }),
+        |inner, _| json!({ "kvlistValue": { "values": [{ "key": "k", "value": inner }] } }),
+    );
+    json!([{ "key": "deep", "value": value }])
+}
+
+/// Every span of it repeats a resource of 200 kB.
+fn multiplying_request(spans: u32) -> Value {
+    let mut request = otlp_request(
+        "s",
+        &(1..=spans)
+            .map(|id| json!({ "traceId": format!("{id:032x}"), "spanId": format!("{id:016x}") }))
+            .collect::<Vec<_>>(),
+    );
+    request["resourceSpans"][0]["resource"]["attributes"] =
+        json!([{ "key": "big", "value": { "stringValue": "x".repeat(200_000) } }]);
+    request
+}
+
+#[test]
+fn a_record_past_a_limit_is_rejected_and_its_neighbour_is_stored() {
+    let many = |count| (0..count).map(|index| json!({ "key": format!("k{index}") })).collect::<Value>();
+    let wide_row: serde_json::Map<_, _> = (0..65_537).map(|index| (format!("k{index}"), json!(0))).collect();
+    let empty_spans =
+        format!("{{\"resourceSpans\":[{{\"scopeSpans\":[{{\"spans\":[{}{{}}]}}]}}]}}", "{},".repeat(3_000_000));
+    for (record, reason) in [
+        (otlp_request("s", &[with_attributes(many(65_537))]).to_string(), "more than 65536 attributes"),
+        (json!(wide_row).to_string(), "more than 65536 attributes"),
+        (otlp_request("s", &[with_attributes(nested(25))]).to_string(), "more than 24 levels"),
+        (otlp_request("s", &[with_attributes(nested(60))]).to_string(), "more than 24 levels"),
+        (multiplying_request(20_000).to_string(), "send fewer spans"),
+        (empty_spans, "send fewer spans"),
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.write("in.jsonl", healthy() + &record);
+        capped(&sandbox, "ingest in.jsonl").exits(3).says(reason);
+        assert_eq!(sandbox.table("SELECT cause, raw IS NULL FROM rejects"), json!([["too_large", false]]));
+        assert_eq!(sandbox.count("spans"), 1);
+    }
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "in.jsonl",
+        lines(&[
+            otlp_request("s", &[with_attributes(many(65_536)), with_attributes(nested(24))]),
+            multiplying_request(100),
+        ]),
+    );
+    capped(&sandbox, "ingest in.jsonl").exits(0).says("102 spans");
+}
+
+#[test]
+fn a_file_whose_record_never_ends_is_refused_however_well_it_compresses() {
+    let gzip = |bytes: &[u8]| {
+        let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        encoder.write_all(bytes).and_then(|()| encoder.finish()).unwrap()
+    };
+    for (name, start, limit) in
+        [("in.jsonl.gz", "{\"input\":\"", "256 MiB"), ("in.csv.gz", "success,input\ntrue,a\ntrue,\"", "32 MiB")]
+    {
+        let sandbox = Sandbox::new();
+        // Eight gigabytes.
+        sandbox.write(name, [gzip(start.as_bytes()), gzip(&[b'x'; 1 << 20]).repeat(8192)].concat());
+        capped(&sandbox, &format!("ingest {name}")).exits(1).says(limit).says("Nothing was stored");
+    }
+}
+
+#[test]
+fn a_batch_of_records_that_each_grow_is_stored_in_parts() {
+    let (broker, sandbox) = (BuiltInBroker::start(&["t"], 1).unwrap(), Sandbox::new());
+    // Each becomes 40 MB, and together they would pass what one batch may hold.
+    produce(&producer(&broker.address(), &[]), "t", vec![multiplying_request(200).to_string(); 8]);
+    capped(&sandbox, &format!("ingest --brokers {} --topic t", broker.address())).exits(0).says("1,600 spans");
+    assert!(sandbox.files("lake/spans/_delta_log").len() > 2);
+    sandbox.sh("verify").exits(0);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_trace_with_too_many_spans_is_sealed_as_a_lower_bound_and_copies_do_not_count() {
+    let trace = |name: &str, calls: u32| {
+        let call =
+            |id| json!({ "trace_id": name, "span_id": id, "parent_span_id": "root", "kind": "llm", "cost_usd": 1 });
+        [json!({ "trace_id": name, "span_id": "root", "kind": "agent" })]
+            .into_iter()
+            .chain((0..calls).map(call))
+            .collect::<Vec<_>>()
+    };
+    let sandbox = Sandbox::with(&[trace("copied", 9), trace("copied", 9), trace("huge", 10)].concat());
+    let lake = Lake::open(sandbox.path("lake").to_str().unwrap(), system_clock()).await.unwrap();
+    let settings = RefreshSettings { most_spans_in_a_trace: 10, ..RefreshSettings::default() };
+    let mut refresher = Refresher::new(&lake, Rules::default(), settings);
+    for _ in 0..2 {
+        refresher.rebuild().await.unwrap();
+        assert_eq!(
+            query(
+                &lake,
+                "SELECT cost_usd, unpriced_calls, success, error_type, is_sealed FROM tasks ORDER BY trace_id"
+            )
+            .await,
+            [
+                json!({ "cost_usd": 9.0, "unpriced_calls": 0, "success": true, "error_type": null, "is_sealed": false }),
+                json!({ "cost_usd": 9.0, "unpriced_calls": 1, "success": null, "error_type": "too_many_spans", "is_sealed": true })
+            ]
+        );
+    }
+}
+
+#[test]
+fn too_many_open_traces_hold_the_refresh_back_and_lose_nothing() {
+    let sandbox = Sandbox::new();
+    let open: Vec<_> =
+        (0..4).map(|trace| json!({ "trace_id": trace, "parent_span_id": "root", "kind": "llm" })).collect();
+    sandbox.write("in.jsonl", lines(&open));
+    sandbox.configure("[tasks]\nmost_running = 3");
+    capped(&sandbox, "ingest in.jsonl").exits(1).says("raise tasks.most_running");
+    sandbox.configure("[tasks]\nmost_running = 4");
+    sandbox.sh("maintain").exits(0);
+    assert_eq!(sandbox.count("tasks WHERE state = 'running'"), 4);
+}

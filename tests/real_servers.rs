@@ -1,0 +1,100 @@
+//! An S3 server and a Kafka broker that a test has to itself, and may stop and start.
+
+use std::process::{Command, Stdio};
+
+use nix::sys::signal::Signal;
+
+use crate::support::{
+    Helper, Sandbox, eventually, free_ports, from_environment, http, repository, signal_to, succeeds,
+};
+
+const KEY: &str = "tracelake-test";
+
+/// MinIO on loopback, with the bucket `traces`. `TRACELAKE_TEST_MINIO` names its program.
+pub(crate) struct S3 {
+    process: Option<Helper>,
+    folder: tempfile::TempDir,
+    address: String,
+}
+
+impl S3 {
+    pub(crate) fn new() -> Self {
+        let mut server = Self {
+            process: None,
+            folder: tempfile::tempdir().unwrap(),
+            address: format!("127.0.0.1:{}", free_ports()),
+        };
+        std::fs::create_dir_all(server.folder.path().join("data/traces")).unwrap();
+        server.start();
+        server
+    }
+
+    pub(crate) fn start(&mut self) {
+        let mut command = Command::new(from_environment("TRACELAKE_TEST_MINIO"));
+        command
+            .args(["server", "--quiet", "--address", &self.address, "--certs-dir", "certs", "data"])
+            .current_dir(&self.folder);
+        command.envs([("MINIO_ROOT_USER", KEY), ("MINIO_ROOT_PASSWORD", KEY)]);
+        command.envs(["MINIO_UPDATE", "MINIO_BROWSER", "MINIO_CALLHOME_ENABLE"].map(|name| (name, "off")));
+        self.process = Some(Helper(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap()));
+        assert!(eventually(|| http(&self.address, "GET", "/minio/health/cluster", "").0 == 200));
+    }
+
+    pub(crate) fn kill(&mut self) {
+        self.process = None;
+    }
+
+    pub(crate) fn signal(&self, signal: Signal) {
+        signal_to(&self.process.as_ref().unwrap().0, signal);
+    }
+
+    /// A sandbox whose lake is here. With keys and an endpoint, no client looks for a cloud's metadata service.
+    pub(crate) fn sandbox(&self) -> Sandbox {
+        let mut sandbox = Sandbox::new();
+        let endpoint = format!("http://{}", self.address);
+        let settings = [
+            ("TRACELAKE_LAKE", "s3://traces/team a/lake"),
+            ("AWS_ENDPOINT_URL", &endpoint),
+            ("AWS_ALLOW_HTTP", "true"),
+            ("AWS_REGION", "us-east-1"),
+            ("AWS_ACCESS_KEY_ID", KEY),
+            ("AWS_SECRET_ACCESS_KEY", KEY),
+        ];
+        sandbox.environment.extend(settings.map(|(name, value)| (name, value.to_owned())));
+        sandbox
+    }
+}
+
+/// Killed when dropped.
+pub(crate) struct Broker {
+    folder: tempfile::TempDir,
+    port: u16,
+}
+
+impl Broker {
+    pub(crate) fn new() -> Self {
+        let broker = Self { folder: tempfile::tempdir().unwrap(), port: free_ports() };
+        broker.script("start");
+        broker
+    }
+
+    pub(crate) fn address(&self) -> String {
+        format!("127.0.0.1:{}", self.port)
+    }
+
+    /// `start`, or `stop`, which kills it.
+    pub(crate) fn script(&self, action: &str) {
+        succeeds(
+            Command::new(repository().join("scripts/kafka"))
+                .arg(action)
+                .arg(self.folder.path())
+                .arg(self.port.to_string()),
+        );
+    }
+}
+
+impl Drop for Broker {
+    fn drop(&mut self) {
+        self.script("stop");
+    }
+}
