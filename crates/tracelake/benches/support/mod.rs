@@ -1,7 +1,21 @@
-use std::path::Path;
-use std::process::{Command, Stdio};
+//! Runs the release binary as a user would, and measures it.
+#![allow(dead_code, reason = "each benchmark uses a part")]
 
-use anyhow::{Result, ensure};
+use std::ffi::OsStr;
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::signal::{Signal, kill};
+use nix::sys::time::TimeValLike;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+const MEASURE: &str = "measure";
 
 pub(crate) fn command(lake: &Path) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_tracelake"));
@@ -13,8 +27,116 @@ pub(crate) fn command(lake: &Path) -> Command {
 }
 
 /// Runs a command to its end, and gives what it printed.
-pub(crate) fn tracelake(lake: &Path, args: &[&str]) -> Result<Vec<u8>> {
-    let output = command(lake).args(args).output()?;
+pub(crate) fn output_of(command: &mut Command) -> Result<Vec<u8>> {
+    let output = command.output()?;
     ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     Ok(output.stdout)
+}
+
+pub(crate) fn tracelake(lake: &Path, args: &[&str]) -> Result<Vec<u8>> {
+    output_of(command(lake).args(args))
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Usage {
+    pub(crate) seconds: f64,
+    pub(crate) cpu_seconds: f64,
+    pub(crate) peak_mib: f64,
+}
+
+/// Runs it under a process of its own, whose children's usage is then that of this one command.
+pub(crate) fn measured(command: &mut Command) -> Result<Usage> {
+    let mut parent = Command::new(std::env::current_exe()?);
+    parent.arg(MEASURE).arg(command.get_program()).args(command.get_args());
+    for (name, _) in command.get_envs() {
+        parent.env_remove(name);
+    }
+    Ok(serde_json::from_slice(&output_of(&mut parent)?)?)
+}
+
+/// The other half of [`measured`]. True if this process was started for that.
+pub(crate) fn is_measuring() -> Result<bool> {
+    let args: Vec<_> = std::env::args_os().collect();
+    let [_, action, program, args @ ..] = &args[..] else { return Ok(false) };
+    if action != MEASURE {
+        return Ok(false);
+    }
+    let (seconds, _) = timed(|| output_of(Command::new(program).args(args)))?;
+    let usage = getrusage(UsageWho::RUSAGE_CHILDREN)?;
+    let cpu_seconds = (usage.user_time() + usage.system_time()).num_microseconds() as f64 / 1e6;
+    println!("{}", serde_json::json!(Usage { seconds, cpu_seconds, peak_mib: usage.max_rss() as f64 / 1024.0 }));
+    Ok(true)
+}
+
+pub(crate) fn timed<T>(run: impl FnOnce() -> Result<T>) -> Result<(f64, T)> {
+    let (started, result) = (Instant::now(), run()?);
+    Ok((started.elapsed().as_secs_f64(), result))
+}
+
+/// The least value that this share of them are not above.
+pub(crate) fn quantile(mut values: Vec<f64>, share: f64) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[((values.len() as f64 * share).ceil() as usize).max(1) - 1]
+}
+
+/// Stopped when dropped.
+pub(crate) struct Server {
+    child: Child,
+    pub(crate) address: String,
+}
+
+impl Server {
+    /// Returns once it is ready.
+    pub(crate) fn start(lake: &Path, args: &[&OsStr]) -> Result<Self> {
+        let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?.to_string();
+        let child = command(lake).args(["serve", "--listen", &address]).args(args).stderr(Stdio::null()).spawn()?;
+        let (server, started) = (Self { child, address }, Instant::now());
+        while server.exchange("GET /readyz", "").is_err() {
+            ensure!(started.elapsed() < Duration::from_secs(60), "the server did not start");
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        Ok(server)
+    }
+
+    fn exchange(&self, route: &str, body: &str) -> Result<String> {
+        let (mut stream, mut response) = (TcpStream::connect(&self.address)?, String::new());
+        stream.write_all(format!("{route} HTTP/1.0\r\nContent-Length: {}\r\n\r\n{body}", body.len()).as_bytes())?;
+        stream.read_to_string(&mut response)?;
+        ensure!(response.contains(" 200 OK"), "{response}");
+        Ok(response.split_once("\r\n\r\n").context("no body")?.1.into())
+    }
+
+    pub(crate) fn send(&self, route: &str, body: &str) -> Result<Value> {
+        Ok(serde_json::from_str(&self.exchange(route, body)?)?)
+    }
+
+    /// `VmRSS` now, or `VmHWM` at its highest.
+    pub(crate) fn mebibytes(&self, field: &str) -> Result<f64> {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;
+        let kibibytes =
+            status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().nth(1)?.parse::<f64>().ok());
+        Ok(kibibytes.context("no such field")? / 1024.0)
+    }
+
+    /// Waits until it has used less than a fifth of a core for a second.
+    pub(crate) fn wait_until_quiet(&self) -> Result<()> {
+        let ticks = || -> Result<u64> {
+            let status = std::fs::read_to_string(format!("/proc/{}/stat", self.child.id()))?;
+            Ok(status.split(' ').skip(13).take(2).filter_map(|ticks| ticks.parse::<u64>().ok()).sum())
+        };
+        loop {
+            let before = ticks()?;
+            std::thread::sleep(Duration::from_secs(1));
+            if ticks()? - before < 20 {
+                return Ok(());
+            }
+        }
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = kill(nix::unistd::Pid::from_raw(self.child.id() as i32), Signal::SIGTERM);
+        let _ = self.child.wait();
+    }
 }

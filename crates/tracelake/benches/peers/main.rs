@@ -1,0 +1,58 @@
+//! tracelake, DuckDB and ClickHouse on the same generated traffic. It fails if their answers differ.
+//!
+//! `cargo bench --bench peers [-- PART...]`, where the parts are `plain`, `text`, `large` and `kafka`.
+
+mod files;
+mod kafka;
+mod peer;
+#[path = "../support/mod.rs"]
+mod support;
+
+use anyhow::Result;
+
+use crate::files::Traffic;
+
+/// A day of it is a little over a million spans.
+const TASKS_A_DAY: u64 = 111_000;
+
+fn heading(title: &str) {
+    println!(
+        "\n## {title}\n\n| What | tracelake | DuckDB | ClickHouse | Times better than the better peer |\n|---|--:|--:|--:|--:|"
+    );
+}
+
+/// Less is better.
+fn row(name: &str, ours: f64, theirs: [f64; 2]) {
+    let shown = |value: f64| format!("{value:.*}", if value < 1.0 { 3 } else { 2 });
+    let [duckdb, clickhouse] = theirs.map(shown);
+    println!("| {name} | {} | {duckdb} | {clickhouse} | {:.2} |", shown(ours), theirs[0].min(theirs[1]) / ours);
+}
+
+fn own_row(name: &str, ours: f64) {
+    println!("| {name} | {ours:.*} | | | |", if ours < 100.0 { 3 } else { 0 });
+}
+
+fn main() -> Result<()> {
+    if support::is_measuring()? || kafka::is_discarding()? {
+        return Ok(());
+    }
+    let parts: Vec<String> = std::env::args().skip(1).filter(|part| !part.starts_with('-')).collect();
+    let is_wanted = |part: &str| parts.is_empty() || parts.iter().any(|wanted| wanted == part);
+    let plain = Traffic { days: 1, has_text: false, rounds: 3 };
+    if is_wanted("plain") || is_wanted("kafka") {
+        heading("A million spans");
+        let peers_cpu_seconds = files::compare(plain)?;
+        if is_wanted("kafka") {
+            kafka::compare(plain, peers_cpu_seconds)?;
+        }
+    }
+    if is_wanted("text") {
+        heading("A million spans with prompt text");
+        files::compare(Traffic { has_text: true, rounds: 1, ..plain })?;
+    }
+    if is_wanted("large") {
+        heading("Ten million spans");
+        files::compare(Traffic { days: 10, rounds: 1, ..plain })?;
+    }
+    Ok(())
+}
