@@ -213,16 +213,20 @@ fn a_disturbed_run_ends_as_an_undisturbed_one() {
     println!("{}", sandbox.sh("verify").exits(0).out);
     let undisturbed = Sandbox::new();
     undisturbed.sh(&format!("ingest {}", topic.flags())).exits(3);
-    for query in [
-        "SELECT * EXCEPT (received_at) FROM spans ORDER BY trace_id, span_id",
-        "SELECT * EXCEPT (received_at) FROM scores ORDER BY trace_id, name, time, judge",
-        "SELECT * EXCEPT (received_at) FROM rejects ORDER BY partition, \"offset\"",
-        "SELECT * FROM calls ORDER BY trace_id, span_id",
-        TASK_TRUTH,
+    for rows in [
+        "* EXCEPT (received_at) FROM spans",
+        "* EXCEPT (received_at) FROM scores",
+        "* EXCEPT (received_at) FROM rejects",
+        "* FROM calls",
+        "* FROM tasks",
     ] {
-        let rows = |sandbox: &Sandbox| sandbox.run(&["sql", query, "--format", "csv"]).exits(0).out;
-        let (found, expected) = (rows(&sandbox), rows(&undisturbed));
-        found.lines().zip(expected.lines()).for_each(|(found, expected)| assert_eq!(found, expected, "{query}"));
-        assert_eq!(found.len(), expected.len(), "{query}");
+        let [found, expected] = [&sandbox, &undisturbed].map(|sandbox| {
+            let csv = sandbox.run(&["sql", &format!("SELECT {rows}"), "--format", "csv"]).exits(0).out;
+            let mut lines: Vec<_> = csv.lines().map(String::from).collect();
+            lines.sort();
+            lines
+        });
+        found.iter().zip(&expected).for_each(|(found, expected)| assert_eq!(found, expected, "{rows}"));
+        assert_eq!(found.len(), expected.len(), "{rows}");
     }
 }

@@ -11,6 +11,7 @@ mod limits;
 mod otlp;
 mod parse;
 mod refusal;
+mod scanner;
 mod settings;
 mod text;
 mod usage;

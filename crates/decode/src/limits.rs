@@ -24,6 +24,8 @@ const USUAL_ALLOWANCE: usize = 512 << 20;
 /// For a file's record, which may be larger than a message.
 const GROWTH_ALWAYS_ALLOWED: usize = 4;
 
+const FIRST_LIST_BYTES: usize = 640;
+
 thread_local! {
     /// `None` once it is overdrawn.
     static ALLOWANCE: Cell<Option<usize>> = const { Cell::new(Some(usize::MAX)) };
@@ -57,7 +59,10 @@ pub(crate) fn require(bytes: usize) -> Result<(), Refusal> {
 /// Adds to a list, and charges for its growth.
 pub(crate) fn push<T>(list: &mut Vec<T>, element: T) -> Result<(), Refusal> {
     if list.len() == list.capacity() {
-        require(list.capacity().max(4) * size_of::<T>())?;
+        // A span's attributes then seldom need to move.
+        let more = list.capacity().max(FIRST_LIST_BYTES.div_ceil(size_of::<T>()));
+        require(more * size_of::<T>())?;
+        list.reserve_exact(more);
     }
     list.push(element);
     Ok(())
@@ -76,7 +81,7 @@ pub(crate) fn charging_only(build: impl FnOnce() -> Result<usize, Refusal>) -> R
 }
 
 /// What an attempt that fails has built is thrown away, so it is not charged.
-pub(crate) fn attempt<T>(build: impl FnOnce() -> Result<T, Refusal>) -> Result<T, Refusal> {
+pub(crate) fn attempt<T, Error>(build: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
     let before = ALLOWANCE.get();
     build().inspect_err(|_| ALLOWANCE.set(ALLOWANCE.get().and(before)))
 }

@@ -8,6 +8,9 @@ use serde_json::value::RawValue;
 use super::cell::{Cell, Entry};
 use crate::limits::{MOST_ATTRIBUTES, too_many_attributes};
 use crate::otlp::wire::{List, Str};
+use crate::scanner::Scanner;
+
+const USUAL_ENTRIES: usize = 24;
 
 /// A JSON object's members, with their values not yet interpreted.
 pub(crate) struct JsonRow<'a>(pub(super) Vec<Entry<'a>>);
@@ -16,9 +19,19 @@ impl<'a> JsonRow<'a> {
     pub(crate) fn parse(bytes: &'a [u8]) -> Result<Self, serde_json::Error> {
         // Checking the encoding once is quicker than once for each member.
         match std::str::from_utf8(bytes) {
-            Ok(text) => serde_json::from_str(text),
+            Ok(text) => Scanner::whole(text, Self::read_quickly).map_or_else(|| serde_json::from_str(text), Ok),
             Err(error) => Err(serde::de::Error::custom(error)),
         }
+    }
+
+    fn read_quickly(scanner: &mut Scanner<'a>) -> Option<Self> {
+        let mut entries = Vec::with_capacity(USUAL_ENTRIES);
+        scanner.object(|scanner, key| {
+            let value =
+                if scanner.peek()? == b'"' { Cell::Text(scanner.string()?) } else { cell(scanner.any_value()?) };
+            (entries.len() < MOST_ATTRIBUTES).then(|| entries.push((key, value)))
+        })?;
+        Some(Self(entries))
     }
 
     /// An object, or an array keyed by position.
@@ -50,7 +63,7 @@ impl<'de> Deserialize<'de> for JsonRow<'de> {
             }
 
             fn visit_map<Map: MapAccess<'de>>(self, mut map: Map) -> Result<Self::Value, Map::Error> {
-                let mut entries = Vec::with_capacity(24);
+                let mut entries = Vec::with_capacity(USUAL_ENTRIES);
                 while let Some((Key(key), value)) = map.next_entry::<Key<'de>, &'de RawValue>()? {
                     if entries.len() == MOST_ATTRIBUTES {
                         return Err(serde::de::Error::custom(too_many_attributes().reason));

@@ -1,9 +1,10 @@
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use super::quick_json;
 use super::wire::{List, Request};
 use crate::decoder::malformed_json;
-use crate::limits::too_deep;
+use crate::limits::{attempt, too_deep};
 use crate::{Cause, Refusal};
 
 const REQUEST_KEYS: &[&str] = &["resourceSpans", "resource_spans", "batches", "resourceLogs", "resource_logs"];
@@ -23,7 +24,8 @@ pub(crate) fn opens_as_json_request(bytes: &[u8]) -> bool {
 }
 
 pub(super) fn parse(bytes: &[u8]) -> Result<Request<'_>, Refusal> {
-    serde_json::from_slice(bytes).map_err(|error| {
+    let quickly = || std::str::from_utf8(bytes).ok().and_then(quick_json::request).ok_or(());
+    attempt(quickly).or_else(|()| serde_json::from_slice(bytes)).map_err(|error| {
         if error.to_string().starts_with("recursion limit") {
             too_deep()
         } else if error.is_data() {

@@ -5,6 +5,7 @@
 mod evaluation;
 mod json;
 mod protobuf;
+mod quick_json;
 mod span;
 pub(crate) mod value;
 pub(crate) mod wire;

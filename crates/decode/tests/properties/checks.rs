@@ -60,9 +60,27 @@ fn assert_sound(decoded: &Decoded) {
 /// A record of any encoding.
 pub(crate) fn message(bytes: &[u8]) {
     assert_eq!(DECODERS.len(), 2);
+    assert_readers_agree(bytes);
     DECODERS.iter().for_each(|decoder| assert_sound(&decode(decoder, bytes)));
     assert!(decode(&DECODERS[0], bytes).refusals.iter().all(|refusal| refusal.raw.is_some()), "a record was lost");
     assert!(decode(&DECODERS[1], bytes).refusals.iter().all(|refusal| refusal.raw.is_none()), "text was kept");
+}
+
+/// The quick readers decline a key with an escape in it, so the same record with one goes to the general readers.
+/// Tempo's `batches` is recognised only as it is spelt.
+fn assert_readers_agree(bytes: &[u8]) {
+    let [b'{', b'"', letter @ b'c'..=b'z', rest @ ..] = bytes else { return };
+    let escaped = [format!("{{\"\\u{letter:04x}").as_bytes(), rest].concat();
+    let [quick, general] = [bytes, &escaped].map(|bytes| {
+        let mut decoded = Decoded::default();
+        if rest.starts_with(b"esourceSpans\"") || rest.starts_with(b"esourceLogs\"") {
+            DECODERS[0].otlp_json(bytes, RECEIPT, &mut decoded);
+        } else {
+            DECODERS[0].json(bytes, RECEIPT, &mut decoded);
+        }
+        (decoded.spans, decoded.scores, decoded.refusals.len())
+    });
+    assert_eq!(quick, general);
 }
 
 /// Of a request that `prost` can read, every span is either stored as `prost` reads it, or refused by itself.

@@ -79,10 +79,8 @@ fn holds_after_damage(originals: &[Vec<u8>], check: fn(&[u8])) {
 #[test]
 fn damaged_json_is_stored_soundly_or_refused() {
     let first_line = |file: Vec<u8>| file.split(|byte| *byte == b'\n').next().unwrap().to_vec();
-    holds_after_damage(
-        &recorded("traces.jsonl").into_iter().map(first_line).chain(seeds("message")).collect::<Vec<_>>(),
-        checks::message,
-    );
+    let single_records = recorded("traces.jsonl").into_iter().chain(seeds("message")).map(first_line);
+    holds_after_damage(&single_records.chain(seeds("message")).collect::<Vec<_>>(), checks::message);
 }
 
 #[test]

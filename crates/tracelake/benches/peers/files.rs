@@ -1,18 +1,24 @@
 //! From a file to tasks, and the three main jobs over them.
 
+use std::collections::HashSet;
+use std::fs::File;
+use std::io::{BufWriter, Write};
 use std::path::Path;
-use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
+use tracelake_model::Time;
+use tracelake_traffic::{Canary, Encoding, Record, Scenario, Timeline, encode};
 
 use crate::peer::{self, ENGINES};
-use crate::support::{Server, command, measured, output_of, quantile, timed};
+use crate::support::{Server, command, measured, quantile, timed};
 use crate::{TASKS_A_DAY, own_row, row};
 
 const QUERY_ROUNDS: usize = 5;
-const START: &str = "2026-11-01";
+/// 2026-11-01.
+const START: Time = Time(1_793_491_200_000_000);
+const RECORDS_IN_A_REQUEST: usize = 128;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Traffic {
@@ -23,15 +29,29 @@ pub(crate) struct Traffic {
 }
 
 impl Traffic {
-    pub(crate) fn generator(self, encoding: &str) -> Command {
-        let flags = format!(
-            "generate --start {START} --duration {}d --tasks {} --canary 10% --change-after 0s",
-            self.days,
-            self.days * TASKS_A_DAY
-        );
-        let mut command = command(Path::new("unused"));
-        command.args(flags.split(' ')).args(["--encoding", encoding]).args(self.has_text.then_some("--text"));
-        command
+    /// Gives each message to `write`. Spans that the generator delivers again are left out, so that the peers need not
+    /// look for them.
+    pub(crate) fn send(self, encoding: Encoding, mut write: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        let scenario = Scenario {
+            with_text: self.has_text,
+            canary: Some(Canary { start: START, share: 0.1 }),
+            ..Scenario::steady(1, START, Duration::from_secs(self.days * 24 * 3600), self.days * TASKS_A_DAY)
+        };
+        let mut seen = HashSet::new();
+        let is_new = |record: &Record| !matches!(record, Record::Span(span) if !seen.insert(span.span_id.clone()));
+        let mut records = Timeline::new(&scenario, |_| {}).map(|delivery| delivery.record).filter(is_new).peekable();
+        while records.peek().is_some() {
+            let batch: Vec<_> = records.by_ref().take(RECORDS_IN_A_REQUEST).collect();
+            encode(&batch, encoding).iter().try_for_each(|message| write(message))?;
+        }
+        Ok(())
+    }
+
+    fn write(self, encoding: Encoding, path: &Path) -> Result<()> {
+        let mut file = BufWriter::new(File::create(path)?);
+        self.send(encoding, |message| Ok(file.write_all(message)?))?;
+        // Otherwise our own syncs would wait for this file to be written out.
+        Ok(file.into_inner()?.sync_all()?)
     }
 }
 
@@ -55,9 +75,7 @@ pub(crate) fn compare(traffic: Traffic) -> Result<[f64; 2]> {
     for (encoding, name) in [("flat", "Flat JSON"), ("otlp-json", "OTLP JSON")] {
         let folder = tempfile::tempdir()?;
         let (file, lake) = (folder.path().join("traffic.jsonl"), folder.path().join("lake"));
-        output_of(traffic.generator(encoding).arg("--output").arg(&file))?;
-        // Otherwise our own syncs would wait for this file to be written out.
-        std::fs::File::open(&file)?.sync_all()?;
+        traffic.write(if encoding == "flat" { Encoding::Flat } else { Encoding::OtlpJson }, &file)?;
         let load = |_| {
             std::fs::remove_dir_all(&lake).or(Ok(())).and_then(|()| measured(command(&lake).arg("ingest").arg(&file)))
         };

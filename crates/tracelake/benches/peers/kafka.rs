@@ -15,6 +15,8 @@ use rdkafka::error::KafkaError;
 use rdkafka::producer::{BaseProducer, BaseRecord};
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 use serde_json::json;
+use tracelake_ingest::{KafkaSettings, TopicWriter};
+use tracelake_traffic::Encoding;
 
 use crate::files::Traffic;
 use crate::support::{Server, command, measured, output_of, quantile, tracelake};
@@ -75,7 +77,11 @@ pub(crate) fn compare(traffic: Traffic, peers_cpu_seconds: [f64; 2]) -> Result<(
     ensure!(futures::executor::block_on(admin.create_topics(&topics, &AdminOptions::new()))?.iter().all(Result::is_ok));
 
     let backlog = ["--brokers", brokers, "--topic", "backlog"];
-    output_of(traffic.generator("otlp-proto").args(backlog))?;
+    let settings =
+        KafkaSettings { brokers: brokers.clone(), topics: vec!["backlog".into()], ..KafkaSettings::default() };
+    let writer = TopicWriter::connect(&settings)?;
+    traffic.send(Encoding::OtlpProto, |message| Ok(writer.send(message)?))?;
+    writer.flush()?;
     let ours = measured(command(&lake).arg("ingest").args(backlog))?;
     let tasks = tracelake(&lake, &["sql", "SELECT count(*) FROM tasks", "--format", "csv"])?;
     ensure!(String::from_utf8(tasks)?.lines().last() == Some(&TASKS_A_DAY.to_string()), "tasks are missing");
@@ -114,9 +120,9 @@ fn probe(brokers: &str, server: &Server) -> Result<(Vec<f64>, f64)> {
             for number in 0..count {
                 let record =
                     json!({ "trace_id": format!("probe-{number}"), "agent": "probe", "success": true }).to_string();
-                sent.lock()
-                    .into_iter()
-                    .for_each(|mut sent| drop(sent.insert(format!("probe-{number}"), Instant::now())));
+                if let Ok(mut sent) = sent.lock() {
+                    sent.insert(format!("probe-{number}"), Instant::now());
+                }
                 let _ = producer.send(BaseRecord::<(), _>::to("live").payload(&record));
                 std::thread::sleep(PROBE_INTERVAL);
             }
