@@ -1,8 +1,10 @@
 //! `maintain`, retention and `forget`.
 
 use serde_json::{Value, json};
-use tracelake_model::Time;
+use tracelake_lake::{Lake, system_clock};
+use tracelake_model::{Row, Span, Time};
 
+use crate::in_process::batch;
 use crate::support::{Sandbox, assert_close, lines, now_seconds};
 
 const PRICE: &str = "[[price]]\nmodel = 'm'\ninput = 0\noutput = 1000\n";
@@ -120,6 +122,26 @@ fn a_span_with_a_wrong_clock_does_not_age_its_task() {
     sandbox.load(&spans);
     sandbox.sh("maintain").exits(0).says("Nothing expired");
     assert_eq!(sandbox.count("tasks WHERE NOT is_sealed"), 1);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn files_whose_old_spans_are_all_spared_do_not_hide_later_ones() {
+    let sandbox = Sandbox::with(&[]);
+    let lake = Lake::open(sandbox.path("lake").to_str().unwrap(), system_clock()).await.unwrap();
+    for trace in 0..21 {
+        let mut spans = task(&trace.to_string(), "u", if trace == 20 { 30 } else { 1 });
+        spans[0]["start_time"] = json!("2001-01-01T00:00:00Z");
+        let mut records = batch(&[lines(&spans).into_bytes()], None, 1);
+        let received = Span::from_batch(&records.spans[0])
+            .unwrap()
+            .into_iter()
+            .map(|span| Span { received_at: lake.now(), ..span });
+        records.spans = vec![Span::to_batch(&received.collect::<Vec<_>>())];
+        records.ranges[0].source = trace.to_string();
+        lake.commit_stream(&records).await.unwrap();
+    }
+    sandbox.configure("[retention]\nspans = '7d'");
+    sandbox.sh("maintain").exits(0).says("Expired 3 rows of spans");
 }
 
 #[test]

@@ -66,6 +66,14 @@ impl Lease {
         }
     }
 
+    /// Takes it back if another process has seized it, since a busy holder would otherwise win every commit.
+    pub(crate) async fn regain(&mut self, lake: &Lake) -> Result<()> {
+        if !self.is_held() {
+            *self = Self::seize(lake).await?;
+        }
+        Ok(())
+    }
+
     pub fn is_held(&self) -> bool {
         self.is_held.load(Ordering::Relaxed)
     }

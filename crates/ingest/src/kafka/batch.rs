@@ -93,7 +93,9 @@ pub(super) async fn store(reader: TopicReader, slices: Vec<Slice>, attempts: u32
     }
 }
 
-async fn prepare(reader: &TopicReader, slices: Vec<Slice>) -> Result<Prepared> {
+async fn prepare(reader: &TopicReader, mut slices: Vec<Slice>) -> Result<Prepared> {
+    // If the batch is cut short, the partitions that are furthest behind get their turn.
+    slices.sort_by_key(|slice| slice.records.first().and_then(|record| record.sent_at));
     let mut prepared = Prepared { is_whole: true, ..Prepared::default() };
     let places: Vec<_> = slices.iter().map(|slice| (slice.id.clone(), slice.range.clone())).collect();
     let decode_apart = |(index, slice): (usize, Slice)| {

@@ -287,7 +287,9 @@ impl Session {
                 }
             };
             starts.add_partition_offset(topic, *partition, Offset::Offset(start)).map_err(failed)?;
-            self.partitions.insert(id.clone(), Partition::new(source, stored, start, available.end));
+            let mut partition = Partition::new(source, stored, start, available.end);
+            partition.progress = self.partitions.get(id).and_then(|earlier| earlier.progress);
+            self.partitions.insert(id.clone(), partition);
         }
         Ok(starts)
     }

@@ -24,7 +24,6 @@ use self::cache::FileCache;
 pub(crate) use self::cache::{TraceKey, TraceSet, Traced};
 pub(crate) use self::derive::Facts;
 pub(crate) use self::pending::has_pending;
-pub(crate) use self::sealed::SEALED_MARKER;
 pub(crate) use self::view::View;
 use crate::error::Result;
 use crate::lease::WAITING_INTERVAL;
@@ -168,11 +167,12 @@ impl Refresher {
     }
 
     /// False, with nothing done, if the stored rows follow other rules.
-    pub(crate) async fn sweep_under_stored_rules(&mut self) -> Result<bool> {
+    pub(crate) async fn sweep_under_stored_rules(&mut self, lease: &mut Lease) -> Result<bool> {
         while View::read(&self.lake).await?.follows(self.fingerprint) {
             if self.round(Goal::Sweep).await?.is_some() {
                 return Ok(true);
             }
+            lease.regain(&self.lake).await?;
         }
         Ok(false)
     }

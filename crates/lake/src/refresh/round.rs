@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use futures::TryStreamExt;
 use tracelake_assemble::{Assembled, apply_scores};
-use tracelake_model::{Call, Row, Task, TaskState};
+use tracelake_model::{Call, Row, Task, TaskState, Time};
 
 use super::cache::{INDEX_BUDGET_BYTES, TraceSet, Traced, trace_test};
 use super::pending::PENDING_MARKER;
 use super::revision::Revision;
 use super::scores::{ByResponse, verdicts_on};
-use super::{Facts, Goal, RULES_MARKER, Refreshed, Refresher, SCORES_CURSOR, SEALED_MARKER, SPANS_CURSOR, View};
+use super::{Facts, Goal, RULES_MARKER, Refreshed, Refresher, SCORES_CURSOR, SPANS_CURSOR, View};
 use crate::error::Result;
 use crate::table::Change;
 use crate::{DataFile, LakeError, Snapshot};
@@ -25,7 +25,8 @@ pub(super) struct Output {
     running: Vec<Task>,
     most_running: usize,
     task_count: u64,
-    has_sealed: bool,
+    /// The latest start of the tasks that are sealed.
+    latest_sealed: Option<Time>,
 }
 
 impl Output {
@@ -36,7 +37,7 @@ impl Output {
 
     async fn add_task(&mut self, task: Task) -> Result<()> {
         self.task_count += 1;
-        self.has_sealed |= task.is_sealed;
+        self.latest_sealed = self.latest_sealed.max(task.is_sealed.then(|| task.start_time.unwrap_or_default()));
         if task.state != TaskState::Running {
             return self.tasks.add(vec![task]).await;
         }
@@ -92,7 +93,7 @@ impl Refresher {
         let mut traces = self.traces_in(&reach.facts.spans).await?;
         let mut output = self.begin(&reach, Unsettled::default(), Arc::default(), Arc::default()).await?;
         if view.tasks.has_sealed() {
-            let sealed = self.sealed_among(&traces, view.tasks.files(), &[]).await?;
+            let sealed = self.sealed_among(&traces, &view.tasks.files_that_may_be_sealed(), &[]).await?;
             traces.retain(|key| !sealed.contains(key));
             let [rescored, _] = self.judged_by(&view.unread_files().1, &[]).await?;
             self.carry_sealed(&view, &rescored, &mut output).await?;
@@ -175,7 +176,7 @@ impl Refresher {
             running: rows.running,
             most_running: settings.most_running,
             task_count: 0,
-            has_sealed: false,
+            latest_sealed: None,
         })
     }
 
@@ -185,7 +186,7 @@ impl Refresher {
         let calls = output.calls.finish(lake, cache, &view.calls, &reach.calls, sweep).await?;
         let mut tasks = output.tasks.finish(lake, cache, &view.tasks, &reach.tasks, sweep).await?;
         tasks.removed.extend(view.tasks.files().iter().filter(|file| file.holds_running).cloned());
-        tasks.markers.extend(output.has_sealed.then(|| (SEALED_MARKER.into(), 1)));
+        tasks.markers.extend(output.latest_sealed.map(|start| view.tasks.sealed_marker(start)));
         if !output.running.is_empty() {
             let file = lake.tasks.write_file(output.running.chunks(8192).map(Task::to_batch).collect()).await?;
             tasks.added.push(DataFile { holds_running: true, ..file });
@@ -196,6 +197,10 @@ impl Refresher {
     /// `calls` goes first, and the cursors move with `tasks`. After a crash between the two the round is repeated,
     /// and replaces the same traces' calls again.
     async fn commit(&self, view: &View, calls: &Change, mut tasks: Change) -> Result<bool> {
+        // Otherwise the calls could come from what is left of a trace whose task has been sealed since.
+        if self.lake.tasks.snapshot().await?.version != view.tasks.version {
+            return Ok(false);
+        }
         if !calls.is_empty() && !self.lake.calls.commit_after(&view.calls, calls).await? {
             return Ok(false);
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use tracelake_assemble::{Assembled, apply_scores};
-use tracelake_model::{Call, Task, Text};
+use tracelake_model::{Call, Task, Text, Time};
 
 use super::cache::{TraceSet, Traced};
 use super::gather::Plan;
@@ -14,13 +14,26 @@ use super::{Refresher, View};
 use crate::error::Result;
 use crate::{DataFile, Snapshot};
 
-/// Set on `tasks` once any task is sealed.
-pub(crate) const SEALED_MARKER: &str = "tracelake/sealed";
+/// No sealed task started after this time.
+const SEALED_MARKER: &str = "tracelake/sealed";
 
 impl Snapshot {
     /// For `tasks`: false if no task has ever been sealed.
     pub fn has_sealed(&self) -> bool {
         self.marker(SEALED_MARKER).is_some()
+    }
+
+    /// The marker for a commit that seals tasks which started up to this time.
+    pub(crate) fn sealed_marker(&self, latest_start: Time) -> (String, i64) {
+        (SEALED_MARKER.into(), self.marker(SEALED_MARKER).unwrap_or(i64::MIN).max(latest_start.0))
+    }
+
+    /// A rebuild reads no other file of `tasks`, and so mends any other that is damaged.
+    pub(super) fn files_that_may_be_sealed(&self) -> Vec<Arc<DataFile>> {
+        let may_be = |file: &&Arc<DataFile>| {
+            self.marker(SEALED_MARKER).is_some_and(|latest| file.oldest() <= Some(Time(latest)))
+        };
+        self.files().iter().filter(|file| !file.holds_running).filter(may_be).cloned().collect()
     }
 }
 
@@ -44,7 +57,7 @@ impl Refresher {
     pub(super) async fn carry_sealed(&mut self, view: &View, rescored: &TraceSet, output: &mut Output) -> Result<()> {
         let Self { lake, cache, assembler, settings, .. } = self;
         let verdicts = verdicts_on(cache, &lake.scores, view.scores.files(), rescored).await?;
-        for file in view.tasks.files() {
+        for file in &view.tasks.files_that_may_be_sealed() {
             if !cache.index(&lake.tasks, file).await?.has_sealed() {
                 continue;
             }

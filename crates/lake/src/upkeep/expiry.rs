@@ -1,74 +1,19 @@
 //! Drops the rows that are older than their table's period.
-//!
-//! A task is sealed before its first span goes. From then on it is never assembled again, since what is left of its
-//! spans would give a smaller task.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::Deserialize;
-use tracelake_model::{
-    Alert, Call, Reject, Row, SUCCESS_SCORE, ScheduledResult, Score, Span, Task, Time, VerdictRecord,
-};
+use tracelake_model::{Alert, Call, Reject, Row, SUCCESS_SCORE, ScheduledResult, Score, Task, Time, VerdictRecord};
 
 use super::Affected;
 use crate::error::Result;
-use crate::refresh::{SCORES_CURSOR, SEALED_MARKER, SPANS_CURSOR, TraceSet, Traced, View, has_pending};
+use crate::refresh::{SCORES_CURSOR, TraceSet, Traced, View, has_pending};
 use crate::table::{Choice, Rewrite};
 use crate::{DataFile, Lake, Refresher, Snapshot, Table};
 
 const EXPIRED_MARKER: &str = "tracelake/expired-before";
-/// Keeps a step short, since the refresh waits for it.
-const SPAN_FILES_IN_A_STEP: usize = 16;
-const SPAN_COLUMNS: &[&str] = &["trace_id", "start_time", "end_time", "received_at"];
 /// The cursor of a table that no refresh reads.
 const ANY: Option<i64> = Some(i64::MAX);
-const SHORTEST_PERIOD: Duration = Duration::from_secs(60);
-
-/// How long each table keeps its rows. Without a period, for ever.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Retention {
-    #[serde(with = "humantime_serde")]
-    pub spans: Option<Duration>,
-    #[serde(with = "humantime_serde")]
-    pub calls: Option<Duration>,
-    #[serde(with = "humantime_serde")]
-    pub tasks: Option<Duration>,
-    #[serde(with = "humantime_serde")]
-    pub scores: Option<Duration>,
-    #[serde(with = "humantime_serde")]
-    pub rejects: Option<Duration>,
-    #[serde(with = "humantime_serde")]
-    pub alerts: Option<Duration>,
-    #[serde(with = "humantime_serde")]
-    pub verdicts: Option<Duration>,
-    #[serde(with = "humantime_serde")]
-    pub results: Option<Duration>,
-}
-
-impl Retention {
-    pub fn validate(&self) -> std::result::Result<(), String> {
-        if self.shortest().is_some_and(|period| period < SHORTEST_PERIOD) {
-            return Err("a period under [retention] is below a minute; to keep a table for ever, leave it out".into());
-        }
-        for ((source, sooner), (derived, later)) in
-            [(("spans", self.spans), ("calls", self.calls)), (("calls", self.calls), ("tasks", self.tasks))]
-        {
-            if later.is_some_and(|later| sooner.is_none_or(|sooner| sooner > later)) {
-                return Err(format!(
-                    "retention.{derived} needs a retention.{source} that is no longer, since {source} would be left without their {derived}; set one"
-                ));
-            }
-        }
-        Ok(())
-    }
-
-    pub fn shortest(&self) -> Option<Duration> {
-        let Self { spans, calls, tasks, scores, rejects, alerts, verdicts, results } = *self;
-        [spans, calls, tasks, scores, rejects, alerts, verdicts, results].into_iter().flatten().min()
-    }
-}
 
 impl Snapshot {
     /// Rows from before this time may have expired.
@@ -76,23 +21,9 @@ impl Snapshot {
         self.marker(EXPIRED_MARKER).map(Time)
     }
 
-    fn files_before(&self, cutoff: Time) -> Vec<Arc<DataFile>> {
+    pub(super) fn files_before(&self, cutoff: Time) -> Vec<Arc<DataFile>> {
         self.files().iter().filter(|file| !file.holds_running && file.may_hold(None, Some(cutoff))).cloned().collect()
     }
-}
-
-/// The time that a span's period runs from.
-fn time_of(span: &Span) -> Time {
-    span.start_time.or(span.end_time).filter(|_| !span.is_from_the_future()).unwrap_or(span.received_at)
-}
-
-/// What a step found among the old spans.
-#[derive(Default)]
-struct OldSpans {
-    files: Vec<Arc<DataFile>>,
-    expiring: TraceSet,
-    /// Traces that are not settled, and keep everything for now.
-    spared: TraceSet,
 }
 
 impl Refresher {
@@ -111,20 +42,13 @@ impl Refresher {
         // What still waits in Kafka may belong to a trace that looks old.
         let cutoff = |period: Option<Duration>| period.map(|period| lake.now().minus(period).min(view.watermark));
         if let Some(spans_cutoff) = cutoff(retention.spans) {
-            let mut old = self.find_old_spans(&view, spans_cutoff, lake.now().minus(settling)).await?;
-            if !self.seal(&view, &mut old, spans_cutoff).await? {
+            let settled_before = lake.now().minus(settling);
+            let Some(spared) = self.expire_spans(&view, spans_cutoff, settled_before, expired).await? else {
                 return Ok(true);
-            }
-            let is_expired = |span: &Span| time_of(span) < spans_cutoff && old.expiring.contains(&span.key());
-            let choice = Choice { columns: SPAN_COLUMNS, includes: &is_expired };
-            let spans = lake.spans.rewrite(&old.files, &choice, None).await?;
-            let has_more = old.files.len() == SPAN_FILES_IN_A_STEP && spans.rows > 0;
-            if !commit(&lake.spans, None, spans, spans_cutoff, expired).await? || has_more {
-                return Ok(true);
-            }
+            };
             let cutoffs = [retention.calls, retention.tasks].map(cutoff);
             let ended_before = spans_cutoff.minus(self.task_timeout);
-            if !expire_derived(&lake, &view, cutoffs, ended_before, &old.spared, expired).await? {
+            if !expire_derived(&lake, &view, cutoffs, ended_before, &spared, expired).await? {
                 return Ok(true);
             }
         }
@@ -152,61 +76,6 @@ impl Refresher {
             .await?,
         ];
         Ok(steps.contains(&false))
-    }
-
-    async fn find_old_spans(&mut self, view: &View, cutoff: Time, settled_before: Time) -> Result<OldSpans> {
-        let (Self { lake, cache, .. }, mut old) = (self, OldSpans::default());
-        for file in view.unread_files().0 {
-            old.spared.extend(&cache.index(&lake.spans, &file).await?.keys);
-        }
-        for file in view.tasks.files().iter().filter(|file| file.holds_running) {
-            old.spared.extend(&cache.index(&lake.tasks, file).await?.keys);
-        }
-        let cursor = view.tasks.marker(SPANS_CURSOR);
-        for file in view.spans.files_before(cutoff).into_iter().filter(|file| !file.is_after(cursor)) {
-            let mut has_expiring = false;
-            let sort = |span: Span| {
-                if span.received_at > settled_before {
-                    old.spared.insert(span.key());
-                } else if time_of(&span) < cutoff && !old.spared.contains(&span.key()) {
-                    has_expiring = true;
-                    old.expiring.insert(span.key());
-                }
-            };
-            lake.spans.visit(&file, SPAN_COLUMNS, sort).await?;
-            old.files.extend(has_expiring.then_some(file));
-            if old.files.len() == SPAN_FILES_IN_A_STEP {
-                break;
-            }
-        }
-        old.expiring.retain(|key| !old.spared.contains(key));
-        Ok(old)
-    }
-
-    /// False if another process committed first.
-    async fn seal(&mut self, view: &View, old: &mut OldSpans, cutoff: Time) -> Result<bool> {
-        // A task that is not sealed has all its spans, so it cannot be older than the oldest.
-        let oldest_span = view.spans.files().iter().map(|file| file.oldest()).min().flatten();
-        let (Self { lake, cache, .. }, mut files) = (self, Vec::new());
-        let candidates =
-            view.tasks.files().iter().filter(|file| !file.holds_running && file.may_hold(oldest_span, None));
-        for file in candidates.filter(|_| !old.files.is_empty()) {
-            if !cache.index(&lake.tasks, file).await?.find(&old.expiring).is_empty() {
-                // One span with a wrong clock does not make a task old.
-                let spare_if_young = |task: Task| {
-                    if !task.is_sealed && task.start_time >= Some(cutoff) {
-                        old.expiring.remove(&task.key());
-                    }
-                };
-                lake.tasks.visit(file, &["trace_id", "start_time", "is_sealed"], spare_if_young).await?;
-                files.push(file.clone());
-            }
-        }
-        let is_due = |task: &Task| !task.is_sealed && old.expiring.contains(&task.key());
-        let choice = Choice { columns: &["trace_id", "is_sealed"], includes: &is_due };
-        let mut sealed = lake.tasks.rewrite(&files, &choice, Some(&|task: &mut Task| task.is_sealed = true)).await?;
-        sealed.change.markers.push((SEALED_MARKER.into(), 1));
-        Ok(sealed.rows == 0 || lake.tasks.commit_after(&view.tasks, &sealed.change).await?)
     }
 }
 
@@ -256,7 +125,7 @@ async fn expire_by<R: Row>(
 }
 
 /// Commits straight after `snapshot`, if one is given, and else whenever the files are still there.
-async fn commit(
+pub(super) async fn commit(
     table: &Table,
     snapshot: Option<&Snapshot>,
     Rewrite { mut change, rows }: Rewrite,

@@ -113,8 +113,8 @@ impl Refresher {
         let Some(patience) = patience else { return count(&erasures).await };
 
         lake.write_note(&note, &ids).await?;
-        let lease = Lease::seize(&lake).await?;
-        let affected = self.erase(&erasures).await;
+        let mut lease = Lease::seize(&lake).await?;
+        let affected = self.erase(&erasures, &mut lease).await;
         lease.release().await;
         let affected = affected?;
         purge(&lake, &erasures, patience).await?;
@@ -122,11 +122,12 @@ impl Refresher {
         Ok(affected)
     }
 
-    async fn erase(&mut self, erasures: &[&dyn Erasure]) -> Result<Affected> {
+    async fn erase(&mut self, erasures: &[&dyn Erasure], lease: &mut Lease) -> Result<Affected> {
         let mut affected = Affected::default();
         for erasure in erasures {
             let (table, is_derived) = (erasure.table(), ["calls", "tasks"].contains(&erasure.table().name()));
             loop {
+                lease.regain(&self.lake).await?;
                 if is_derived {
                     self.fold_pending().await?;
                 }

@@ -5,12 +5,14 @@ mod expiry;
 mod forget;
 mod garbage;
 mod mentions;
+mod old_spans;
+mod retention;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-pub use self::expiry::Retention;
 pub use self::forget::Subject;
+pub use self::retention::Retention;
 use crate::error::Result;
 use crate::{Lease, Refresher, Table};
 
@@ -42,11 +44,13 @@ pub struct Maintained {
 impl Refresher {
     /// All the upkeep that is due. A server stands by meanwhile, and goes on storing records.
     pub async fn maintain(&mut self) -> Result<Maintained> {
-        let lease = Lease::seize(&self.lake).await?;
+        let mut lease = Lease::seize(&self.lake).await?;
         let maintained = async {
-            let was_refreshed = self.sweep_under_stored_rules().await?;
+            let was_refreshed = self.sweep_under_stored_rules(&mut lease).await?;
             let mut expired = Affected::default();
-            while self.expire(Duration::ZERO, &mut expired).await? {}
+            while self.expire(Duration::ZERO, &mut expired).await? {
+                lease.regain(&self.lake).await?;
+            }
             Result::Ok(Maintained {
                 merged_files: self.lake.compact().await?,
                 expired,

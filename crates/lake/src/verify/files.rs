@@ -2,6 +2,7 @@
 
 use futures::{StreamExt, TryStreamExt};
 use object_store::ObjectStoreExt;
+use parquet::errors::ParquetError;
 
 use super::{Finding, Level, some_of};
 use crate::error::Result;
@@ -20,15 +21,18 @@ pub(super) async fn check(lake: &Lake, table: &Table) -> Result<Finding> {
     }
     let inspect = |file: &std::sync::Arc<DataFile>| {
         let (table, file) = (table.clone(), file.clone());
-        tokio::spawn(
-            async move { fault_in(&table, &file).await.map(|fault| Some(format!("{} {}", file.name(), fault?))) },
-        )
+        tokio::spawn(async move {
+            let fault = fault_in(&table, &file).await;
+            // It may have been replaced, and deleted, since the check began.
+            let counts = matches!(fault, Ok(None)) || table.snapshot().await?.paths().contains(file.name());
+            if counts { fault.map(|fault| Some(format!("{} {}", file.name(), fault?))) } else { Ok(None) }
+        })
     };
     let mut inspections = futures::stream::iter(snapshot.files()).map(inspect).buffered(FILES_AT_ONCE);
     while let Some(fault) = inspections.try_next().await? {
         faults.extend(fault?);
     }
-    if let Err(error) = lake.pending_rows(&snapshot).await {
+    if let Err(error) = lake.pending_rows(&table.snapshot().await?).await {
         faults.push(format!("its pending rows cannot be read ({error})"));
     }
     let rows: u64 = snapshot.files().iter().map(|file| file.rows).sum();
@@ -39,7 +43,10 @@ pub(super) async fn check(lake: &Lake, table: &Table) -> Result<Finding> {
     let is_derived = ["tasks", "calls"].contains(&table.name());
     let (level, detail) = match faults.is_empty() {
         true => (Level::Ok, format!("rows: {rows}, files: {}", snapshot.files().len())),
-        false if is_derived => (Level::Problem, format!("{}. Run `tracelake rebuild`", some_of(&faults))),
+        false if is_derived => (
+            Level::Problem,
+            format!("{}. Run `tracelake rebuild`, and if that fails, restore a backup", some_of(&faults)),
+        ),
         false => (Level::Problem, format!("{}. Restore it from a backup", some_of(&faults))),
     };
     Ok(Finding::new("files", table, level, detail))
@@ -56,6 +63,9 @@ async fn fault_in(table: &Table, file: &DataFile) -> Result<Option<String>> {
     match async { table.scan_whole(file, None).await?.try_fold(0, count).await }.await {
         Ok(rows) => {
             Ok((rows != file.rows && file.has_row_count()).then(|| format!("has {rows} rows instead of {}", file.rows)))
+        }
+        Err(LakeError::Parquet(ParquetError::External(error))) if error.is::<object_store::Error>() => {
+            Err(ParquetError::External(error).into())
         }
         Err(error @ (LakeError::Parquet(_) | LakeError::Arrow(_))) => Ok(Some(format!("does not decode ({error})"))),
         Err(error) => Err(error),

@@ -1,0 +1,50 @@
+use std::time::Duration;
+
+use serde::Deserialize;
+
+const SHORTEST_PERIOD: Duration = Duration::from_secs(60);
+
+/// How long each table keeps its rows. Without a period, for ever.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Retention {
+    #[serde(with = "humantime_serde")]
+    pub spans: Option<Duration>,
+    #[serde(with = "humantime_serde")]
+    pub calls: Option<Duration>,
+    #[serde(with = "humantime_serde")]
+    pub tasks: Option<Duration>,
+    #[serde(with = "humantime_serde")]
+    pub scores: Option<Duration>,
+    #[serde(with = "humantime_serde")]
+    pub rejects: Option<Duration>,
+    #[serde(with = "humantime_serde")]
+    pub alerts: Option<Duration>,
+    #[serde(with = "humantime_serde")]
+    pub verdicts: Option<Duration>,
+    #[serde(with = "humantime_serde")]
+    pub results: Option<Duration>,
+}
+
+impl Retention {
+    pub fn validate(&self) -> std::result::Result<(), String> {
+        if self.shortest().is_some_and(|period| period < SHORTEST_PERIOD) {
+            return Err("a period under [retention] is below a minute; to keep a table for ever, leave it out".into());
+        }
+        for ((source, sooner), (derived, later)) in
+            [(("spans", self.spans), ("calls", self.calls)), (("calls", self.calls), ("tasks", self.tasks))]
+        {
+            if later.is_some_and(|later| sooner.is_none_or(|sooner| sooner > later)) {
+                return Err(format!(
+                    "retention.{derived} needs a retention.{source} that is no longer, since {source} would be left without their {derived}; set one"
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn shortest(&self) -> Option<Duration> {
+        let Self { spans, calls, tasks, scores, rejects, alerts, verdicts, results } = *self;
+        [spans, calls, tasks, scores, rejects, alerts, verdicts, results].into_iter().flatten().min()
+    }
+}
