@@ -2,21 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Sandbox, assert_close, merged};
-
-/// A trace: its root, then its other spans in the order that they start, each under the root unless it says otherwise.
-pub(crate) fn trace(id: &str, root: Value, spans: &[Value]) -> Vec<Value> {
-    let at = |second: usize| format!("2026-11-02T09:00:{second:02}Z");
-    let root = merged(
-        json!({ "trace_id": id, "span_id": "root", "kind": "agent", "agent": "main", "start_time": at(0), "end_time": at(59) }),
-        root,
-    );
-    let span = |(index, span): (usize, &Value)| {
-        let place = json!({ "trace_id": id, "span_id": format!("s{index}"), "parent_span_id": "root", "start_time": at(2 * index + 1), "end_time": at(2 * index + 2) });
-        merged(place, span.clone())
-    };
-    [root].into_iter().chain(spans.iter().enumerate().map(span)).collect()
-}
+use crate::support::{Sandbox, assert_close, merged, trace};
 
 fn llm(usd: f64, extra: Value) -> Value {
     merged(json!({ "kind": "llm", "model": "m", "cost_usd": usd }), extra)

@@ -1,6 +1,6 @@
 //! OTLP and flat records sent straight to the server.
 
-use std::io::Write;
+use std::io::{Read, Write};
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -120,6 +120,28 @@ fn a_store_that_fails_is_a_retry_and_never_an_acknowledgement() {
     std::fs::rename(&aside, &log).unwrap();
     assert_eq!(records(&server, &[], &task).status, 200);
     assert_eq!(sandbox.count("spans"), 1);
+}
+
+#[test]
+fn uploads_that_stall_are_bounded_and_then_given_up() {
+    let sandbox = Sandbox::new();
+    let (server, most_of_a_body) = (sandbox.serve(""), vec![b' '; 60 << 20]);
+    let stall = |_| {
+        let mut stream = std::net::TcpStream::connect(&server.address).unwrap();
+        write!(stream, "POST /v1/traces HTTP/1.0\r\n{JSON}\r\nContent-Length: {}\r\n\r\n", 61 << 20).unwrap();
+        // One that is turned away cannot finish.
+        let _ = stream.write_all(&most_of_a_body);
+        stream
+    };
+    let status_of = |mut stream: std::net::TcpStream| {
+        let mut start = [0; 12];
+        stream.read_exact(&mut start).unwrap();
+        String::from_utf8_lossy(&start[9..]).into_owned()
+    };
+    let uploads: Vec<_> = (0..5).map(stall).collect();
+    let statuses: std::collections::BTreeSet<_> = uploads.into_iter().map(status_of).collect();
+    assert_eq!(Vec::from_iter(statuses), ["429", "503"]);
+    assert_eq!(server.send("POST /v1/traces", &[JSON], &most_of_a_body[..20 << 20]).status, 200);
 }
 
 #[test]

@@ -2,8 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::evaluation::trace;
-use crate::support::{Sandbox, assert_close, merged};
+use crate::support::{Sandbox, assert_close, merged, trace};
 
 const PARTS: [&str; 5] = ["volume_usd", "task_mix_usd", "tokens_per_task_usd", "price_usd", "other_usd"];
 

@@ -363,6 +363,20 @@ pub(crate) fn merged(mut base: Value, extra: Value) -> Value {
     base
 }
 
+/// A trace: its root, then its other spans in the order that they start, each under the root unless it says otherwise.
+pub(crate) fn trace(id: &str, root: Value, spans: &[Value]) -> Vec<Value> {
+    let at = |second: usize| format!("2026-11-02T09:00:{second:02}Z");
+    let root = merged(
+        json!({ "trace_id": id, "span_id": "root", "kind": "agent", "agent": "main", "start_time": at(0), "end_time": at(59) }),
+        root,
+    );
+    let span = |(index, span): (usize, &Value)| {
+        let place = json!({ "trace_id": id, "span_id": format!("s{index}"), "parent_span_id": "root", "start_time": at(2 * index + 1), "end_time": at(2 * index + 2) });
+        merged(place, span.clone())
+    };
+    [root].into_iter().chain(spans.iter().enumerate().map(span)).collect()
+}
+
 /// Compares numbers to nine digits, and all else exactly.
 pub(crate) fn is_close(found: &Value, expected: &Value) -> bool {
     match (found, expected) {

@@ -1,5 +1,6 @@
 """Queries a lake of three tasks with psycopg. The arguments are its address, and a query that never ends."""
 
+import contextlib
 import sys
 import threading
 from datetime import UTC, date, datetime, timedelta
@@ -45,6 +46,7 @@ for condition, value, tasks in [
     ("agent = ANY(%s)", ["a", "z"], 2),
     ("attributes ->> 'tenant' = %s", "acme", 3),
     ("attributes ->> %s = 'acme'", "tenant", 3),
+    ("attributes::jsonb ->> 'tenant' = %s", "acme", 3),
 ]:
     check(f"SELECT count(*) FROM tasks WHERE {condition}", [value], [(tasks,)])
 check("SELECT %s, %s + 1, attributes -> 'tenant' FROM tasks LIMIT %s", ["x", 41, 1], [("x", 42, "acme")])
@@ -61,6 +63,15 @@ assert "cannot set" in refusal("SET datafusion.execution.batch_size = 1")
 assert "always UTC" in refusal("SET TIME ZONE 'Europe/Berlin'")
 assert "always UTC" in refusal("SET TIME ZONE 'UTC+5'")
 assert "limit of 100000 rows" in refusal("SELECT * FROM range(100001)")
+assert "out of range" in refusal("SELECT arrow_cast(9000000000000000000, 'Timestamp(Microsecond, None)')")
+assert "out of range" in refusal("SELECT arrow_cast(9000000000000000000, 'Duration(Second)')")
+check("SELECT start_time - TIMESTAMP '2026-11-02 08:00:00' FROM tasks LIMIT 1", [], [(timedelta(hours=1),)])
+
+connection.rollback()
+with connection.transaction():
+    with contextlib.suppress(psycopg.Error), connection.transaction():
+        connection.execute("SELECT nothing")
+    assert connection.info.transaction_status == psycopg.pq.TransactionStatus.INTRANS
 
 finished = threading.Event()
 

@@ -1,6 +1,7 @@
 """Sends a task through each of the OpenTelemetry SDK's exporters. Its outcome comes as a log event."""
 
 import sys
+import threading
 
 import grpc
 from opentelemetry.exporter.otlp.proto.grpc import _log_exporter as grpc_logs
@@ -48,12 +49,13 @@ for name, compression in [("grpc", None), ("grpc-gzip", grpc.Compression.Gzip)]:
     )
 
 
-def status_of(request, token):
-    export = grpc.insecure_channel(sys.argv[1]).unary_unary(
-        "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
-    )
+EXPORT = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
+channel = grpc.insecure_channel(sys.argv[1])
+
+
+def status_of(request, token, timeout=100):
     try:
-        export(request, metadata=[("authorization", f"Bearer {token}")], timeout=100)
+        channel.unary_unary(EXPORT)(request, metadata=[("authorization", f"Bearer {token}")], timeout=timeout)
     except grpc.RpcError as error:
         return error.code()
     return grpc.StatusCode.OK
@@ -63,3 +65,14 @@ assert status_of(b"", "secret") == grpc.StatusCode.OK
 assert status_of(b"", "wrong") == grpc.StatusCode.UNAUTHENTICATED
 assert status_of(b"\xff\xff\xff", "secret") == grpc.StatusCode.INVALID_ARGUMENT
 assert status_of(bytes(65 << 20), "secret") == grpc.StatusCode.RESOURCE_EXHAUSTED
+
+# Calls that never send their message take every turn, until the server gives them up.
+ended = threading.Event()
+stalled = [
+    channel.stream_unary(EXPORT).future(iter(ended.wait, True), metadata=[("authorization", "Bearer secret")])
+    for _ in range(16)
+]
+assert any(status_of(b"", "secret", timeout=3) == grpc.StatusCode.DEADLINE_EXCEEDED for _ in range(100))
+assert {call.code() for call in stalled} == {grpc.StatusCode.UNAVAILABLE}
+ended.set()
+assert status_of(b"", "secret") == grpc.StatusCode.OK

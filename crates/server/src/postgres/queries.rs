@@ -4,8 +4,10 @@ use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::Duration;
 
-use arrow::array::RecordBatch;
-use arrow::datatypes::{DataType, SchemaRef};
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::compute::{CastOptions, cast_with_options};
+use arrow::datatypes::{DataType, IntervalUnit, SchemaRef};
+use arrow::error::ArrowError;
 use datafusion::common::ParamValues;
 use datafusion_postgres::arrow_pg::datatypes::df::deserialize_parameters;
 use datafusion_postgres::arrow_pg::datatypes::{arrow_schema_to_pg_fields, encode_recordbatch, into_pg_type};
@@ -17,6 +19,9 @@ use datafusion_postgres::pgwire::api::store::PortalStore;
 use datafusion_postgres::pgwire::api::{ClientInfo, ClientPortalStore, Type};
 use datafusion_postgres::pgwire::error::{ErrorInfo, PgWireError, PgWireResult};
 use datafusion_postgres::pgwire::messages::PgWireBackendMessage;
+use datafusion_postgres::pgwire::messages::extendedquery::Execute;
+use datafusion_postgres::pgwire::messages::response::TransactionStatus;
+use datafusion_postgres::pgwire::messages::simplequery::Query;
 use futures::Sink;
 
 use crate::shared::Shared;
@@ -69,6 +74,25 @@ fn sql_type(given: &Type) -> Option<&'static str> {
     })
 }
 
+/// The encoder would send a time beyond the calendar as NULL, and overflow on a duration of many centuries.
+fn sendable(column: &ArrayRef, wanted: &DataType) -> Result<ArrayRef, ArrowError> {
+    let strictly = |to| cast_with_options(column, to, &CastOptions { safe: false, ..CastOptions::default() });
+    let proof = match column.data_type() {
+        DataType::Timestamp(..) | DataType::Date32 | DataType::Date64 => &DataType::Utf8,
+        DataType::Duration(_) => &DataType::Interval(IntervalUnit::MonthDayNano),
+        _ => return strictly(wanted),
+    };
+    let too_large = |_| ArrowError::CastError("a time or a duration is out of range; cast it to BIGINT".into());
+    strictly(proof).map_err(too_large).and_then(|_| strictly(wanted))
+}
+
+/// Statements here do not depend on each other, so a failure spoils no later one, such as a rollback to a savepoint.
+fn forget_failure(client: &mut impl ClientInfo) {
+    if client.transaction_status() == TransactionStatus::Error {
+        client.set_transaction_status(TransactionStatus::Transaction);
+    }
+}
+
 impl Queries {
     async fn split(&self, sql: &str) -> PgWireResult<Vec<Statement>> {
         Ok(self.0.workers.ask(&Request::Split { sql: sql.into() }, &[], None).await?.0)
@@ -106,11 +130,8 @@ impl Queries {
         let schema = described.unwrap_or(&rows.schema).clone();
         let conform = |batch: &RecordBatch| {
             let columns = batch.columns().iter().zip(schema.fields());
-            RecordBatch::try_from_iter(
-                columns
-                    .map(|(column, field)| Ok(("", arrow::compute::cast(column, field.data_type())?)))
-                    .collect::<Result<Vec<_>, arrow::error::ArrowError>>()?,
-            )
+            let columns = columns.map(|(column, field)| Ok(("", sendable(column, field.data_type())?)));
+            RecordBatch::try_from_iter(columns.collect::<Result<Vec<_>, ArrowError>>()?)
         };
         let batches = rows.batches.iter().map(conform).collect::<Result<Vec<_>, _>>().map_err(mistake)?;
         let fields = Arc::new(arrow_schema_to_pg_fields(&schema, format, None)?);
@@ -122,6 +143,17 @@ impl Queries {
 
 #[async_trait::async_trait]
 impl SimpleQueryHandler for Queries {
+    async fn on_query<C>(&self, client: &mut C, query: Query) -> PgWireResult<()>
+    where
+        C: ClientInfo + ClientPortalStore + Sink<PgWireBackendMessage> + Unpin + Send + Sync,
+        C::PortalStore: PortalStore,
+        C::Error: Debug,
+        PgWireError: From<C::Error>,
+    {
+        forget_failure(client);
+        self._on_query(client, query).await
+    }
+
     async fn do_query<C>(&self, client: &mut C, sql: &str) -> PgWireResult<Vec<Response>>
     where
         C: ClientInfo + ClientPortalStore + Sink<PgWireBackendMessage> + Unpin + Send + Sync,
@@ -189,6 +221,17 @@ impl ExtendedQueryHandler for Queries {
 
     fn query_parser(&self) -> Arc<Self> {
         Arc::new(self.clone())
+    }
+
+    async fn on_execute<C>(&self, client: &mut C, message: Execute) -> PgWireResult<()>
+    where
+        C: ClientInfo + ClientPortalStore + Sink<PgWireBackendMessage> + Unpin + Send + Sync,
+        C::PortalStore: PortalStore<Statement = Prepared>,
+        C::Error: Debug,
+        PgWireError: From<C::Error>,
+    {
+        forget_failure(client);
+        self._on_execute(client, message).await
     }
 
     async fn do_query<C>(&self, client: &mut C, portal: &Portal<Prepared>, _: usize) -> PgWireResult<Response>

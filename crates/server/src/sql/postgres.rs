@@ -101,6 +101,7 @@ pub(super) async fn prepare(engine: &Engine, sql: &str, index: usize, types: &[O
             .try_with_sql(&format!("SELECT '{value}' AS {name}"))?
             .parse_statement()?;
     }
+    drop_json_casts(&mut statement);
     let session = engine.open_session()?;
     pg_catalog::install(session.context(), sql).await?;
 
@@ -123,6 +124,16 @@ pub(super) async fn prepare(engine: &Engine, sql: &str, index: usize, types: &[O
         _ => inferred.get(&number).cloned().flatten().unwrap_or(DataType::Utf8),
     };
     Ok(Prepared { frame, parameters: (1..=count).map(type_of).collect() })
+}
+
+/// JSON is text here, and the JSON operators take it as it is.
+fn drop_json_casts(statement: &mut ast::Statement) {
+    let _ = visit_expressions_mut(statement, |expression| {
+        if let ast::Expr::Cast { expr, data_type: ast::DataType::JSON | ast::DataType::JSONB, .. } = expression {
+            *expression = ast::Expr::Nested(expr.clone());
+        }
+        ControlFlow::<()>::Continue(())
+    });
 }
 
 fn number_of(expression: &ast::Expr) -> Option<usize> {
