@@ -5,6 +5,8 @@ use tokio::runtime::{Builder, Handle, Runtime};
 
 /// About a tenth of a core that others also want.
 const YIELDING: u8 = 25;
+/// A checkpoint reads a hundred files at once. A thread for each would keep megabytes of the allocator's for good.
+const MOST_BLOCKING_THREADS: usize = 8;
 
 /// Lowers the priority of this thread, and of those that it starts.
 pub(crate) fn give_way() {
@@ -30,7 +32,8 @@ impl Threads {
 
     fn start(builder: &mut Builder) -> std::io::Result<Self> {
         // Planning a query recurses deeply in an unoptimised build.
-        let runtime = builder.thread_stack_size(8 << 20).enable_all().build()?;
+        let runtime =
+            builder.thread_stack_size(8 << 20).max_blocking_threads(MOST_BLOCKING_THREADS).enable_all().build()?;
         Ok(Self { handle: runtime.handle().clone(), runtime: Some(runtime) })
     }
 }
