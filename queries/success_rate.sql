@@ -7,20 +7,15 @@
 -- param window duration: each window's length; the step if unset; with neither, one window over everything
 -- param step duration: the time between windows; the window's length if unset
 
-WITH settings AS (
-    SELECT coalesce($window, $step) AS length, coalesce($step, $window) AS step
-),
-
 -- The longest pieces of time that no window's edge cuts through.
-slices AS (
+WITH slices AS (
     SELECT {by}
-        length,
-        step,
-        to_unixtime(start_time) / gcd(length, step) * gcd(length, step) AS slice,
+        to_unixtime(start_time) / gcd(coalesce($window, $step), coalesce($step, $window))
+            * gcd(coalesce($window, $step), coalesce($step, $window)) AS slice,
         count(*) AS tasks,
-        count(*) FILTER (WHERE success) AS successes,
+        sum(CAST(success AS BIGINT)) AS successes,
         max(start_time) AS newest
-    FROM tasks CROSS JOIN settings
+    FROM tasks
     WHERE success IS NOT NULL
     GROUP BY ALL
 ),
@@ -28,7 +23,9 @@ slices AS (
 -- Windows stop at the first one that reaches --until, or else the newest task.
 bounded AS (
     SELECT *,
-        (coalesce(to_unixtime($until) - 1, max(slice) OVER ()) / step + 1) * step AS last_end,
+        coalesce($window, $step) AS length,
+        coalesce($step, $window) AS step,
+        coalesce(to_unixtime($until) - 1, max(slice) OVER ()) AS last_second,
         coalesce($until, max(newest) OVER ()) AS overall_end
     FROM slices
 ),
@@ -41,7 +38,7 @@ spread AS (
         successes,
         unnest(CASE
             WHEN slice IS NULL THEN [CAST(NULL AS BIGINT)]
-            ELSE generate_series((slice / step + 1) * step, least(slice + length, last_end), step)
+            ELSE generate_series((slice / step + 1) * step, least(slice + length, (last_second / step + 1) * step), step)
         END) AS end_second
     FROM bounded
 ),

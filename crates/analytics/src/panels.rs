@@ -8,6 +8,7 @@ use utoipa::ToSchema;
 
 use crate::engine::Session;
 use crate::error::{Result, unknown};
+use crate::queries::query;
 use crate::statement::Arguments;
 use crate::{Engine, Period, Selection};
 
@@ -17,12 +18,6 @@ const MOST_POINTS: i64 = 100;
 /// `series.sql` has the same number.
 const STEPS_IN_A_WINDOW: i64 = 4;
 const DRIFT_WINDOW_SECONDS: i64 = 900;
-
-macro_rules! query {
-    ($path:literal) => {
-        include_str!(concat!("../../../queries/", $path, ".sql"))
-    };
-}
 
 #[derive(Debug, Clone, Serialize, ToSchema)]
 pub struct Panel {

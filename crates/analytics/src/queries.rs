@@ -4,6 +4,15 @@ use include_dir::{Dir, File, include_dir};
 
 static QUERIES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/../../queries");
 
+/// One file's SQL, by its path without the extension.
+macro_rules! query {
+    ($path:literal) => {
+        include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/../../queries/", $path, ".sql"))
+    };
+}
+
+pub(crate) use query;
+
 fn named(file: &'static File<'_>) -> Option<(&'static str, &'static str)> {
     Some((file.path().file_name()?.to_str()?.strip_suffix(".sql")?, file.contents_utf8()?))
 }

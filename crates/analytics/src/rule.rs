@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 use tracelake_model::Time;
 
 use crate::error::Result;
+use crate::queries::query;
 use crate::statement::Arguments;
 use crate::{AnalyticsError, Engine, Period, Records};
 
@@ -60,7 +61,7 @@ impl Rule {
         vec![
             rule(
                 "success_fall",
-                include_str!("../../../queries/alerts/success_fall.sql"),
+                query!("alerts/success_fall"),
                 "tasks >= 20 AND usual_tasks >= 50 AND usual_success_rate - success_rate >= 0.2 AND z >= 5",
                 0,
                 2,
@@ -68,7 +69,7 @@ impl Rule {
             ),
             rule(
                 "cost_spike",
-                include_str!("../../../queries/alerts/cost_spike.sql"),
+                query!("alerts/cost_spike"),
                 "usual_tasks >= 50 AND usd >= 1 AND ((tasks >= 20 AND usd_per_task >= 3 * usual_usd_per_task) \
                  OR (hours_of_history >= 12 AND usd >= 3 * usual_peak_usd))",
                 0,
@@ -77,7 +78,7 @@ impl Rule {
             ),
             rule(
                 "no_data",
-                include_str!("../../../queries/alerts/no_data.sql"),
+                query!("alerts/no_data"),
                 "usual_tasks >= 50 AND silent_minutes > greatest(15, 2 * longest_lull_minutes)",
                 0,
                 30,
@@ -85,7 +86,7 @@ impl Rule {
             ),
             rule(
                 "ingest_lag",
-                include_str!("../../../queries/alerts/ingest_lag.sql"),
+                query!("alerts/ingest_lag"),
                 "lag_seconds > 120",
                 2,
                 0,

@@ -10,6 +10,7 @@ use datafusion::common::{ScalarValue, Statistics};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::datasource::object_store::ObjectStoreUrl;
+use datafusion::datasource::physical_plan::parquet::CachedParquetFileReaderFactory;
 use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder, ParquetSource};
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::error::{DataFusionError, Result};
@@ -83,10 +84,15 @@ impl TableProvider for Files {
             described.object_meta.location = self.table.location_of(file);
             described
         };
-        let source = ParquetSource::new(self.schema()).with_metadata_size_hint(FOOTER_GUESS);
+        let (url, runtime) = (ObjectStoreUrl::parse(STORE_URL)?, state.runtime_env());
+        let footers = runtime.cache_manager.get_file_metadata_cache();
+        let readers = Arc::new(CachedParquetFileReaderFactory::new(runtime.object_store(&url)?, footers));
+        let source = ParquetSource::new(self.schema())
+            .with_metadata_size_hint(FOOTER_GUESS)
+            .with_parquet_file_reader_factory(readers);
         let statistics =
             Statistics { num_rows: Precision::Inexact(rows as usize), ..Statistics::new_unknown(&self.schema()) };
-        let scan = FileScanConfigBuilder::new(ObjectStoreUrl::parse(STORE_URL)?, Arc::new(source))
+        let scan = FileScanConfigBuilder::new(url, Arc::new(source))
             .with_file_groups(FileGroup::new(files.iter().map(describe).collect()).split_files(partitions))
             .with_statistics(statistics)
             .with_projection_indices(projection.cloned())?

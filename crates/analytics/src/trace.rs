@@ -39,6 +39,8 @@ impl Engine {
     pub async fn trace(&self, trace_id: &str) -> Result<Option<TraceView>> {
         let watermark = self.lake.watermark().await?;
         let session = self.session(Period::default(), Vec::new())?;
+        // Other columns are then decoded only for the few rows that match.
+        session.context.state_ref().write().config_mut().options_mut().execution.parquet.pushdown_filters = true;
         let own_spans = format!("SELECT * FROM spans WHERE trace_id = $id LIMIT {MOST_SPANS_SHOWN}");
         let spans: Vec<Span> = read(&session, &own_spans, trace_id).await?;
         let sealed: Option<Task> = match self.lake.tasks.snapshot().await?.has_sealed() {

@@ -23,6 +23,7 @@ pub use self::settings::{CanaryRequest, CanarySettings};
 use crate::engine::Session;
 use crate::error::Result;
 use crate::job::task_column;
+use crate::queries::query;
 use crate::records::for_each_row;
 use crate::statement::Arguments;
 use crate::{Engine, Period, Records, functions};
@@ -63,7 +64,7 @@ impl Engine {
             .with("baseline", request.baseline.as_str())
             .with("candidate", request.candidate.as_str());
         let arms = arms.with("agent", request.agent.as_deref()).with_time("cutoff", Some(asked_about));
-        session.add_view("arms", include_str!("../../../../queries/canary/arms.sql"), &arms).await?;
+        session.add_view("arms", query!("canary/arms"), &arms).await?;
 
         let rollout = Rollout::find(&session, settings).await?;
         let reference = Reference::find(&session, &rollout).await?;
@@ -96,10 +97,10 @@ impl Engine {
                 let records = Records::collect(session.plan(sql, &arguments).await?.execute_stream().await?).await?;
                 Result::Ok(Some(records.objects().map(Value::Object).collect()))
             };
-            report.tools = rows(include_str!("../../../../queries/canary/tools.sql")).await?;
-            report.error_types = rows(include_str!("../../../../queries/canary/error_types.sql")).await?;
-            report.spend_curve = rows(include_str!("../../../../queries/canary/spend_curve.sql")).await?;
-            report.recovery = rows(include_str!("../../../../queries/canary/recovery.sql")).await?;
+            report.tools = rows(query!("canary/tools")).await?;
+            report.error_types = rows(query!("canary/error_types")).await?;
+            report.spend_curve = rows(query!("canary/spend_curve")).await?;
+            report.recovery = rows(query!("canary/recovery")).await?;
         }
         Ok(report)
     }
@@ -146,11 +147,7 @@ impl Comparison<'_> {
         let (mut cells, mut are_shares) = (BTreeMap::new(), BTreeMap::new());
         for score in if scores.is_empty() { vec![None] } else { scores } {
             session
-                .add_view(
-                    "task_scores",
-                    include_str!("../../../../queries/canary/scores.sql"),
-                    &Arguments::default().with("score", score),
-                )
+                .add_view("task_scores", query!("canary/scores"), &Arguments::default().with("score", score))
                 .await?;
             let scored_arms = match score {
                 Some(_) => "SELECT arms.*, score FROM arms LEFT JOIN task_scores USING (trace_id)",
@@ -170,35 +167,32 @@ impl Comparison<'_> {
                 }
                 are_shares.insert(score, most <= 1.0);
             }
-            for_each_row(
-                &session.collect(include_str!("../../../../queries/canary/sums.sql"), &arguments).await?,
-                |row| {
-                    let sums = |column: &str| row.numbers(column).map(Sums::from).unwrap_or_default();
-                    let (is_candidate, step, type_number) =
-                        (row.sum("is_candidate") > 0.0, row.sum("step") as usize, row.sum("type_number") as usize);
-                    let cell = cells.entry((is_candidate, step, type_number)).or_insert_with(|| Cell {
-                        is_candidate,
-                        step,
-                        task_type: type_number.checked_sub(1),
-                        started_units: row.sum("started_units"),
-                        mature: sums("mature"),
-                        labelled: sums("labelled"),
-                        uncapped_cost: sums("uncapped_cost"),
-                        closed: sums("closed"),
-                        metrics: metrics
-                            .iter()
-                            .map(|metric| if metric.score().is_some() { Sums::default() } else { sums(&metric.name) })
-                            .collect(),
-                    });
-                    for (_, own) in metrics
+            for_each_row(&session.collect(query!("canary/sums"), &arguments).await?, |row| {
+                let sums = |column: &str| row.numbers(column).map(Sums::from).unwrap_or_default();
+                let (is_candidate, step, type_number) =
+                    (row.sum("is_candidate") > 0.0, row.sum("step") as usize, row.sum("type_number") as usize);
+                let cell = cells.entry((is_candidate, step, type_number)).or_insert_with(|| Cell {
+                    is_candidate,
+                    step,
+                    task_type: type_number.checked_sub(1),
+                    started_units: row.sum("started_units"),
+                    mature: sums("mature"),
+                    labelled: sums("labelled"),
+                    uncapped_cost: sums("uncapped_cost"),
+                    closed: sums("closed"),
+                    metrics: metrics
                         .iter()
-                        .zip(&mut cell.metrics)
-                        .filter(|(metric, _)| metric.score().is_some_and(|(name, _)| Some(name) == score))
-                    {
-                        *own = sums("score");
-                    }
-                },
-            )?;
+                        .map(|metric| if metric.score().is_some() { Sums::default() } else { sums(&metric.name) })
+                        .collect(),
+                });
+                for (_, own) in metrics
+                    .iter()
+                    .zip(&mut cell.metrics)
+                    .filter(|(metric, _)| metric.score().is_some_and(|(name, _)| Some(name) == score))
+                {
+                    *own = sums("score");
+                }
+            })?;
         }
         self.cells = cells.into_values().collect();
         let is_share = |metric: &Metric| metric.score().is_some_and(|(name, _)| are_shares.get(name) == Some(&true));

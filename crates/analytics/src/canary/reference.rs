@@ -11,6 +11,7 @@ use tracelake_stats::canary::Histogram;
 use super::rollout::Rollout;
 use crate::engine::Session;
 use crate::error::Result;
+use crate::queries::query;
 use crate::records::for_each_row;
 use crate::statement::Arguments;
 
@@ -46,18 +47,14 @@ impl Reference {
                 .with("takes_untimed", takes_untimed);
             let arguments = arguments.with_time("to", to.or(Some(Time(i64::MAX))));
             let mut reference = Self { is_history: !takes_untimed, ..Self::default() };
-            for_each_row(
-                &session.collect(include_str!("../../../../queries/canary/reference.sql"), &arguments).await?,
-                |row| {
-                    let amount = row.sum("amount") as usize;
-                    let own = reference.by_type.entry(row.text("task_type").map(Into::into)).or_default();
-                    for histograms in [own, &mut reference.overall] {
-                        histograms[amount].add(row.sum("bin") as i64, row.sum("tasks"), row.sum("total"));
-                    }
-                    reference.successes +=
-                        if amount == Amount::LabelDelay as usize { row.sum("successes") } else { 0.0 };
-                },
-            )?;
+            for_each_row(&session.collect(query!("canary/reference"), &arguments).await?, |row| {
+                let amount = row.sum("amount") as usize;
+                let own = reference.by_type.entry(row.text("task_type").map(Into::into)).or_default();
+                for histograms in [own, &mut reference.overall] {
+                    histograms[amount].add(row.sum("bin") as i64, row.sum("tasks"), row.sum("total"));
+                }
+                reference.successes += if amount == Amount::LabelDelay as usize { row.sum("successes") } else { 0.0 };
+            })?;
             Result::Ok(reference)
         };
         if rollout.start.is_some() {

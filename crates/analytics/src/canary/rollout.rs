@@ -8,6 +8,7 @@ use tracelake_stats::canary::{Arrivals, find_steps};
 use super::CanarySettings;
 use crate::engine::Session;
 use crate::error::Result;
+use crate::queries::query;
 use crate::records::for_each_row;
 use crate::statement::Arguments;
 
@@ -37,12 +38,7 @@ impl Rollout {
     pub(super) async fn find(session: &Session, settings: &CanarySettings) -> Result<Self> {
         let since = settings.since.max(settings.steps.first().map(|(time, _)| *time));
         let (mut arms_seen, mut first, mut last, mut has_baseline_before) = (Vec::new(), None, None, false);
-        let extent = session
-            .collect(
-                include_str!("../../../../queries/canary/extent.sql"),
-                &Arguments::default().with_time("since", since),
-            )
-            .await?;
+        let extent = session.collect(query!("canary/extent"), &Arguments::default().with_time("since", since)).await?;
         for_each_row(&extent, |row| {
             let arm = row.text("arm").unwrap_or("(none)");
             arms_seen.extend((arms_seen.len() < 8).then(|| arm.to_owned()));
@@ -57,22 +53,19 @@ impl Rollout {
         let arguments = Arguments::default().with_time("start", start).with("period_micros", period);
         let (mut periods, mut types, mut tasks) =
             (vec![Arrivals::default(); PERIODS as usize + 1], BTreeMap::<String, u64>::new(), [0; 2]);
-        for_each_row(
-            &session.collect(include_str!("../../../../queries/canary/arrivals.sql"), &arguments).await?,
-            |row| {
-                let (is_candidate, count) = (row.sum("is_candidate") > 0.0, row.sum("tasks"));
-                tasks[usize::from(is_candidate)] += count as u64;
-                // The last period takes whatever the baseline ran after the candidate's last task.
-                if let Some(arrivals) =
-                    row.optional("period").map(|period| &mut periods[(period as usize).min(PERIODS as usize)])
-                {
-                    *(if is_candidate { &mut arrivals.candidate } else { &mut arrivals.baseline }) += count;
-                }
-                if let Some(task_type) = row.text("task_type").filter(|_| !is_candidate) {
-                    *types.entry(task_type.into()).or_default() += count as u64;
-                }
-            },
-        )?;
+        for_each_row(&session.collect(query!("canary/arrivals"), &arguments).await?, |row| {
+            let (is_candidate, count) = (row.sum("is_candidate") > 0.0, row.sum("tasks"));
+            tasks[usize::from(is_candidate)] += count as u64;
+            // The last period takes whatever the baseline ran after the candidate's last task.
+            if let Some(arrivals) =
+                row.optional("period").map(|period| &mut periods[(period as usize).min(PERIODS as usize)])
+            {
+                *(if is_candidate { &mut arrivals.candidate } else { &mut arrivals.baseline }) += count;
+            }
+            if let Some(task_type) = row.text("task_type").filter(|_| !is_candidate) {
+                *types.entry(task_type.into()).or_default() += count as u64;
+            }
+        })?;
 
         let time_of = |position: usize| start.map(|start| Time(start.0 + position as i64 * period));
         let steps = match settings.steps.as_slice() {

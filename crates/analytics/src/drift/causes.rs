@@ -10,6 +10,7 @@ use tracelake_stats::drift::{Assessment, Scale};
 use super::series::Series;
 use crate::engine::Session;
 use crate::error::Result;
+use crate::queries::query;
 use crate::records::for_each_row;
 use crate::statement::Arguments;
 
@@ -48,22 +49,19 @@ pub(super) async fn explain(session: &Session, assessed: &[(&Series, Assessment)
     session.add_rows("drifting", drifting)?;
 
     let mut dimensions: BTreeMap<usize, BTreeMap<String, Vec<Part>>> = BTreeMap::new();
-    for_each_row(
-        &session.collect(include_str!("../../../../queries/drift/causes.sql"), &Arguments::default()).await?,
-        |row| {
-            let cell = |tasks, sum| Cell { tasks: row.sum(tasks), sum: row.sum(sum) };
-            let part = Part {
-                name: row.text("name").map(Into::into),
-                cells: (cell("tasks_before", "sum_before"), cell("tasks_after", "sum_after")),
-            };
-            dimensions
-                .entry(row.sum("id") as usize)
-                .or_default()
-                .entry(row.text("dimension").unwrap_or_default().into())
-                .or_default()
-                .push(part);
-        },
-    )?;
+    for_each_row(&session.collect(query!("drift/causes"), &Arguments::default()).await?, |row| {
+        let cell = |tasks, sum| Cell { tasks: row.sum(tasks), sum: row.sum(sum) };
+        let part = Part {
+            name: row.text("name").map(Into::into),
+            cells: (cell("tasks_before", "sum_before"), cell("tasks_after", "sum_after")),
+        };
+        dimensions
+            .entry(row.sum("id") as usize)
+            .or_default()
+            .entry(row.text("dimension").unwrap_or_default().into())
+            .or_default()
+            .push(part);
+    })?;
     Ok(dimensions.iter().map(|(id, dimensions)| (*id, summarise(assessed[*id].0, dimensions))).collect())
 }
 

@@ -11,6 +11,7 @@ use tracelake_stats::drift::{Assessment, Detector, LEAST_TASKS, Scale, WINDOWS_P
 
 use self::series::Series;
 use crate::error::Result;
+use crate::queries::query;
 use crate::statement::Arguments;
 use crate::{Decision, Engine, Period};
 
@@ -100,11 +101,8 @@ impl Engine {
 
         let session = self.session(Period { since: Some(since), until: Some(as_of) }, Vec::new())?;
         let arguments = Arguments::default().with("least_tasks", LEAST_TASKS as i64);
-        session
-            .add_view("observations", include_str!("../../../../queries/drift/observations.sql"), &arguments)
-            .await?;
-        let all =
-            series::read(&session.collect(include_str!("../../../../queries/drift/windows.sql"), &arguments).await?)?;
+        session.add_view("observations", query!("drift/observations"), &arguments).await?;
+        let all = series::read(&session.collect(query!("drift/windows"), &arguments).await?)?;
 
         let threshold = threshold(all.len().max(FEWEST_SERIES), settings.false_alerts_per_month);
         let assess = |series: &Series| {

@@ -22,18 +22,13 @@ use self::figures::{Conditions, Day, Projection, Row, Totals};
 use crate::calendar::{CalendarUnit, LocalPeriod, date_of};
 use crate::engine::Session;
 use crate::error::Result;
+use crate::queries::query;
 use crate::statement::Arguments;
 use crate::{AnalyticsError, Engine, Period, functions, parse_local_moment};
 
 /// Too little of a period says nothing about the rest of the month.
 const SHORTEST_BASIS: Duration = Duration::from_secs(24 * 3600);
 const ATTEMPTS: usize = 3;
-
-macro_rules! query {
-    ($name:literal) => {
-        include_str!(concat!("../../../../queries/report/", $name, ".sql"))
-    };
-}
 
 /// Which period to report on, as a user writes it.
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -107,7 +102,7 @@ impl Engine {
         let arguments = Arguments::default().with_time("now", Some(self.lake.now()));
         Ok(self
             .session(Period::default(), Vec::new())?
-            .rows(query!("extent"), &arguments)
+            .rows(query!("report/extent"), &arguments)
             .await?
             .pop()
             .unwrap_or_default())
@@ -127,20 +122,22 @@ impl Engine {
         let arguments = &Arguments::default()
             .with_time("since", Some(period.since))
             .with_time("previous_since", Some(before.since));
-        both.add_result("daily", query!("daily"), arguments).await?;
-        both.add_result("billed", query!("billed"), arguments).await?;
+        both.add_result("daily", query!("report/daily"), arguments).await?;
+        both.add_result("billed", query!("report/billed"), arguments).await?;
 
         let totals = async |is_current: bool| {
-            let rows = both.rows::<Totals>(query!("totals"), &arguments.clone().with("is_current", is_current)).await?;
+            let rows =
+                both.rows::<Totals>(query!("report/totals"), &arguments.clone().with("is_current", is_current)).await?;
             Result::Ok(rows.into_iter().next().unwrap_or_default())
         };
-        let spend_by =
-            async |column: &str| both.rows::<Row>(&query!("spend_by").replace("{column}", column), arguments).await;
-        let (days, extent) = (both.rows::<DayRow>(query!("days"), arguments).await?, self.extent().await?);
+        let spend_by = async |column: &str| {
+            both.rows::<Row>(&query!("report/spend_by").replace("{column}", column), arguments).await
+        };
+        let (days, extent) = (both.rows::<DayRow>(query!("report/days"), arguments).await?, self.extent().await?);
         let days_of = |is_current| {
             days.iter().filter(|row| row.is_current == Some(is_current)).map(|row| row.day.clone()).collect()
         };
-        let sources = both.rows::<Source>(query!("sources"), arguments).await?;
+        let sources = both.rows::<Source>(query!("report/sources"), arguments).await?;
         let sources_of = |subject: &str| {
             sources
                 .iter()
@@ -159,8 +156,8 @@ impl Engine {
             previous_total_usd: previous.total_usd,
             change: match this.total_usd.and(previous.total_usd) {
                 Some(_) => Some(change::explain(
-                    both.rows(query!("groups"), arguments).await?,
-                    both.rows(query!("purchases"), arguments).await?,
+                    both.rows(query!("report/groups"), arguments).await?,
+                    both.rows(query!("report/purchases"), arguments).await?,
                 )),
                 None => None,
             },
@@ -168,19 +165,17 @@ impl Engine {
                 .total_usd
                 .filter(|_| this.tasks > 0)
                 .and_then(|spent| project(month, month_to_date, spent, covered_from, as_of)),
-            distribution: current.rows(query!("distribution"), arguments).await?.pop().unwrap_or_default(),
-            histogram: current
-                .rows(&include_str!("../../../../queries/cost_histogram.sql").replace("{by}", ""), arguments)
-                .await?,
+            distribution: current.rows(query!("report/distribution"), arguments).await?.pop().unwrap_or_default(),
+            histogram: current.rows(&query!("cost_histogram").replace("{by}", ""), arguments).await?,
             days: days_of(true),
             previous_days: days_of(false),
             by_agent: spend_by("agent").await?,
             by_task_type: spend_by("task_type").await?,
-            by_model: both.rows(query!("models"), arguments).await?,
+            by_model: both.rows(query!("report/models"), arguments).await?,
             by_release: spend_by("release").await?,
-            top_users: both.rows(query!("users"), arguments).await?,
-            losses: current.rows(query!("losses"), arguments).await?,
-            costliest_tasks: current.rows(query!("costliest"), arguments).await?,
+            top_users: both.rows(query!("report/users"), arguments).await?,
+            losses: current.rows(query!("report/losses"), arguments).await?,
+            costliest_tasks: current.rows(query!("report/costliest"), arguments).await?,
             conditions: Conditions {
                 period: period.name(),
                 dates: period.dates(),
