@@ -1,7 +1,7 @@
 //! A trace's distinct spans as a tree. Nothing here recurses, so depth costs no stack.
 
 use foldhash::HashMap;
-use tracelake_model::{Span, SpanKind};
+use tracelake_model::{Span, SpanKind, Text};
 
 pub(crate) struct Tree {
     /// By start time, then id.
@@ -22,11 +22,17 @@ pub(crate) fn is_call(span: &Span) -> bool {
 impl Tree {
     /// `has_timed_out` says whether the trace has been silent for so long that no root will come.
     pub(crate) fn new(delivered: Vec<Span>, has_timed_out: impl FnOnce(&[Span]) -> bool) -> Self {
-        let (spans, copies) = distinct(delivered);
-        let index_of: HashMap<&str, usize> =
-            spans.iter().enumerate().map(|(index, span)| (span.span_id.as_str(), index)).collect();
-        let mut parent: Vec<_> =
-            spans.iter().map(|span| index_of.get(span.parent_span_id.as_deref()?).copied()).collect();
+        let (mut spans, mut copies) = (delivered, None);
+        let mut parent = loop {
+            spans.sort_by(|a, b| {
+                (a.start_time.or(a.end_time), &a.span_id).cmp(&(b.start_time.or(b.end_time), &b.span_id))
+            });
+            match parents(&spans) {
+                Some(parents) => break parents,
+                None => copies = Some(keep_one_copy(&mut spans)),
+            }
+        };
+        let copies = spans.iter().map(|span| copies.as_ref().map_or(1, |copies| copies[&span.span_id])).collect();
         break_cycles(&mut parent);
         let mut tree = Self { spans, copies, parent, preorder: Vec::new(), depth: Vec::new(), root: None };
         tree.walk();
@@ -110,27 +116,32 @@ impl Tree {
     }
 }
 
-/// One copy of each span, and how many there were. The latest end wins, then the content's hash.
-fn distinct(delivered: Vec<Span>) -> (Vec<Span>, Vec<usize>) {
-    let mut order: Vec<usize> = (0..delivered.len()).collect();
-    order.sort_unstable_by_key(|index| &delivered[*index].span_id);
-    let mut kept: Vec<(usize, usize)> = order
-        .chunk_by(|a, b| delivered[*a].span_id == delivered[*b].span_id)
-        .filter_map(|copies| {
-            let rank = |index: &&usize| {
-                let span = &delivered[**index];
-                (span.end_time, content_hash(span), std::cmp::Reverse(span.received_at))
-            };
-            let winner = if let [only] = copies { only } else { copies.iter().max_by_key(rank)? };
-            Some((*winner, copies.len()))
-        })
-        .collect();
-    kept.sort_by_key(|(index, _)| delivered[*index].start_time.or(delivered[*index].end_time));
-    // Spans are large, so each is moved once and nothing is written in its place.
-    let mut delivered: Vec<Option<Span>> = delivered.into_iter().map(Some).collect();
-    let mut spans = Vec::with_capacity(kept.len());
-    spans.extend(kept.iter().filter_map(|(index, _)| delivered[*index].take()));
-    (spans, kept.into_iter().map(|(_, copies)| copies).collect())
+/// `None` if two of the spans have the same id.
+fn parents(spans: &[Span]) -> Option<Vec<Option<usize>>> {
+    let index_of: HashMap<&str, usize> =
+        spans.iter().enumerate().map(|(index, span)| (span.span_id.as_str(), index)).collect();
+    let parent_of = |span: &Span| index_of.get(span.parent_span_id.as_deref()?).copied();
+    (index_of.len() == spans.len()).then(|| spans.iter().map(parent_of).collect())
+}
+
+/// Gives how many copies of each span there were. The latest end wins, then the content's hash.
+fn keep_one_copy(spans: &mut Vec<Span>) -> HashMap<Text, usize> {
+    let mut copies: HashMap<Text, Vec<usize>> = HashMap::default();
+    for (index, span) in spans.iter().enumerate() {
+        copies.entry(span.span_id.clone()).or_default().push(index);
+    }
+    let rank = |index: &&usize| {
+        let span = &spans[**index];
+        (span.end_time, content_hash(span), std::cmp::Reverse(span.received_at))
+    };
+    let mut is_kept = vec![false; spans.len()];
+    for copies in copies.values() {
+        let winner = if let [only] = &copies[..] { Some(only) } else { copies.iter().max_by_key(rank) };
+        winner.into_iter().for_each(|winner| is_kept[*winner] = true);
+    }
+    let mut is_kept = is_kept.into_iter();
+    spans.retain(|_| is_kept.next() == Some(true));
+    copies.into_iter().map(|(id, copies)| (id, copies.len())).collect()
 }
 
 /// Leaves out the payload, which a refresh does not read.

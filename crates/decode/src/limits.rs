@@ -57,15 +57,19 @@ pub(crate) fn require(bytes: usize) -> Result<(), Refusal> {
 }
 
 /// Adds to a list, and charges for its growth.
+#[inline]
 pub(crate) fn push<T>(list: &mut Vec<T>, element: T) -> Result<(), Refusal> {
     if list.len() == list.capacity() {
-        // A span's attributes then seldom need to move.
-        let more = list.capacity().max(FIRST_LIST_BYTES.div_ceil(size_of::<T>()));
-        require(more * size_of::<T>())?;
-        list.reserve_exact(more);
+        grow(list)?;
     }
     list.push(element);
     Ok(())
+}
+
+fn grow<T>(list: &mut Vec<T>) -> Result<(), Refusal> {
+    // A span's attributes then seldom need to move.
+    let more = list.capacity().max(FIRST_LIST_BYTES.div_ceil(size_of::<T>()));
+    require(more * size_of::<T>()).map(|()| list.reserve_exact(more))
 }
 
 pub(crate) fn is_overdrawn() -> bool {

@@ -71,7 +71,7 @@ impl<'a> Scanner<'a> {
         self.rest().first().copied()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn string(&mut self) -> Option<Cow<'a, str>> {
         self.expect(b'"')?;
         let start = self.at;

@@ -11,6 +11,8 @@ pub(crate) const MAX_TEXT_BYTES: usize = 256 * 1024;
 /// When text is not kept, a string longer than this is dropped whatever its name.
 const LONGEST_LABEL: usize = 512;
 
+const USUAL_VALUE_BYTES: usize = 32;
+
 const TEXT_WORDS: &[&str] = &[
     "answer",
     "args",
@@ -57,6 +59,11 @@ pub(crate) fn cut(text: &str) -> Cow<'_, str> {
     Cow::Owned(format!("{}…[cut: {} more bytes]", &text[..end], text.len() - end))
 }
 
+#[inline]
+pub(crate) fn kept(text: &str) -> Text {
+    if text.len() <= MAX_TEXT_BYTES { Text::new(text) } else { cut(text).into() }
+}
+
 /// Whether a string or a structure of `length` bytes under this name may hold what a user or a model wrote.
 pub(crate) fn may_be_text(name: &str, length: usize) -> bool {
     let name = crate::field::snake_case(name);
@@ -89,6 +96,7 @@ impl JsonObject {
     }
 
     fn open_member(&mut self, key: &str) {
+        self.0.reserve(key.len() + USUAL_VALUE_BYTES);
         self.0.push(if self.0.is_empty() { b'{' } else { b',' });
         let _ = serde_json::to_writer(&mut self.0, key);
         self.0.push(b':');

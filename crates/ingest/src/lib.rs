@@ -7,6 +7,7 @@ mod meters;
 mod push;
 mod replay;
 mod source;
+mod spans;
 mod summary;
 
 pub use error::IngestError;

@@ -10,9 +10,10 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 use tracelake_decode::{Decoded, Mapping, Receipt, Settings};
 use tracelake_lake::{Commit, Lake, LakeError, Positioned, SourceRange, StreamBatch};
-use tracelake_model::{Reject, Row, Score, Span};
+use tracelake_model::{Reject, Score, Span};
 
 use crate::source::{Source, memory_of, worker_count};
+use crate::spans::Spans;
 use crate::{IngestError, Meters, Summary, TopicReader};
 
 /// After decompression.
@@ -118,8 +119,8 @@ impl Pushes {
             tokio::time::timeout(PATIENCE, self.decoders.clone().acquire_owned()).await.map_err(|_| PushError::Busy)?;
         let (reading, lake, (answer, answered)) = (self.reading.clone(), self.lake.clone(), oneshot::channel());
         let decoding = tokio::task::spawn_blocking(move || {
-            let (_turn, (decoded, rejects)) = (turn, decode(&reading, &lake, &push)?);
-            let (spans, summary) = (Span::to_batch(&decoded.spans), Summary::of(&decoded, rejects.iter()));
+            let (_turn, (mut decoded, rejects)) = (turn, decode(&reading, &lake, &push)?);
+            let (spans, summary) = Spans::expecting(decoded.spans.len()).finish(&mut decoded, rejects.iter());
             Ok(Waiting { spans, scores: decoded.scores, rejects, summary, answer, room })
         });
         let mut waiting = decoding

@@ -4,11 +4,12 @@ use std::collections::{HashMap, HashSet};
 
 use tracelake_decode::{Decoded, Mapping, Receipt, Settings};
 use tracelake_lake::Lake;
-use tracelake_model::{Reject, Row, Span};
+use tracelake_model::Reject;
 
 use crate::Summary;
 use crate::error::Result;
 use crate::source::{ReadWith, Source};
+use crate::spans::Spans;
 
 /// Reads each reject as it was first read, except where `overrides` says otherwise. Those that can now be read leave
 /// `rejects`; the rest stay, with their present reason.
@@ -62,8 +63,9 @@ pub async fn replay_rejects(
             });
             remaining.extend(restated);
         }
-        summary.add(Summary::of(&decoded, remaining.iter()));
-        load.add(Span::to_batch(&decoded.spans), decoded.scores, remaining).await?;
+        let (spans, counts) = Spans::expecting(decoded.spans.len()).finish(&mut decoded, remaining.iter());
+        summary.add(counts);
+        load.add(spans, decoded.scores, remaining).await?;
         load.replaces_rejects(file.clone());
     }
     load.commit().await?;

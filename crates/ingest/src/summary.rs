@@ -1,5 +1,4 @@
-use tracelake_decode::Decoded;
-use tracelake_model::{Reject, SpanKind, Status};
+use tracelake_model::Reject;
 
 const MOST_EXAMPLES: usize = 5;
 
@@ -19,21 +18,11 @@ pub struct Summary {
 }
 
 impl Summary {
-    pub(crate) fn of<'a>(decoded: &Decoded, rejects: impl ExactSizeIterator<Item = &'a Reject>) -> Self {
-        let count = |test: fn(&&tracelake_model::Span) -> bool| decoded.spans.iter().filter(test).count() as u64;
-        let has_children = count(|span| span.parent_span_id.is_some()) > 0;
+    pub(crate) fn of_rejects<'a>(rejects: impl ExactSizeIterator<Item = &'a Reject>) -> Self {
         Self {
-            spans: decoded.spans.len() as u64,
-            scores: decoded.scores.len() as u64,
             rejects: rejects.len() as u64,
-            ignored_logs: decoded.ignored_logs as u64,
-            spans_without_time: count(|span| span.start_time.is_none() && span.end_time.is_none()),
-            tasks_without_outcome: u64::from(!has_children)
-                * count(|span| {
-                    let is_whole_task = span.kind == SpanKind::Agent && span.parent_span_id.is_none() && span.is_flat();
-                    is_whole_task && span.success.is_none() && span.status == Status::Unset
-                }),
             examples: rejects.take(MOST_EXAMPLES).map(|reject| Reject { raw: None, ..reject.clone() }).collect(),
+            ..Self::default()
         }
     }
 

@@ -1,4 +1,5 @@
-use crate::column::{row, text_enum};
+use crate::column::text_enum;
+use crate::row::row;
 use crate::{Text, Time};
 
 text_enum! {

@@ -1,42 +1,22 @@
-//! Converts rows to Arrow columns and back.
+//! Converts the values of one column to an Arrow array and back.
 
 use std::sync::Arc;
 
-use arrow_array::builder::StringBuilder;
-use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int64Type, TimestampMicrosecondType};
-use arrow_array::{
-    Array, ArrayRef, BinaryArray, BooleanArray, Float64Array, Int64Array, RecordBatch, StringArray,
-    TimestampMicrosecondArray,
-};
-use arrow_schema::{DataType, SchemaRef, TimeUnit};
+use arrow_array::{Array, ArrayRef, BinaryArray, BooleanArray, PrimitiveArray, StringArray, new_null_array};
+use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer, OffsetBuffer};
+use arrow_schema::{DataType, TimeUnit};
 
 use crate::{Text, Time};
 
-/// One row of a table.
-pub trait Row: Default + Send + 'static {
-    /// What one row is.
-    const DESCRIPTION: &'static str;
-    /// Each column's name and description, in the schema's order.
-    const COLUMNS: &'static [(&'static str, &'static str)];
-
-    fn schema() -> SchemaRef;
-
-    /// The bytes that it takes, with its text.
-    fn memory(&self) -> usize;
-
-    fn to_batch(rows: &[Self]) -> RecordBatch;
-
-    /// Columns that the batch lacks are left unknown, so a projection or an older file can be read.
-    fn from_batch(batch: &RecordBatch) -> Result<Vec<Self>, SchemaMismatch>;
-}
-
-#[derive(Debug, thiserror::Error)]
-#[error("column `{0}` has a type or a value that tracelake does not write; was the table changed by another program?")]
-pub struct SchemaMismatch(pub &'static str);
+/// A guess, to spare most columns the copying as they grow.
+const USUAL_TEXT_BYTES: usize = 16;
 
 /// A type that one Arrow column holds.
 pub(crate) trait Value: Sized + 'static {
+    type Store: Store;
+    type Array: Array + 'static;
+
     fn data_type() -> DataType;
 
     /// The bytes of text.
@@ -44,174 +24,195 @@ pub(crate) trait Value: Sized + 'static {
         0
     }
 
-    fn to_array<'a>(values: impl Iterator<Item = Option<&'a Self>> + Clone) -> ArrayRef;
+    fn put(&self, store: &mut Self::Store, row: usize);
 
-    /// Hands over each value that is not NULL. `None` means that the array holds something else.
-    fn read(array: &dyn Array, store: impl FnMut(usize, Self)) -> Option<()>;
+    fn to_array(store: Self::Store, nulls: Option<NullBuffer>) -> ArrayRef;
+
+    /// `None` if the row holds something that is no such value.
+    fn read(array: &Self::Array, row: usize) -> Option<Self>;
 }
 
-/// A field of a row: a [`Value`], or an optional one.
-pub(crate) trait Field {
-    type Value: Value;
-
-    fn get(&self) -> Option<&Self::Value>;
-
-    fn set(&mut self, value: Self::Value);
+/// A column's values while it is built. They come in the order of their rows, and unknown ones do not come.
+pub(crate) trait Store: Default {
+    fn resize(&mut self, rows: usize);
 }
 
-impl<V: Value> Field for V {
-    type Value = V;
-
-    fn get(&self) -> Option<&V> {
-        Some(self)
-    }
-
-    fn set(&mut self, value: V) {
-        *self = value;
+impl<T: Default + Clone> Store for Vec<T> {
+    fn resize(&mut self, rows: usize) {
+        self.resize(rows, T::default());
     }
 }
 
-impl<V: Value> Field for Option<V> {
-    type Value = V;
+#[derive(Default)]
+pub(crate) struct Strings {
+    /// A zero, and then one for each row.
+    lengths: Vec<i32>,
+    bytes: Vec<u8>,
+}
 
-    fn get(&self) -> Option<&V> {
-        self.as_ref()
-    }
-
-    fn set(&mut self, value: V) {
-        *self = Some(value);
+impl Store for Strings {
+    fn resize(&mut self, rows: usize) {
+        self.lengths.resize(rows + 1, 0);
+        self.bytes.reserve((rows * USUAL_TEXT_BYTES).saturating_sub(self.bytes.len()));
     }
 }
 
-pub(crate) fn each_known<T>(values: impl IntoIterator<Item = Option<T>>, mut visit: impl FnMut(usize, T)) {
-    for (row, value) in values.into_iter().enumerate() {
-        if let Some(value) = value {
-            visit(row, value);
+impl Strings {
+    #[inline(always)]
+    pub(crate) fn put(&mut self, row: usize, value: &[u8]) {
+        self.lengths[row + 1] = value.len() as i32;
+        self.bytes.extend_from_slice(value);
+    }
+
+    fn finish(mut self) -> (OffsetBuffer<i32>, Buffer) {
+        assert!(i32::try_from(self.bytes.len()).is_ok(), "the decoders' limits keep a batch below 2 GiB");
+        let mut end = 0;
+        for length in &mut self.lengths {
+            end += *length;
+            *length = end;
         }
+        self.bytes.shrink_to_fit();
+        (OffsetBuffer::new(self.lengths.into()), self.bytes.into())
+    }
+
+    pub(crate) fn into_texts(self, nulls: Option<NullBuffer>) -> ArrayRef {
+        let (offsets, bytes) = self.finish();
+        Arc::new(StringArray::new(offsets, bytes, nulls))
     }
 }
 
-/// Sized first, since growing would copy the text several times. Many columns have none at all.
-fn strings<'a>(values: impl Iterator<Item = Option<&'a Text>> + Clone) -> StringArray {
-    let (rows, known, bytes) = values.clone().fold((0, 0, 0), |(rows, known, bytes), text| {
-        (rows + 1, known + usize::from(text.is_some()), bytes + text.map_or(0, Text::len))
-    });
-    if known == 0 {
-        return StringArray::new_null(rows);
-    }
-    let mut builder = StringBuilder::with_capacity(rows, bytes);
-    builder.extend(values);
-    builder.finish()
+/// Builds an array. Most columns of most rows are unknown, so those cost nothing.
+pub(crate) struct Column<V: Value> {
+    expected_rows: usize,
+    /// For each row that there is room for. Empty until a value comes.
+    is_known: Vec<bool>,
+    values: V::Store,
 }
 
-macro_rules! value {
-    ($type:ty, $data_type:expr, |$values:ident| $build:expr, |$array:ident| $cast:expr, $convert:expr $(, $length:expr)?) => {
+impl<V: Value> Column<V> {
+    pub(crate) fn new(expected_rows: usize) -> Self {
+        Self { expected_rows, is_known: Vec::new(), values: V::Store::default() }
+    }
+
+    // A call for each column of each row would cost more than the work.
+    #[inline(always)]
+    pub(crate) fn put(&mut self, row: usize, value: Option<&V>) {
+        let Some(value) = value else { return };
+        if row >= self.is_known.len() {
+            self.resize(if row < self.expected_rows { self.expected_rows } else { row + row / 2 + 1 });
+        }
+        self.is_known[row] = true;
+        value.put(&mut self.values, row);
+    }
+
+    #[cold]
+    fn resize(&mut self, rows: usize) {
+        self.is_known.resize(rows, false);
+        self.values.resize(rows);
+    }
+
+    pub(crate) fn finish(mut self, rows: usize) -> ArrayRef {
+        if self.is_known.is_empty() {
+            return new_null_array(&V::data_type(), rows);
+        }
+        self.resize(rows);
+        let nulls = NullBuffer::new(BooleanBuffer::collect_bool(rows, |row| self.is_known[row]));
+        V::to_array(self.values, Some(nulls).filter(|nulls| nulls.null_count() > 0))
+    }
+}
+
+impl Value for Text {
+    type Store = Strings;
+    type Array = StringArray;
+
+    fn data_type() -> DataType {
+        DataType::Utf8
+    }
+
+    fn length(&self) -> usize {
+        self.len()
+    }
+
+    #[inline(always)]
+    fn put(&self, store: &mut Strings, row: usize) {
+        store.put(row, self.as_bytes());
+    }
+
+    fn to_array(store: Strings, nulls: Option<NullBuffer>) -> ArrayRef {
+        store.into_texts(nulls)
+    }
+
+    #[inline]
+    fn read(array: &StringArray, row: usize) -> Option<Self> {
+        Some(Self::new(array.value(row)))
+    }
+}
+
+impl Value for Vec<u8> {
+    type Store = Strings;
+    type Array = BinaryArray;
+
+    fn data_type() -> DataType {
+        DataType::Binary
+    }
+
+    fn length(&self) -> usize {
+        self.len()
+    }
+
+    fn put(&self, store: &mut Strings, row: usize) {
+        store.put(row, self);
+    }
+
+    fn to_array(store: Strings, nulls: Option<NullBuffer>) -> ArrayRef {
+        let (offsets, bytes) = store.finish();
+        Arc::new(BinaryArray::new(offsets, bytes, nulls))
+    }
+
+    fn read(array: &BinaryArray, row: usize) -> Option<Self> {
+        Some(array.value(row).into())
+    }
+}
+
+/// A value of a fixed size, stored as `$native`.
+macro_rules! fixed {
+    ($type:ty as $native:ty, $array:ty, $data_type:expr, $store:expr, $load:expr, $build:expr) => {
         impl Value for $type {
+            type Store = Vec<$native>;
+            type Array = $array;
+
             fn data_type() -> DataType {
                 $data_type
             }
 
-            $(fn length(&self) -> usize {
-                $length(self)
-            })?
-
-            fn to_array<'a>($values: impl Iterator<Item = Option<&'a Self>> + Clone) -> ArrayRef {
-                Arc::new($build)
+            #[inline(always)]
+            fn put(&self, store: &mut Self::Store, row: usize) {
+                store[row] = $store(*self);
             }
 
-            fn read($array: &dyn Array, mut store: impl FnMut(usize, Self)) -> Option<()> {
-                each_known($cast?, |row, value| store(row, $convert(value)));
-                Some(())
+            fn to_array(store: Self::Store, nulls: Option<NullBuffer>) -> ArrayRef {
+                Arc::new($build(<$array>::new(store.into(), nulls)))
+            }
+
+            #[inline]
+            fn read(array: &$array, row: usize) -> Option<Self> {
+                Some($load(array.value(row)))
             }
         }
     };
 }
 
-value!(Text, DataType::Utf8, |values| strings(values), |array| array.as_string_opt::<i32>(), Text::new, Text::len);
-value!(
-    Vec<u8>,
-    DataType::Binary,
-    |values| BinaryArray::from_iter(values),
-    |array| array.as_binary_opt::<i32>(),
-    Vec::from,
-    Vec::len
-);
-value!(
-    bool,
-    DataType::Boolean,
-    |values| BooleanArray::from_iter(values.map(|value| value.copied())),
-    |array| array.as_boolean_opt(),
-    bool::from
-);
-value!(
-    i64,
-    DataType::Int64,
-    |values| Int64Array::from_iter(values.map(|value| value.copied())),
-    |array| array.as_primitive_opt::<Int64Type>(),
-    i64::from
-);
-value!(
-    f64,
-    DataType::Float64,
-    |values| Float64Array::from_iter(values.map(|value| value.copied())),
-    |array| array.as_primitive_opt::<Float64Type>(),
-    f64::from
-);
-value!(
-    Time,
+fixed!(bool as bool, BooleanArray, DataType::Boolean, bool::from, bool::from, std::convert::identity);
+fixed!(i64 as i64, PrimitiveArray<Int64Type>, DataType::Int64, i64::from, i64::from, std::convert::identity);
+fixed!(f64 as f64, PrimitiveArray<Float64Type>, DataType::Float64, f64::from, f64::from, std::convert::identity);
+fixed!(
+    Time as i64,
+    PrimitiveArray<TimestampMicrosecondType>,
     DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
-    |values| TimestampMicrosecondArray::from_iter(values.map(|time| time.map(|time| time.0))).with_timezone("UTC"),
-    |array| array.as_primitive_opt::<TimestampMicrosecondType>(),
-    Time
+    |time: Time| time.0,
+    Time,
+    |times: Self::Array| times.with_timezone("UTC")
 );
-
-/// Declares a struct whose fields are a table's columns.
-macro_rules! row {
-    (#[doc = $about:literal] pub struct $name:ident { $(#[doc = $doc:literal] pub $field:ident: $type:ty,)* }) => {
-        #[doc = $about]
-        #[derive(Debug, Clone, Default, PartialEq, serde::Serialize)]
-        pub struct $name {
-            $(#[doc = $doc] pub $field: $type,)*
-        }
-
-        impl $crate::Row for $name {
-            const DESCRIPTION: &'static str = $about.trim_ascii();
-            const COLUMNS: &'static [(&'static str, &'static str)] = &[$((stringify!($field), $doc.trim_ascii()),)*];
-
-            fn schema() -> arrow_schema::SchemaRef {
-                use $crate::column::{Field, Value};
-                static SCHEMA: std::sync::LazyLock<arrow_schema::SchemaRef> = std::sync::LazyLock::new(|| {
-                    arrow_schema::Schema::new(vec![
-                        $(arrow_schema::Field::new(stringify!($field), <$type as Field>::Value::data_type(), true),)*
-                    ])
-                    .into()
-                });
-                SCHEMA.clone()
-            }
-
-            fn memory(&self) -> usize {
-                use $crate::column::{Field, Value};
-                size_of::<Self>() $(+ Field::get(&self.$field).map_or(0, Value::length))*
-            }
-
-            fn to_batch(rows: &[Self]) -> arrow_array::RecordBatch {
-                use $crate::column::{Field, Value};
-                let columns = vec![$(<$type as Field>::Value::to_array(rows.iter().map(|row| Field::get(&row.$field))),)*];
-                arrow_array::RecordBatch::try_new(Self::schema(), columns).expect("columns come from the same fields as the schema")
-            }
-
-            fn from_batch(batch: &arrow_array::RecordBatch) -> Result<Vec<Self>, $crate::SchemaMismatch> {
-                use $crate::column::{Field, Value};
-                let mut rows: Vec<Self> = std::iter::repeat_with(Self::default).take(batch.num_rows()).collect();
-                $(if let Some(array) = batch.column_by_name(stringify!($field)).filter(|array| array.null_count() < array.len()) {
-                    <$type as Field>::Value::read(array, |row, value| Field::set(&mut rows[row].$field, value))
-                        .ok_or($crate::SchemaMismatch(stringify!($field)))?;
-                })*
-                Ok(rows)
-            }
-        }
-    };
-}
 
 /// Declares an enum that is stored as text. The first variant is the default.
 macro_rules! text_enum {
@@ -235,54 +236,32 @@ macro_rules! text_enum {
         }
 
         impl $crate::column::Value for $name {
+            type Store = $crate::column::Strings;
+            type Array = arrow_array::StringArray;
+
             fn data_type() -> arrow_schema::DataType {
                 arrow_schema::DataType::Utf8
             }
 
-            fn to_array<'a>(values: impl Iterator<Item = Option<&'a Self>> + Clone) -> arrow_array::ArrayRef {
-                std::sync::Arc::new(arrow_array::StringArray::from_iter(values.map(|value| value.map(|value| value.as_str()))))
+            #[inline(always)]
+            fn put(&self, store: &mut Self::Store, row: usize) {
+                store.put(row, self.as_str().as_bytes());
             }
 
-            fn read(array: &dyn arrow_array::Array, mut store: impl FnMut(usize, Self)) -> Option<()> {
-                let mut understood = true;
-                $crate::column::each_known(arrow_array::cast::AsArray::as_string_opt::<i32>(array)?, |row, text| match text {
-                    $first_text => store(row, Self::$first),
-                    $($text => store(row, Self::$variant),)*
-                    _ => understood = false,
-                });
-                understood.then_some(())
+            fn to_array(store: Self::Store, nulls: Option<arrow_buffer::NullBuffer>) -> arrow_array::ArrayRef {
+                store.into_texts(nulls)
+            }
+
+            #[inline]
+            fn read(array: &Self::Array, row: usize) -> Option<Self> {
+                match array.value(row) {
+                    $first_text => Some(Self::$first),
+                    $($text => Some(Self::$variant),)*
+                    _ => None,
+                }
             }
         }
     };
 }
 
-pub(crate) use {row, text_enum};
-
-#[cfg(test)]
-mod tests {
-    use crate::{Row, Span, SpanKind, Time};
-
-    fn span() -> Span {
-        Span {
-            trace_id: "t".into(),
-            kind: SpanKind::Llm,
-            start_time: Some(Time(7)),
-            input_tokens: Some(0),
-            reported_cost_usd: Some(0.25),
-            success: Some(false),
-            ..Span::default()
-        }
-    }
-
-    #[test]
-    fn rows_survive_arrow_with_unknown_kept_apart_from_zero() {
-        let rows = vec![span(), Span::default()];
-        assert_eq!(Span::from_batch(&Span::to_batch(&rows)).unwrap(), rows);
-    }
-
-    #[test]
-    fn columns_missing_from_a_batch_read_as_unknown() {
-        let batch = Span::to_batch(&[span()]).project(&[0]).unwrap();
-        assert_eq!(Span::from_batch(&batch).unwrap(), [Span { trace_id: "t".into(), ..Span::default() }]);
-    }
-}
+pub(crate) use text_enum;

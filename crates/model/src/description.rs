@@ -1,5 +1,5 @@
 use crate::Text;
-use crate::column::row;
+use crate::row::row;
 
 row! {
     /// One column of a table, with what it means.

@@ -1,4 +1,4 @@
-use crate::column::row;
+use crate::row::row;
 use crate::{Text, Time};
 
 /// The name of the score that decides a task's outcome.

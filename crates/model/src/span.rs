@@ -1,6 +1,7 @@
 use std::time::Duration;
 
-use crate::column::{row, text_enum};
+use crate::column::text_enum;
+use crate::row::row;
 use crate::usage::usage_columns;
 use crate::{Text, Time};
 

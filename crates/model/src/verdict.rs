@@ -1,4 +1,4 @@
-use crate::column::row;
+use crate::row::row;
 use crate::{Text, Time};
 
 row! {

@@ -15,7 +15,7 @@ mod pydantic_ai;
 mod vercel;
 mod vocabulary;
 
-pub(crate) use vocabulary::{Reading, Vocabulary};
+pub(crate) use vocabulary::Vocabulary;
 
 use tracelake_model::{Span, SpanKind, Usage};
 
@@ -60,7 +60,7 @@ impl Dialect {
 
 /// A span whose columns have been filled from the tables, before its token counts are made inclusive.
 struct Draft<'a> {
-    span: Span,
+    span: &'a mut Span,
     item: &'a Item<'a>,
     counting: Counting,
     /// Inclusive counts from a usage object, which complete those in attributes of their own.

@@ -11,11 +11,13 @@ use crate::field::Field;
 use crate::otlp::value::Value;
 use crate::otlp::wire::{Item, KeyValue};
 use crate::parse::{parse_kind, parse_status};
-use crate::text::{cut, warn};
+use crate::text::{kept, warn};
 use crate::usage::{Counting, inclusive};
 
 /// Frameworks that write their own name where the provider's belongs.
 const NOT_PROVIDERS: &[&str] = &["langchain", "langgraph", "strands-agents", "gcp.vertex.agent", "crewai", "autogen"];
+
+const USUAL_FIELDS: usize = 16;
 
 pub(crate) struct Vocabulary {
     meanings: HashMap<String, Vec<Meaning>>,
@@ -49,17 +51,14 @@ struct Candidate<'a> {
 
 /// What a span's attributes say.
 struct Findings<'a> {
-    fields: [Option<Candidate<'a>>; Field::COUNT],
+    /// One for each field that has any.
+    best: Vec<Candidate<'a>>,
+    /// Each field's position in `best`.
+    places: [Option<u8>; Field::COUNT],
     kind: Option<SpanKind>,
     /// A bit for each dialect that gave the span a kind.
     kind_dialects: u32,
     has_unreadable_value: bool,
-}
-
-pub(crate) struct Reading {
-    pub(crate) span: Span,
-    /// The attributes, by index, that a column now holds unchanged.
-    pub(crate) in_columns: Vec<usize>,
 }
 
 impl Vocabulary {
@@ -112,40 +111,44 @@ impl Vocabulary {
         }
     }
 
-    pub(crate) fn read(&self, span: Span, item: &Item<'_>, resource: &[KeyValue<'_>]) -> Reading {
+    /// Fills the span's columns, and gives the attributes, by index, that a column now holds unchanged.
+    pub(crate) fn read(&self, span: &mut Span, item: &Item<'_>, resource: &[KeyValue<'_>]) -> Vec<usize> {
         let findings = self.find(item, resource, span.parent_span_id.is_none());
-        let candidates = || findings.fields.iter().flatten();
+        let in_scope = dialects_of_scope(span.scope.as_deref().unwrap_or_default());
         let mut draft = Draft { span, item, counting: Counting::default(), usage_object: Usage::default() };
-        for candidate in candidates() {
+        for candidate in &findings.best {
             fill(&mut draft, candidate.source.field, candidate.value);
         }
-        if findings.fields[Field::Kind as usize].is_none() {
+        if findings.of(Field::Kind).is_none() {
             draft.span.kind = findings.kind.unwrap_or_else(|| guess_kind(&findings));
         }
-
-        let scope = draft.span.scope.clone().unwrap_or_default();
-        let (mut by_scope, mut by_kind) = (None, None);
         for (index, dialect) in DIALECTS.iter().enumerate() {
-            let in_scope = dialect.scopes.iter().any(|prefix| scope.starts_with(prefix));
-            let gave_kind = findings.kind_dialects & (1 << index) != 0;
-            by_scope = by_scope.or(in_scope.then_some(index));
-            by_kind = by_kind.or(gave_kind.then_some(index));
-            if in_scope || gave_kind {
+            if (in_scope | findings.kind_dialects) & (1 << index) != 0 {
                 (dialect.adjust)(&mut draft);
             }
         }
-        let by_work = || candidates().find(|found| is_work(found.source.field)).and_then(|found| found.source.dialect);
-        draft.span.dialect = by_scope.or(by_kind).or_else(by_work).map(|index| DIALECTS[index].name.into());
+        let first = |dialects: u32| (dialects != 0).then(|| dialects.trailing_zeros() as usize);
+        let by_work = || {
+            let work = findings.best.iter().map(|found| found.source).filter(|source| is_work(source.field));
+            work.min_by_key(|source| source.field as u8)?.dialect
+        };
+        let dialect = first(in_scope).or(first(findings.kind_dialects)).or_else(by_work);
+        draft.span.dialect = dialect.map(|index| Text::const_new(DIALECTS[index].name));
 
-        let mut span = settle(draft, &findings);
-        let in_columns = candidates().filter(|candidate| is_in_column(&mut span, candidate));
-        let in_columns = in_columns.filter_map(|candidate| candidate.index).collect();
-        Reading { span, in_columns }
+        settle(draft, &findings);
+        let mut in_columns = Vec::with_capacity(findings.best.len());
+        in_columns.extend(findings.best.iter().filter_map(|found| found.index.filter(|_| is_in_column(span, found))));
+        in_columns
     }
 
     fn find<'a>(&'a self, item: &'a Item<'a>, resource: &'a [KeyValue<'a>], is_root: bool) -> Findings<'a> {
-        let mut findings =
-            Findings { fields: [None; Field::COUNT], kind: None, kind_dialects: 0, has_unreadable_value: false };
+        let mut findings = Findings {
+            best: Vec::with_capacity(USUAL_FIELDS),
+            places: [None; Field::COUNT],
+            kind: None,
+            kind_dialects: 0,
+            has_unreadable_value: false,
+        };
         let own = item.attributes.0.iter().enumerate().map(|(index, attribute)| (Some(index), attribute));
         for (index, attribute) in own.chain(resource.iter().map(|attribute| (None, attribute))) {
             let value = &attribute.value;
@@ -178,17 +181,32 @@ impl<'a> Findings<'a> {
             self.has_unreadable_value = true;
             return;
         }
-        let best = &mut self.fields[field as usize];
+        let Some(place) = self.places[field as usize] else {
+            self.places[field as usize] = Some(self.best.len() as u8);
+            return self.best.push(candidate);
+        };
+        let best = &mut self.best[usize::from(place)];
         // A resource names the whole task's agent, which must not rename its sub-agents.
-        let would_rename = field == Field::Agent && candidate.index.is_none() && !is_root && best.is_some();
-        if !would_rename && best.is_none_or(|best| candidate.source.rank < best.source.rank) {
-            *best = Some(candidate);
+        let would_rename = field == Field::Agent && candidate.index.is_none() && !is_root;
+        if !would_rename && candidate.source.rank < best.source.rank {
+            *best = candidate;
         }
     }
 
-    fn on_span(&self, field: Field) -> Option<&Candidate<'a>> {
-        self.fields[field as usize].as_ref().filter(|candidate| candidate.index.is_some())
+    fn of(&self, field: Field) -> Option<&Candidate<'a>> {
+        self.places[field as usize].map(|place| &self.best[usize::from(place)])
     }
+
+    fn on_span(&self, field: Field) -> Option<&Candidate<'a>> {
+        self.of(field).filter(|candidate| candidate.index.is_some())
+    }
+}
+
+/// A bit for each.
+fn dialects_of_scope(scope: &str) -> u32 {
+    // The first letter rules most prefixes out without a call.
+    let fits = |prefix: &&str| scope.as_bytes().first() == prefix.as_bytes().first() && scope.starts_with(prefix);
+    DIALECTS.iter().enumerate().map(|(index, dialect)| u32::from(dialect.scopes.iter().any(fits)) << index).sum()
 }
 
 fn is_settable(field: Field) -> bool {
@@ -214,7 +232,7 @@ fn is_readable(field: Field, value: &Value<'_>) -> bool {
 }
 
 fn fill(draft: &mut Draft<'_>, field: Field, value: &Value<'_>) {
-    let span = &mut draft.span;
+    let span = &mut *draft.span;
     match field {
         Field::Cost => span.reported_cost_usd = value.as_number(),
         Field::Success => span.success = value.as_bool(),
@@ -227,7 +245,7 @@ fn fill(draft: &mut Draft<'_>, field: Field, value: &Value<'_>) {
             } else if let Some(column) = field.text_column(span) {
                 let text =
                     if matches!(field, Field::Input | Field::Output) { value.as_text() } else { value.as_label() };
-                *column = text.map(|text| Text::from(cut(&text)));
+                *column = text.map(|text| kept(&text));
             }
         }
     }
@@ -250,8 +268,8 @@ fn guess_kind(findings: &Findings<'_>) -> SpanKind {
 }
 
 /// The rules that hold in every dialect.
-fn settle(draft: Draft<'_>, findings: &Findings<'_>) -> Span {
-    let Draft { mut span, item, counting, usage_object } = draft;
+fn settle(draft: Draft<'_>, findings: &Findings<'_>) {
+    let Draft { span, item, counting, usage_object } = draft;
     span.set_usage(inclusive(span.usage(), counting).combine(usage_object, i64::max));
     span.provider.take_if(|provider| NOT_PROVIDERS.iter().any(|name| provider.eq_ignore_ascii_case(name)));
     // LangChain makes one up where the provider gave none.
@@ -273,9 +291,8 @@ fn settle(draft: Draft<'_>, findings: &Findings<'_>) -> Span {
         span.error_type = item.events.0.iter().rev().find_map(|event| event.label("exception.type"));
     }
     if findings.has_unreadable_value {
-        warn(&mut span, "unreadable_value");
+        warn(span, "unreadable_value");
     }
-    span
 }
 
 fn is_in_column(span: &mut Span, candidate: &Candidate<'_>) -> bool {

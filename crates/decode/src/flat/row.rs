@@ -129,10 +129,9 @@ impl<'a> Row<'a> {
             return None;
         }
         self.discard(field);
-        if !self.has(field) {
-            return None;
-        }
         let text: Text = match self.cells(field) {
+            [Cell::Text(text)] if is_plain(text) => Text::new(text),
+            _ if !self.has(field) => return None,
             [cell] if matches!(field, Field::Input | Field::Output | Field::Comment) => cell.text().into(),
             [Cell::Text(text)] if text.len() < 8 && ["NULL", "null", "\\N"].contains(&text.trim()) => return None,
             // Programs write their own word for "nothing" here, which would name a parent or fail a task.
@@ -165,6 +164,9 @@ impl<'a> Row<'a> {
         read: impl Fn(&Cell<'_>, Conventions) -> Result<T, Refusal>,
         join: impl Fn(T, T) -> T,
     ) -> Result<Option<T>, Refusal> {
+        if self.slots[field as usize] == Slot::Empty {
+            return Ok(None);
+        }
         self.discard(field);
         let mut result = None;
         for cell in self.cells(field) {
@@ -254,6 +256,9 @@ impl<'a> Row<'a> {
 
     /// Everything not taken, with the members of an `attributes` object, as JSON.
     pub(super) fn take_rest(&mut self, keep_text: bool) -> Option<Text> {
+        if self.slots[Field::Attributes as usize] == Slot::Empty && self.is_taken.iter().all(|is_taken| *is_taken) {
+            return None;
+        }
         let nested = self.cells(Field::Attributes).first().cloned().unwrap_or(Cell::Missing);
         let nested = (!nested.text().is_empty()).then(|| JsonRow::parse(nested.text().as_bytes()).ok()).flatten();
         if nested.is_some() {
@@ -303,6 +308,13 @@ impl<'a> Row<'a> {
         };
         check().map_err(|refusal: Refusal| SettingsError(format!("a value to set is wrong: {}", refusal.reason)))
     }
+}
+
+/// True of most values: they need no trimming, and cannot be a word for "nothing".
+fn is_plain(text: &str) -> bool {
+    let [first, .., last] = text.as_bytes() else { return false };
+    let could_be_nothing = text.len() <= 8 && !(first.is_ascii_alphanumeric() && !b"nNfF".contains(first));
+    first.is_ascii_graphic() && last.is_ascii_graphic() && !could_be_nothing
 }
 
 fn about(field: Field, value: &str, refusal: &Refusal) -> Refusal {

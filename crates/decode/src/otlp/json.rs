@@ -11,7 +11,7 @@ const REQUEST_KEYS: &[&str] = &["resourceSpans", "resource_spans", "batches", "r
 
 /// `batches`, Tempo's name, is left out: a flat record may well have such a column.
 pub(crate) fn is_request_key(key: &str) -> bool {
-    key != "batches" && REQUEST_KEYS.contains(&key)
+    key.starts_with("resource") && REQUEST_KEYS.contains(&key)
 }
 
 pub(crate) fn opens_as_json_request(bytes: &[u8]) -> bool {
@@ -19,6 +19,9 @@ pub(crate) fn opens_as_json_request(bytes: &[u8]) -> bool {
         bytes.trim_ascii_start().strip_prefix(token.as_bytes())
     }
     let first_key = after(bytes, "{").and_then(|rest| after(rest, "\""));
+    if !matches!(first_key.and_then(|key| key.trim_ascii_start().first()), Some(b'r' | b'b')) {
+        return false;
+    }
     let opens_a_list = |key: &&str| after(after(after(after(first_key?, key)?, "\"")?, ":")?, "[");
     REQUEST_KEYS.iter().find_map(opens_a_list).is_some()
 }

@@ -81,12 +81,10 @@ fn add_span(
     out: &mut Decoded,
 ) -> Result<usize, Refusal> {
     item.check_limits()?;
-    let span = span::convert(decoder, resource, scoped, item, receipt)?;
+    let span = span::convert(decoder, resource, scoped, item, receipt, &mut out.spans)?;
     let scores = out.scores.len();
-    evaluation::from_span(item, &span, &mut out.scores);
-    let bytes = span.memory() + resource.attributes.len() + out.scores[scores..].iter().map(Row::memory).sum::<usize>();
-    out.spans.push(span);
-    Ok(bytes)
+    evaluation::from_span(item, span, &mut out.scores);
+    Ok(span.memory() + resource.attributes.len() + out.scores[scores..].iter().map(Row::memory).sum::<usize>())
 }
 
 fn add_log(record: &Item<'_>, receipt: Receipt<'_>, out: &mut Decoded) -> Result<usize, Refusal> {

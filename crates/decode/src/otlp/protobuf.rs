@@ -32,13 +32,22 @@ fn malformed(detail: &str) -> Refusal {
     ))
 }
 
+#[inline(always)]
+fn varint(bytes: &mut &[u8]) -> Option<u64> {
+    match **bytes {
+        [small @ ..0x80, ..] => bytes.split_off_first().map(|_| small.into()),
+        _ => decode_varint(bytes).ok(),
+    }
+}
+
+#[inline(always)]
 fn next_field<'a>(bytes: &mut &'a [u8]) -> Option<(u64, Wire<'a>)> {
-    let key = decode_varint(bytes).ok().filter(|key| key >> 3 > 0)?;
+    let key = varint(bytes).filter(|key| key >> 3 > 0)?;
     let value = match key & 7 {
-        0 => Wire::Varint(decode_varint(bytes).ok()?),
+        0 => Wire::Varint(varint(bytes)?),
         1 => Wire::Fixed64(u64::from_le_bytes(bytes.split_off(..8)?.try_into().ok()?)),
         2 => {
-            let length = decode_varint(bytes).ok()?.try_into().ok()?;
+            let length = varint(bytes)?.try_into().ok()?;
             Wire::Bytes(bytes.split_off(..length)?)
         }
         5 => Wire::Fixed32(u32::from_le_bytes(bytes.split_off(..4)?.try_into().ok()?)),

@@ -3,8 +3,7 @@
 use tracelake_model::{Span, Status, Text};
 
 use super::wire::{Id, Item, KeyValue, Scoped, check_attributes};
-use crate::dialect::Reading;
-use crate::text::{JsonObject, cut, may_be_text, warn};
+use crate::text::{JsonObject, kept, may_be_text, warn};
 use crate::{Cause, Decoder, Receipt, Refusal};
 
 const KNOWS_IF_REMOTE: i64 = 0x100;
@@ -31,17 +30,19 @@ impl<'a> SharedResource<'a> {
     }
 }
 
-pub(super) fn convert(
+/// Spans are large, so it is built where it will stay.
+pub(super) fn convert<'a>(
     decoder: &Decoder,
     resource: &SharedResource<'_>,
     scoped: &Scoped<'_>,
     item: &Item<'_>,
     receipt: Receipt<'_>,
-) -> Result<Span, Refusal> {
+    spans: &'a mut Vec<Span>,
+) -> Result<&'a Span, Refusal> {
     let missing = |what| Cause::BadId.because(format!("the span has no {what}; mend the exporter"));
-    let present = |text: &str| (!text.is_empty()).then(|| Text::from(cut(text)));
+    let present = |text: &str| (!text.is_empty()).then(|| kept(text));
     let flags = item.flags.code(&[]);
-    let span = Span {
+    let span = spans.push_mut(Span {
         trace_id: item.trace_id()?.ok_or_else(|| missing("trace id"))?,
         span_id: item.span_id()?.ok_or_else(|| missing("span id"))?,
         parent_span_id: item.parent_span_id()?,
@@ -63,13 +64,13 @@ pub(super) fn convert(
         links: to_json_list(decoder, &item.links.0),
         received_at: receipt.received_at,
         ..Span::default()
-    };
-    let Reading { mut span, in_columns } = decoder.vocabulary.read(span, item, resource.attributes);
+    });
+    let in_columns = decoder.vocabulary.read(span, item, resource.attributes);
 
     let (mut attributes, mut content) = (JsonObject::default(), JsonObject::default());
     for (index, attribute) in item.attributes.0.iter().enumerate() {
         if attribute.value.needs_cutting() && decoder.keep_text {
-            warn(&mut span, "text_cut");
+            warn(span, "text_cut");
         }
         if !in_columns.contains(&index) && is_kept(decoder, attribute) {
             let column = if decoder.vocabulary.is_text(&attribute.key) { &mut content } else { &mut attributes };
@@ -82,7 +83,7 @@ pub(super) fn convert(
         (span.input, span.output, span.status_message) = (None, None, None);
     }
     if span.is_from_the_future() {
-        warn(&mut span, "future_time");
+        warn(span, "future_time");
     }
     Ok(span)
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use super::wire::{KeyValue, List, Scalar, Str};
 use crate::parse::parse_bool;
 use crate::text::{MAX_TEXT_BYTES, cut};
-use crate::usage::count_from;
+use crate::usage::{MAX_COUNT, count_from};
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(from = "Option<Tagged<'a>>", bound(deserialize = "'de: 'a"))]
@@ -24,12 +24,17 @@ pub(crate) enum Value<'a> {
 
 impl Value<'_> {
     /// The value as a name or an id. Empty strings are how some libraries write "missing", and some JSON-encode strings.
+    #[inline]
     pub(crate) fn as_label(&self) -> Option<Cow<'_, str>> {
+        match self {
+            Self::Text(text) if !text.is_empty() && !text.starts_with('"') => Some(Cow::Borrowed(text)),
+            _ => self.as_unusual_label(),
+        }
+    }
+
+    fn as_unusual_label(&self) -> Option<Cow<'_, str>> {
         let label = match self {
-            Self::Text(text) if text.starts_with('"') => {
-                serde_json::from_str::<String>(text).map_or(Cow::Borrowed(&**text), Cow::Owned)
-            }
-            Self::Text(text) => Cow::Borrowed(&**text),
+            Self::Text(text) => serde_json::from_str::<String>(text).map_or(Cow::Borrowed(&**text), Cow::Owned),
             Self::Bool(value) => value.to_string().into(),
             Self::Int(value) => value.to_string().into(),
             Self::Double(value) => value.to_string().into(),
@@ -57,7 +62,10 @@ impl Value<'_> {
     }
 
     pub(crate) fn as_count(&self) -> Option<i64> {
-        count_from(self.as_number()?)
+        match self {
+            Self::Int(count) => (0..=MAX_COUNT).contains(count).then_some(*count),
+            _ => count_from(self.as_number()?),
+        }
     }
 
     pub(crate) fn as_bool(&self) -> Option<bool> {
@@ -76,6 +84,10 @@ impl Value<'_> {
             Self::Map(members) => members.iter().map(|member| member.value.text_length()).sum(),
             _ => 0,
         }
+    }
+
+    pub(super) fn is_nested(&self) -> bool {
+        matches!(self, Self::Array(_) | Self::Map(_))
     }
 
     /// The levels of arrays and maps.

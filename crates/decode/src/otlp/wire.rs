@@ -127,7 +127,11 @@ pub(super) fn check_attributes(attributes: &[KeyValue<'_>]) -> Result<(), Refusa
     if attributes.len() > MOST_ATTRIBUTES {
         return Err(too_many_attributes());
     }
-    if attributes.iter().any(|attribute| attribute.value.depth() > DEEPEST_NESTING) { Err(too_deep()) } else { Ok(()) }
+    if attributes.iter().any(|attribute| attribute.value.is_nested() && attribute.value.depth() > DEEPEST_NESTING) {
+        Err(too_deep())
+    } else {
+        Ok(())
+    }
 }
 
 #[derive(Deserialize)]

@@ -37,14 +37,15 @@ pub(super) enum Records {
 }
 
 impl Chunk {
-    pub(super) fn decode(&self, received_at: Time) -> Result<(Decoded, Vec<Reject>)> {
+    /// `after_each` record, it may take what has been decoded so far.
+    pub(super) fn decode(
+        &self,
+        received_at: Time,
+        mut after_each: impl FnMut(&mut Decoded),
+    ) -> Result<(Decoded, Vec<Reject>)> {
         let OpenFile { name, source } = &*self.file;
         let (decoder, receipt) = (&source.decoder, Receipt { received_at, ..Receipt::default() });
         let (mut decoded, mut rejects) = (Decoded::default(), Vec::new());
-        if let Records::JsonLines { bytes, .. } = &self.records {
-            // Spans are large, so growing their list is a real part of the cost.
-            decoded.spans.reserve((bytes.len() / 256).min(4096));
-        }
         let mut record = |line: u64, decode: &dyn Fn(&mut Decoded)| {
             decode(&mut decoded);
             // Storing the rest would leave a file half read under a guess.
@@ -54,6 +55,7 @@ impl Chunk {
             }
             let origin = || Reject { file: Some(name.into()), line: Some(line as i64), ..Reject::default() };
             rejects.extend(source.take_rejects(&mut decoded, receipt, origin));
+            after_each(&mut decoded);
             Ok(())
         };
         match &self.records {

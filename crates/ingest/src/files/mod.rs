@@ -11,16 +11,18 @@ use futures::{StreamExt, TryStreamExt};
 use tokio::sync::mpsc;
 use tracelake_decode::{Decoded, Mapping, Settings};
 use tracelake_lake::Lake;
-use tracelake_model::{Reject, Row, Span, Time};
+use tracelake_model::{Reject, Time};
 
 use self::chunk::Chunk;
 pub use self::input::{Input, find_inputs};
 use crate::Summary;
 use crate::error::Result;
 use crate::source::{Source, worker_count};
+use crate::spans::Spans;
 
 /// The lake's notes of the mapping that each file was loaded with.
 const LOADS: &str = "loads";
+const USUAL_SPANS_IN_A_CHUNK: usize = 1280;
 
 /// Stores all of the inputs or, if one cannot be read as a whole, none. `bytes_read` counts along for a progress bar.
 pub async fn load_files(
@@ -44,9 +46,10 @@ pub async fn load_files(
     let decode = |chunk: Chunk| {
         let received_at = clock.now();
         tokio::task::spawn_blocking(move || {
-            let (decoded, rejects) = chunk.decode(received_at)?;
-            let summary = Summary::of(&decoded, rejects.iter());
-            Result::Ok((chunk.file, Span::to_batch(&decoded.spans), decoded.scores, rejects, summary))
+            let mut spans = Spans::expecting(USUAL_SPANS_IN_A_CHUNK);
+            let (mut decoded, rejects) = chunk.decode(received_at, |decoded| spans.take_from(decoded))?;
+            let (spans, summary) = spans.finish(&mut decoded, rejects.iter());
+            Result::Ok((chunk.file, spans, decoded.scores, rejects, summary))
         })
     };
     let mut decoded =
@@ -87,7 +90,7 @@ pub fn preview(input: &Input, settings: &Settings, mapping: &Mapping, now: Time)
         false
     })?;
     let Some(chunk) = first else { return Ok(Default::default()) };
-    let decoded = chunk.decode(now)?;
+    let decoded = chunk.decode(now, |_| {})?;
     chunk.file.check_mapping()?;
     Ok(decoded)
 }

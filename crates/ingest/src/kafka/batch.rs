@@ -6,15 +6,17 @@ use std::time::{Duration, Instant};
 use futures::{StreamExt, TryStreamExt};
 use tracelake_decode::{Decoded, Receipt};
 use tracelake_lake::{Commit, Positioned, SourceRange, StreamBatch};
-use tracelake_model::{Reject, Row, Span, Time};
+use tracelake_model::{Reject, Row, Time};
 
 use super::TopicReader;
 use super::client::PartitionId;
 use crate::Summary;
 use crate::error::Result;
 use crate::source::{memory_of, worker_count};
+use crate::spans::Spans;
 
 const BYTES_PER_TASK: usize = 1 << 20;
+const USUAL_SPANS_IN_A_TASK: usize = 2560;
 /// Several times what a batch of real records becomes.
 const MOST_DECODED_BYTES: usize = 192 << 20;
 const LONGEST_RETRY_DELAY: Duration = Duration::from_secs(10);
@@ -145,12 +147,12 @@ fn cut(slice: Slice) -> Vec<Slice> {
 fn decode(reader: &TopicReader, range: usize, slice: &Slice) -> Piece {
     let ((topic, partition), received_at) = (&slice.id, reader.lake.now());
     let (mut decoded, mut batch) = (Decoded::default(), StreamBatch::default());
-    let (mut taken, mut memory) = (0, 0);
+    let (mut spans, mut taken, mut memory) = (Spans::expecting(USUAL_SPANS_IN_A_TASK), 0, 0);
     for (record, source) in slice.records.iter().zip(reader.sources.get(topic).into_iter().cycle()) {
         if memory > MOST_DECODED_BYTES / 2 {
             break;
         }
-        let (offset, spans_before) = (record.offset, decoded.spans.len());
+        let offset = record.offset;
         let origin = || Reject {
             topic: Some(topic.into()),
             partition: Some((*partition).into()),
@@ -174,21 +176,18 @@ fn decode(reader: &TopicReader, range: usize, slice: &Slice) -> Piece {
                 vec![Reject { reason: reason.into(), cause: "expired".into(), ..origin() }]
             }
         };
-        memory += decoded.spans[spans_before..].iter().map(Row::memory).sum::<usize>();
+        memory += decoded.spans.iter().map(Row::memory).sum::<usize>();
+        spans.take_from(&mut decoded);
         (taken, memory) = (taken + 1, memory + memory_of(&[], decoded.scores.iter(), rejects.iter()));
         batch.rejects.extend(rejects.into_iter().map(|row| Positioned { range, offset, row }));
         batch.scores.extend(decoded.scores.drain(..).map(|row| Positioned { range, offset, row }));
     }
-    let summary = Summary {
-        scores: batch.scores.len() as u64,
-        ..Summary::of(&decoded, batch.rejects.iter().map(|reject| &reject.row))
-    };
     // Old traces may be sent today, and a producer's clock may run ahead, so the earlier of the two times counts.
-    let newest_span =
-        decoded.spans.iter().filter(|span| !span.is_from_the_future()).filter_map(|span| span.end_time).max();
     let last = slice.records[..taken].last();
-    let time = newest_span.into_iter().chain(last.and_then(|record| record.sent_at)).min();
-    batch.spans.push(Span::to_batch(&decoded.spans));
+    let time = spans.newest.into_iter().chain(last.and_then(|record| record.sent_at)).min();
+    let (spans, summary) = spans.finish(&mut decoded, batch.rejects.iter().map(|reject| &reject.row));
+    let summary = Summary { scores: batch.scores.len() as u64, ..summary };
+    batch.spans.push(spans);
     let next = last.map_or(slice.range.next, |record| record.offset + 1);
     Piece { rows: batch, summary, time, next, is_whole: taken == slice.records.len() }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{AsArray, RecordBatch};
 use arrow::compute::filter_record_batch;
+use arrow::datatypes::Schema;
 use foldhash::HashSet;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
@@ -17,6 +18,7 @@ use crate::{DataFile, Table};
 
 pub(super) const INDEX_BUDGET_BYTES: usize = 256 << 20;
 const ROWS_BUDGET_BYTES: usize = 128 << 20;
+const ROWS_PER_BATCH: usize = 4096;
 const ROUNDS_THAT_ROWS_STAY: usize = 20;
 const MOST_ROWS_OF_A_CACHED_FILE: u64 = 32 * 1024;
 
@@ -53,6 +55,12 @@ impl Traced for Call {
     fn trace_id(&self) -> &Text {
         &self.trace_id
     }
+}
+
+/// The key of each row.
+pub(super) fn keys_in(batch: &RecordBatch) -> impl Iterator<Item = TraceKey> {
+    let ids = batch.column_by_name("trace_id").and_then(|ids| ids.as_string_opt::<i32>());
+    ids.into_iter().flatten().map(|id| key_of(id.unwrap_or_default()))
 }
 
 pub(super) fn trace_test(passes: impl Fn(TraceKey) -> bool + Send + Sync + 'static) -> KeyTest {
@@ -134,23 +142,28 @@ impl FileCache {
         &mut self,
         table: &Table,
         file: &DataFile,
-        test: KeyTest,
+        test: Option<KeyTest>,
     ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
-        let is_wanted = |column: &str| !Span::PAYLOAD_COLUMNS.contains(&column);
+        let mut fields = table.schema().fields().to_vec();
+        fields.retain(|field| !Span::PAYLOAD_COLUMNS.contains(&field.name().as_str()));
+        let schema = Arc::new(Schema::new(fields));
         if file.rows > MOST_ROWS_OF_A_CACHED_FILE {
-            return table.scan(file, is_wanted, Some(test)).await;
+            return table.scan_as(file, schema, test, ROWS_PER_BATCH).await;
         }
         let batches = match self.rows.get(&file.path) {
             Some(batches) => batches,
             None => {
-                let batches: Vec<RecordBatch> = table.scan(file, is_wanted, None).await?.try_collect().await?;
+                let batches: Vec<RecordBatch> =
+                    table.scan_as(file, schema, None, ROWS_PER_BATCH).await?.try_collect().await?;
                 let bytes = batches.iter().map(RecordBatch::get_array_memory_size).sum();
                 self.rows.put(file.path.clone(), batches, bytes)
             }
         };
-        Ok(futures::stream::iter(batches)
-            .map(move |batch| Ok(filter_record_batch(&batch, &test.apply(&batch))?))
-            .boxed())
+        let filter = move |batch| match &test {
+            Some(test) => Ok(filter_record_batch(&batch, &test.apply(&batch))?),
+            None => Ok(batch),
+        };
+        Ok(futures::stream::iter(batches).map(filter).boxed())
     }
 
     /// Begins a round: forgets the files that no table has any more, and the rows that no recent round has needed.

@@ -1,17 +1,22 @@
 //! Assembles traces from their stored spans and scores.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
-use tokio::task::JoinHandle;
-use tracelake_assemble::Assembled;
-use tracelake_model::{Score, Span, Time};
+use arrow::array::RecordBatch;
+use parking_lot::Mutex;
+use tracelake_assemble::{Assembled, Assembler, Rules};
+use tracelake_model::{BatchBuilder, Call, Row, Span, Task, TaskState, Time};
 
 use super::Refresher;
-use super::cache::{TraceKey, TraceSet, Traced};
+use super::cache::{TraceKey, TraceSet};
 use super::gather::{Gathered, Plan};
-use super::scores::{ByResponse, verdicts_on};
+use super::scores::{ByResponse, Verdicts, verdicts_on};
 use crate::DataFile;
 use crate::error::Result;
+
+/// More would wait for the one thread that reads.
+const MOST_WORKERS: usize = 4;
 
 /// The files to look for traces in.
 pub(crate) struct Facts {
@@ -19,52 +24,109 @@ pub(crate) struct Facts {
     pub(crate) scores: Vec<Arc<DataFile>>,
 }
 
+/// All the new rows of some traces.
+pub(crate) struct Derived {
+    pub(crate) closed: RecordBatch,
+    pub(crate) running: Vec<Task>,
+    pub(crate) calls: RecordBatch,
+    /// The latest start of the tasks that are sealed.
+    pub(super) latest_sealed: Option<Time>,
+}
+
+impl Derived {
+    /// From what `assemble` hands to the function that it is given.
+    pub(super) fn collect(
+        [expected_tasks, expected_calls]: [usize; 2],
+        assemble: impl FnOnce(&mut dyn FnMut(Assembled)) -> Result<()>,
+    ) -> Result<Self> {
+        let (mut closed, mut all_calls) = (Task::builder(expected_tasks), Call::builder(expected_calls));
+        let (mut running, mut latest_sealed) = (Vec::new(), None);
+        assemble(&mut |Assembled { task, calls }| {
+            calls.iter().for_each(|call| all_calls.push(call));
+            latest_sealed = latest_sealed.max(task.is_sealed.then(|| task.start_time.unwrap_or_default()));
+            if task.state == TaskState::Running { running.push(task) } else { closed.push(&task) }
+        })?;
+        Ok(Self { closed: closed.finish(), running, calls: all_calls.finish(), latest_sealed })
+    }
+
+    /// For tasks whose calls stay as they are.
+    pub(super) fn of_tasks(tasks: Vec<Task>) -> Result<Self> {
+        Self::collect([tasks.len(), 0], |add| {
+            tasks.into_iter().for_each(|task| add(Assembled { task, calls: Vec::new() }));
+            Ok(())
+        })
+    }
+}
+
+/// Keeps assemblers between uses, since each remembers the prices that it has looked up.
+pub(super) struct Assemblers {
+    rules: Rules,
+    idle: Mutex<Vec<Assembler>>,
+}
+
+impl Assemblers {
+    pub(super) fn new(rules: Rules) -> Self {
+        Self { rules, idle: Mutex::default() }
+    }
+
+    pub(super) fn with<T>(&self, work: impl FnOnce(&mut Assembler) -> T) -> T {
+        let idle = self.idle.lock().pop();
+        let mut assembler = idle.unwrap_or_else(|| Assembler::new(self.rules.clone()));
+        let result = work(&mut assembler);
+        self.idle.lock().push(assembler);
+        result
+    }
+}
+
+fn assemble(
+    assembler: &mut Assembler,
+    traces: &Gathered<Span>,
+    watermarks: &[Time],
+    (by_trace, by_response): (&Verdicts, &ByResponse),
+) -> Result<Derived> {
+    Derived::collect([watermarks.len(), traces.row_count()], |add| {
+        traces.for_each(|position, spans, is_whole| {
+            let mut scores = by_trace.of(&spans[0].trace_id);
+            scores.extend(by_response.of(&spans));
+            let assembled = match is_whole {
+                true => assembler.assemble(spans, &scores, watermarks[position]),
+                false => assembler.assemble_part(spans, &scores),
+            };
+            assembled.into_iter().for_each(&mut *add);
+        })
+    })
+}
+
 impl Refresher {
-    /// Hands over each of the traces that is a task. `watermark` gives the time that its silence is measured up to.
+    /// Hands over those of the traces that are tasks. `watermark` gives the time that a trace's silence is measured up to.
     pub(crate) async fn derive(
         &mut self,
         facts: &Facts,
         traces: &TraceSet,
         watermark: impl Fn(TraceKey) -> Time,
-        mut take: impl AsyncFnMut(Assembled) -> Result<()>,
+        mut take: impl AsyncFnMut(Derived) -> Result<()>,
     ) -> Result<()> {
-        let by_response = ByResponse::read(&mut self.cache, &self.lake.scores, &facts.scores).await?;
+        let by_response = Arc::new(ByResponse::read(&mut self.cache, &self.lake.scores, &facts.scores).await?);
         let (most_held, most_spans) = (self.settings.most_spans_held, self.settings.most_spans_in_a_trace);
         let plan = Plan::new(&mut self.cache, &self.lake.spans, &facts.spans, traces, most_held, most_spans).await?;
+        let workers = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_WORKERS);
         for mut pass in plan.passes::<Span>() {
-            let verdicts = verdicts_on(&mut self.cache, &self.lake.scores, &facts.scores, &pass.keys).await?;
-            let describe = |trace: Gathered<Span>| {
-                let scores: Vec<Score> =
-                    verdicts.of(&trace.rows[0].trace_id).into_iter().chain(by_response.of(&trace.rows)).collect();
-                (watermark(trace.rows[0].key()), scores, trace)
-            };
-            // Some traces are assembled on another thread while the next are read.
-            let mut in_flight: Option<JoinHandle<Vec<Assembled>>> = None;
-            loop {
-                let traces = pass.next(&mut self.cache, &self.lake.spans).await?;
-                let assembled = match in_flight.take() {
-                    Some(assembling) => assembling.await?,
-                    None => Vec::new(),
-                };
-                in_flight = traces.map(|traces| {
-                    let (traces, assembler): (Vec<_>, _) =
-                        (traces.into_iter().map(describe).collect(), self.assembler.clone());
-                    tokio::task::spawn_blocking(move || {
-                        let mut assembler = assembler.lock();
-                        let assemble =
-                            |(watermark, scores, trace): (Time, Vec<Score>, Gathered<Span>)| match trace.is_whole {
-                                true => assembler.assemble(trace.rows, &scores, watermark),
-                                false => assembler.assemble_part(trace.rows, &scores),
-                            };
-                        traces.into_iter().filter_map(assemble).collect()
-                    })
-                });
-                for assembled in assembled {
-                    take(assembled).await?;
+            let by_trace = Arc::new(verdicts_on(&mut self.cache, &self.lake.scores, &facts.scores, &pass.keys).await?);
+            let mut in_flight = VecDeque::new();
+            while let Some(traces) = pass.next(&mut self.cache, &self.lake.spans).await? {
+                let watermarks: Vec<Time> = traces.keys().map(&watermark).collect();
+                let (assemblers, by_trace, by_response) =
+                    (self.assemblers.clone(), by_trace.clone(), by_response.clone());
+                in_flight.push_back(tokio::task::spawn_blocking(move || {
+                    assemblers.with(|assembler| assemble(assembler, &traces, &watermarks, (&by_trace, &by_response)))
+                }));
+                let is_full = in_flight.len() >= workers.max(2);
+                if let Some(oldest) = in_flight.pop_front_if(|_| is_full) {
+                    take(oldest.await??).await?;
                 }
-                if in_flight.is_none() {
-                    break;
-                }
+            }
+            for assembling in in_flight {
+                take(assembling.await??).await?;
             }
         }
         Ok(())

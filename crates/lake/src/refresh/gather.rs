@@ -4,17 +4,21 @@
 //! traces are so scattered that too many would be incomplete at once, they are taken in several passes.
 
 use std::collections::hash_map::Entry;
+use std::marker::PhantomData;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use arrow::compute::interleave_record_batch;
 use foldhash::{HashMap, HashSet};
 use futures::TryStreamExt;
 use futures::stream::BoxStream;
 use tracelake_model::{Call, Span};
 
-use super::cache::{FileCache, TraceKey, TraceSet, Traced, key_of, trace_test};
+use super::cache::{FileCache, TraceKey, TraceSet, Traced, key_of, keys_in, trace_test};
 use crate::error::Result;
 use crate::{DataFile, Table};
+
+const ROWS_AT_A_TIME: usize = 4096;
 
 /// A row of which a trace has many.
 pub(super) trait Part: Traced {
@@ -36,7 +40,8 @@ impl Part for Call {
 
 /// The files that hold some traces' rows.
 pub(super) struct Plan {
-    files: Vec<Arc<DataFile>>,
+    /// With whether every row of the file is wanted.
+    files: Vec<(Arc<DataFile>, bool)>,
     traces: HashMap<TraceKey, Extent>,
     passes: u64,
     most_rows: usize,
@@ -61,7 +66,8 @@ impl Plan {
         let (mut files, mut traces) = (Vec::new(), HashMap::<TraceKey, Extent>::default());
         for file in candidates.iter().filter(|_| !wanted.is_empty()) {
             let (found, position) = (cache.index(table, file).await?.find(wanted), files.len() as u32);
-            files.extend((!found.is_empty()).then(|| file.clone()));
+            let wanted_rows: u64 = found.iter().map(|(_, rows)| u64::from(*rows)).sum();
+            files.extend((wanted_rows > 0).then(|| (file.clone(), wanted_rows == file.rows)));
             for (key, rows) in found {
                 let extent = traces.entry(key).or_insert(Extent { rows: 0, first_file: position, last_file: position });
                 (extent.rows, extent.last_file) = (extent.rows + rows, position);
@@ -79,22 +85,62 @@ impl Plan {
     }
 
     pub(super) fn passes<R>(&self) -> impl Iterator<Item = Pass<'_, R>> {
-        (0..self.passes).map(|pass| {
-            let keys = self.traces.keys().copied().filter(|key| key % self.passes == pass).collect();
-            Pass { plan: self, keys: Arc::new(keys), next_file: 0, batches: None, incomplete: HashMap::default() }
+        (0..self.passes).map(|pass| Pass {
+            plan: self,
+            keys: Arc::new(self.traces.keys().copied().filter(|key| key % self.passes == pass).collect()),
+            next_file: 0,
+            batches: None,
+            held: Vec::new(),
+            incomplete: HashMap::default(),
+            incomplete_rows: 0,
+            rows: PhantomData,
         })
     }
 }
 
-/// One trace's rows, of which there is at least one.
-pub(super) struct Gathered<R> {
-    pub(super) rows: Vec<R>,
-    /// False if it has more than the plan takes.
-    pub(super) is_whole: bool,
+/// A batch among those that are held, and a row of it.
+type Place = (usize, usize);
+
+struct Rows {
+    places: Vec<Place>,
+    /// False if there are more than the plan takes.
+    is_whole: bool,
 }
 
-struct Incomplete<R> {
-    gathered: Gathered<R>,
+/// Some complete traces, still in the batches that they were read in.
+pub(super) struct Gathered<R> {
+    batches: Vec<RecordBatch>,
+    traces: Vec<(TraceKey, Rows)>,
+    rows: PhantomData<R>,
+}
+
+impl<R: Part> Gathered<R> {
+    pub(super) fn keys(&self) -> impl Iterator<Item = TraceKey> {
+        self.traces.iter().map(|(key, _)| *key)
+    }
+
+    pub(super) fn row_count(&self) -> usize {
+        self.traces.iter().map(|(_, rows)| rows.places.len()).sum()
+    }
+
+    /// Gives each trace's position among the keys, its rows, of which there is at least one, and whether those are all.
+    pub(super) fn for_each(&self, mut visit: impl FnMut(usize, Vec<R>, bool)) -> Result<()> {
+        let readers = self.batches.iter().map(R::reader).collect::<std::result::Result<Vec<_>, _>>()?;
+        for (position, (_, Rows { places, is_whole })) in self.traces.iter().enumerate() {
+            let mut rows = Vec::with_capacity(places.len());
+            places.iter().try_for_each(|(batch, row)| readers[*batch](*row, &mut rows))?;
+            // Traces may share a key.
+            while let Some(other) = rows.iter().map(R::trace_id).find(|id| *id != rows[0].trace_id()).cloned() {
+                visit(position, rows.extract_if(.., |row| *row.trace_id() == other).collect(), *is_whole);
+            }
+            visit(position, rows, *is_whole);
+        }
+        Ok(())
+    }
+}
+
+struct Incomplete {
+    rows: Rows,
     rows_to_come: u32,
     /// For a trace that may be over the limit, which deliveries of the same row do not count towards.
     identities: Option<HashSet<u64>>,
@@ -105,71 +151,104 @@ pub(super) struct Pass<'a, R> {
     pub(super) keys: Arc<TraceSet>,
     next_file: usize,
     batches: Option<BoxStream<'static, Result<RecordBatch>>>,
-    incomplete: HashMap<TraceKey, Incomplete<R>>,
+    held: Vec<RecordBatch>,
+    incomplete: HashMap<TraceKey, Incomplete>,
+    incomplete_rows: usize,
+    rows: PhantomData<R>,
 }
 
 impl<R: Part> Pass<'_, R> {
     /// Some more traces, perhaps none; `None` once all have been handed over.
-    pub(super) async fn next(&mut self, cache: &mut FileCache, table: &Table) -> Result<Option<Vec<Gathered<R>>>> {
-        let batch = match &mut self.batches {
-            Some(batches) => batches.try_next().await?,
-            None => None,
-        };
-        let Some(batch) = batch else {
-            let Some(file) = self.plan.files.get(self.next_file) else { return Ok(None) };
+    pub(super) async fn next(&mut self, cache: &mut FileCache, table: &Table) -> Result<Option<Gathered<R>>> {
+        self.drop_finished_rows()?;
+        let (mut traces, mut weight) = (Vec::new(), 0);
+        while weight < ROWS_AT_A_TIME
+            && let Some(batch) = self.next_batch(cache, table).await?
+        {
+            weight += weight_of(&batch);
+            self.sort_into_traces(batch, &mut traces)?;
+        }
+        Ok((weight > 0).then(|| Gathered { batches: self.held.clone(), traces, rows: PhantomData }))
+    }
+
+    async fn next_batch(&mut self, cache: &mut FileCache, table: &Table) -> Result<Option<RecordBatch>> {
+        loop {
+            if let Some(batches) = &mut self.batches
+                && let Some(batch) = batches.try_next().await?
+            {
+                return Ok(Some(batch));
+            }
+            self.batches = None;
+            let Some((file, is_all_wanted)) = self.plan.files.get(self.next_file) else { return Ok(None) };
             let keys = self.keys.clone();
-            self.batches = Some(cache.scan(table, file, trace_test(move |key| keys.contains(&key))).await?);
+            let test = (!is_all_wanted || self.plan.passes > 1).then(|| trace_test(move |key| keys.contains(&key)));
+            self.batches = Some(cache.scan(table, file, test).await?);
             self.next_file += 1;
-            return Ok(Some(Vec::new()));
-        };
-        let (mut done, most_rows) = (Vec::new(), self.plan.most_rows);
-        for row in R::from_batch(&batch)? {
-            let mut entry = match self.incomplete.entry(row.key()) {
+        }
+    }
+
+    fn sort_into_traces(&mut self, batch: RecordBatch, complete: &mut Vec<(TraceKey, Rows)>) -> Result<()> {
+        let (most_rows, mut identities) = (self.plan.most_rows, None);
+        for (row, key) in keys_in(&batch).enumerate() {
+            let mut entry = match self.incomplete.entry(key) {
                 Entry::Occupied(entry) => entry,
                 Entry::Vacant(entry) => {
-                    let rows_to_come = self.plan.traces.get(entry.key()).map_or(1, |extent| extent.rows);
+                    let rows_to_come = self.plan.traces.get(&key).map_or(1, |extent| extent.rows);
                     entry.insert_entry(Incomplete {
-                        gathered: Gathered {
-                            rows: Vec::with_capacity(most_rows.min(rows_to_come as usize)),
-                            is_whole: true,
-                        },
+                        rows: Rows { places: Vec::with_capacity(most_rows.min(rows_to_come as usize)), is_whole: true },
                         rows_to_come,
                         identities: (rows_to_come as usize > most_rows).then(HashSet::default),
                     })
                 }
             };
-            entry.get_mut().add(row, most_rows);
-            if entry.get().rows_to_come == 0 {
-                entry.remove().gathered.divide_into(&mut done);
+            let trace = entry.get_mut();
+            if trace.identities.is_some() && identities.is_none() {
+                identities = Some(R::from_batch(&batch)?.iter().map(R::identity).collect::<Vec<_>>());
+            }
+            if trace.admits(identities.as_ref().map_or(0, |identities| identities[row]), most_rows) {
+                trace.rows.places.push((self.held.len(), row));
+                self.incomplete_rows += 1;
+            }
+            trace.rows_to_come -= 1;
+            if trace.rows_to_come == 0 {
+                self.incomplete_rows -= trace.rows.places.len();
+                complete.push((key, entry.remove().rows));
             }
         }
-        Ok(Some(done))
+        self.held.push(batch);
+        Ok(())
+    }
+
+    /// Copies the rows that are still needed to new batches, once they are the smaller part of those held.
+    fn drop_finished_rows(&mut self) -> Result<()> {
+        if self.held.iter().map(weight_of).sum::<usize>() <= 2 * self.incomplete_rows + 4 * ROWS_AT_A_TIME {
+            return Ok(());
+        }
+        let mut places: Vec<&mut Place> =
+            self.incomplete.values_mut().flat_map(|trace| &mut trace.rows.places).collect();
+        places.sort_unstable();
+        let (held, mut kept): (Vec<_>, _) = (self.held.iter().collect(), Vec::new());
+        for places in places.chunks_mut(ROWS_AT_A_TIME) {
+            let moved = places.iter_mut().enumerate().map(|(row, place)| std::mem::replace(*place, (kept.len(), row)));
+            kept.push(interleave_record_batch(&held, &moved.collect::<Vec<_>>())?);
+        }
+        self.held = kept;
+        Ok(())
     }
 }
 
-impl<R: Part> Incomplete<R> {
-    fn add(&mut self, row: R, most_rows: usize) {
-        self.rows_to_come -= 1;
-        if let Some(identities) = &mut self.identities {
-            if identities.contains(&row.identity()) {
-                return;
-            }
-            if identities.len() == most_rows {
-                self.gathered.is_whole = false;
-                return;
-            }
-            identities.insert(row.identity());
-        }
-        self.gathered.rows.push(row);
-    }
+/// In rows. Even an empty batch takes memory and time.
+fn weight_of(batch: &RecordBatch) -> usize {
+    batch.num_rows() + 128
 }
 
-impl<R: Part> Gathered<R> {
-    /// Traces may share a key.
-    fn divide_into(mut self, traces: &mut Vec<Self>) {
-        while let Some(other) = self.rows.iter().map(R::trace_id).find(|id| *id != self.rows[0].trace_id()).cloned() {
-            traces.push(Self { rows: self.rows.extract_if(.., |row| *row.trace_id() == other).collect(), ..self });
+impl Incomplete {
+    fn admits(&mut self, identity: u64, most_rows: usize) -> bool {
+        let Some(identities) = &mut self.identities else { return true };
+        if identities.len() < most_rows {
+            return identities.insert(identity);
         }
-        traces.push(self);
+        self.rows.is_whole &= identities.contains(&identity);
+        false
     }
 }

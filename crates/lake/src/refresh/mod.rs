@@ -16,13 +16,13 @@ mod view;
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
-use tracelake_assemble::{Assembler, Rules};
+use tracelake_assemble::Rules;
 use tracelake_model::Time;
 
 use self::cache::FileCache;
 pub(crate) use self::cache::{TraceKey, TraceSet, Traced};
-pub(crate) use self::derive::Facts;
+use self::derive::Assemblers;
+pub(crate) use self::derive::{Derived, Facts};
 pub(crate) use self::pending::has_pending;
 pub(crate) use self::view::View;
 use crate::error::Result;
@@ -41,7 +41,7 @@ pub struct RefreshSettings {
     pub revision_window: Duration,
     /// Revisions to rows in a larger file wait for a sweep.
     pub most_rows_rewritten_at_once: u64,
-    /// Spans of incomplete traces in memory, at about a kilobyte each.
+    /// Spans of incomplete traces in memory, at up to a kilobyte each.
     pub most_spans_held: usize,
     /// A trace with more is sealed with this many.
     pub most_spans_in_a_trace: usize,
@@ -100,14 +100,14 @@ pub struct Refresher {
     pub(crate) task_timeout: Duration,
     pub(crate) settings: RefreshSettings,
     pub(crate) cache: FileCache,
-    assembler: Arc<Mutex<Assembler>>,
+    assemblers: Arc<Assemblers>,
 }
 
 impl Refresher {
     pub fn new(lake: &Lake, rules: Rules, settings: RefreshSettings) -> Self {
         let (fingerprint, task_timeout) = (rules.fingerprint(), rules.task_timeout);
-        let assembler = Arc::new(Mutex::new(Assembler::new(rules)));
-        Self { lake: lake.clone(), fingerprint, task_timeout, assembler, settings, cache: FileCache::default() }
+        let assemblers = Arc::new(Assemblers::new(rules));
+        Self { lake: lake.clone(), fingerprint, task_timeout, assemblers, settings, cache: FileCache::default() }
     }
 
     /// One round, for the lease holder. `None` if another process committed first.

@@ -49,7 +49,7 @@ impl Lake {
         let random = uuid::Uuid::new_v4().as_u64_pair().1 as i64 & ((1 << RANDOM_BITS) - 1);
         let id = (snapshot.version + 1) << RANDOM_BITS | random;
         let name = format!("{}/{id}.parquet", folder(snapshot)).into();
-        self.notes.put_opts(&name, table.encode(&[rows])?.into(), PutMode::Create.into()).await?;
+        self.notes.put_opts(&name, table.encode(rows)?.into(), PutMode::Create.into()).await?;
         Ok(id)
     }
 

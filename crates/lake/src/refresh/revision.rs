@@ -5,14 +5,16 @@
 
 use std::sync::Arc;
 
+use arrow::array::{BooleanArray, RecordBatch};
+use arrow::compute::{filter_record_batch, not};
 use futures::TryStreamExt;
 use tracelake_model::{Call, Task};
 
-use super::cache::{FileCache, TraceSet, Traced, trace_test};
+use super::cache::{FileCache, TraceSet, Traced, keys_in, trace_test};
 use super::pending::{PENDING_MARKER, has_pending};
 use super::{RefreshSettings, Refresher};
 use crate::error::Result;
-use crate::table::{Change, RowWriter};
+use crate::table::{Change, FileWriter};
 use crate::{DataFile, Lake, Snapshot, Table};
 
 const MOST_PENDING_TRACES: usize = 20_000;
@@ -40,7 +42,7 @@ impl Refresher {
 
 pub(super) struct Revision<R> {
     table: Table,
-    writer: RowWriter<R>,
+    writer: FileWriter,
     replaced: Arc<TraceSet>,
     small_files: Vec<Arc<DataFile>>,
     /// The replaced traces that are in large files and have no new rows yet; `None` if nothing is to be put off.
@@ -72,7 +74,7 @@ impl<R: Traced> Revision<R> {
         }
         Ok(Self {
             table: table.clone(),
-            writer: RowWriter::new(table),
+            writer: FileWriter::new(table),
             replaced,
             small_files,
             has_changed_pending: !awaited.is_empty(),
@@ -81,16 +83,17 @@ impl<R: Traced> Revision<R> {
         })
     }
 
-    /// Takes all the new rows of one trace.
-    pub(super) async fn add(&mut self, rows: Vec<R>) -> Result<()> {
-        let is_awaited =
-            rows.first().zip(self.awaited.as_mut()).is_some_and(|(row, awaited)| awaited.remove(&row.key()));
-        if is_awaited {
-            self.pending.extend(rows);
-            Ok(())
-        } else {
-            self.writer.extend(rows).await
+    /// Takes all the new rows of some traces.
+    pub(super) async fn add(&mut self, rows: RecordBatch) -> Result<()> {
+        let Some(awaited) = self.awaited.as_mut().filter(|awaited| !awaited.is_empty()) else {
+            return self.writer.push(rows).await;
+        };
+        let is_awaited: BooleanArray = keys_in(&rows).map(|key| Some(awaited.contains(&key))).collect();
+        for row in R::from_batch(&filter_record_batch(&rows, &is_awaited)?)? {
+            awaited.remove(&row.key());
+            self.pending.push(row);
         }
+        self.writer.push(filter_record_batch(&rows, &not(&is_awaited)?)?).await
     }
 
     /// `settled` is every file that could hold a row that a pending one replaces.
@@ -108,7 +111,7 @@ impl<R: Traced> Revision<R> {
         let mut obsolete = self.replaced.clone();
         if must_sweep || (sweep && !self.pending.is_empty()) {
             Arc::make_mut(&mut obsolete).extend(self.pending.iter().map(Traced::key));
-            self.writer.extend(std::mem::take(&mut self.pending)).await?;
+            self.writer.push(R::to_batch(&self.pending)).await?;
             change.markers.push((PENDING_MARKER.into(), 0));
             for file in settled {
                 if !cache.index(&self.table, file).await?.find(&obsolete).is_empty() {
@@ -126,7 +129,7 @@ impl<R: Traced> Revision<R> {
         for file in &change.removed {
             let mut batches = self.table.scan_whole(file, Some(survives.clone())).await?;
             while let Some(batch) = batches.try_next().await? {
-                self.writer.files.push(batch).await?;
+                self.writer.push(batch).await?;
             }
         }
         change.added = self.writer.finish().await?;

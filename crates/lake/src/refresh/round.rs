@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use futures::TryStreamExt;
-use tracelake_assemble::{Assembled, apply_scores};
-use tracelake_model::{Call, Row, Task, TaskState, Time};
+use tracelake_assemble::apply_scores;
+use tracelake_model::{Call, Row, Task, Time};
 
 use super::cache::{INDEX_BUDGET_BYTES, TraceSet, Traced, trace_test};
 use super::pending::PENDING_MARKER;
 use super::revision::Revision;
 use super::scores::{ByResponse, verdicts_on};
-use super::{Facts, Goal, RULES_MARKER, Refreshed, Refresher, SCORES_CURSOR, SPANS_CURSOR, View};
+use super::{Derived, Facts, Goal, RULES_MARKER, Refreshed, Refresher, SCORES_CURSOR, SPANS_CURSOR, View};
 use crate::error::Result;
 use crate::table::Change;
 use crate::{DataFile, LakeError, Snapshot};
@@ -30,19 +30,15 @@ pub(super) struct Output {
 }
 
 impl Output {
-    pub(super) async fn add(&mut self, Assembled { task, calls }: Assembled) -> Result<()> {
-        self.calls.add(calls).await?;
-        self.add_task(task).await
-    }
-
-    async fn add_task(&mut self, task: Task) -> Result<()> {
-        self.task_count += 1;
-        self.latest_sealed = self.latest_sealed.max(task.is_sealed.then(|| task.start_time.unwrap_or_default()));
-        if task.state != TaskState::Running {
-            return self.tasks.add(vec![task]).await;
+    pub(super) async fn add(&mut self, Derived { closed, running, calls, latest_sealed }: Derived) -> Result<()> {
+        self.task_count += (closed.num_rows() + running.len()) as u64;
+        self.latest_sealed = self.latest_sealed.max(latest_sealed);
+        self.running.extend(running);
+        if self.running.len() > self.most_running {
+            return Err(LakeError::TooManyRunning(self.most_running));
         }
-        self.running.push(task);
-        if self.running.len() > self.most_running { Err(LakeError::TooManyRunning(self.most_running)) } else { Ok(()) }
+        self.calls.add(calls).await?;
+        self.tasks.add(closed).await
     }
 }
 
@@ -98,7 +94,7 @@ impl Refresher {
             let [rescored, _] = self.judged_by(&view.unread_files().1, &[]).await?;
             self.carry_sealed(&view, &rescored, &mut output).await?;
         }
-        self.derive(&reach.facts, &traces, |_| view.watermark, async |assembled| output.add(assembled).await).await?;
+        self.derive(&reach.facts, &traces, |_| view.watermark, async |derived| output.add(derived).await).await?;
         let refreshed = Refreshed { tasks: output.task_count, was_rebuilt: true };
         let [mut calls, mut tasks] = self.finish(&view, &reach, output, false).await?;
         for (change, snapshot) in [(&mut calls, &view.calls), (&mut tasks, &view.tasks)] {
@@ -145,8 +141,7 @@ impl Refresher {
             unsettled.pending_tasks.iter().filter(|task| rescored.contains(&task.key())).cloned().collect();
         let (replaced, reassembled) = (Arc::new(&reassembled | &rescored), Arc::new(reassembled));
         let mut output = self.begin(&reach, unsettled, replaced, reassembled.clone()).await?;
-        self.derive(&reach.facts, &reassembled, |_| view.watermark, async |assembled| output.add(assembled).await)
-            .await?;
+        self.derive(&reach.facts, &reassembled, |_| view.watermark, async |derived| output.add(derived).await).await?;
         self.rescore(&reach, rescored, rescored_pending, &mut output).await?;
         let refreshed = Refreshed { tasks: output.task_count, was_rebuilt: false };
         let [calls, tasks] = self.finish(view, &reach, output, sweep).await?;
@@ -240,13 +235,12 @@ impl Refresher {
         output: &mut Output,
     ) -> Result<()> {
         let verdicts = verdicts_on(&mut self.cache, &self.lake.scores, &reach.facts.scores, &traces).await?;
-        let mut revise = async |tasks: Vec<Task>| {
-            for mut task in tasks {
+        let mut revise = async |mut tasks: Vec<Task>| {
+            for task in &mut tasks {
                 let scores = verdicts.of(&task.trace_id);
-                apply_scores(&mut task, &scores);
-                output.add_task(task).await?;
+                apply_scores(task, &scores);
             }
-            Result::Ok(())
+            output.add(Derived::of_tasks(tasks)?).await
         };
         for task in &from_pending {
             traces.remove(&task.key());
@@ -259,7 +253,7 @@ impl Refresher {
             }
             let wanted = traces.clone();
             let mut batches =
-                self.cache.scan(&self.lake.tasks, file, trace_test(move |key| wanted.contains(&key))).await?;
+                self.cache.scan(&self.lake.tasks, file, Some(trace_test(move |key| wanted.contains(&key)))).await?;
             while let Some(batch) = batches.try_next().await? {
                 revise(Task::from_batch(&batch)?).await?;
             }

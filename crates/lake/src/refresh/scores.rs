@@ -34,7 +34,7 @@ impl Verdicts {
 /// The success scores in one file, without their comments.
 async fn success_scores(cache: &mut FileCache, table: &Table, file: &DataFile) -> Result<Vec<Score>> {
     let test = KeyTest { column: "name", passes: Arc::new(|name| name == SUCCESS_SCORE) };
-    let (mut scores, mut batches) = (Vec::new(), cache.scan(table, file, test).await?);
+    let (mut scores, mut batches) = (Vec::new(), cache.scan(table, file, Some(test)).await?);
     while let Some(batch) = batches.try_next().await? {
         scores.extend(Score::from_batch(&batch)?.into_iter().map(|score| Score {
             comment: None,

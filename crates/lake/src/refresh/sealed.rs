@@ -10,7 +10,7 @@ use super::cache::{TraceSet, Traced};
 use super::gather::Plan;
 use super::round::Output;
 use super::scores::verdicts_on;
-use super::{Refresher, View};
+use super::{Derived, Refresher, View};
 use crate::error::Result;
 use crate::{DataFile, Snapshot};
 
@@ -55,7 +55,7 @@ impl Refresher {
 
     /// For a rebuild: prices every sealed task again from its calls, and applies the scores that `rescored` have got.
     pub(super) async fn carry_sealed(&mut self, view: &View, rescored: &TraceSet, output: &mut Output) -> Result<()> {
-        let Self { lake, cache, assembler, settings, .. } = self;
+        let Self { lake, cache, assemblers, settings, .. } = self;
         let verdicts = verdicts_on(cache, &lake.scores, view.scores.files(), rescored).await?;
         for file in &view.tasks.files_that_may_be_sealed() {
             if !cache.index(&lake.tasks, file).await?.has_sealed() {
@@ -74,18 +74,18 @@ impl Refresher {
             let plan = Plan::new(cache, &lake.calls, &files, &keys, settings.most_spans_held, usize::MAX).await?;
             for mut pass in plan.passes::<Call>() {
                 while let Some(traces) = pass.next(cache, &lake.calls).await? {
-                    for calls in traces.into_iter().map(|trace| trace.rows) {
-                        if let Some(task) = tasks.remove(&calls[0].trace_id) {
-                            let repriced = assembler.lock().reprice(Assembled { task, calls });
-                            output.add(repriced).await?;
-                        }
-                    }
+                    let repriced = Derived::collect([0, traces.row_count()], |add| {
+                        traces.for_each(|_, calls, _| {
+                            if let Some(task) = tasks.remove(&calls[0].trace_id) {
+                                add(assemblers.with(|assembler| assembler.reprice(Assembled { task, calls })));
+                            }
+                        })
+                    });
+                    output.add(repriced?).await?;
                 }
             }
             // These made no calls, or their calls have expired too.
-            for task in tasks.into_values() {
-                output.add(Assembled { task, calls: Vec::new() }).await?;
-            }
+            output.add(Derived::of_tasks(tasks.into_values().collect())?).await?;
         }
         Ok(())
     }

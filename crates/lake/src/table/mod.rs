@@ -4,6 +4,7 @@
 //! start nor a commit lists the log.
 
 mod commit;
+mod encode;
 mod file;
 mod log;
 mod read;
@@ -22,12 +23,13 @@ use tracelake_model::{ColumnDescription, Row, Time};
 use url::Url;
 
 pub(crate) use self::commit::{Change, ROWS_MARKER, SWEPT_MARKER};
+pub(crate) use self::encode::Layout;
 pub use self::file::DataFile;
 pub(crate) use self::file::written_at;
 pub(crate) use self::read::KeyTest;
 pub(crate) use self::rewrite::{Choice, Rewrite};
 pub use self::snapshot::Snapshot;
-pub(crate) use self::write::{FULL_FILE_ROWS, FileWriter, Layout, RowWriter};
+pub(crate) use self::write::{FULL_FILE_ROWS, FileWriter, RowWriter};
 use crate::Clock;
 
 #[derive(Clone)]

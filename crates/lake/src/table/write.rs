@@ -1,44 +1,31 @@
 //! Writes data files. They are no part of a table until a commit adds them.
 
-use std::collections::VecDeque;
-
-use arrow::array::{Array, AsArray, RecordBatch, StringArray};
-use arrow::compute::{max, min};
-use arrow::datatypes::{DataType, TimestampMicrosecondType};
+use arrow::array::RecordBatch;
 use object_store::ObjectStoreExt;
-use parquet::arrow::ArrowWriter;
-use parquet::basic::{Compression, Encoding, ZstdLevel};
-use parquet::file::properties::{EnabledStatistics, WriterProperties};
-use tokio::task::JoinHandle;
-use tracelake_model::{Row, Time};
+use tokio::task::{JoinHandle, spawn_blocking};
+use tracelake_model::Row;
 
+use super::encode::Encoder;
 use super::{DataFile, Table};
 use crate::error::Result;
 
 pub(crate) const FULL_FILE_ROWS: usize = 128 * 1024;
 const FULL_FILE_MEMORY: usize = 64 << 20;
-const FILES_IN_FLIGHT: usize = 2;
+/// Batches are encoded once they come to this much, while they are still in the processor's cache.
+const STEP_MEMORY: usize = 1 << 20;
 const ROWS_PER_BATCH: usize = 1024;
-/// A column of text gets no dictionary if more than this share of its first values are distinct.
-const MOSTLY_DISTINCT: f64 = 0.5;
-
-/// What a table's files are encoded for.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Layout {
-    /// Many rows, most of them seldom read.
-    ForWriting,
-    /// Few rows, which every query reads.
-    ForReading,
-}
 
 /// Cuts batches into files, which are encoded and stored in the background.
 pub(crate) struct FileWriter {
     pub(super) may_cut: bool,
     table: Table,
-    batches: Vec<RecordBatch>,
+    /// Not yet given to the encoder, with their memory.
+    waiting: (Vec<RecordBatch>, usize),
+    /// Of the whole of the present file.
     rows: usize,
     memory: usize,
-    in_flight: VecDeque<JoinHandle<Result<DataFile>>>,
+    encoding: Option<JoinHandle<Result<Encoder>>>,
+    storing: Option<JoinHandle<Result<DataFile>>>,
     written: Vec<DataFile>,
 }
 
@@ -47,46 +34,61 @@ impl FileWriter {
         Self {
             may_cut: true,
             table: table.clone(),
-            batches: Vec::new(),
+            waiting: Default::default(),
             rows: 0,
             memory: 0,
-            in_flight: VecDeque::new(),
+            encoding: None,
+            storing: None,
             written: Vec::new(),
         }
     }
 
     pub(crate) async fn push(&mut self, batch: RecordBatch) -> Result<()> {
-        self.rows += batch.num_rows();
-        self.memory += batch.get_array_memory_size();
-        self.batches.push(batch);
+        if batch.num_rows() == 0 {
+            return Ok(());
+        }
+        let memory = batch.get_array_memory_size();
+        (self.rows, self.memory) = (self.rows + batch.num_rows(), self.memory + memory);
+        self.waiting.0.push(batch);
+        self.waiting.1 += memory;
         if self.may_cut && (self.rows >= FULL_FILE_ROWS || self.memory >= FULL_FILE_MEMORY) {
-            self.start_file(true).await?;
+            self.end_file(true).await?;
+        } else if self.waiting.1 >= STEP_MEMORY {
+            self.encoding = Some(self.encode_waiting(FULL_FILE_ROWS).await?);
         }
         Ok(())
     }
 
     pub(crate) async fn finish(mut self) -> Result<Vec<DataFile>> {
-        self.start_file(false).await?;
-        self.wait_until_in_flight(0).await?;
+        if self.rows > 0 {
+            self.end_file(false).await?;
+        }
+        self.wait_for_store().await?;
         Ok(self.written)
     }
 
-    async fn start_file(&mut self, is_full: bool) -> Result<()> {
-        self.wait_until_in_flight(FILES_IN_FLIGHT - 1).await?;
-        let (table, batches) = (self.table.clone(), std::mem::take(&mut self.batches));
-        self.memory = 0;
-        if std::mem::take(&mut self.rows) > 0 {
-            self.in_flight
-                .push_back(tokio::spawn(async move { Ok(DataFile { is_full, ..table.write_file(batches).await? }) }));
-        }
+    async fn encode_waiting(&mut self, expected_rows: usize) -> Result<JoinHandle<Result<Encoder>>> {
+        let so_far = match self.encoding.take() {
+            Some(encoding) => Some(encoding.await??),
+            None => None,
+        };
+        let (table, (batches, _)) = (self.table.clone(), std::mem::take(&mut self.waiting));
+        Ok(spawn_blocking(move || {
+            so_far.map_or_else(|| Encoder::new(&table, &batches, expected_rows), Ok)?.write(&batches)
+        }))
+    }
+
+    async fn end_file(&mut self, is_full: bool) -> Result<()> {
+        let (table, encoding) = (self.table.clone(), self.encode_waiting(self.rows).await?);
+        self.wait_for_store().await?;
+        let store = async move { Ok(DataFile { is_full, ..table.store_file(encoding.await??).await? }) };
+        (self.storing, self.rows, self.memory) = (Some(tokio::spawn(store)), 0, 0);
         Ok(())
     }
 
-    async fn wait_until_in_flight(&mut self, most: usize) -> Result<()> {
-        while self.in_flight.len() > most
-            && let Some(oldest) = self.in_flight.pop_front()
-        {
-            self.written.push(oldest.await??);
+    async fn wait_for_store(&mut self) -> Result<()> {
+        if let Some(storing) = self.storing.take() {
+            self.written.push(storing.await??);
         }
         Ok(())
     }
@@ -122,60 +124,15 @@ impl<R: Row> RowWriter<R> {
 
 impl Table {
     pub(crate) async fn write_file(&self, batches: Vec<RecordBatch>) -> Result<DataFile> {
-        let rows = batches.iter().map(|batch| batch.num_rows() as u64).sum();
-        let times = time_range(&batches, self.0.time_column);
-        let table = self.clone();
-        let bytes = tokio::task::spawn_blocking(move || table.encode(&batches)).await??;
+        let (table, rows) = (self.clone(), batches.iter().map(RecordBatch::num_rows).sum());
+        self.store_file(spawn_blocking(move || Encoder::new(&table, &batches, rows)?.write(&batches)).await??).await
+    }
+
+    async fn store_file(&self, encoder: Encoder) -> Result<DataFile> {
+        let (rows, times) = (encoder.rows, encoder.times);
+        let bytes = spawn_blocking(move || encoder.finish()).await??;
         let (path, size) = (super::file::new_name(self.now()), bytes.len() as u64);
         self.0.store.put(&path.as_str().into(), bytes.into()).await?;
         Ok(DataFile { rows, times, ..DataFile::unlisted(path, size) })
     }
-
-    pub(crate) fn encode(&self, batches: &[RecordBatch]) -> Result<Vec<u8>> {
-        let mut properties = WriterProperties::builder()
-            .set_compression(Compression::ZSTD(ZstdLevel::try_new(1)?))
-            .set_statistics_enabled(EnabledStatistics::Chunk);
-        let (schema, is_for_writing) = (self.schema(), self.0.layout == Layout::ForWriting);
-        for (index, field) in schema.fields().iter().enumerate() {
-            let column = || field.name().as_str().into();
-            let is_time = matches!(field.data_type(), DataType::Timestamp(..));
-            let has_dictionary = match field.data_type() {
-                DataType::Utf8 => batches.first().is_none_or(|batch| repeats(batch.column(index).as_string())),
-                DataType::Int64 => !is_for_writing,
-                _ => false,
-            };
-            properties = properties.set_column_dictionary_enabled(column(), has_dictionary);
-            if is_for_writing && (is_time || *field.data_type() == DataType::Int64) {
-                properties = properties.set_column_encoding(column(), Encoding::DELTA_BINARY_PACKED);
-            }
-            // Files are in order of time, so the range of a text seldom rules one out.
-            if is_for_writing && matches!(field.data_type(), DataType::Utf8 | DataType::Binary) {
-                properties = properties.set_column_statistics_enabled(column(), EnabledStatistics::None);
-            }
-        }
-        // Ids are random, so only a filter can tell which files to open for one trace.
-        let rows: usize = batches.iter().map(RecordBatch::num_rows).sum();
-        if is_for_writing && schema.column_with_name("trace_id").is_some() {
-            properties = properties
-                .set_column_bloom_filter_fpp("trace_id".into(), 0.01)
-                .set_column_bloom_filter_max_ndv("trace_id".into(), rows.max(1) as u64);
-        }
-        let mut writer = ArrowWriter::try_new(Vec::new(), schema, Some(properties.build()))?;
-        batches.iter().try_for_each(|batch| writer.write(batch))?;
-        Ok(writer.into_inner()?)
-    }
-}
-
-fn repeats(texts: &StringArray) -> bool {
-    let sample: Vec<&str> = texts.iter().take(ROWS_PER_BATCH).flatten().collect();
-    sample.iter().collect::<foldhash::HashSet<_>>().len() as f64 <= MOSTLY_DISTINCT * sample.len() as f64
-}
-
-fn time_range(batches: &[RecordBatch], column: &str) -> Option<(Time, Time)> {
-    let range = |batch: &RecordBatch| {
-        let times = batch.column_by_name(column)?.as_primitive_opt::<TimestampMicrosecondType>()?;
-        (times.null_count() == 0).then_some((Time(min(times)?), Time(max(times)?)))
-    };
-    let ranges: Option<Vec<_>> = batches.iter().filter(|batch| batch.num_rows() > 0).map(range).collect();
-    ranges?.into_iter().reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
 }

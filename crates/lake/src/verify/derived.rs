@@ -3,12 +3,11 @@
 use foldhash::HashMap;
 use futures::TryStreamExt;
 use serde::Serialize;
-use tracelake_assemble::Assembled;
-use tracelake_model::{Call, Task, TaskState, Time};
+use tracelake_model::{Call, Row, Task, TaskState, Time};
 
 use super::{Finding, Level, some_of};
 use crate::error::Result;
-use crate::refresh::{Facts, TraceKey, TraceSet, Traced, View};
+use crate::refresh::{Derived, Facts, TraceKey, TraceSet, Traced, View};
 use crate::{Lake, Refresher, Snapshot, Table};
 
 /// Bounds the memory, at some tens of bytes for each.
@@ -108,9 +107,13 @@ impl Refresher {
         // Whether a task has timed out depends on when one asks, so its stored state decides.
         let is_running = |key| stored.get(&key).is_some_and(|trace| trace.is_running);
         let mut derived = HashMap::<TraceKey, u64>::default();
-        let note = async |Assembled { task, calls }: Assembled| {
-            let sum = derived.entry(task.key()).or_default();
-            *sum = calls.iter().map(hash).chain([hash(&task)]).fold(*sum, u64::wrapping_add);
+        let note = async |Derived { closed, running, calls, .. }: Derived| {
+            let (closed, calls) = (Task::from_batch(&closed)?, Call::from_batch(&calls)?);
+            let tasks = closed.iter().chain(&running).map(|task| (task.key(), hash(task)));
+            for (key, hash) in tasks.chain(calls.iter().map(|call| (call.key(), hash(call)))) {
+                let sum = derived.entry(key).or_default();
+                *sum = sum.wrapping_add(hash);
+            }
             Ok(())
         };
         self.derive(&facts, &traces, |key| Time(if is_running(key) { i64::MIN } else { i64::MAX }), note).await?;
