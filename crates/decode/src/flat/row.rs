@@ -313,7 +313,7 @@ impl<'a> Row<'a> {
 /// True of most values: they need no trimming, and cannot be a word for "nothing".
 fn is_plain(text: &str) -> bool {
     let [first, .., last] = text.as_bytes() else { return false };
-    let could_be_nothing = text.len() <= 8 && !(first.is_ascii_alphanumeric() && !b"nNfF".contains(first));
+    let could_be_nothing = text.len() <= 8 && (!first.is_ascii_alphanumeric() || b"nNfF".contains(first));
     first.is_ascii_graphic() && last.is_ascii_graphic() && !could_be_nothing
 }
 

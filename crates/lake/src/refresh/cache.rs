@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use arrow::array::{AsArray, RecordBatch};
 use arrow::compute::filter_record_batch;
-use arrow::datatypes::Schema;
+use arrow::datatypes::{Schema, SchemaRef};
 use foldhash::HashSet;
 use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt};
+use futures::{StreamExt, TryFutureExt, TryStreamExt};
 use tracelake_model::{Call, Row, Span, Task, Text};
 
 use crate::error::Result;
@@ -21,6 +21,8 @@ const ROWS_BUDGET_BYTES: usize = 128 << 20;
 const ROWS_PER_BATCH: usize = 4096;
 const ROUNDS_THAT_ROWS_STAY: usize = 20;
 const MOST_ROWS_OF_A_CACHED_FILE: u64 = 32 * 1024;
+const MOST_ROWS_OF_A_TINY_FILE: u64 = 1024;
+const FILES_AT_ONCE: usize = 16;
 
 /// A trace id's hash. Traces that share one are merely reassembled together.
 pub(crate) type TraceKey = u64;
@@ -113,28 +115,72 @@ impl Default for FileCache {
     }
 }
 
+/// Every column but the payload.
+fn assembled_columns(table: &Table) -> SchemaRef {
+    let mut fields = table.schema().fields().to_vec();
+    fields.retain(|field| !Span::PAYLOAD_COLUMNS.contains(&field.name().as_str()));
+    Arc::new(Schema::new(fields))
+}
+
+async fn read_rows(table: &Table, file: &DataFile) -> Result<Vec<RecordBatch>> {
+    table.scan_as(file, assembled_columns(table), None, ROWS_PER_BATCH).await?.try_collect().await
+}
+
+/// A tiny file's rows come too, which spares asking the store for it again.
+async fn read_index(table: &Table, file: &DataFile) -> Result<(FileIndex, Option<Vec<RecordBatch>>)> {
+    let is_tiny = file.has_row_count() && file.rows <= MOST_ROWS_OF_A_TINY_FILE;
+    let rows = if is_tiny { Some(read_rows(table, file).await?) } else { None };
+    let mut batches = match rows.clone() {
+        Some(rows) => futures::stream::iter(rows).map(Ok).boxed(),
+        None => table.scan(file, |column| ["trace_id", "is_sealed"].contains(&column), None).await?,
+    };
+    let (mut all_keys, mut sealed_keys) = (Vec::new(), TraceSet::default());
+    while let Some(batch) = batches.try_next().await? {
+        let trace_ids =
+            || batch.column_by_name("trace_id").and_then(|ids| ids.as_string_opt::<i32>()).into_iter().flatten();
+        let flags = batch.column_by_name("is_sealed").and_then(|flags| flags.as_boolean_opt()).into_iter().flatten();
+        all_keys.extend(trace_ids().flatten().map(key_of));
+        sealed_keys.extend(
+            trace_ids().zip(flags).filter_map(|(id, is_sealed)| id.filter(|_| is_sealed == Some(true))).map(key_of),
+        );
+    }
+    all_keys.sort_unstable();
+    let (keys, counts): (Vec<_>, Vec<_>) =
+        all_keys.chunk_by(|a, b| a == b).map(|run| (run[0], run.len() as u32)).unzip();
+    let sealed = keys.iter().filter(|_| !sealed_keys.is_empty()).map(|key| sealed_keys.contains(key)).collect();
+    Ok((FileIndex { keys, rows: counts, sealed }, rows))
+}
+
 impl FileCache {
     pub(crate) async fn index(&mut self, table: &Table, file: &DataFile) -> Result<Arc<FileIndex>> {
-        if let Some(index) = self.indexes.get(&file.path) {
-            return Ok(index);
+        match self.indexes.get(&file.path) {
+            Some(index) => Ok(index),
+            None => Ok(self.keep_index(file, read_index(table, file).await?)),
         }
-        let (mut all_keys, mut sealed_keys) = (Vec::new(), TraceSet::default());
-        let mut batches = table.scan(file, |column| ["trace_id", "is_sealed"].contains(&column), None).await?;
-        while let Some(batch) = batches.try_next().await? {
-            let trace_ids = || batch.columns().iter().filter_map(|column| column.as_string_opt::<i32>()).flatten();
-            let flags = batch.columns().iter().filter_map(|column| column.as_boolean_opt()).flatten();
-            all_keys.extend(trace_ids().flatten().map(key_of));
-            sealed_keys.extend(
-                trace_ids().zip(flags).filter_map(|(id, is_sealed)| id.filter(|_| is_sealed == Some(true))).map(key_of),
-            );
+    }
+
+    /// Reads several indexes at a time. After an outage thousands of small files may wait, each a request to a far store.
+    pub(super) async fn read_ahead(&mut self, table: &Table, files: &[Arc<DataFile>]) -> Result<()> {
+        let unknown = files.iter().filter(|file| self.indexes.get(&file.path).is_none());
+        let reads: Vec<_> = unknown.map(|file| read_index(table, file).map_ok(move |read| (file, read))).collect();
+        let mut reads = futures::stream::iter(reads).buffered(FILES_AT_ONCE);
+        while let Some((file, read)) = reads.try_next().await? {
+            self.keep_index(file, read);
         }
-        all_keys.sort_unstable();
-        let (keys, rows): (Vec<_>, Vec<_>) =
-            all_keys.chunk_by(|a, b| a == b).map(|run| (run[0], run.len() as u32)).unzip();
-        let sealed: Vec<_> =
-            keys.iter().filter(|_| !sealed_keys.is_empty()).map(|key| sealed_keys.contains(key)).collect();
-        let bytes = keys.capacity() * 8 + rows.capacity() * 4 + sealed.capacity();
-        Ok(self.indexes.put(file.path.clone(), Arc::new(FileIndex { keys, rows, sealed }), bytes))
+        Ok(())
+    }
+
+    fn keep_index(&mut self, file: &DataFile, (index, rows): (FileIndex, Option<Vec<RecordBatch>>)) -> Arc<FileIndex> {
+        if let Some(rows) = rows {
+            self.keep_rows(file, rows);
+        }
+        let bytes = index.keys.capacity() * 8 + index.rows.capacity() * 4 + index.sealed.capacity();
+        self.indexes.put(file.path.clone(), Arc::new(index), bytes)
+    }
+
+    fn keep_rows(&mut self, file: &DataFile, rows: Vec<RecordBatch>) -> Vec<RecordBatch> {
+        let bytes = rows.iter().map(RecordBatch::get_array_memory_size).sum();
+        self.rows.put(file.path.clone(), rows, bytes)
     }
 
     /// Streams the rows that pass the test, without the payload columns.
@@ -144,20 +190,12 @@ impl FileCache {
         file: &DataFile,
         test: Option<KeyTest>,
     ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
-        let mut fields = table.schema().fields().to_vec();
-        fields.retain(|field| !Span::PAYLOAD_COLUMNS.contains(&field.name().as_str()));
-        let schema = Arc::new(Schema::new(fields));
         if file.rows > MOST_ROWS_OF_A_CACHED_FILE {
-            return table.scan_as(file, schema, test, ROWS_PER_BATCH).await;
+            return table.scan_as(file, assembled_columns(table), test, ROWS_PER_BATCH).await;
         }
         let batches = match self.rows.get(&file.path) {
             Some(batches) => batches,
-            None => {
-                let batches: Vec<RecordBatch> =
-                    table.scan_as(file, schema, None, ROWS_PER_BATCH).await?.try_collect().await?;
-                let bytes = batches.iter().map(RecordBatch::get_array_memory_size).sum();
-                self.rows.put(file.path.clone(), batches, bytes)
-            }
+            None => self.keep_rows(file, read_rows(table, file).await?),
         };
         let filter = move |batch| match &test {
             Some(test) => Ok(filter_record_batch(&batch, &test.apply(&batch))?),

@@ -64,7 +64,9 @@ impl Plan {
         most_rows: usize,
     ) -> Result<Self> {
         let (mut files, mut traces) = (Vec::new(), HashMap::<TraceKey, Extent>::default());
-        for file in candidates.iter().filter(|_| !wanted.is_empty()) {
+        let candidates = if wanted.is_empty() { &[] } else { candidates };
+        cache.read_ahead(table, candidates).await?;
+        for file in candidates {
             let (found, position) = (cache.index(table, file).await?.find(wanted), files.len() as u32);
             let wanted_rows: u64 = found.iter().map(|(_, rows)| u64::from(*rows)).sum();
             files.extend((wanted_rows > 0).then(|| (file.clone(), wanted_rows == file.rows)));

@@ -87,6 +87,7 @@ impl Refresher {
         let facts = Facts { spans: view.spans.files().to_vec(), scores: view.scores.files().to_vec() };
         let reach = Reach { facts, tasks: Vec::new(), calls: Vec::new() };
         let mut traces = self.traces_in(&reach.facts.spans).await?;
+        self.cache.read_ahead(&self.lake.scores, &reach.facts.scores).await?;
         let mut output = self.begin(&reach, Unsettled::default(), Arc::default(), Arc::default()).await?;
         if view.tasks.has_sealed() {
             let sealed = self.sealed_among(&traces, &view.tasks.files_that_may_be_sealed(), &[]).await?;
@@ -119,6 +120,7 @@ impl Refresher {
         (unsettled.pending_tasks, unsettled.pending_calls) =
             futures::try_join!(lake.read_pending(&view.tasks), lake.read_pending(&view.calls))?;
         let reach = self.reach(view, &new_spans, &unsettled);
+        self.cache.read_ahead(&lake.scores, &reach.facts.scores).await?;
 
         let [mut rescored, by_response] = self.judged_by(&new_scores, &reach.facts.spans).await?;
         reassembled.extend(self.traces_in(&new_spans).await?.into_iter().chain(by_response));
@@ -150,6 +152,7 @@ impl Refresher {
 
     pub(crate) async fn traces_in(&mut self, spans: &[Arc<DataFile>]) -> Result<TraceSet> {
         let mut traces = TraceSet::default();
+        self.cache.read_ahead(&self.lake.spans, spans).await?;
         for file in spans {
             traces.extend(&self.cache.index(&self.lake.spans, file).await?.keys);
         }

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use futures::TryStreamExt;
+use arrow::array::RecordBatch;
+use futures::{StreamExt, TryStreamExt};
 
 use crate::error::Result;
 use crate::refresh::{SCORES_CURSOR, SPANS_CURSOR};
@@ -13,6 +14,11 @@ use crate::{DataFile, Lake, Table};
 /// Files of a like size are merged this many at a time, so a row is rewritten only a few times in its life.
 const MERGE_WIDTH: usize = 8;
 const FULL_FILE_BYTES: u64 = 4 << 20;
+/// A backlog is merged in parts, so that an interruption does not undo it all.
+const MOST_MERGED: usize = 256;
+/// Files this small are read several at a time, since waiting for the store is all that they cost.
+const TINY_FILE_BYTES: u64 = 64 << 10;
+const TINY_FILES_AT_ONCE: usize = 16;
 
 impl Lake {
     /// Gives the number of files that were merged. For the lease holder, whose refresh it would otherwise set back.
@@ -42,17 +48,29 @@ fn merges<'a>(files: impl Iterator<Item = &'a Arc<DataFile>>) -> Vec<Vec<Arc<Dat
     for file in files.filter(is_small) {
         by_size.entry(file.rows.max(1).ilog(MERGE_WIDTH as u64)).or_default().push(file.clone());
     }
-    by_size.into_values().filter(|files| files.len() >= MERGE_WIDTH).collect()
+    by_size
+        .values()
+        .flat_map(|files| files.chunks(MOST_MERGED))
+        .filter(|files| files.len() >= MERGE_WIDTH)
+        .map(Vec::from)
+        .collect()
+}
+
+async fn read(table: &Table, file: &DataFile) -> Result<Vec<RecordBatch>> {
+    table.scan_whole(file, None).await?.try_collect().await
 }
 
 async fn merge(table: &Table, files: Vec<Arc<DataFile>>) -> Result<bool> {
     let mut writer = FileWriter::new(table);
-    for file in &files {
-        let mut batches = table.scan_whole(file, None).await?;
-        while let Some(batch) = batches.try_next().await? {
+    let at_once = if files.iter().all(|file| file.size <= TINY_FILE_BYTES) { TINY_FILES_AT_ONCE } else { 1 };
+    let reads: Vec<_> = files.iter().map(|file| read(table, file)).collect();
+    let mut reads = futures::stream::iter(reads).buffered(at_once);
+    while let Some(batches) = reads.try_next().await? {
+        for batch in batches {
             writer.push(batch).await?;
         }
     }
+    drop(reads);
     let sequence = files.iter().filter_map(|file| file.sequence).max();
     let added: Vec<_> = writer.finish().await?.into_iter().map(|file| DataFile { sequence, ..file }).collect();
     table.commit_if(&Change { added, removed: files, is_compaction: true, ..Change::default() }, &[]).await
