@@ -16,6 +16,6 @@ SUMS = {
 
 totals = {}
 for name, column in SUMS.items():
-    table = DeltaTable(f"{sys.argv[1]}/{name}").to_pyarrow_table()
+    table = DeltaTable(f"{sys.argv[1]}/{name}").to_pyarrow_table(engine="datafusion")
     totals[name] = {"rows": table.num_rows, "sum": pc.sum(table[column]).as_py()}
 print(json.dumps(totals))
