@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, StringArray};
-use tracelake_assemble::{Assembler, ExplainedSpan};
+use tracelake_assemble::{Assembler, ExplainedSpan, Ruling};
 use tracelake_model::{Row, Score, Span, Task};
 
 use crate::error::Result;
@@ -56,7 +56,7 @@ impl Engine {
             UNION ALL SELECT * FROM scores WHERE trace_id IS NULL AND response_id IN (SELECT id FROM responses)
             ORDER BY time";
         let scores: Vec<Score> = read(&session, judged, trace_id).await?;
-        let (task, spans) = Assembler::new((*self.rules).clone()).explain(spans, &scores, watermark);
+        let (task, spans) = Assembler::new((*self.rules).clone()).explain(spans, Ruling::deciding(&scores), watermark);
         Ok(Some(TraceView { task: sealed.or(task), spans, scores }))
     }
 }

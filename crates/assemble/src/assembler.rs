@@ -1,13 +1,13 @@
 use std::time::Duration;
 
-use tracelake_model::{Call, Price, Score, Span, SpanKind, Task, TaskState, Text, Time, Usage};
+use tracelake_model::{Call, Price, Span, SpanKind, Task, TaskState, Text, Time, Usage};
 
 use crate::calls::{Counted, duration_ms};
 use crate::explain::{self, ExplainedSpan};
 use crate::pricing::{Pricer, Unbilled};
 use crate::sums::{add_up, add_up_costs};
 use crate::tree::{Tree, is_call};
-use crate::{Rules, agents, calls, outcome, twins};
+use crate::{Rules, Ruling, agents, apply_ruling, calls, outcome, twins};
 
 /// A span that starts this long before its root has a wrong clock.
 const EARLIEST_BEFORE_ROOT: Duration = Duration::from_secs(24 * 3600);
@@ -49,12 +49,12 @@ impl Assembler {
 
     /// `None` if the spans show no agent work. Silence is measured up to `watermark`, the time until which every
     /// span that was sent has been stored.
-    pub fn assemble(&mut self, spans: Vec<Span>, scores: &[Score], watermark: Time) -> Option<Assembled> {
+    pub fn assemble(&mut self, spans: Vec<Span>, ruling: Option<Ruling>, watermark: Time) -> Option<Assembled> {
         if !spans.iter().any(shows_agent_work) {
             return None;
         }
         let tree = self.tree(spans, watermark);
-        let (task, counted) = self.summarise(&tree, &twins::find(&tree), scores, watermark)?;
+        let (task, counted) = self.summarise(&tree, &twins::find(&tree), ruling, watermark)?;
         let calls = counted.into_iter().filter(|_| task.state != TaskState::Running).map(|counted| Call {
             task_key: task.task_key.clone(),
             agent: task.agent.clone(),
@@ -72,11 +72,11 @@ impl Assembler {
 
     /// Seals a trace that has too many spans with those at hand. Its cost is then a lower bound, and only a score can
     /// give it an outcome.
-    pub fn assemble_part(&mut self, spans: Vec<Span>, scores: &[Score]) -> Option<Assembled> {
-        let Assembled { mut task, calls } = self.assemble(spans, &[], Time(i64::MAX))?;
+    pub fn assemble_part(&mut self, spans: Vec<Span>, ruling: Option<Ruling>) -> Option<Assembled> {
+        let Assembled { mut task, calls } = self.assemble(spans, None, Time(i64::MAX))?;
         (task.success, task.success_source, task.error_type) = (None, None, Some(TOO_MANY_SPANS.into()));
         (task.is_sealed, task.unpriced_calls) = (true, task.unpriced_calls + 1);
-        outcome::apply_scores(&mut task, scores);
+        apply_ruling(&mut task, ruling);
         Some(Assembled { task, calls })
     }
 
@@ -92,12 +92,12 @@ impl Assembler {
     pub fn explain(
         &mut self,
         spans: Vec<Span>,
-        scores: &[Score],
+        ruling: Option<Ruling>,
         watermark: Time,
     ) -> (Option<Task>, Vec<ExplainedSpan>) {
         let tree = self.tree(spans, watermark);
         let twins = twins::find(&tree);
-        let (task, counted) = self.summarise(&tree, &twins, scores, watermark).unzip();
+        let (task, counted) = self.summarise(&tree, &twins, ruling, watermark).unzip();
         (task, explain::spans(tree, &twins, &counted.unwrap_or_default()))
     }
 
@@ -109,7 +109,7 @@ impl Assembler {
         &mut self,
         tree: &Tree,
         twins: &twins::Twins,
-        scores: &[Score],
+        ruling: Option<Ruling>,
         watermark: Time,
     ) -> Option<(Task, Vec<Counted>)> {
         if !tree.spans.iter().any(shows_agent_work) {
@@ -134,7 +134,7 @@ impl Assembler {
             let did_nothing = tree.spans.iter().all(|span| span.kind == SpanKind::Other && !span.reports_spend());
             let needs_label = did_nothing || self.rules.is_scored(task.agent.as_deref());
             outcome::decide(&mut task, tree, &agents, &counted, needs_label);
-            outcome::apply_scores(&mut task, scores);
+            apply_ruling(&mut task, ruling);
         }
         Some((task, counted))
     }

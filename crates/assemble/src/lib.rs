@@ -9,12 +9,13 @@ mod explain;
 mod outcome;
 mod pricing;
 mod rules;
+mod ruling;
 mod sums;
 mod tree;
 mod twins;
 
 pub use assembler::{Assembled, Assembler};
 pub use explain::{ExplainedSpan, Role};
-pub use outcome::apply_scores;
 pub use pricing::{CATALOGUE_VERSION, PriceTier, UserPrice};
 pub use rules::{Rules, RulesError};
+pub use ruling::{Ruling, apply_ruling};

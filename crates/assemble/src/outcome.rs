@@ -1,25 +1,10 @@
 //! Whether a task succeeded.
 
-use tracelake_model::{SUCCESS_SCORE, Score, Span, SpanKind, Status, SuccessSource, Task, TaskState};
+use tracelake_model::{Span, SpanKind, Status, SuccessSource, Task, TaskState};
 
 use crate::agents::Agents;
 use crate::calls::Counted;
 use crate::tree::{Tree, is_call};
-
-/// Lets the deciding score, if there is one, overrule whatever outcome the task has.
-///
-/// Scores are never withdrawn, so this can revise a stored task without its spans.
-pub fn apply_scores<'a>(task: &mut Task, scores: impl IntoIterator<Item = &'a Score>) {
-    let verdicts = scores.into_iter().filter(|score| score.name == SUCCESS_SCORE).filter_map(|score| {
-        let is_human = score.judge.as_deref() == Some("human");
-        // Of two scores at one instant, the failure wins.
-        Some((is_human, score.time.unwrap_or(score.received_at), score.value? < 0.5, score.time))
-    });
-    if let Some((_, _, has_failed, time)) = verdicts.max().filter(|_| task.state != TaskState::Running) {
-        (task.success, task.success_source) = (Some(!has_failed), Some(SuccessSource::Score));
-        task.scored_time = time;
-    }
-}
 
 /// The outcome that the spans give a closed task. With `needs_label`, a healthy status is not enough for success.
 pub(crate) fn decide(task: &mut Task, tree: &Tree, agents: &Agents<'_>, calls: &[Counted], needs_label: bool) {

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use opentelemetry_proto::tonic::trace::v1::TracesData;
 use prost::Message;
-use tracelake_assemble::{Assembler, Rules};
+use tracelake_assemble::{Assembler, Rules, Ruling};
 use tracelake_decode::{Cause, Decoded, Decoder, Mapping, Receipt, Settings};
 use tracelake_model::{Row, Span, Time};
 
@@ -50,9 +50,11 @@ fn assert_sound(decoded: &Decoded) {
     assert!(decoded.scores.iter().all(|score| score.value.is_none_or(f64::is_finite)));
     assert!(decoded.refusals.iter().all(|refusal| !refusal.reason.is_empty()));
     assert_eq!(Span::from_batch(&Span::to_batch(&decoded.spans)).ok().as_ref(), Some(&decoded.spans));
-    if let Some(assembled) =
-        Assembler::new(Rules::default()).assemble(decoded.spans.clone(), &decoded.scores, Time(i64::MAX))
-    {
+    if let Some(assembled) = Assembler::new(Rules::default()).assemble(
+        decoded.spans.clone(),
+        Ruling::deciding(&decoded.scores),
+        Time(i64::MAX),
+    ) {
         assert!(assembled.task.cost_usd.is_none_or(|cost| cost.is_finite() && cost >= 0.0), "{:?}", assembled.task);
     }
 }

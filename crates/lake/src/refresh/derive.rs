@@ -11,7 +11,7 @@ use tracelake_model::{BatchBuilder, Call, Row, Span, Task, TaskState, Time};
 use super::Refresher;
 use super::cache::{TraceKey, TraceSet};
 use super::gather::{Gathered, Plan};
-use super::scores::{ByResponse, Verdicts, verdicts_on};
+use super::scores::Rulings;
 use crate::DataFile;
 use crate::error::Result;
 
@@ -82,15 +82,14 @@ fn assemble(
     assembler: &mut Assembler,
     traces: &Gathered<Span>,
     watermarks: &[Time],
-    (by_trace, by_response): (&Verdicts, &ByResponse),
+    (by_trace, by_response): (&Rulings, &Rulings),
 ) -> Result<Derived> {
     Derived::collect([watermarks.len(), traces.row_count()], |add| {
         traces.for_each(|position, spans, is_whole| {
-            let mut scores = by_trace.of(&spans[0].trace_id);
-            scores.extend(by_response.of(&spans));
+            let ruling = by_trace.on(&spans[0].trace_id).max(by_response.on_responses_of(&spans));
             let assembled = match is_whole {
-                true => assembler.assemble(spans, &scores, watermarks[position]),
-                false => assembler.assemble_part(spans, &scores),
+                true => assembler.assemble(spans, ruling, watermarks[position]),
+                false => assembler.assemble_part(spans, ruling),
             };
             assembled.into_iter().for_each(&mut *add);
         })
@@ -106,12 +105,13 @@ impl Refresher {
         watermark: impl Fn(TraceKey) -> Time,
         mut take: impl AsyncFnMut(Derived) -> Result<()>,
     ) -> Result<()> {
-        let by_response = Arc::new(ByResponse::read(&mut self.cache, &self.lake.scores, &facts.scores).await?);
+        let by_response = Arc::new(Rulings::on_responses(&mut self.cache, &self.lake.scores, &facts.scores).await?);
         let (most_held, most_spans) = (self.settings.most_spans_held, self.settings.most_spans_in_a_trace);
         let plan = Plan::new(&mut self.cache, &self.lake.spans, &facts.spans, traces, most_held, most_spans).await?;
         let workers = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_WORKERS);
         for mut pass in plan.passes::<Span>() {
-            let by_trace = Arc::new(verdicts_on(&mut self.cache, &self.lake.scores, &facts.scores, &pass.keys).await?);
+            let by_trace =
+                Arc::new(Rulings::on_traces(&mut self.cache, &self.lake.scores, &facts.scores, &pass.keys).await?);
             let mut in_flight = VecDeque::new();
             while let Some(traces) = pass.next(&mut self.cache, &self.lake.spans).await? {
                 let watermarks: Vec<Time> = traces.keys().map(&watermark).collect();

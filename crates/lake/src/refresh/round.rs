@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use futures::TryStreamExt;
-use tracelake_assemble::apply_scores;
+use tracelake_assemble::apply_ruling;
 use tracelake_model::{Call, Row, Task, Time};
 
 use super::cache::{INDEX_BUDGET_BYTES, TraceSet, Traced, trace_test};
 use super::pending::PENDING_MARKER;
 use super::revision::Revision;
-use super::scores::{ByResponse, verdicts_on};
+use super::scores::Rulings;
 use super::{Derived, Facts, Goal, RULES_MARKER, Refreshed, Refresher, SCORES_CURSOR, SPANS_CURSOR, View};
 use crate::error::Result;
 use crate::table::Change;
@@ -93,7 +93,7 @@ impl Refresher {
             let sealed = self.sealed_among(&traces, &view.tasks.files_that_may_be_sealed(), &[]).await?;
             traces.retain(|key| !sealed.contains(key));
             let [rescored, _] = self.judged_by(&view.unread_files().1, &[]).await?;
-            self.carry_sealed(&view, &rescored, &mut output).await?;
+            self.carry_sealed(&view, rescored, &mut output).await?;
         }
         self.derive(&reach.facts, &traces, |_| view.watermark, async |derived| output.add(derived).await).await?;
         let refreshed = Refreshed { tasks: output.task_count, was_rebuilt: true };
@@ -124,7 +124,7 @@ impl Refresher {
 
         let [mut rescored, by_response] = self.judged_by(&new_scores, &reach.facts.spans).await?;
         reassembled.extend(self.traces_in(&new_spans).await?.into_iter().chain(by_response));
-        if !ByResponse::read(&mut self.cache, &lake.scores, &reach.facts.scores).await?.is_empty() {
+        if !Rulings::on_responses(&mut self.cache, &lake.scores, &reach.facts.scores).await?.is_empty() {
             // Which scores a task has then depends on its spans.
             reassembled.extend(&rescored);
         }
@@ -233,23 +233,22 @@ impl Refresher {
     async fn rescore(
         &mut self,
         reach: &Reach,
-        mut traces: TraceSet,
+        traces: TraceSet,
         from_pending: Vec<Task>,
         output: &mut Output,
     ) -> Result<()> {
-        let verdicts = verdicts_on(&mut self.cache, &self.lake.scores, &reach.facts.scores, &traces).await?;
+        let mut traces = Arc::new(traces);
+        let rulings = Rulings::on_traces(&mut self.cache, &self.lake.scores, &reach.facts.scores, &traces).await?;
         let mut revise = async |mut tasks: Vec<Task>| {
             for task in &mut tasks {
-                let scores = verdicts.of(&task.trace_id);
-                apply_scores(task, &scores);
+                apply_ruling(task, rulings.on(&task.trace_id));
             }
             output.add(Derived::of_tasks(tasks)?).await
         };
         for task in &from_pending {
-            traces.remove(&task.key());
+            Arc::make_mut(&mut traces).remove(&task.key());
         }
         revise(from_pending).await?;
-        let traces = Arc::new(traces);
         for file in reach.tasks.iter().filter(|_| !traces.is_empty()) {
             if self.cache.index(&self.lake.tasks, file).await?.find(&traces).is_empty() {
                 continue;

@@ -4,61 +4,110 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use futures::TryStreamExt;
-use tracelake_model::{Row, SUCCESS_SCORE, Score, Span, Text};
+use tracelake_assemble::Ruling;
+use tracelake_model::{Row, SUCCESS_SCORE, Score, Span};
 
 use super::Refresher;
-use super::cache::{FileCache, TraceKey, TraceSet, key_of};
+use super::cache::{FileCache, TraceSet, key_of, keys_in, trace_test};
 use crate::error::Result;
 use crate::table::KeyTest;
 use crate::{DataFile, Table};
 
-/// Success scores by the key of the trace that they judge.
+/// The deciding ruling on each of some traces or responses. A backlog has millions, so they go by their ids' hashes,
+/// which are too long to collide.
 #[derive(Default)]
-pub(super) struct Verdicts(pub(super) HashMap<TraceKey, Vec<Score>>);
+pub(super) struct Rulings(HashMap<[u8; 16], Ruling>);
 
-impl Verdicts {
-    pub(super) fn of(&self, trace_id: &str) -> Vec<Score> {
-        let scores = self.0.get(&key_of(trace_id)).into_iter().flatten();
-        scores.filter(|score| score.trace_id.as_deref() == Some(trace_id)).cloned().collect()
+fn hash_of(id: &str) -> [u8; 16] {
+    xxhash_rust::xxh3::xxh3_128(id.as_bytes()).to_le_bytes()
+}
+
+impl Rulings {
+    pub(super) fn on(&self, id: &str) -> Option<Ruling> {
+        self.0.get(&hash_of(id)).copied()
     }
 
-    pub(super) fn add(&mut self, scores: impl IntoIterator<Item = Score>) {
-        for score in scores {
-            if let Some(trace_id) = &score.trace_id {
-                self.0.entry(key_of(trace_id)).or_default().push(score);
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    fn add(&mut self, id: &str, ruling: Ruling) {
+        self.0.entry(hash_of(id)).and_modify(|known| *known = ruling.max(*known)).or_insert(ruling);
+    }
+
+    pub(super) async fn on_traces(
+        cache: &mut FileCache,
+        table: &Table,
+        files: &[Arc<DataFile>],
+        traces: &Arc<TraceSet>,
+    ) -> Result<Self> {
+        let mut rulings = Self::default();
+        for file in files.iter().filter(|_| !traces.is_empty()) {
+            if !cache.index(table, file).await?.find(traces).is_empty() {
+                let wanted = traces.clone();
+                let add = |score: &Score, ruling| score.trace_id.iter().for_each(|id| rulings.add(id, ruling));
+                visit(cache, table, file, trace_test(move |key| wanted.contains(&key)), add).await?;
             }
         }
+        Ok(rulings)
+    }
+
+    /// From the scores that name only the response that they judge.
+    pub(super) async fn on_responses(cache: &mut FileCache, table: &Table, files: &[Arc<DataFile>]) -> Result<Self> {
+        let mut rulings = Self::default();
+        for file in files {
+            if cache.index(table, file).await?.row_count() < file.rows {
+                let add = |score: &Score, ruling| {
+                    score
+                        .response_id
+                        .iter()
+                        .filter(|_| score.trace_id.is_none())
+                        .for_each(|id| rulings.add(id, ruling));
+                };
+                visit(cache, table, file, is_of_success(), add).await?;
+            }
+        }
+        Ok(rulings)
+    }
+
+    /// The deciding one of those on these spans' responses.
+    pub(super) fn on_responses_of(&self, spans: &[Span]) -> Option<Ruling> {
+        spans.iter().filter(|_| !self.is_empty()).filter_map(|span| self.on(span.response_id.as_ref()?)).max()
+    }
+
+    /// There is no index of responses, so this reads the ids of every span.
+    async fn traces_of_responses(self, table: &Table, files: &[Arc<DataFile>]) -> Result<TraceSet> {
+        let (mut traces, is_needed) = (TraceSet::default(), !self.is_empty());
+        let test = KeyTest { column: "response_id", passes: Arc::new(move |id| self.on(id).is_some()) };
+        for file in files.iter().filter(|_| is_needed) {
+            let mut batches = table.scan(file, |column| column == "trace_id", Some(test.clone())).await?;
+            while let Some(batch) = batches.try_next().await? {
+                traces.extend(keys_in(&batch));
+            }
+        }
+        Ok(traces)
     }
 }
 
-/// The success scores in one file, without their comments.
-async fn success_scores(cache: &mut FileCache, table: &Table, file: &DataFile) -> Result<Vec<Score>> {
-    let test = KeyTest { column: "name", passes: Arc::new(|name| name == SUCCESS_SCORE) };
-    let (mut scores, mut batches) = (Vec::new(), cache.scan(table, file, Some(test)).await?);
-    while let Some(batch) = batches.try_next().await? {
-        scores.extend(Score::from_batch(&batch)?.into_iter().map(|score| Score {
-            comment: None,
-            attributes: None,
-            ..score
-        }));
-    }
-    Ok(scores)
+fn is_of_success() -> KeyTest {
+    KeyTest { column: "name", passes: Arc::new(|name| name == SUCCESS_SCORE) }
 }
 
-pub(super) async fn verdicts_on(
+/// Hands over the file's scores that pass the test and rule on an outcome.
+async fn visit(
     cache: &mut FileCache,
     table: &Table,
-    files: &[Arc<DataFile>],
-    traces: &TraceSet,
-) -> Result<Verdicts> {
-    let mut verdicts = Verdicts::default();
-    for file in files.iter().filter(|_| !traces.is_empty()) {
-        if !cache.index(table, file).await?.find(traces).is_empty() {
-            let is_wanted = |score: &Score| score.trace_id.as_ref().is_some_and(|id| traces.contains(&key_of(id)));
-            verdicts.add(success_scores(cache, table, file).await?.into_iter().filter(is_wanted));
+    file: &DataFile,
+    test: KeyTest,
+    mut take: impl FnMut(&Score, Ruling),
+) -> Result<()> {
+    let mut batches = cache.scan(table, file, Some(test)).await?;
+    while let Some(batch) = batches.try_next().await? {
+        for score in Score::from_batch(&batch)? {
+            Ruling::of(&score).into_iter().for_each(|ruling| take(&score, ruling));
         }
     }
-    Ok(verdicts)
+    Ok(())
 }
 
 impl Refresher {
@@ -71,51 +120,10 @@ impl Refresher {
         let Self { lake, cache, .. } = self;
         let mut by_trace = TraceSet::default();
         for file in scores {
-            let scores = success_scores(cache, &lake.scores, file).await?;
-            by_trace.extend(scores.iter().filter_map(|score| score.trace_id.as_deref()).map(key_of));
+            let add = |score: &Score, _| by_trace.extend(score.trace_id.as_deref().map(key_of));
+            visit(cache, &lake.scores, file, is_of_success(), add).await?;
         }
-        Ok([by_trace, ByResponse::read(cache, &lake.scores, scores).await?.traces(&lake.spans, spans).await?])
-    }
-}
-
-/// Success scores that name only the response that they judge.
-#[derive(Default)]
-pub(super) struct ByResponse(HashMap<Text, Vec<Score>>);
-
-impl ByResponse {
-    pub(super) async fn read(cache: &mut FileCache, table: &Table, files: &[Arc<DataFile>]) -> Result<Self> {
-        let mut found = Self::default();
-        for file in files {
-            if cache.index(table, file).await?.row_count() < file.rows {
-                for score in
-                    success_scores(cache, table, file).await?.into_iter().filter(|score| score.trace_id.is_none())
-                {
-                    found.0.entry(score.response_id.clone().unwrap_or_default()).or_default().push(score);
-                }
-            }
-        }
-        Ok(found)
-    }
-
-    pub(super) fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    pub(super) fn of<'a>(&'a self, spans: &'a [Span]) -> impl Iterator<Item = Score> + 'a {
-        spans.iter().filter_map(|span| self.0.get(span.response_id.as_ref()?)).flatten().cloned()
-    }
-
-    /// The traces that hold the responses. There is no index for this, so it reads the ids of every span.
-    async fn traces(self, table: &Table, files: &[Arc<DataFile>]) -> Result<TraceSet> {
-        let mut traces = TraceSet::default();
-        let is_needed = !self.0.is_empty();
-        let test = KeyTest { column: "response_id", passes: Arc::new(move |id| self.0.contains_key(id)) };
-        for file in files.iter().filter(|_| is_needed) {
-            let mut batches = table.scan(file, |column| column == "trace_id", Some(test.clone())).await?;
-            while let Some(batch) = batches.try_next().await? {
-                traces.extend(Span::from_batch(&batch)?.iter().map(|span| key_of(&span.trace_id)));
-            }
-        }
-        Ok(traces)
+        let on_responses = Rulings::on_responses(cache, &lake.scores, scores).await?;
+        Ok([by_trace, on_responses.traces_of_responses(&lake.spans, spans).await?])
     }
 }

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use tracelake_assemble::{Assembled, apply_scores};
+use tracelake_assemble::{Assembled, apply_ruling};
 use tracelake_model::{Call, Task, Text, Time};
 
 use super::cache::{TraceSet, Traced};
 use super::gather::Plan;
 use super::round::Output;
-use super::scores::verdicts_on;
+use super::scores::Rulings;
 use super::{Derived, Refresher, View};
 use crate::error::Result;
 use crate::{DataFile, Snapshot};
@@ -54,9 +54,9 @@ impl Refresher {
     }
 
     /// For a rebuild: prices every sealed task again from its calls, and applies the scores that `rescored` have got.
-    pub(super) async fn carry_sealed(&mut self, view: &View, rescored: &TraceSet, output: &mut Output) -> Result<()> {
+    pub(super) async fn carry_sealed(&mut self, view: &View, rescored: TraceSet, output: &mut Output) -> Result<()> {
         let Self { lake, cache, assemblers, settings, .. } = self;
-        let verdicts = verdicts_on(cache, &lake.scores, view.scores.files(), rescored).await?;
+        let rulings = Rulings::on_traces(cache, &lake.scores, view.scores.files(), &rescored.into()).await?;
         for file in &view.tasks.files_that_may_be_sealed() {
             if !cache.index(&lake.tasks, file).await?.has_sealed() {
                 continue;
@@ -64,8 +64,7 @@ impl Refresher {
             let sealed = lake.tasks.read_rows::<Task>(file).await?.into_iter().filter(|task| task.is_sealed);
             let mut tasks: HashMap<Text, Task> = sealed.map(|task| (task.trace_id.clone(), task)).collect();
             for task in tasks.values_mut() {
-                let scores = verdicts.of(&task.trace_id);
-                apply_scores(task, &scores);
+                apply_ruling(task, rulings.on(&task.trace_id));
             }
             let keys = tasks.values().map(Traced::key).collect();
             let until = file.newest().map(|newest| newest.plus(std::time::Duration::from_micros(1)));
