@@ -13,10 +13,10 @@ use crate::inbox::Inbox;
 use crate::support::{Helper, Sandbox, assert_close, eventually, http, now_seconds};
 
 /// Fires for each agent with more failures than successes.
-const LOSING_RULE: &str = "[alerts]\nevery = '300ms'\n[[alerts.rule]]\nname = 'losing'\nsummary = '{agent} is {lead} ahead'\ncondition = 'lead < 0'
+pub(crate) const LOSING_RULE: &str = "[alerts]\nevery = '300ms'\n[[alerts.rule]]\nname = 'losing'\nsummary = '{agent} is {lead} ahead'\ncondition = 'lead < 0'
     sql = 'SELECT agent, sum(CASE WHEN success THEN 1 ELSE -1 END) AS lead FROM tasks GROUP BY agent'\n";
 
-fn outcome(sandbox: &Sandbox, agent: &str, success: bool) {
+pub(crate) fn outcome(sandbox: &Sandbox, agent: &str, success: bool) {
     sandbox.load(&[json!({ "agent": agent, "success": success, "trace_id": rand::random::<u64>() })]);
 }
 

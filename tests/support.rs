@@ -39,6 +39,16 @@ pub(crate) fn read_json(path: impl AsRef<Path>) -> Value {
     serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap()
 }
 
+/// Compares a file with what the code would write there, or with `UPDATE_GENERATED` set, writes it.
+#[track_caller]
+pub(crate) fn assert_generated(path: &str, expected: &str) {
+    if std::env::var_os("UPDATE_GENERATED").is_some() {
+        std::fs::write(repository().join(path), expected).unwrap();
+    }
+    let is_current = std::fs::read_to_string(repository().join(path)).unwrap() == expected;
+    assert!(is_current, "{path} is out of date; run this test with UPDATE_GENERATED=1");
+}
+
 pub(crate) struct Sandbox {
     folder: tempfile::TempDir,
     /// For every command.
@@ -108,6 +118,7 @@ impl Sandbox {
             .current_dir(self.folder.path())
             .stdin(Stdio::null())
             .env_remove("TRACELAKE_LOG")
+            .env_remove("TRACELAKE_SCHEDULER")
             .env_remove("TRACELAKE_TOKEN")
             .env_remove("TRACELAKE_READ_TOKEN")
             .env_remove("TRACELAKE_WRITE_TOKEN");
@@ -171,9 +182,13 @@ impl Sandbox {
     }
 
     pub(crate) fn serve_with(&self, environment: &[(&str, &str)], line: &str) -> Server {
-        let args: Vec<_> = ["serve", "--listen", "127.0.0.1:0"].into_iter().chain(line.split_whitespace()).collect();
+        self.start(environment, &format!("serve --listen 127.0.0.1:0 {line}"), "listening on http://")
+    }
+
+    /// Starts a command that runs for good, and waits until it logs an address after `announcement`.
+    pub(crate) fn start(&self, environment: &[(&str, &str)], line: &str, announcement: &str) -> Server {
         let mut child = self
-            .command(&args)
+            .command(&line.split_whitespace().collect::<Vec<_>>())
             .envs(environment.iter().copied())
             .stdout(Stdio::null())
             .stderr(Stdio::piped())
@@ -188,8 +203,8 @@ impl Sandbox {
                 .for_each(|line| *writer.lock().unwrap() += &format!("{line}\n"));
         });
         let mut server = Server { child, log, address: String::new() };
-        server.wait_for_log("listening on http://");
-        server.address = server.log().split("listening on http://").nth(1).unwrap().lines().next().unwrap().into();
+        server.wait_for_log(announcement);
+        server.address = server.log().split(announcement).nth(1).unwrap().lines().next().unwrap().into();
         server
     }
 

@@ -1,4 +1,4 @@
-//! Chooses the one process that refreshes and tidies the lake.
+//! Chooses the one process that has a duty.
 //!
 //! A folder offers "create if absent" and no other condition, so each holder creates the next numbered note, and the
 //! highest number holds the lease until its note expires.
@@ -16,10 +16,44 @@ use crate::Lake;
 use crate::error::Result;
 use crate::notes::numbers_in;
 
-const FOLDER: &str = "lease";
 const TERM: Duration = Duration::from_secs(8);
 pub(crate) const WAITING_INTERVAL: Duration = Duration::from_millis(200);
 const RENEWAL_INTERVAL: Duration = Duration::from_secs(2);
+
+/// Work that one process does at a time.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub enum Duty {
+    Refresh,
+    Schedules,
+}
+
+impl Duty {
+    fn folder(self) -> &'static str {
+        match self {
+            Self::Refresh => "lease",
+            Self::Schedules => "lease-schedules",
+        }
+    }
+
+    fn note(self, number: i64) -> String {
+        format!("{}/{number}", self.folder())
+    }
+
+    async fn numbers(self, lake: &Lake) -> Result<Vec<i64>> {
+        numbers_in(&lake.notes, self.folder()).await
+    }
+
+    async fn is_highest(self, lake: &Lake, number: i64) -> Result<bool> {
+        Ok(self.numbers(lake).await?.into_iter().all(|other| other <= number))
+    }
+
+    pub(crate) async fn is_taken(self, lake: &Lake) -> Result<bool> {
+        let Some(highest) = self.numbers(lake).await?.into_iter().max() else { return Ok(false) };
+        // A note that is gone has just been succeeded.
+        Ok(lake.read_note::<Term>(&self.note(highest)).await?.is_none_or(|term| term.expires_at > lake.now()))
+    }
+}
 
 #[derive(Serialize, Deserialize)]
 struct Term {
@@ -35,31 +69,31 @@ pub struct Lease {
 
 impl Lease {
     /// `None` while another process holds it.
-    pub async fn try_acquire(lake: &Lake) -> Result<Option<Self>> {
-        if is_taken(lake).await? { Ok(None) } else { Self::try_seize(lake).await }
+    pub async fn try_acquire(lake: &Lake, duty: Duty) -> Result<Option<Self>> {
+        if duty.is_taken(lake).await? { Ok(None) } else { Self::try_seize(lake, duty).await }
     }
 
     /// Takes the lease from its holder, if there is one. `None` if another process did so at the same moment.
-    async fn try_seize(lake: &Lake) -> Result<Option<Self>> {
-        let earlier = numbers(lake).await?;
+    async fn try_seize(lake: &Lake, duty: Duty) -> Result<Option<Self>> {
+        let earlier = duty.numbers(lake).await?;
         let number = earlier.iter().max().map_or(1, |highest| highest + 1);
-        if !lake.create_note(&note(number), &Term { expires_at: lake.now().plus(TERM) }).await?
-            || !is_highest(lake, number).await?
+        if !lake.create_note(&duty.note(number), &Term { expires_at: lake.now().plus(TERM) }).await?
+            || !duty.is_highest(lake, number).await?
         {
             return Ok(None);
         }
         for number in earlier {
-            lake.delete_note(&note(number)).await?;
+            lake.delete_note(&duty.note(number)).await?;
         }
         let (is_held, (stop, stopped)) = (Arc::new(AtomicBool::new(true)), oneshot::channel());
-        let renewer = tokio::spawn(keep(lake.clone(), number, is_held.clone(), stopped));
+        let renewer = tokio::spawn(keep(lake.clone(), duty, number, is_held.clone(), stopped));
         Ok(Some(Self { is_held, stop, renewer }))
     }
 
-    /// Waits until it has taken the lease from its holder.
+    /// Waits until it has taken the refresh lease from its holder.
     pub(crate) async fn seize(lake: &Lake) -> Result<Self> {
         loop {
-            if let Some(lease) = Self::try_seize(lake).await? {
+            if let Some(lease) = Self::try_seize(lake, Duty::Refresh).await? {
                 return Ok(lease);
             }
             tokio::time::sleep(WAITING_INTERVAL).await;
@@ -85,35 +119,20 @@ impl Lease {
     }
 }
 
-async fn keep(lake: Lake, number: i64, is_held: Arc<AtomicBool>, mut stopped: oneshot::Receiver<()>) {
+async fn keep(lake: Lake, duty: Duty, number: i64, is_held: Arc<AtomicBool>, mut stopped: oneshot::Receiver<()>) {
     loop {
         let is_last = tokio::time::timeout(RENEWAL_INTERVAL, &mut stopped).await.is_ok();
         let renewal = async {
             let term = Term { expires_at: if is_last { Time(0) } else { lake.now().plus(TERM) } };
-            Result::Ok(is_highest(&lake, number).await? && lake.write_note(&note(number), &term).await.map(|()| true)?)
+            Result::Ok(
+                duty.is_highest(&lake, number).await?
+                    && lake.write_note(&duty.note(number), &term).await.map(|()| true)?,
+            )
         };
         match renewal.await {
             Ok(true) if !is_last => {}
-            Err(error) if !is_last => tracing::warn!(%error, "cannot renew the refresh lease"),
+            Err(error) if !is_last => tracing::warn!(%error, ?duty, "cannot renew a lease"),
             _ => return is_held.store(false, Ordering::Relaxed),
         }
     }
-}
-
-pub(crate) async fn is_taken(lake: &Lake) -> Result<bool> {
-    let Some(highest) = numbers(lake).await?.into_iter().max() else { return Ok(false) };
-    // A note that is gone has just been succeeded.
-    Ok(lake.read_note::<Term>(&note(highest)).await?.is_none_or(|term| term.expires_at > lake.now()))
-}
-
-fn note(number: i64) -> String {
-    format!("{FOLDER}/{number}")
-}
-
-async fn numbers(lake: &Lake) -> Result<Vec<i64>> {
-    numbers_in(&lake.notes, FOLDER).await
-}
-
-async fn is_highest(lake: &Lake, number: i64) -> Result<bool> {
-    Ok(numbers(lake).await?.into_iter().all(|other| other <= number))
 }

@@ -25,7 +25,7 @@ pub use error::LakeError;
 pub use facts::{Commit, Load, Positioned, SourceRange, StreamBatch};
 pub use journal::AlertLedger;
 pub use lake::{Clock, Lake, system_clock};
-pub use lease::Lease;
+pub use lease::{Duty, Lease};
 pub use progress::ProgressReport;
 pub use refresh::{Freshness, RefreshSettings, Refreshed, Refresher};
 pub use table::{DataFile, Snapshot, Table};

@@ -1,4 +1,4 @@
-//! Keeps the budgets' ledger close behind `tasks`. Every server does, so any of them can advise.
+//! Keeps the budgets' ledger close behind `tasks`. Every server that answers queries does, so any of them can advise.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
-use tracelake_lake::{Affected, LakeError, Lease, Refresher};
+use tracelake_lake::{Affected, Duty, LakeError, Lease, Refresher};
 
 use crate::shared::Shared;
 
@@ -68,9 +68,8 @@ impl Keeper {
     async fn round(&mut self, is_last: bool) -> Result<(), LakeError> {
         let lake = &self.shared.service.lake;
         if !self.lease.as_ref().is_some_and(Lease::is_held) {
-            self.lease = Lease::try_acquire(lake).await?;
-            // It stays set while a failing refresh lets the lease go and takes it again, so that the lag is alerted.
-            self.shared.holds_lease.store(self.lease.is_some(), Ordering::Relaxed);
+            self.lease = Lease::try_acquire(lake, Duty::Refresh).await?;
+            self.shared.holds_refresh.store(self.lease.is_some(), Ordering::Relaxed);
             if self.lease.is_none() {
                 return Ok(());
             }
@@ -110,7 +109,7 @@ pub(crate) async fn tidy(shared: Arc<Shared>) {
     let service = &shared.service;
     loop {
         tokio::time::sleep(TIDY_INTERVAL).await;
-        if shared.is_leader()
+        if shared.refreshes()
             && let Err(error) = service.lake.tidy(service.refresh.grace).await
         {
             shared.upkeep_failures.inc();

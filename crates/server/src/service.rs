@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio::net::TcpListener;
+use tokio::runtime::Handle;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tracelake_analytics::{AnalyticsError, Budget, CanaryRequest, DriftSettings, Engine};
@@ -18,8 +19,8 @@ use crate::keeper::{self, Keeper};
 use crate::shared::Shared;
 use crate::threads::Threads;
 use crate::{
-    AlertSettings, LoggedJob, Schedule, SqlLimits, Tokens, WorkerLaunch, alerts, budgets, http, logged_jobs, postgres,
-    schedule, watchdog,
+    AlertSettings, LoggedJob, Role, Schedule, SqlLimits, Tokens, WorkerLaunch, alerts, budgets, http, leadership,
+    logged_jobs, postgres, schedule, watchdog,
 };
 
 /// Longer than any part needs to finish its work, and shorter than an orchestrator's usual 30 seconds.
@@ -28,9 +29,11 @@ const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(20);
 const REQUEST_PATIENCE: Duration = Duration::from_secs(6);
 
 pub struct Service {
+    pub roles: Vec<Role>,
     pub lake: Lake,
     pub rules: Rules,
     pub refresh: RefreshSettings,
+    /// Read only by the role that ingests. To the others they say that spans may be waiting.
     pub topics: Option<TopicReader>,
     pub pushes: Pushes,
     pub jobs: Vec<LoggedJob>,
@@ -55,11 +58,9 @@ pub struct Listeners {
 }
 
 impl Service {
-    /// Runs until it is stopped, or a part fails in a way that retrying cannot mend.
-    pub async fn run(self, listeners: Listeners, stop: CancellationToken) -> Result<()> {
-        let (queries, background) = (Threads::for_requests()?, Threads::for_background()?);
+    /// Fails on a rule, a schedule or a logged job that cannot be planned, and so would never give anything.
+    pub async fn check(&self) -> Result<()> {
         let engine = Engine::new(&self.lake, self.rules.clone())?;
-        // A rule that cannot be planned would never fire, so it stops the start.
         for rule in &self.alerts.rule {
             if let Err(mistake @ AnalyticsError::Usage(_)) =
                 engine.breaches(rule, self.lake.now(), Duration::ZERO).await
@@ -70,6 +71,19 @@ impl Service {
         for schedule in &self.schedules {
             schedule::check(&engine, schedule).await?;
         }
+        for LoggedJob { job, request, .. } in &self.jobs {
+            if let Err(AnalyticsError::Usage(mistake)) = engine.job(job, request).await {
+                return Err(AnalyticsError::Usage(format!("in the [[serve.job]] `{}`: {mistake}", job.name)).into());
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs until it is stopped, or a part fails in a way that retrying cannot mend.
+    pub async fn run(self, listeners: Listeners, stop: CancellationToken) -> Result<()> {
+        let (queries, background) = (Threads::for_requests()?, Threads::for_background()?);
+        let engine = Engine::new(&self.lake, self.rules.clone())?;
+        self.check().await?;
         if let Some(topics) = &self.topics {
             topics.announce().await?;
         }
@@ -80,6 +94,7 @@ impl Service {
             listeners.http.local_addr()?.ip().is_loopback(),
         ));
 
+        tracing::info!("roles: {}", shared.service.roles.iter().map(|role| role.name()).collect::<Vec<_>>().join(", "));
         let mut parts = JoinSet::new();
         start_pipeline(&shared, &stop, &mut parts);
         start_analyses(&shared, &background, &stop, &mut parts);
@@ -104,29 +119,44 @@ fn start_pipeline(shared: &Arc<Shared>, stop: &CancellationToken, parts: &mut Pa
     parts.spawn(async move {
         let (_guard, service) = (guard, &own.service);
         let consume = async {
-            let Some(topics) = &service.topics else { return Ok(()) };
+            let Some(topics) = own.consumer() else { return Ok(()) };
             topics.follow(stop.clone()).await.inspect_err(|_| stop.cancel())
         };
         Ok(futures::join!(consume, service.pushes.run(stop.clone())).0?)
     });
-    let (keeper, runtime) = (Keeper::new(shared.clone()), tokio::runtime::Handle::current());
-    parts.spawn_blocking(move || {
-        runtime.block_on(keeper.run(stop_keeper));
-        Ok(())
-    });
+    if shared.has(Role::Refresh) {
+        let (keeper, runtime) = (Keeper::new(shared.clone()), Handle::current());
+        parts.spawn_blocking(move || {
+            runtime.block_on(keeper.run(stop_keeper));
+            Ok(())
+        });
+    }
 }
 
 fn start_analyses(shared: &Arc<Shared>, background: &Threads, stop: &CancellationToken, parts: &mut Parts) {
     let until_stopped =
         |analysis: BoxFuture<'static, ()>| stop.clone().run_until_cancelled_owned(analysis).map(drop).boxed();
-    let analyses = [
-        (until_stopped(logged_jobs::run(shared.clone()).boxed()), &background.handle),
-        (until_stopped(alerts::run(shared.clone()).boxed()), &background.handle),
-        (schedule::run(shared.clone(), stop.clone()).boxed(), &background.handle),
-        (until_stopped(keeper::tidy(shared.clone()).boxed()), &background.handle),
-        (until_stopped(watchdog::run(shared.clone()).boxed()), &tokio::runtime::Handle::current()),
-        (until_stopped(budgets::run(shared.clone()).boxed()), &shared.queries),
-    ];
+    let (main, background) = (&Handle::current(), &background.handle);
+    let mut analyses = vec![(until_stopped(watchdog::run(shared.clone()).boxed()), main)];
+    if shared.has(Role::Refresh) {
+        analyses.push((until_stopped(keeper::tidy(shared.clone()).boxed()), background));
+    }
+    if shared.has(Role::Schedules) {
+        // The lease is given up only when the last message has been sent.
+        let has_sent = CancellationToken::new();
+        let sending = has_sent.clone().drop_guard();
+        let schedules =
+            futures::future::join(schedule::run(shared.clone(), stop.clone()), stop.clone().cancelled_owned());
+        analyses.extend([
+            (leadership::run(shared.clone(), has_sent).boxed(), main),
+            (schedules.map(|_| drop(sending)).boxed(), background),
+            (until_stopped(alerts::run(shared.clone()).boxed()), background),
+            (until_stopped(logged_jobs::run(shared.clone()).boxed()), background),
+        ]);
+    }
+    if shared.has(Role::Query) || shared.has(Role::Schedules) {
+        analyses.push((until_stopped(budgets::run(shared.clone()).boxed()), &shared.queries));
+    }
     for (analysis, threads) in analyses {
         // One that has nothing to do must not end the service.
         parts.spawn_on(futures::future::join(analysis, stop.clone().cancelled_owned()).map(|_| Ok(())), threads);
@@ -150,7 +180,9 @@ fn start_listening(
         tracing::info!("OTLP over gRPC on {}", listener.local_addr()?);
     }
     tracing::info!("listening on http://{}", listeners.http.local_addr()?);
-    tokio::task::spawn_blocking(http::compress_assets);
+    if shared.has(Role::Query) {
+        tokio::task::spawn_blocking(http::compress_assets);
+    }
     let routes = http::routes(shared.clone());
     for listener in listeners.grpc.into_iter().chain([listeners.http]) {
         let listener = axum::serve::ListenerExt::tap_io(listener, |stream| drop(stream.set_nodelay(true)));

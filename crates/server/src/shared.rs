@@ -6,13 +6,14 @@ use prometheus_client::metrics::counter::Counter;
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, watch};
 use tracelake_analytics::{AnalyticsError, CanaryReport, CanarySettings, Engine, Ledger};
+use tracelake_ingest::TopicReader;
 use tracelake_lake::LakeError;
 use tracelake_model::Time;
 
-use crate::Service;
 use crate::http::{AgentFigures, MOST_BYTES_ARRIVING};
 use crate::sql::Workers;
 use crate::watchdog::StoreHealth;
+use crate::{Role, Service};
 
 /// So that many open dashboards leave room for verdicts and alerts.
 const MOST_VIEWS_AT_ONCE: usize = 4;
@@ -31,7 +32,8 @@ pub(crate) struct Shared {
     pub(crate) refresh_problem: parking_lot::Mutex<Option<String>>,
     pub(crate) store_health: parking_lot::Mutex<StoreHealth>,
     pub(crate) upkeep_failures: Counter,
-    pub(crate) holds_lease: AtomicBool,
+    pub(crate) holds_refresh: AtomicBool,
+    pub(crate) holds_schedules: AtomicBool,
     pub(crate) started_at: Time,
     pub(crate) is_loopback: bool,
     pub(crate) ledger: watch::Sender<Option<Arc<Ledger>>>,
@@ -47,7 +49,8 @@ impl Shared {
             refresh_problem: None.into(),
             store_health: StoreHealth::default().into(),
             upkeep_failures: Counter::default(),
-            holds_lease: false.into(),
+            holds_refresh: false.into(),
+            holds_schedules: false.into(),
             started_at: service.lake.now(),
             ledger: watch::Sender::new(None),
             agent_figures: None.into(),
@@ -58,14 +61,28 @@ impl Shared {
         }
     }
 
-    /// Whether this is the one process that checks and delivers alerts.
-    pub(crate) fn is_leader(&self) -> bool {
-        self.holds_lease.load(Ordering::Relaxed)
+    pub(crate) fn has(&self, role: Role) -> bool {
+        self.service.roles.contains(&role)
+    }
+
+    /// Whether this is the one process that refreshes and tidies the lake.
+    pub(crate) fn refreshes(&self) -> bool {
+        self.holds_refresh.load(Ordering::Relaxed)
+    }
+
+    /// Whether this is the one process that checks alerts, runs schedules and sends both.
+    pub(crate) fn runs_schedules(&self) -> bool {
+        self.holds_schedules.load(Ordering::Relaxed)
+    }
+
+    /// The topics, if this process reads them.
+    pub(crate) fn consumer(&self) -> Option<&TopicReader> {
+        self.service.topics.as_ref().filter(|_| self.has(Role::Ingest))
     }
 
     /// Why records are not being stored or tasks refreshed, if they are not.
     pub(crate) fn problem(&self) -> Option<String> {
-        let of_consumer = self.service.topics.as_ref().and_then(|topics| topics.health().problem);
+        let of_consumer = self.consumer().and_then(|topics| topics.health().problem);
         let of_store = self.store_health.lock().problem();
         of_store
             .or(of_consumer)

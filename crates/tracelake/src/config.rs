@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 use serde::Deserialize;
-use tracelake_analytics::{Budget, CanaryRequest, DriftSettings};
+use tracelake_analytics::{Budget, CanaryRequest, DriftSettings, Job, JobRequest};
 use tracelake_assemble::{Rules, UserPrice};
 use tracelake_decode::{Decoder, Mapping, Settings};
 use tracelake_lake::{RefreshSettings, Retention, SHORTEST_GRACE};
-use tracelake_server::{AlertSettings, Schedule, ScheduleSettings, SmtpSettings, SqlLimits};
+use tracelake_server::{AlertSettings, LoggedJob, Schedule, ScheduleSettings, SmtpSettings, SqlLimits};
 
 use crate::Misuse;
 
@@ -80,7 +80,7 @@ pub(crate) struct Serve {
     pub(crate) postgres: Option<String>,
     pub(crate) hosts: Vec<String>,
     pub(crate) sql: SqlLimits,
-    pub(crate) job: Vec<ServeJob>,
+    job: Vec<ServeJob>,
 }
 
 impl Default for Serve {
@@ -104,14 +104,14 @@ impl Default for Serve {
 
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct ServeJob {
-    pub(crate) name: String,
+struct ServeJob {
+    name: String,
     #[serde(with = "humantime_serde")]
-    pub(crate) every: Duration,
+    every: Duration,
     #[serde(with = "humantime_serde")]
-    pub(crate) since: Duration,
-    pub(crate) by: Vec<String>,
-    pub(crate) params: BTreeMap<String, String>,
+    since: Duration,
+    by: Vec<String>,
+    params: BTreeMap<String, String>,
 }
 
 impl Default for ServeJob {
@@ -175,6 +175,18 @@ impl Config {
         let resolved = of_schedules.chain(of_smtp).try_for_each(resolve_secret);
         let checked = resolved.and_then(|()| Schedule::all(&schedules, smtp.as_ref(), self.jobs.folder.as_deref()));
         checked.map_err(|error| Misuse(format!("in the configuration: {error}")).into())
+    }
+
+    pub(crate) fn logged_jobs(&self) -> Result<Vec<LoggedJob>> {
+        let logged = |job: &ServeJob| {
+            Ok(LoggedJob {
+                job: Job::find(&job.name, self.jobs.folder.as_deref())?,
+                request: JobRequest { by: job.by.clone(), parameters: job.params.clone(), ..JobRequest::default() },
+                interval: job.every,
+                lookback: job.since,
+            })
+        };
+        self.serve.job.iter().map(logged).collect()
     }
 
     pub(crate) fn rules(&self) -> Rules {

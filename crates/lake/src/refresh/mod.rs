@@ -26,7 +26,7 @@ pub(crate) use self::derive::{Derived, Facts};
 pub(crate) use self::pending::has_pending;
 pub(crate) use self::view::View;
 use crate::error::Result;
-use crate::lease::WAITING_INTERVAL;
+use crate::lease::{Duty, WAITING_INTERVAL};
 use crate::{Lake, LakeError, Lease, Retention};
 
 pub(crate) const SPANS_CURSOR: &str = "tracelake/cursor/spans";
@@ -124,7 +124,7 @@ impl Refresher {
     pub async fn catch_up(&mut self) -> Result<Option<Refreshed>> {
         let (spans, scores) = (self.lake.spans.snapshot().await?, self.lake.scores.snapshot().await?);
         loop {
-            if let Some(lease) = Lease::try_acquire(&self.lake).await? {
+            if let Some(lease) = Lease::try_acquire(&self.lake, Duty::Refresh).await? {
                 match self.work_under(lease, Goal::Sweep).await? {
                     None => continue,
                     refreshed => return Ok(refreshed),
@@ -144,7 +144,7 @@ impl Refresher {
     /// A killed holder's lease runs on for a while, and it would time no task out. A live one takes up a request.
     async fn holder_is_alive(&self) -> Result<bool> {
         self.lake.write_note(SWEEP_REQUEST, &()).await?;
-        while crate::lease::is_taken(&self.lake).await? {
+        while Duty::Refresh.is_taken(&self.lake).await? {
             if self.lake.read_note::<()>(SWEEP_REQUEST).await?.is_none() {
                 return Ok(true);
             }
@@ -206,7 +206,7 @@ impl Lake {
         Ok(Freshness {
             unread_since: spans.iter().chain(&scores).map(|file| file.added_at).min(),
             follows_rules: view.follows(rules.fingerprint()),
-            is_attended: crate::lease::is_taken(self).await?,
+            is_attended: Duty::Refresh.is_taken(self).await?,
             watermark: view.watermark,
         })
     }

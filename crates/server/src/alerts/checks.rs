@@ -32,7 +32,7 @@ pub(super) async fn run(shared: &Arc<Shared>) {
     let (mut ticker, mut checker) = (crate::logged_jobs::ticker(shared.service.alerts.every), Checker::default());
     loop {
         ticker.tick().await;
-        if !shared.is_leader() {
+        if !shared.runs_schedules() {
             checker = Checker::default();
         } else if let Err(error) = checker.check(shared).await {
             tracing::error!(%error, "cannot check alerts");

@@ -56,7 +56,7 @@ pub(super) async fn run(shared: &Shared, receiver: &Receiver) {
     };
     let mut courier = Courier { shared, receiver, outbound, last_sent: None };
     loop {
-        let round = if shared.is_leader() { courier.deliver().await } else { Ok(()) };
+        let round = if shared.runs_schedules() { courier.deliver().await } else { Ok(()) };
         if let Err(error) = &round {
             tracing::warn!(receiver = ?receiver.kind, error = format!("{error:#}"), "cannot deliver alerts; trying again");
         }

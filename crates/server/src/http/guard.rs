@@ -1,4 +1,4 @@
-//! Decides whether a request may go on: it needs a token, and must not come from another site's page.
+//! Decides whether a request may go on: it needs a token and a role, and must not come from another site's page.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -14,9 +14,11 @@ use axum_extra::extract::cookie::{Cookie, SameSite};
 use serde::Deserialize;
 
 use super::{ApiError, otlp};
+use crate::Role;
 use crate::shared::Shared;
 use crate::tokens::{Right, session_of};
 
+const RECORDS: &str = "/api/v1/records";
 const SESSION_COOKIE: &str = "tracelake_session";
 const SIGN_IN_PAGE: &str = include_str!("../../web/sign-in.html");
 const POLICY: &str = "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; frame-ancestors 'self'; base-uri 'none'; form-action 'self'";
@@ -37,7 +39,7 @@ pub(super) fn has_right(shared: &Shared, headers: &HeaderMap, right: Right) -> b
 
 pub(super) async fn check(State(shared): State<Arc<Shared>>, request: Request, next: Next) -> Response {
     let (path, headers) = (request.uri().path(), request.headers());
-    let is_write = otlp::is_route(path) || path == "/api/v1/records";
+    let is_write = otlp::is_route(path) || path == RECORDS;
     let is_page = request.method() == Method::GET && (path == "/" || path == "/index.html");
     let refuse = |status, message: &str| match otlp::is_route(path) {
         true => otlp::refusal(headers, status, message),
@@ -47,6 +49,8 @@ pub(super) async fn check(State(shared): State<Arc<Shared>>, request: Request, n
         next.run(request).await
     } else if let Some(objection) = objection(&shared, &request, is_page) {
         refuse(StatusCode::FORBIDDEN, objection)
+    } else if let Some(role) = missing_role(&shared, path) {
+        refuse(StatusCode::NOT_FOUND, &format!("this server lacks the role `{}`; ask one that has it", role.name()))
     } else if path == "/" && request.method() == Method::POST {
         sign_in(&shared, request).await
     // Flagger's token is in its body, where its route looks.
@@ -69,6 +73,18 @@ pub(super) async fn check(State(shared): State<Arc<Shared>>, request: Request, n
     headers.entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
     headers.extend(is_refused.then_some((header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))));
     response
+}
+
+/// The role that a path needs, if this server lacks it.
+fn missing_role(shared: &Shared, path: &str) -> Option<Role> {
+    let needed = match path {
+        "/metrics" => return None,
+        // The dashboard's review page sends its scores here.
+        RECORDS if shared.has(Role::Query) => return None,
+        _ if path == RECORDS || otlp::is_route(path) => Role::Ingest,
+        _ => Role::Query,
+    };
+    (!shared.has(needed)).then_some(needed)
 }
 
 /// Why the request may be another site's doing. A link to the dashboard is the one thing that such a site may use.

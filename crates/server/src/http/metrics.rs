@@ -16,6 +16,7 @@ use tracelake_model::Time;
 
 use super::apart;
 use super::error::{ApiError, ApiResult};
+use crate::Role;
 use crate::shared::Shared;
 
 const AGENT_WINDOW: Duration = Duration::from_secs(3600);
@@ -47,7 +48,12 @@ pub(super) async fn metrics(State(shared): State<Arc<Shared>>) -> ApiResult<Resp
     let gauges = [
         ("ready", "1 while records are being stored and tasks refreshed", Some(f64::from(shared.problem().is_none()))),
         ("store_up", "1 while the lake's storage takes writes", Some(f64::from(is_store_up))),
-        ("leader", "1 if this process refreshes the lake and runs the alerts", Some(f64::from(shared.is_leader()))),
+        ("leader", "1 if this process refreshes the lake", Some(f64::from(shared.refreshes()))),
+        (
+            "schedules_leader",
+            "1 if this process runs the alerts and schedules",
+            Some(f64::from(shared.runs_schedules())),
+        ),
         (
             "lag_seconds",
             "How far tasks are behind what has been sent",
@@ -56,7 +62,7 @@ pub(super) async fn metrics(State(shared): State<Arc<Shared>>) -> ApiResult<Resp
         (
             "kafka_lag_records",
             "Records in this consumer's partitions that are not yet stored",
-            service.topics.as_ref().and_then(|topics| Some(topics.health().lag? as f64)),
+            shared.consumer().and_then(|topics| Some(topics.health().lag? as f64)),
         ),
         ("alerts_firing", "Alerts that are firing", firing),
     ];
@@ -66,7 +72,7 @@ pub(super) async fn metrics(State(shared): State<Arc<Shared>>) -> ApiResult<Resp
     service.pushes.meters.register(&mut registry);
     let upkeep_failures = shared.upkeep_failures.clone();
     registry.register("upkeep_failures", "Failed attempts to write checkpoints or delete old files", upkeep_failures);
-    if is_store_up {
+    if is_store_up && shared.has(Role::Query) {
         let _ = timeout(LAKE_PATIENCE, register_agents(&shared, &mut registry)).await;
     }
     let mut text = String::new();

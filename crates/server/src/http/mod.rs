@@ -4,6 +4,7 @@ mod assets;
 mod body;
 mod canary;
 mod error;
+mod grpc;
 mod guard;
 mod metrics;
 mod otlp;
@@ -69,8 +70,8 @@ pub(crate) fn routes(shared: Arc<Shared>) -> Router {
         .add_security_scheme("token", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
     described
         .route("/api/v1/openapi.json", get(async || Json(document)))
-        .route(otlp::GRPC_TRACES, post(otlp::over_grpc))
-        .route(otlp::GRPC_LOGS, post(otlp::over_grpc))
+        .route(grpc::GRPC_TRACES, post(grpc::over_grpc))
+        .route(grpc::GRPC_LOGS, post(grpc::over_grpc))
         .fallback(assets::serve)
         .layer(middleware::from_fn_with_state(shared.clone(), guard::check))
         .with_state(shared)

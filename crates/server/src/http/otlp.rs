@@ -1,38 +1,30 @@
-//! OTLP over HTTP and gRPC. Both hand the request's bytes on as they came, so that a reject keeps them.
+//! The routes that take traces and scores. They hand the request's bytes on as they came, so that a reject keeps them.
 
 use std::sync::Arc;
 
 use axum::extract::{Request, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use bytes::{Buf, BufMut};
-use futures::FutureExt;
-use futures::future::BoxFuture;
 use prost::Message;
 use serde_json::{Value, json};
-use tonic::codec::{Codec, CompressionEncoding, DecodeBuf, Decoder, EncodeBuf, Encoder};
-use tonic::server::{Grpc, UnaryService};
-use tracelake_ingest::{LARGEST_PUSH, Push, PushEncoding};
+use tracelake_ingest::{Push, PushEncoding};
 
 use super::error::Problem;
+use super::grpc::{GRPC_LOGS, GRPC_TRACES, grpc_status};
 use super::{ApiError, body};
 use crate::shared::Shared;
 
-pub(super) const GRPC_TRACES: &str = "/opentelemetry.proto.collector.trace.v1.TraceService/Export";
-pub(super) const GRPC_LOGS: &str = "/opentelemetry.proto.collector.logs.v1.LogsService/Export";
-/// Each may hold a whole request in memory. Further calls wait, unread.
-static GRPC_CALLS: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(16);
 const PROTOBUF: &str = "application/x-protobuf";
 
 #[derive(Clone, Copy, PartialEq)]
-enum Signal {
+pub(super) enum Signal {
     Traces,
     Logs,
 }
 
 /// Traces and logs have the same fields under the same numbers.
 #[derive(Message)]
-struct Exported {
+pub(super) struct Exported {
     #[prost(message, optional, tag = "1")]
     partial_success: Option<PartialSuccess>,
 }
@@ -63,18 +55,6 @@ fn media_type(headers: &HeaderMap) -> String {
     value.split([';', '+']).next().unwrap_or_default().trim().to_lowercase()
 }
 
-/// Only `Unavailable` is retried by every gRPC exporter, so back-pressure is that too.
-fn grpc_status(status: StatusCode, message: &str) -> tonic::Status {
-    let code = match status {
-        StatusCode::UNAUTHORIZED => tonic::Code::Unauthenticated,
-        StatusCode::FORBIDDEN => tonic::Code::PermissionDenied,
-        StatusCode::PAYLOAD_TOO_LARGE => tonic::Code::ResourceExhausted,
-        _ if status.is_client_error() && status != StatusCode::TOO_MANY_REQUESTS => tonic::Code::InvalidArgument,
-        _ => tonic::Code::Unavailable,
-    };
-    tonic::Status::new(code, message)
-}
-
 /// In the request's own encoding.
 pub(super) fn refusal(headers: &HeaderMap, status: StatusCode, message: &str) -> Response {
     let body = RpcStatus { code: grpc_status(status, "").code().into(), message: message.into() };
@@ -88,7 +68,12 @@ pub(super) fn refusal(headers: &HeaderMap, status: StatusCode, message: &str) ->
     }
 }
 
-async fn export(shared: &Shared, signal: Signal, encoding: PushEncoding, bytes: Vec<u8>) -> Result<Exported, ApiError> {
+pub(super) async fn export(
+    shared: &Shared,
+    signal: Signal,
+    encoding: PushEncoding,
+    bytes: Vec<u8>,
+) -> Result<Exported, ApiError> {
     let route = if signal == Signal::Traces { "/v1/traces" } else { "/v1/logs" };
     let stored = shared.service.pushes.store(Push { bytes, encoding, route, key: None }).await?;
     let reason = stored.examples.first().map(|reject| format!("{}; it is kept in the table `rejects`", reject.reason));
@@ -182,75 +167,4 @@ pub(super) async fn records(
     store.await.map_err(|error: ApiError| {
         ((error.0 == StatusCode::TOO_MANY_REQUESTS).then_some([(header::RETRY_AFTER, "1")]), error).into_response()
     })
-}
-
-pub(super) async fn over_grpc(State(shared): State<Arc<Shared>>, request: Request) -> Response {
-    let signal = if request.uri().path() == GRPC_TRACES { Signal::Traces } else { Signal::Logs };
-    let grpc =
-        Grpc::new(Undecoded).accept_compressed(CompressionEncoding::Gzip).accept_compressed(CompressionEncoding::Zstd);
-    let call = async {
-        let _turn = GRPC_CALLS.acquire().await;
-        grpc.max_decoding_message_size(LARGEST_PUSH).unary(Export(shared, signal), request).await
-    };
-    let Ok(response) = tokio::time::timeout(body::LONGEST_UPLOAD, call).await else {
-        return grpc_status(StatusCode::SERVICE_UNAVAILABLE, "the request took too long; send it again").into_http();
-    };
-    // tonic calls a message that is too large `OutOfRange`, which exporters would send again for ever.
-    match tonic::Status::from_header_map(response.headers()) {
-        Some(status) if status.code() == tonic::Code::OutOfRange => {
-            grpc_status(StatusCode::PAYLOAD_TOO_LARGE, status.message()).into_http()
-        }
-        _ => response.into_response(),
-    }
-}
-
-struct Export(Arc<Shared>, Signal);
-
-impl UnaryService<Vec<u8>> for Export {
-    type Response = Exported;
-    type Future = BoxFuture<'static, Result<tonic::Response<Exported>, tonic::Status>>;
-
-    fn call(&mut self, request: tonic::Request<Vec<u8>>) -> Self::Future {
-        let (shared, signal) = (self.0.clone(), self.1);
-        let exported = async move { export(&shared, signal, PushEncoding::OtlpProtobuf, request.into_inner()).await };
-        exported
-            .map(|exported| exported.map(Into::into).map_err(|ApiError(status, message)| grpc_status(status, &message)))
-            .boxed()
-    }
-}
-
-struct Undecoded;
-
-impl Codec for Undecoded {
-    type Encode = Exported;
-    type Decode = Vec<u8>;
-    type Encoder = Self;
-    type Decoder = Self;
-
-    fn encoder(&mut self) -> Self {
-        Self
-    }
-
-    fn decoder(&mut self) -> Self {
-        Self
-    }
-}
-
-impl Encoder for Undecoded {
-    type Item = Exported;
-    type Error = tonic::Status;
-
-    fn encode(&mut self, item: Exported, buffer: &mut EncodeBuf<'_>) -> Result<(), tonic::Status> {
-        buffer.put_slice(&item.encode_to_vec());
-        Ok(())
-    }
-}
-
-impl Decoder for Undecoded {
-    type Item = Vec<u8>;
-    type Error = tonic::Status;
-
-    fn decode(&mut self, buffer: &mut DecodeBuf<'_>) -> Result<Option<Vec<u8>>, tonic::Status> {
-        Ok(Some(buffer.copy_to_bytes(buffer.remaining()).into()))
-    }
 }

@@ -52,7 +52,7 @@ pub(super) async fn status(State(shared): State<Arc<Shared>>, headers: HeaderMap
     Ok(Json(json!({
         "now": now.to_string(),
         "lag_seconds": shared.lag().await?.as_secs_f64(),
-        "kafka_lag": service.topics.as_ref().and_then(|topics| topics.health().lag),
+        "kafka_lag": shared.consumer().and_then(|topics| topics.health().lag),
         "problem": shared.problem(),
         "firing_alerts": service.lake.read_alerts(Time(i64::MAX)).await?.alerts.len(),
         "has_tasks": !tasks.files().is_empty(),

@@ -50,7 +50,7 @@ pub(super) async fn run(shared: &Shared, schedule: &str, target: &Target, stop: 
     let note = format!("sent/{}", fingerprint(&format!("{schedule}\n{kind}\n{address}")));
     let mut courier = Courier { shared, schedule, target, note, outbound, settled_at: None };
     while !stop.is_cancelled() {
-        let round = if shared.is_leader() { courier.deliver(stop).await } else { Ok(()) };
+        let round = if shared.runs_schedules() { courier.deliver(stop).await } else { Ok(()) };
         if let Err(error) = &round {
             tracing::warn!(schedule, to = kind, error = format!("{error:#}"), "cannot send a result; trying again");
         }
@@ -71,7 +71,7 @@ impl Courier<'_> {
         for result in
             lake.read_results(self.schedule, sent.since).await?.iter().filter(|result| result.due_at > last_due)
         {
-            if sent.busy_until > lake.now() || stop.is_cancelled() || !self.shared.is_leader() {
+            if sent.busy_until > lake.now() || stop.is_cancelled() || !self.shared.runs_schedules() {
                 return Ok(());
             }
             lake.write_note(&self.note, &Sent { busy_until: lake.now().plus(2 * LONGEST_SEND), ..sent }).await?;

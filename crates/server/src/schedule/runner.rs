@@ -33,7 +33,7 @@ pub(crate) async fn check(engine: &Engine, schedule: &Schedule) -> Result<(), An
 pub(super) async fn run(shared: &Shared, schedule: &Schedule) {
     let mut runner = Runner::default();
     loop {
-        if shared.is_leader()
+        if shared.runs_schedules()
             && let Err(error) = runner.catch_up(shared, schedule).await
         {
             tracing::error!(

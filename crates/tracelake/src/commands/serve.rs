@@ -1,22 +1,24 @@
 use std::net::SocketAddr;
 
 use anyhow::{Context as _, Result};
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
-use tracelake_analytics::{Engine, Job, JobRequest};
+use tracelake_analytics::Engine;
 use tracelake_ingest::{Pushes, TopicReader};
 use tracelake_lake::{Lake, system_clock};
-use tracelake_server::{AlertSettings, Listeners, LoggedJob, Service, Tokens, WorkerLaunch};
+use tracelake_server::{AlertSettings, Listeners, Role, Service, Tokens, WorkerLaunch};
 
 use super::Context;
 use crate::Misuse;
-use crate::arguments::KafkaArgs;
-use crate::config::{Config, ServeJob};
+use crate::arguments::{Address, KafkaArgs};
+use crate::config::Config;
 
 pub(crate) const USUAL_ADDRESS: &str = "127.0.0.1:4318";
 const USUAL_PORT: u16 = 4318;
 const GRPC_PORT: u16 = 4317;
 const POSTGRES_PORT: u16 = 5433;
+const OFF: &str = "off";
 /// The name of the mapping for `/api/v1/records`.
 const PUSH_MAPPING: &str = "records";
 
@@ -26,9 +28,13 @@ const PUSH_MAPPING: &str = "records";
 
 Examples:
   tracelake serve
-  tracelake serve --brokers 127.0.0.1:9092 --topic otlp_spans,otlp_logs"
+  tracelake serve --brokers 127.0.0.1:9092 --topic otlp_spans,otlp_logs
+  tracelake serve --role query --lake s3://traces/lake"
 )]
 pub(crate) struct Args {
+    /// Do only these parts of the work [default: all]
+    #[arg(long, value_delimiter = ',', value_name = "ROLE,...", value_parser = role())]
+    role: Vec<Role>,
     /// Where to serve the dashboard, the API and OTLP [default: 127.0.0.1:4318]
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
@@ -45,29 +51,19 @@ pub(crate) struct Args {
     kafka: KafkaArgs,
 }
 
+fn role() -> impl TypedValueParser<Value = Role> {
+    PossibleValuesParser::new(Role::ALL.map(|role| PossibleValue::new(role.name()).help(role.summary())))
+        .try_map(|name| Role::ALL.into_iter().find(|role| role.name() == name).ok_or("there is no such role"))
+}
+
 pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
     let (config, stop) = (&context.config, stop_on_signal()?);
-    let logged = |job: &ServeJob| {
-        let request = JobRequest { by: job.by.clone(), parameters: job.params.clone(), ..JobRequest::default() };
-        Ok(LoggedJob {
-            job: Job::find(&job.name, config.jobs.folder.as_deref())?,
-            request,
-            interval: job.every,
-            lookback: job.since,
-        })
-    };
-    let (kafka, jobs, schedules) = (
-        args.kafka.settings(config)?,
-        config.serve.job.iter().map(logged).collect::<Result<_>>()?,
-        config.schedules()?,
-    );
+    let roles: Vec<_> = Role::ALL.into_iter().filter(|role| args.role.is_empty() || args.role.contains(role)).collect();
+    let grpc = address_for(Role::Ingest, &roles, ("--grpc", &args.grpc), &config.serve.grpc)?;
+    let postgres = address_for(Role::Query, &roles, ("--postgres", &args.postgres), &config.serve.postgres)?;
+    let kafka = args.kafka.settings(config)?;
     let http = bind(args.listen.as_ref().unwrap_or(&config.serve.listen), "--listen").await?;
-    let listeners = listeners(
-        http,
-        args.grpc.as_ref().or(config.serve.grpc.as_ref()),
-        args.postgres.as_ref().or(config.serve.postgres.as_ref()),
-    )
-    .await?;
+    let listeners = listeners(http, grpc, postgres).await?;
     for listener in listeners.grpc.iter().chain(&listeners.postgres).chain([&listeners.http]) {
         let address = listener.local_addr()?;
         if tokens().is_open() && !args.no_token && !address.ip().is_loopback() {
@@ -79,10 +75,43 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
         Some(kafka) => Some(TopicReader::new(&lake, kafka, &config.ingest, |topic| config.mapping_of(topic)).await?),
         None => None,
     };
-    let (alerts, canaries) = (config.alerts.clone(), config.canary.clone());
-    Service { jobs, schedules, alerts, canaries, ..service(context, context.location(), lake, topics)? }
-        .run(listeners, stop)
-        .await
+    let service = Service { roles, ..service(context, context.location(), lake, topics)? };
+    with_analyses(service, config)?.run(listeners, stop).await
+}
+
+/// Adds the configuration's alerts, canaries, logged jobs and schedules.
+pub(super) fn with_analyses(service: Service, config: &Config) -> Result<Service> {
+    // The other roles need none of the schedules' secrets.
+    let (jobs, schedules) = match service.roles.contains(&Role::Schedules) {
+        true => (config.logged_jobs()?, config.schedules()?),
+        false => Default::default(),
+    };
+    Ok(Service { jobs, schedules, alerts: config.alerts.clone(), canaries: config.canary.clone(), ..service })
+}
+
+/// As far as can be told without looking up a name or taking a port.
+pub(super) fn check_addresses(config: &Config) -> Result<()> {
+    let further = [&config.serve.grpc, &config.serve.postgres].into_iter().flatten().filter(|address| *address != OFF);
+    for address in further.chain([&config.serve.listen]) {
+        address
+            .parse::<Address>()
+            .map_err(|advice| Misuse(format!("`{address}` under [serve] is no address; {advice}")))?;
+    }
+    Ok(())
+}
+
+/// Where a protocol is spoken that only `role` speaks. Servers of every role can share one configuration.
+fn address_for<'a>(
+    role: Role,
+    roles: &[Role],
+    (flag, given): (&str, &'a Option<String>),
+    configured: &'a Option<String>,
+) -> Result<Option<&'a str>> {
+    match given.as_deref() {
+        given if roles.contains(&role) => Ok(given.or(configured.as_deref())),
+        None | Some(OFF) => Ok(Some(OFF)),
+        Some(_) => Err(Misuse(format!("{flag} needs the role {}; add that to --role", role.name())).into()),
+    }
 }
 
 async fn bind(address: &str, flag: &str) -> Result<TcpListener> {
@@ -92,14 +121,10 @@ async fn bind(address: &str, flag: &str) -> Result<TcpListener> {
 }
 
 /// The usual ports go together. One that nobody asked for, and that is taken, is done without.
-pub(super) async fn listeners(
-    http: TcpListener,
-    grpc: Option<&String>,
-    postgres: Option<&String>,
-) -> Result<Listeners> {
+pub(super) async fn listeners(http: TcpListener, grpc: Option<&str>, postgres: Option<&str>) -> Result<Listeners> {
     let main = http.local_addr()?;
-    let further = async |asked: Option<&String>, port, flag| match asked {
-        Some(address) if address == "off" => Ok(None),
+    let further = async |asked: Option<&str>, port, flag| match asked {
+        Some(OFF) => Ok(None),
         Some(address) => bind(address, flag).await.map(Some),
         None if main.port() == USUAL_PORT => Ok(bind(&SocketAddr::new(main.ip(), port).to_string(), flag)
             .await
@@ -131,6 +156,7 @@ pub(super) fn service(context: &Context, location: &str, lake: Lake, topics: Opt
     // On Linux this is the running program, even after an upgrade has replaced its file.
     let program = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()?.into() };
     Ok(Service {
+        roles: Role::ALL.into(),
         pushes: Pushes::new(&lake, &config.ingest, &config.mapping_of(PUSH_MAPPING), topics.as_ref())?,
         lake,
         topics,
