@@ -174,7 +174,11 @@ async fn prepared() -> World {
     }
     take(Step::Refresh, &lake).await.unwrap();
     let some_file = lake.spans.location_of(&lake.spans.snapshot().await.unwrap().files()[0]);
-    world.store.copy(&some_file, &format!("lake/spans/1-{:032x}.parquet", 7).into()).await.unwrap();
+    world
+        .store
+        .copy(&format!("lake/{some_file}").into(), &format!("lake/spans/1-{:032x}.parquet", 7).into())
+        .await
+        .unwrap();
     world
 }
 

@@ -9,6 +9,7 @@ use crate::support::{
 };
 
 const KEY: &str = "tracelake-test";
+const LAKE: &str = "s3://traces/team a/lake";
 
 /// MinIO on loopback, with the bucket `traces`. `TRACELAKE_TEST_MINIO` names its program.
 pub(crate) struct S3 {
@@ -48,12 +49,26 @@ impl S3 {
         signal_to(&self.process.as_ref().unwrap().0, signal);
     }
 
+    /// The lake of [`Self::sandbox`], in this process.
+    #[cfg(feature = "cluster")]
+    pub(crate) async fn lake(&self) -> tracelake_lake::Lake {
+        let store = object_store::aws::AmazonS3Builder::new()
+            .with_endpoint(format!("http://{}", self.address))
+            .with_allow_http(true)
+            .with_region("us-east-1")
+            .with_bucket_name("traces")
+            .with_access_key_id(KEY)
+            .with_secret_access_key(KEY);
+        let (store, url) = (std::sync::Arc::new(store.build().unwrap()), LAKE.parse().unwrap());
+        tracelake_lake::Lake::open_or_create_in(store, &url, tracelake_lake::system_clock()).await.unwrap()
+    }
+
     /// A sandbox whose lake is here. With keys and an endpoint, no client looks for a cloud's metadata service.
     pub(crate) fn sandbox(&self) -> Sandbox {
         let mut sandbox = Sandbox::new();
         let endpoint = format!("http://{}", self.address);
         let settings = [
-            ("TRACELAKE_LAKE", "s3://traces/team a/lake"),
+            ("TRACELAKE_LAKE", LAKE),
             ("AWS_ENDPOINT_URL", &endpoint),
             ("AWS_ALLOW_HTTP", "true"),
             ("AWS_REGION", "us-east-1"),

@@ -1,21 +1,16 @@
-//! `schemas/` is written from the code. To update it, run this test with `UPDATE_SCHEMAS=1`.
+//! `schemas/` is written from the code.
 
 use serde_json::json;
 use tracelake_model::{Alert, Call, Price, Reject, Row, ScheduledResult, Score, Span, Task, VerdictRecord};
 
-use crate::support::{Sandbox, read_json, repository};
+use crate::support::{Sandbox, assert_generated, read_json, repository};
 
 fn check<R: Row>(table: &str) {
     let schema = R::schema();
     let column = |((name, description), field): (&(&str, &str), &arrow::datatypes::FieldRef)| json!({ "name": name, "type": field.data_type().to_string(), "description": description });
     let columns: Vec<_> =
         R::COLUMNS.iter().zip(schema.fields()).map(column).map(|column| format!("  {column}")).collect();
-    let (path, expected) =
-        (repository().join(format!("schemas/{table}.json")), format!("[\n{}\n]\n", columns.join(",\n")));
-    if std::env::var_os("UPDATE_SCHEMAS").is_some() {
-        std::fs::write(&path, &expected).unwrap();
-    }
-    assert_eq!(std::fs::read_to_string(path).unwrap(), expected);
+    assert_generated(&format!("schemas/{table}.json"), &format!("[\n{}\n]\n", columns.join(",\n")));
 }
 
 #[test]
@@ -37,4 +32,17 @@ fn the_record_schema_lists_the_fields_that_can_be_mapped() {
     let fields: Vec<_> = run.err.trim().split("the fields are ").nth(1).unwrap().split(", ").collect();
     let schema = read_json(repository().join("schemas/record.schema.json"));
     assert_eq!(schema["properties"].as_object().unwrap().keys().collect::<Vec<_>>(), fields);
+}
+
+#[test]
+fn the_binary_holds_every_schema() {
+    let sandbox = Sandbox::new();
+    let names = sandbox.sh("schema").exits(0).out;
+    assert_eq!(names.lines().count(), repository().join("schemas").read_dir().unwrap().count());
+    for (name, file) in [("record", "record.schema.json"), ("tasks", "tasks.json")] {
+        let printed: serde_json::Value =
+            serde_json::from_str(&sandbox.sh(&format!("schema {name}")).exits(0).out).unwrap();
+        assert_eq!(printed, read_json(repository().join("schemas").join(file)));
+    }
+    sandbox.sh("schema task").exits(2).says("choose from alerts, calls");
 }

@@ -3,26 +3,30 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use arrow::array::RecordBatch;
+use arrow::array::{AsArray, RecordBatch};
 use datafusion::catalog::{MemTable, SchemaProvider, TableProvider};
 use datafusion::common::ScalarValue;
 use datafusion::datasource::{ViewTable, provider_as_source};
 use datafusion::error::{DataFusionError, Result};
-use datafusion::logical_expr::{Expr, JoinType, LogicalPlanBuilder, col, ident, lit};
+use datafusion::logical_expr::{Expr, LogicalPlanBuilder, col, ident, lit};
 use tracelake_assemble::{Assembler, Rules};
 use tracelake_lake::{ColumnCache, Lake, Snapshot, Table};
 use tracelake_model::{ColumnDescription, Price, Row, Time};
 
 use crate::Period;
+use crate::recipe::Recipe;
 use crate::scan::Files;
 
+pub(crate) const CATALOGUE: &str = "lake";
+pub(crate) const SCHEMA: &str = "public";
+const TRACE_ID: &str = "trace_id";
 const PRICES: &str = "prices";
 const COLUMNS: &str = "columns";
 
 pub(crate) struct Catalogue {
     pub(crate) lake: Lake,
     pub(crate) rules: Arc<Rules>,
-    pub(crate) task_columns: Arc<ColumnCache>,
+    pub(crate) task_columns: Option<Arc<ColumnCache>>,
     /// Narrows `tasks` and `calls` to the tasks that started within it.
     pub(crate) period: Period,
     /// Further columns for `tasks` and `calls`, where they have what the expression needs.
@@ -67,7 +71,7 @@ impl Catalogue {
             return Ok(Arc::new(Files { table: table.clone(), files: snapshot.files().to_vec(), cache: None }));
         }
         let Period { since, until } = self.period;
-        let cache = (table.name() == "tasks").then(|| self.task_columns.clone());
+        let cache = self.task_columns.clone().filter(|_| table.name() == "tasks");
         cache.iter().for_each(|cache| cache.keep_only(&snapshot));
         let files = snapshot.files().iter().filter(|file| file.may_hold(since, until)).cloned().collect();
         let files = Arc::new(Files { table: table.clone(), files, cache });
@@ -78,10 +82,12 @@ impl Catalogue {
 
         let mut plan = LogicalPlanBuilder::scan("stored", provider_as_source(files), None)?;
         if !pending.is_empty() {
+            let ids = pending.iter().filter_map(|batch| batch.column_by_name(TRACE_ID)?.as_string_opt::<i32>());
+            let not_revised =
+                Recipe::NotAmong(Arc::new(ids.flatten().flatten().map(Into::into).collect())).into_function();
             let pending = provider_as_source(Arc::new(MemTable::try_new(table.schema(), vec![pending])?));
             let revised = LogicalPlanBuilder::scan("revised", pending, None)?.build()?;
-            let is_revised = col("stored.trace_id").eq(col("revised.trace_id"));
-            plan = plan.join_on(revised.clone(), JoinType::LeftAnti, [is_revised])?.union(revised)?;
+            plan = plan.filter(not_revised.call(vec![col(TRACE_ID)]))?.union(revised)?;
         }
         let time = || col(table.time_column());
         let bounds =

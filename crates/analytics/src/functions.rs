@@ -7,11 +7,11 @@ use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Float64Array, Int64Ar
 use arrow::datatypes::{DataType, Float64Type, Int64Type, TimestampMicrosecondType};
 use datafusion::common::ScalarValue;
 use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::FunctionRegistry;
 use datafusion::logical_expr::function::AccumulatorArgs;
 use datafusion::logical_expr::{
     Accumulator, AggregateUDF, ColumnarValue, ScalarUDF, Volatility, create_udaf, create_udf,
 };
-use datafusion::prelude::SessionContext;
 use tracelake_assemble::{Assembler, Rules};
 use tracelake_model::{Time, Usage};
 use tracelake_stats::canary::Sums;
@@ -21,7 +21,8 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::AnalyticsError;
 use crate::catalogue::timestamp;
 
-pub(crate) fn register(context: &SessionContext, rules: &Rules) {
+/// Those that hold no data, and so are the same in every process.
+pub(crate) fn register(registry: &mut dyn FunctionRegistry) -> Result<()> {
     let bounds: [(&str, Finish); 4] = [
         ("rate_low", |sums| interval::rate(sums).map(|[low, _]| low).into()),
         ("rate_high", |sums| interval::rate(sums).map(|[_, high]| high).into()),
@@ -29,17 +30,19 @@ pub(crate) fn register(context: &SessionContext, rules: &Rules) {
         ("ratio_high", |sums| interval::ratio(sums).map(|[_, high]| high).into()),
     ];
     for (name, finish) in bounds {
-        context.register_udaf(over_units(name, 2, DataType::Float64, finish));
+        registry.register_udaf(over_units(name, 2, DataType::Float64, finish).into())?;
     }
-    context.register_udf(of_numbers("p_value", |[statistic, freedom]| interval::p_value(statistic?, freedom)));
-    context.register_udf(of_numbers("chance_of_all", |[wanted, total, draws]| {
-        interval::chance_of_all(wanted?, total?, draws?)
-    }));
-    context.register_udf(of_numbers("wilson_low", |[hits, tries]| Some(interval::wilson(hits? / tries?, tries?)?[0])));
-    context.register_udf(of_numbers("wilson_high", |[hits, tries]| Some(interval::wilson(hits? / tries?, tries?)?[1])));
-    context.register_udf(hash_share());
-    context.register_udf(insist());
-    context.register_udf(cost_on(rules));
+    for function in [
+        of_numbers("p_value", |[statistic, freedom]| interval::p_value(statistic?, freedom)),
+        of_numbers("chance_of_all", |[wanted, total, draws]| interval::chance_of_all(wanted?, total?, draws?)),
+        of_numbers("wilson_low", |[hits, tries]| Some(interval::wilson(hits? / tries?, tries?)?[0])),
+        of_numbers("wilson_high", |[hits, tries]| Some(interval::wilson(hits? / tries?, tries?)?[1])),
+        hash_share(),
+        insist(),
+    ] {
+        registry.register_udf(function.into())?;
+    }
+    Ok(())
 }
 
 fn scalar(
@@ -100,7 +103,7 @@ fn insist() -> ScalarUDF {
 }
 
 /// `cost_on(model, time, calls, input, cache_read, cache_write, cache_write_1h, output, reasoning, web_searches)`.
-fn cost_on(rules: &Rules) -> ScalarUDF {
+pub(crate) fn cost_on(rules: &Rules) -> ScalarUDF {
     let assembler = Mutex::new(Assembler::new(rules.clone()));
     let arguments = [vec![DataType::Utf8, timestamp(None).data_type()], vec![DataType::Int64; 8]].concat();
     scalar("cost_on", arguments, DataType::Float64, move |columns| {
@@ -131,6 +134,13 @@ pub(crate) fn step_of(starts: Vec<Time>) -> ScalarUDF {
         let step = |micros: i64| starts.partition_point(|start| start.0 <= micros).saturating_sub(1) as i64;
         let steps: Int64Array = columns[0].as_primitive::<Int64Type>().unary(step);
         Ok(Arc::new(steps))
+    })
+}
+
+/// `not_among(id)`: true unless `ids` has it.
+pub(crate) fn not_among(ids: Arc<foldhash::HashSet<String>>) -> ScalarUDF {
+    scalar("not_among", vec![DataType::Utf8], DataType::Boolean, move |columns| {
+        Ok(Arc::new(BooleanArray::from_unary(columns[0].as_string::<i32>(), |id| !ids.contains(id))))
     })
 }
 

@@ -6,9 +6,9 @@ use tracelake_model::{ColumnDescription, Row, Task, Time};
 use tracelake_stats::drift::LEAST_TASKS;
 use utoipa::ToSchema;
 
-use crate::engine::Session;
 use crate::error::{Result, unknown};
 use crate::queries::query;
+use crate::session::Session;
 use crate::statement::Arguments;
 use crate::{Engine, Period, Selection};
 

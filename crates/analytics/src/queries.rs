@@ -2,12 +2,12 @@
 
 use include_dir::{Dir, File, include_dir};
 
-static QUERIES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/../../queries");
+static QUERIES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/queries");
 
 /// One file's SQL, by its path without the extension.
 macro_rules! query {
     ($path:literal) => {
-        include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/../../queries/", $path, ".sql"))
+        include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/queries/", $path, ".sql"))
     };
 }
 

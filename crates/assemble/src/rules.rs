@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::pricing::{CATALOGUE_VERSION, UserPrice};
 
@@ -9,7 +9,7 @@ use crate::pricing::{CATALOGUE_VERSION, UserPrice};
 const ASSEMBLY_VERSION: u32 = 3;
 
 /// Everything besides the facts that `tasks` and `calls` depend on.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Rules {
     /// How long a trace without a root may be silent before it is closed.
     pub task_timeout: Duration,

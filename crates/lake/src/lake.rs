@@ -89,7 +89,7 @@ impl Lake {
             results: Table::at::<ScheduledResult>(site, "results", "ran_at", Layout::ForReading),
             url: url.clone(),
             notes,
-            store,
+            store: Arc::new(PrefixStore::new(store, root)),
             clock,
         })
     }
@@ -164,7 +164,7 @@ impl Lake {
         ]
     }
 
-    /// The store that [`Table::location_of`] gives paths in.
+    /// The store that [`Table::location_of`] gives paths in. They are the same wherever the lake is mounted.
     pub fn store(&self) -> Arc<dyn ObjectStore> {
         self.store.clone()
     }

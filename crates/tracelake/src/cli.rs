@@ -2,7 +2,10 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
-use crate::commands::{alerts, canary, demo, doctor, drift, generate, ingest, job, report, serve, sql, trace, upkeep};
+use crate::commands::{
+    alerts, canary, cluster, completions, demo, doctor, drift, generate, ingest, job, report, schema, serve, settings,
+    sql, trace, upkeep,
+};
 use crate::output::Format;
 
 /// Success rates, costs and drift from LLM-agent traces.
@@ -39,6 +42,7 @@ pub(crate) enum Command {
     /// Report what was spent in a week or a range, what changed and why
     Report(report::Args),
     /// Show how much of each budget is used
+    #[command(after_help = "Examples:\n  tracelake budgets --config tracelake.toml")]
     Budgets,
     /// List alerts, silence them, or say what is normal
     Alerts(alerts::Args),
@@ -49,15 +53,31 @@ pub(crate) enum Command {
     /// Say how far the numbers can be trusted
     Doctor(doctor::Args),
     /// Derive tasks and calls anew from the stored spans and scores
+    #[command(after_help = "Examples:\n  tracelake rebuild --config new-prices.toml")]
     Rebuild,
     /// Merge small files, expire rows under [retention], and delete what no table needs
+    #[command(
+        after_help = "`serve` does all this by itself.\n\nExamples:\n  tracelake maintain --config tracelake.toml"
+    )]
     Maintain,
     /// Remove one user's or one trace's data from every table and its files
     Forget(upkeep::ForgetArgs),
     /// Check the lake's files, offsets and derived tables; exits 1 on a problem
+    #[command(after_help = "Examples:\n  tracelake verify --lake s3://traces/lake")]
     Verify,
     /// Write seeded synthetic traffic to a file or a topic
     Generate(generate::Args),
+    /// Run a scheduler or an executor, for queries that are too large for one machine
+    Cluster(cluster::Args),
+    /// Write a configuration file, with its settings explained and commented out
+    Init(settings::InitArgs),
+    /// Check a configuration file
+    #[command(subcommand, after_help = "Examples:\n  tracelake config check tracelake.toml")]
+    Config(settings::ConfigAction),
+    /// Print a table's columns, or the JSON Schema of a flat record
+    Schema(schema::Args),
+    /// Print a script that completes commands and flags in a shell
+    Completions(completions::Args),
     /// For `serve` alone
     #[command(hide = true)]
     SqlWorker,

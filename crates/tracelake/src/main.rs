@@ -37,7 +37,7 @@ impl std::error::Error for Misuse {}
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
-    start_logging(matches!(cli.command, Command::Serve(_)));
+    start_logging(matches!(cli.command, Command::Serve(_) | Command::Cluster(_)));
     let run = || {
         if matches!(cli.command, Command::SqlWorker) {
             return commands::serve::run_sql_worker(&cli.lake.unwrap_or_default()).map(|()| ExitCode::SUCCESS);
@@ -73,7 +73,7 @@ fn describe(error: &anyhow::Error) -> String {
 }
 
 fn start_logging(is_service: bool) {
-    let default = if is_service { "off,tracelake=info" } else { "off,tracelake=warn" };
+    let default = if is_service { "off,tracelake=info,ballista=error" } else { "off,tracelake=warn" };
     let filter = EnvFilter::try_from_env("TRACELAKE_LOG").unwrap_or_else(|_| default.into());
     let logs = tracing_subscriber::fmt()
         .with_env_filter(filter)

@@ -59,12 +59,9 @@ impl Printer {
     /// Without a file, it writes to standard output.
     pub(crate) fn new(format: Format, columns: Vec<String>, file: Option<std::fs::File>) -> Result<Self> {
         let is_terminal = file.is_none() && io::stdout().is_terminal();
-        let mut out =
+        let out =
             BufWriter::new(file.map_or_else(|| Box::new(io::stdout()) as Box<dyn Write + Send>, |file| Box::new(file)));
         match format {
-            Format::Csv => {
-                out.write_all(&csv_line(&columns.iter().map(|name| name.as_str().into()).collect::<Vec<_>>()))?
-            }
             Format::Html => return Err(Misuse("only `report` writes html".into()).into()),
             Format::Parquet => {
                 return Err(Misuse("only `sql` and `job` write parquet, to a file that --output names".into()).into());
@@ -74,7 +71,16 @@ impl Printer {
         Ok(Self { format, held: Records { columns, rows: Vec::new() }, out, is_terminal, count: 0 })
     }
 
+    /// Not before there is a row or an end, since a header alone would pass for the answer of a query that failed.
+    fn begin_csv(&mut self) -> io::Result<()> {
+        if self.format != Format::Csv || self.count > 0 {
+            return Ok(());
+        }
+        self.out.write_all(&csv_line(&self.held.columns.iter().map(|name| name.as_str().into()).collect::<Vec<_>>()))
+    }
+
     pub(crate) fn row(&mut self, row: Vec<Value>) -> io::Result<()> {
+        self.begin_csv()?;
         self.count += 1;
         let object = |row| Value::Object(self.held.columns.iter().cloned().zip::<Vec<Value>>(row).collect());
         match self.format {
@@ -90,6 +96,7 @@ impl Printer {
 
     /// Gives the number of rows.
     pub(crate) fn finish(mut self) -> io::Result<usize> {
+        self.begin_csv()?;
         match self.format {
             Format::Json => writeln!(self.out, "{}", if self.count == 0 { "[]" } else { "\n]" })?,
             Format::Table if self.count > 0 => writeln!(self.out, "{}", table(&self.held, self.is_terminal))?,

@@ -20,11 +20,12 @@ pub use self::report::{CanaryReport, MetricReport};
 use self::rollout::Rollout;
 use self::settings::Metric;
 pub use self::settings::{CanaryRequest, CanarySettings};
-use crate::engine::Session;
 use crate::error::Result;
 use crate::job::task_column;
 use crate::queries::query;
+use crate::recipe::Recipe;
 use crate::records::for_each_row;
+use crate::session::Session;
 use crate::statement::Arguments;
 use crate::{Engine, Period, Records, functions};
 
@@ -126,7 +127,7 @@ impl Comparison<'_> {
     async fn measure(&mut self, session: &Session) -> Result<()> {
         // The query keeps times to the millisecond.
         let steps = self.rollout.steps.iter().map(|start| start.floor(Duration::from_millis(1))).collect();
-        session.context.register_udf(functions::step_of(steps));
+        session.context.register_udf(Recipe::StepOf(steps).into_function());
         session.context.register_udf(functions::unit_number());
         session.context.register_udaf(functions::moments());
         session.add_rows("caps", self.reference.caps(&self.rollout.types)?)?;

@@ -9,10 +9,10 @@ use tracelake_model::Time;
 use tracelake_stats::canary::Histogram;
 
 use super::rollout::Rollout;
-use crate::engine::Session;
 use crate::error::Result;
 use crate::queries::query;
 use crate::records::for_each_row;
+use crate::session::Session;
 use crate::statement::Arguments;
 
 const HISTORY: Duration = Duration::from_secs(7 * 24 * 3600);

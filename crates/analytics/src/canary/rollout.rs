@@ -6,10 +6,10 @@ use tracelake_model::Time;
 use tracelake_stats::canary::{Arrivals, find_steps};
 
 use super::CanarySettings;
-use crate::engine::Session;
 use crate::error::Result;
 use crate::queries::query;
 use crate::records::for_each_row;
+use crate::session::Session;
 use crate::statement::Arguments;
 
 const PERIODS: i64 = 256;

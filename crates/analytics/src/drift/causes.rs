@@ -8,10 +8,10 @@ use tracelake_stats::attribution::{Cell, Contribution, leading_cause, split};
 use tracelake_stats::drift::{Assessment, Scale};
 
 use super::series::Series;
-use crate::engine::Session;
 use crate::error::Result;
 use crate::queries::query;
 use crate::records::for_each_row;
+use crate::session::Session;
 use crate::statement::Arguments;
 
 /// One value of a dimension; the name is `None` for the lesser values taken together.

@@ -20,11 +20,12 @@ use tracelake_model::Time;
 pub use self::figures::CostReport;
 use self::figures::{Conditions, Day, Projection, Row, Totals};
 use crate::calendar::{CalendarUnit, LocalPeriod, date_of};
-use crate::engine::Session;
 use crate::error::Result;
 use crate::queries::query;
+use crate::recipe::Recipe;
+use crate::session::Session;
 use crate::statement::Arguments;
-use crate::{AnalyticsError, Engine, Period, functions, parse_local_moment};
+use crate::{AnalyticsError, Engine, Period, parse_local_moment};
 
 /// Too little of a period says nothing about the rest of the month.
 const SHORTEST_BASIS: Duration = Duration::from_secs(24 * 3600);
@@ -226,7 +227,7 @@ fn add_days(session: &Session, whole: LocalPeriod, [before, period, month]: [Loc
         ("is_current", flags(&|start| (start >= before.since).then_some(start >= period.since))),
         ("is_in_month", flags(&|start| Some((month.since..month.until).contains(&start)))),
     ])?;
-    session.context.register_udf(functions::step_of(starts));
+    session.context.register_udf(Recipe::StepOf(starts).into_function());
     session.add_rows("days", days)
 }
 

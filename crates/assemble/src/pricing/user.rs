@@ -18,7 +18,7 @@ pub struct UserPrice {
     pub tool: Option<String>,
     pub provider: Option<String>,
     pub service_tier: Option<String>,
-    #[serde(deserialize_with = "date_or_time")]
+    #[serde(deserialize_with = "date_or_time", serialize_with = "Time::serialize_optional_as_text")]
     pub from: Option<Time>,
     pub input: Option<f64>,
     pub cache_read: Option<f64>,
@@ -161,9 +161,10 @@ fn date_or_time<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Tim
         Text(String),
         Native(BTreeMap<String, String>),
     }
-    let text = match Written::deserialize(deserializer)? {
-        Written::Text(text) => text,
-        Written::Native(map) => map.into_values().collect(),
+    let text = match Option::<Written>::deserialize(deserializer)? {
+        Some(Written::Text(text)) => text,
+        Some(Written::Native(map)) => map.into_values().collect(),
+        None => return Ok(None),
     };
     let in_utc =
         text.parse::<NaiveDateTime>().or_else(|_| text.parse::<NaiveDate>().map(|date| date.and_time(NaiveTime::MIN)));

@@ -42,7 +42,6 @@ struct Inner {
     /// The column whose range each file's statistics give.
     time_column: &'static str,
     layout: Layout,
-    root: Path,
     store: Arc<dyn ObjectStore>,
     notes: Arc<dyn ObjectStore>,
     log: LogStoreRef,
@@ -62,8 +61,7 @@ pub(crate) struct Site<'a> {
 
 impl Table {
     pub(crate) fn at<R: Row>(site: Site<'_>, name: &'static str, time_column: &'static str, layout: Layout) -> Self {
-        let root = site.root.clone().join(name);
-        let store: Arc<dyn ObjectStore> = Arc::new(PrefixStore::new(site.store.clone(), root.clone()));
+        let store: Arc<dyn ObjectStore> = Arc::new(PrefixStore::new(site.store.clone(), site.root.clone().join(name)));
         let mut url = site.url.clone();
         url.set_path(&format!("{}/{name}/", site.url.path().trim_end_matches('/')));
         let log = default_logstore(store.clone(), site.store.clone(), &url, &StorageConfig::default());
@@ -74,7 +72,6 @@ impl Table {
             columns,
             time_column,
             layout,
-            root,
             store,
             notes: site.notes.clone(),
             log,
@@ -101,7 +98,7 @@ impl Table {
 
     /// The file's path in [`crate::Lake::store`].
     pub fn location_of(&self, file: &DataFile) -> Path {
-        self.0.root.parts().chain(Path::from(file.path.as_str()).parts()).collect()
+        Path::from(self.0.name).parts().chain(Path::from(file.path.as_str()).parts()).collect()
     }
 
     pub(crate) fn store(&self) -> &Arc<dyn ObjectStore> {

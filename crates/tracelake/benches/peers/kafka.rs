@@ -1,28 +1,25 @@
 //! OTLP protobuf from Apache Kafka: the cost of a backlog, and the delay under steady traffic.
 
 use std::collections::HashMap;
-use std::net::TcpListener;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
-use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaError;
 use rdkafka::producer::{BaseProducer, BaseRecord};
-use rdkafka::{ClientConfig, Offset, TopicPartitionList};
+use rdkafka::{Offset, TopicPartitionList};
 use serde_json::json;
 use tracelake_ingest::{KafkaSettings, TopicWriter};
 use tracelake_traffic::Encoding;
 
 use crate::files::Traffic;
-use crate::support::{Server, command, measured, output_of, quantile, tracelake};
+use crate::support::broker::{Broker, PARTITIONS, client};
+use crate::support::{Server, command, measured, quantile, tracelake};
 use crate::{TASKS_A_DAY, own_row, row};
 
-const PARTITIONS: i32 = 4;
 const DISCARD: &str = "discard";
 /// Tasks take a while, so spans reach their full rate only after this.
 const WARM_UP: Duration = Duration::from_secs(40);
@@ -30,29 +27,6 @@ const STEADY: Duration = Duration::from_secs(60);
 /// At about nine spans each, a little over 20,000 spans a second.
 const TASKS_A_SECOND: u64 = 2300;
 const PROBE_INTERVAL: Duration = Duration::from_millis(200);
-
-/// Killed when dropped.
-struct Broker {
-    folder: tempfile::TempDir,
-    port: u16,
-}
-
-impl Broker {
-    fn script(&self, action: &str) -> Result<Vec<u8>> {
-        let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../scripts/kafka");
-        output_of(Command::new(script).arg(action).arg(self.folder.path()).arg(self.port.to_string()))
-    }
-}
-
-impl Drop for Broker {
-    fn drop(&mut self) {
-        let _ = self.script("stop");
-    }
-}
-
-fn client(brokers: &str) -> ClientConfig {
-    ClientConfig::new().set("bootstrap.servers", brokers).set("enable.metrics.push", "false").clone()
-}
 
 /// The ceiling: a consumer that only reads. True if this process was started for that.
 pub(crate) fn is_discarding() -> Result<bool> {
@@ -69,12 +43,8 @@ pub(crate) fn is_discarding() -> Result<bool> {
 }
 
 pub(crate) fn compare(traffic: Traffic, peers_cpu_seconds: [f64; 2]) -> Result<()> {
-    let broker = Broker { folder: tempfile::tempdir()?, port: TcpListener::bind("127.0.0.1:0")?.local_addr()?.port() };
-    broker.script("start")?;
-    let (brokers, lake) = (&format!("127.0.0.1:{}", broker.port), broker.folder.path().join("lake"));
-    let admin: AdminClient<DefaultClientContext> = client(brokers).create()?;
-    let topics = ["backlog", "live"].map(|name| NewTopic::new(name, PARTITIONS, TopicReplication::Fixed(1)));
-    ensure!(futures::executor::block_on(admin.create_topics(&topics, &AdminOptions::new()))?.iter().all(Result::is_ok));
+    let broker = Broker::start(&["backlog", "live"])?;
+    let (brokers, lake) = (&broker.address(), broker.folder.path().join("lake"));
 
     let backlog = ["--brokers", brokers, "--topic", "backlog"];
     let settings =

@@ -1,9 +1,11 @@
 //! Runs the release binary as a user would, and measures it.
 #![allow(dead_code, reason = "each benchmark uses a part")]
 
+pub(crate) mod broker;
+
 use std::ffi::OsStr;
 use std::io::{Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -24,6 +26,10 @@ pub(crate) fn command(lake: &Path) -> Command {
         command.env_remove(name);
     }
     command
+}
+
+pub(crate) fn free_address() -> Result<SocketAddr> {
+    Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?)
 }
 
 /// Runs a command to its end, and gives what it printed.
@@ -88,8 +94,12 @@ pub(crate) struct Server {
 impl Server {
     /// Returns once it is ready.
     pub(crate) fn start(lake: &Path, args: &[&OsStr]) -> Result<Self> {
-        let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?.to_string();
-        let child = command(lake).args(["serve", "--listen", &address]).args(args).stderr(Stdio::null()).spawn()?;
+        Self::run(command(lake).arg("serve").args(args))
+    }
+
+    pub(crate) fn run(serve: &mut Command) -> Result<Self> {
+        let address = free_address()?.to_string();
+        let child = serve.args(["--listen", &address]).stderr(Stdio::null()).spawn()?;
         let (server, started) = (Self { child, address }, Instant::now());
         while server.exchange("GET /readyz", "").is_err() {
             ensure!(started.elapsed() < Duration::from_secs(60), "the server did not start");
@@ -118,16 +128,26 @@ impl Server {
         Ok(kibibytes.context("no such field")? / 1024.0)
     }
 
+    /// Over all its labels.
+    pub(crate) fn metric(&self, name: &str) -> Result<f64> {
+        let (metrics, name) = (self.exchange("GET /metrics", "")?, format!("tracelake_{name}"));
+        let lines = metrics.lines().filter(|line| line.split(['{', ' ']).next() == Some(&name));
+        Ok(lines.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum())
+    }
+
+    pub(crate) fn cpu_seconds(&self) -> Result<f64> {
+        const TICKS_A_SECOND: f64 = 100.0;
+        let status = std::fs::read_to_string(format!("/proc/{}/stat", self.child.id()))?;
+        Ok(status.split(' ').skip(13).take(2).filter_map(|ticks| ticks.parse::<f64>().ok()).sum::<f64>()
+            / TICKS_A_SECOND)
+    }
+
     /// Waits until it has used less than a fifth of a core for a second.
     pub(crate) fn wait_until_quiet(&self) -> Result<()> {
-        let ticks = || -> Result<u64> {
-            let status = std::fs::read_to_string(format!("/proc/{}/stat", self.child.id()))?;
-            Ok(status.split(' ').skip(13).take(2).filter_map(|ticks| ticks.parse::<u64>().ok()).sum())
-        };
         loop {
-            let before = ticks()?;
+            let before = self.cpu_seconds()?;
             std::thread::sleep(Duration::from_secs(1));
-            if ticks()? - before < 20 {
+            if self.cpu_seconds()? - before < 0.2 {
                 return Ok(());
             }
         }

@@ -13,7 +13,11 @@ use crate::arguments::{moment, pair};
 use crate::output::{self, note};
 
 #[derive(clap::Args)]
-#[command(after_help = "`serve` raises the alerts. Without a subcommand, those that are firing are listed.")]
+#[command(after_help = "`serve` raises the alerts. Without a subcommand, those that are firing are listed.
+
+Examples:
+  tracelake alerts --since 7d
+  tracelake alerts silence cost_spike --for 4h")]
 pub(crate) struct Args {
     #[command(subcommand)]
     action: Option<Action>,
@@ -25,16 +29,21 @@ pub(crate) struct Args {
 #[derive(clap::Subcommand)]
 enum Action {
     /// Stop sending an alert for a while; it still fires and is recorded
+    #[command(after_help = "Examples:
+  tracelake alerts silence cost_spike --label agent=support --for 4h")]
     Silence {
         /// An alert's id, or a name such as cost_spike
         alert: String,
         /// With a name: only the alerts that have this label
         #[arg(long, value_parser = pair, value_name = "NAME=VALUE")]
         label: Vec<(String, String)>,
+        /// How long the silence lasts
         #[arg(long = "for", default_value = "2h", value_parser = humantime::parse_duration)]
         duration: Duration,
     },
     /// Take drifted values for the new normal; the series learn again
+    #[command(after_help = "Examples:
+  tracelake alerts accept --agent support")]
     Accept {
         /// A drift alert's id: its series, from its onset. Without one, the series that match, from now
         #[arg(conflicts_with_all = ["agent", "task_type", "metric"])]
@@ -43,27 +52,41 @@ enum Action {
         series: Series,
     },
     /// Compare drift with a fixed period from now on, so that slow creep shows
+    #[command(after_help = "Examples:
+  tracelake alerts pin --since 2026-11-02 --until 2026-11-09 --agent support")]
     Pin {
+        /// The start of the period
         #[arg(long, value_parser = moment, value_name = "WHEN")]
         since: Time,
+        /// Its end
         #[arg(long, value_parser = moment, value_name = "WHEN")]
         until: Time,
         #[command(flatten)]
         series: Series,
     },
     /// List the silences, new normals and pins
+    #[command(after_help = "Examples:
+  tracelake alerts decisions")]
     Decisions,
     /// Take back one of those
-    Undo { decision: i64 },
+    #[command(after_help = "Examples:
+  tracelake alerts undo 1")]
+    Undo {
+        /// Its number in `tracelake alerts decisions`
+        decision: i64,
+    },
 }
 
 /// What is left out matches every series.
 #[derive(clap::Args)]
 struct Series {
+    /// Only the series of this agent
     #[arg(long)]
     agent: Option<String>,
+    /// Only those of this task type
     #[arg(long)]
     task_type: Option<String>,
+    /// Only those of this metric, as `tracelake drift` names it
     #[arg(long)]
     metric: Option<String>,
 }

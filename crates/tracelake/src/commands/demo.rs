@@ -25,8 +25,13 @@ const TOPIC: &str = "traces";
 const PATIENCE: Duration = Duration::from_secs(120);
 
 #[derive(clap::Args)]
-#[command(after_help = "The lake is a new temporary folder, unless --lake names an empty one.")]
+#[command(after_help = "The lake is a new temporary folder, unless --lake names an empty one.
+
+Examples:
+  tracelake demo
+  tracelake demo --no-serve --lake demo-lake")]
 pub(crate) struct Args {
+    /// Another seed gives other traffic
     #[arg(long, default_value_t = 1)]
     seed: u64,
     /// Stop after the results, without the dashboard

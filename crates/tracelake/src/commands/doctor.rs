@@ -6,6 +6,9 @@ use crate::arguments::PeriodArgs;
 use crate::output::{self, Format, for_people, line, note};
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  tracelake doctor
+  tracelake doctor --since 24h")]
 pub(crate) struct Args {
     #[command(flatten)]
     period: PeriodArgs,

@@ -6,9 +6,11 @@ use crate::arguments::PeriodArgs;
 use crate::output::{self, note};
 
 #[derive(clap::Args)]
-#[command(
-    after_help = "The state is as of --until, or of now. Tasks from before --since are no part of any reference."
-)]
+#[command(after_help = "The state is as of --until, or of now. Tasks from before --since are no part of any reference.
+
+Examples:
+  tracelake drift --firing
+  tracelake drift --since 14d --format json")]
 pub(crate) struct Args {
     /// Show only the series that are firing
     #[arg(long)]

@@ -3,6 +3,7 @@ use serde_json::{Value, json};
 use tracelake_analytics::{Engine, Job, JobRequest, Parameter, Records};
 
 use super::Context;
+use super::cluster::ClusterArgs;
 use crate::arguments::{PeriodArgs, pair};
 use crate::output::{self, Format, for_people, line, note};
 use crate::results::OutputArgs;
@@ -31,6 +32,8 @@ pub(crate) struct Args {
     period: PeriodArgs,
     #[command(flatten)]
     destination: OutputArgs,
+    #[command(flatten)]
+    cluster: ClusterArgs,
 }
 
 pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
@@ -42,7 +45,7 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
     if args.show {
         return Ok(line(job.sql.replace('\t', "    ").replace('\r', "").trim_end())?);
     }
-    let engine = context.engine().await?;
+    let engine = args.cluster.engine(context).await?;
     if args.destination.output.is_some() {
         return args.destination.write(context.chosen_format, engine.job(&job, &request).await?).await.map(drop);
     }

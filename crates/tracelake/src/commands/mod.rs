@@ -1,6 +1,8 @@
 pub(crate) mod alerts;
 mod budgets;
 pub(crate) mod canary;
+pub(crate) mod cluster;
+pub(crate) mod completions;
 pub(crate) mod demo;
 pub(crate) mod doctor;
 pub(crate) mod drift;
@@ -10,7 +12,9 @@ pub(crate) mod job;
 mod live_demo;
 mod prompt;
 pub(crate) mod report;
+pub(crate) mod schema;
 pub(crate) mod serve;
+pub(crate) mod settings;
 pub(crate) mod sql;
 pub(crate) mod trace;
 pub(crate) mod upkeep;
@@ -23,7 +27,7 @@ use tracelake_lake::{Lake, Refresher, system_clock};
 
 use crate::cli::{Cli, Command};
 use crate::config::Config;
-use crate::output::{Format, counted, note};
+use crate::output::{Format, note};
 
 const DEFAULT_LAKE: &str = "lake";
 
@@ -37,39 +41,42 @@ pub(crate) struct Context {
 }
 
 pub(crate) async fn run(cli: Cli) -> Result<ExitCode> {
-    let context = &Context {
-        config: Config::load(cli.config.as_deref())?,
-        location: cli.lake,
-        format: cli.format.unwrap_or_default(),
-        chosen_format: cli.format,
-    };
-    match cli.command {
-        Command::Ingest(args) => return ingest::run(context, args).await,
-        Command::Canary(args) => return canary::run(context, args).await,
-        Command::Verify => return upkeep::verify(context).await,
-        Command::Maintain => upkeep::maintain(context).await?,
-        Command::Forget(args) => upkeep::forget(context, args).await?,
-        Command::Alerts(args) => alerts::run(context, args).await?,
-        Command::Report(args) => report::run(context, args).await?,
-        Command::Budgets => budgets::run(context).await?,
-        Command::Demo(args) => demo::run(context, args).await?,
-        Command::Serve(args) => serve::run(context, args).await?,
-        Command::Sql(args) => sql::run(context, args).await?,
-        Command::Job(args) => job::run(context, args).await?,
-        Command::Drift(args) => drift::run(context, args).await?,
-        Command::Trace(args) => trace::run(context, args).await?,
-        Command::Doctor(args) => doctor::run(context, args).await?,
-        Command::Generate(args) => generate::run(context, &args)?,
-        Command::SqlWorker => {}
-        Command::Rebuild => {
-            let rebuilt = context.refresher(&context.open_lake().await?).rebuild().await?;
-            note(&format!("Derived {} anew.", counted(rebuilt.tasks, "task")));
-        }
+    let Cli { command, lake, config, format } = cli;
+    // Loaded only by the commands that use it, since `init` is given a file that does not exist yet.
+    let context = || anyhow::Ok(Context::new(Config::load(config.as_deref())?, lake.clone(), format));
+    match command {
+        Command::Ingest(args) => return ingest::run(&context()?, args).await,
+        Command::Canary(args) => return canary::run(&context()?, args).await,
+        Command::Verify => return upkeep::verify(&context()?).await,
+        Command::Maintain => upkeep::maintain(&context()?).await?,
+        Command::Forget(args) => upkeep::forget(&context()?, args).await?,
+        Command::Alerts(args) => alerts::run(&context()?, args).await?,
+        Command::Report(args) => report::run(&context()?, args).await?,
+        Command::Budgets => budgets::run(&context()?).await?,
+        Command::Demo(args) => demo::run(&context()?, args).await?,
+        Command::Serve(args) => serve::run(&context()?, args).await?,
+        Command::Sql(args) => sql::run(&context()?, args).await?,
+        Command::Job(args) => job::run(&context()?, args).await?,
+        Command::Drift(args) => drift::run(&context()?, args).await?,
+        Command::Trace(args) => trace::run(&context()?, args).await?,
+        Command::Doctor(args) => doctor::run(&context()?, args).await?,
+        Command::Generate(args) => generate::run(&context()?, &args)?,
+        Command::Rebuild => upkeep::rebuild(&context()?).await?,
+        Command::Cluster(args) => cluster::run(&context()?, args).await?,
+        Command::Init(args) => settings::init(args, config)?,
+        Command::Config(action) => settings::check(action, config).await?,
+        Command::Schema(args) => schema::run(args)?,
+        Command::Completions(args) => completions::run(&args)?,
+        Command::SqlWorker => unreachable!("`main` starts a worker, which makes its own runtime"),
     }
     Ok(ExitCode::SUCCESS)
 }
 
 impl Context {
+    fn new(config: Config, location: Option<String>, chosen_format: Option<Format>) -> Self {
+        Self { location, config, format: chosen_format.unwrap_or_default(), chosen_format }
+    }
+
     fn location(&self) -> &str {
         self.location.as_deref().unwrap_or(DEFAULT_LAKE)
     }

@@ -6,6 +6,7 @@ use chrono_tz::Tz;
 use tracelake_analytics::ReportRequest;
 
 use super::Context;
+use super::cluster::ClusterArgs;
 use crate::Misuse;
 use crate::output::{Format, note};
 
@@ -33,6 +34,8 @@ pub(crate) struct Args {
     /// The file to write, if not standard output
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
+    #[command(flatten)]
+    cluster: ClusterArgs,
 }
 
 fn zone(text: &str) -> Result<Tz, &'static str> {
@@ -40,9 +43,9 @@ fn zone(text: &str) -> Result<Tz, &'static str> {
 }
 
 pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
-    let Args { week, since, until, timezone, output } = args;
+    let Args { week, since, until, timezone, output, cluster } = args;
     let format = Format::of_output(context.chosen_format, output.as_deref())?;
-    let engine = context.engine().await?;
+    let engine = cluster.engine(context).await?;
     let report = engine.report(engine.report_period(&ReportRequest { week, since, until, timezone }).await?).await?;
     let content = match format {
         Format::Html => report.to_html()?.into_bytes(),

@@ -2,6 +2,7 @@ use std::io::{IsTerminal, Read};
 
 use anyhow::Result;
 
+use super::cluster::ClusterArgs;
 use super::{Context, prompt};
 use crate::arguments::PeriodArgs;
 use crate::output::note;
@@ -22,10 +23,12 @@ pub(crate) struct Args {
     period: PeriodArgs,
     #[command(flatten)]
     destination: OutputArgs,
+    #[command(flatten)]
+    cluster: ClusterArgs,
 }
 
 pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
-    let (period, engine) = (args.period.period()?, context.engine().await?);
+    let (period, engine) = (args.period.period()?, args.cluster.engine(context).await?);
     let query = match args.query {
         Some(query) => query,
         None if std::io::stdin().is_terminal() && args.destination.output.is_none() => {

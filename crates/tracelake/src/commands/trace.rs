@@ -11,6 +11,8 @@ use crate::output::{self, Format, counted, line, rounded};
 const DEEPEST_INDENT: usize = 24;
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  tracelake trace 4bf92f3577b34da6a3ce929d0e0e4736")]
 pub(crate) struct Args {
     /// The task's trace_id
     id: String,

@@ -48,6 +48,12 @@ fn listed(affected: &Affected) -> String {
     parts.collect::<Vec<_>>().join(", ")
 }
 
+pub(super) async fn rebuild(context: &Context) -> Result<()> {
+    let rebuilt = context.refresher(&context.open_lake().await?).rebuild().await?;
+    note(&format!("Derived {} anew.", counted(rebuilt.tasks, "task")));
+    Ok(())
+}
+
 pub(super) async fn maintain(context: &Context) -> Result<()> {
     let Maintained { merged_files, expired, deleted_objects, was_refreshed } =
         context.refresher(&context.open_lake().await?).maintain().await?;

@@ -1,25 +1,24 @@
+mod dry_run;
+mod summary;
+
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
-use serde_json::{Value, json};
-use tracelake_analytics::Records;
 use tracelake_decode::{Counted, DateOrder, DecimalMark, Mapping};
-use tracelake_ingest::{Input, Summary, TopicReader, find_inputs, load_files, preview, replay_rejects};
+use tracelake_ingest::{Input, TopicReader, find_inputs, load_files, replay_rejects};
 use tracelake_lake::Lake;
-use tracelake_model::{Reject, Time};
 
 use super::Context;
 use crate::Misuse;
 use crate::arguments::{KafkaArgs, pair, setting};
-use crate::output::{self, Format, counted, note};
+use crate::output::note;
 
 const SOME_REJECTED: u8 = 3;
-const PREVIEW_ROWS: usize = 10;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -111,7 +110,7 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<ExitCode> {
     } else {
         let inputs = find_inputs(&args.files)?;
         if args.dry_run {
-            return dry_run(context, &inputs, &mapping).map(|()| ExitCode::SUCCESS);
+            return dry_run::run(context, &inputs, &mapping).map(|()| ExitCode::SUCCESS);
         }
         let lake = context.open_or_create_lake().await?;
         let reloaded = tracelake_ingest::loaded_otherwise(&lake, &inputs, &mapping).await?;
@@ -127,7 +126,7 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<ExitCode> {
         (lake, summary)
     };
     let tasks = refresh(context, &lake).await?;
-    report(context.format, &summary, tasks, started.elapsed())?;
+    summary::report(context.format, &summary, tasks, started.elapsed())?;
     Ok(match (summary.rejects, summary.spans + summary.scores) {
         (0, _) => ExitCode::SUCCESS,
         (_, 0) => ExitCode::FAILURE,
@@ -169,119 +168,4 @@ async fn with_progress<T>(
             Err(_) => bar.set_position(done.load(Ordering::Relaxed)),
         }
     }
-}
-
-fn report(format: Format, summary: &Summary, tasks: Option<u64>, elapsed: Duration) -> Result<()> {
-    let Summary { spans, scores, rejects, ignored_logs, .. } = *summary;
-    if format != Format::Table {
-        output::print(
-            format,
-            output::records([json!({ "spans": spans, "scores": scores, "rejects": rejects, "tasks": tasks })]),
-        )?;
-    }
-    let written = tasks.map_or_else(String::new, |tasks| format!("; {} added or revised", counted(tasks, "task")));
-    note(&format!(
-        "Stored {} and {} in {:.1} s{written}.",
-        counted(spans, "span"),
-        counted(scores, "score"),
-        elapsed.as_secs_f64()
-    ));
-    let remarks = [
-        (
-            spans + scores + rejects + ignored_logs == 0,
-            "There was nothing new to read; check that the input is the right one and has records.".into(),
-        ),
-        (
-            spans > 0 && tasks == Some(0),
-            "None of the spans shows agent work, so they make no task; `tracelake doctor` says what was recognised."
-                .into(),
-        ),
-        (
-            ignored_logs > 0,
-            format!("Left out {}: only gen_ai.evaluation.result logs are stored.", counted(ignored_logs, "log record")),
-        ),
-        (
-            summary.spans_without_time > 0,
-            format!(
-                "{} without a time will be left out of any --since or --until; try --map start_time=COLUMN with --dry-run, and load into a new lake.",
-                counted(summary.spans_without_time, "span")
-            ),
-        ),
-        (
-            summary.tasks_without_outcome > 0,
-            format!(
-                "{} gave neither success nor status. Such a task has succeeded unless a score, a failed call or tasks.scored_agents says otherwise. If a column holds the outcome, load into a new lake with --map success=COLUMN.",
-                counted(summary.tasks_without_outcome, "task")
-            ),
-        ),
-    ];
-    remarks.iter().filter(|(applies, _)| *applies).for_each(|(_, remark): &(bool, String)| note(remark));
-    if rejects > 0 {
-        note(&format!("Rejected {}, kept in the `rejects` table:", counted(rejects, "record")));
-        summary.examples.iter().for_each(note_reject);
-        note("Once the cause is mended, `tracelake ingest --rejects` loads them.");
-    }
-    Ok(())
-}
-
-fn note_reject(reject: &Reject) {
-    let place = match (&reject.file, &reject.topic) {
-        (Some(file), _) => format!("{file}, line {}", reject.line.unwrap_or(0)),
-        (None, topic) => {
-            format!(
-                "{}, partition {}, offset {}",
-                topic.as_deref().unwrap_or(""),
-                reject.partition.unwrap_or(0),
-                reject.offset.unwrap_or(0)
-            )
-        }
-    };
-    note(&format!("  {place}: {}", reject.reason));
-}
-
-fn dry_run(context: &Context, inputs: &[Input], mapping: &Mapping) -> Result<()> {
-    let (mut spans, mut scores) = (Vec::new(), Vec::new());
-    for input in inputs {
-        let (decoded, rejects) = preview(input, &context.config.ingest, mapping, SystemTime::now().into())?;
-        note(&format!(
-            "{} starts with {}, {} and {}.",
-            input.name(),
-            counted(decoded.spans.len() as u64, "span"),
-            counted(decoded.scores.len() as u64, "score"),
-            counted(rejects.len() as u64, "reject")
-        ));
-        rejects.iter().take(PREVIEW_ROWS).for_each(note_reject);
-        spans.extend(decoded.spans.into_iter().take(PREVIEW_ROWS - spans.len()));
-        scores.extend(decoded.scores.into_iter().take(PREVIEW_ROWS - scores.len()));
-    }
-    let tables = [output::records(spans), output::records(scores)].map(filled_columns);
-    // The other formats have room for one table.
-    for table in tables.into_iter().filter(|table| !table.rows.is_empty()).take(if context.format == Format::Table {
-        2
-    } else {
-        1
-    }) {
-        output::print(context.format, table)?;
-    }
-    note("Nothing was stored.");
-    Ok(())
-}
-
-/// Leaves out the columns that say nothing, and writes times as times.
-fn filled_columns(records: Records) -> Records {
-    let is_shown = |(index, name): &(usize, &String)| {
-        !["received_at", "resource", "otlp", "content"].contains(&name.as_str())
-            && records.rows.iter().any(|row| !row[*index].is_null())
-    };
-    let shown: Vec<_> = records.columns.iter().enumerate().filter(is_shown).collect();
-    let cell = |name: &str, value: &Value| match value {
-        Value::Number(micros) if name.ends_with("time") => {
-            micros.as_i64().map(|micros| Time(micros).to_string()).into()
-        }
-        Value::String(text) if text.len() > 200 => format!("{}…", &text[..text.floor_char_boundary(200)]).into(),
-        other => other.clone(),
-    };
-    let rows =
-        records.rows.iter().map(|row| shown.iter().map(|(index, name)| cell(name, &row[*index])).collect()).collect();
-    Records { columns: shown.into_iter().map(|(_, name)| name.clone()).collect(), rows }
 }

@@ -1,0 +1,84 @@
+//! Makes an [`Engine`] send its queries to a scheduler.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, ensure};
+use ballista_core::extension::SessionConfigExt;
+use ballista_core::optimizer::with_ballista_optimizer_rules;
+use datafusion::catalog::Session;
+use datafusion::execution::context::QueryPlanner;
+use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
+use tracelake_analytics::Engine;
+
+use crate::LARGEST_MESSAGE;
+use crate::split::split;
+
+/// A scheduler that has answered.
+#[derive(Debug, Clone)]
+pub struct Cluster {
+    /// As `HOST:PORT`.
+    pub(crate) scheduler: String,
+    partitions: usize,
+}
+
+impl Cluster {
+    /// `partitions` is how many tasks each stage of a query is cut into.
+    pub async fn connect(scheduler: &str, partitions: usize) -> Result<Self> {
+        let cluster = Self { scheduler: scheduler.into(), partitions };
+        let client = reqwest::Client::builder().no_proxy().timeout(Duration::from_secs(10)).build()?;
+        let answer = client.get(format!("{}/readyz", cluster.url())).send().await.map_err(|_| {
+            anyhow!("no scheduler answers at {scheduler}; check --scheduler, or start `tracelake cluster scheduler`")
+        })?;
+        let server = answer.headers().get(reqwest::header::SERVER);
+        ensure!(
+            server.is_some_and(|server| server.as_bytes().starts_with(b"ballista")),
+            "what answers at {scheduler} is not a scheduler; give the address of `tracelake cluster scheduler`"
+        );
+        ensure!(
+            answer.status().is_success(),
+            "the scheduler at {scheduler} has no executor; start `tracelake cluster executor --scheduler {scheduler}`"
+        );
+        Ok(cluster)
+    }
+
+    pub fn drive(self, engine: Engine) -> Engine {
+        engine.distributed(move |state| self.adapt(state))
+    }
+
+    pub(crate) fn url(&self) -> String {
+        format!("http://{}", self.scheduler)
+    }
+
+    fn adapt(&self, state: SessionState) -> SessionState {
+        let config = state.config().clone().upgrade_for_ballista().with_target_partitions(self.partitions);
+        // A join whose one side every task holds whole needs its tasks to share what matched, which they cannot.
+        let mut config = config
+            .with_ballista_broadcast_join_threshold_bytes(0)
+            .with_ballista_broadcast_join_threshold_rows(0)
+            .with_ballista_grpc_client_max_message_size(LARGEST_MESSAGE as usize);
+        let optimizer = &mut config.options_mut().optimizer;
+        // Only a hint to the Parquet reader, which the wire format drops.
+        optimizer.enable_sort_pushdown = false;
+        optimizer.prefer_hash_join = true;
+        optimizer.hash_join_single_partition_threshold = 0;
+        optimizer.hash_join_single_partition_threshold_rows = 0;
+        let rules = with_ballista_optimizer_rules(state.optimizers());
+        let state = SessionStateBuilder::new_from_existing(state).with_config(config).with_optimizer_rules(rules);
+        state.with_query_planner(Arc::new(self.clone())).build()
+    }
+}
+
+#[async_trait::async_trait]
+impl QueryPlanner for Cluster {
+    async fn create_physical_plan(
+        &self,
+        query: &LogicalPlan,
+        session: &dyn Session,
+    ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
+        split(DefaultPhysicalPlanner::default().create_physical_plan(query, session).await?, self, session.config())
+    }
+}
