@@ -1,0 +1,82 @@
+# Serves the dashboard, the API and Postgres. Replicas hold no state.
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: tracelake-query
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: tracelake
+      app.kubernetes.io/component: query
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: tracelake
+        app.kubernetes.io/component: query
+    spec:
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: tracelake
+          image: tracelake
+          args: [serve, --role=query, "--listen=0.0.0.0:4318"]
+          envFrom:
+            - configMapRef:
+                name: tracelake-environment
+            - secretRef:
+                name: tracelake-credentials
+                optional: true
+          env:
+            - name: TRACELAKE_TOKEN
+              valueFrom:
+                secretKeyRef:
+                  name: tracelake
+                  key: token
+          ports:
+            - name: http
+              containerPort: 4318
+            - name: postgres
+              containerPort: 5433
+          startupProbe:
+            httpGet: { path: /healthz, port: http }
+            periodSeconds: 2
+            failureThreshold: 60
+          livenessProbe:
+            httpGet: { path: /healthz, port: http }
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: { path: /readyz, port: http }
+            timeoutSeconds: 5
+          resources:
+            requests: { cpu: 500m, memory: 1Gi }
+            limits: { cpu: "4", memory: 8Gi }
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          volumeMounts:
+            - { name: settings, mountPath: /etc/tracelake, readOnly: true }
+            - { name: spills, mountPath: /tmp }
+      volumes:
+        - name: settings
+          configMap:
+            name: tracelake-settings
+        - name: spills
+          emptyDir: {}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: tracelake
+spec:
+  selector:
+    app.kubernetes.io/name: tracelake
+    app.kubernetes.io/component: query
+  ports:
+    - { name: http, port: 4318 }
+    - { name: postgres, port: 5433 }
