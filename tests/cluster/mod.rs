@@ -59,10 +59,26 @@ impl<'a> Cluster<'a> {
         });
         assert_eq!(there.code, 0, "{args:?}: {}", there.err);
         let [expected, found] = [&here.out, &there.out].map(|out| serde_json::from_str::<Value>(out).unwrap());
-        assert!(
-            is_close(&found, &expected) && is_close(&expected, &found),
-            "{args:?}\ncluster: {found}\n  local: {expected}"
-        );
+        assert_alike(&found, &expected, &format!("{args:?} at "));
         (found, there.err)
+    }
+}
+
+/// Sums may differ in their last digits, since they are added in another order.
+#[track_caller]
+fn assert_alike(found: &Value, expected: &Value, place: &str) {
+    match (found, expected) {
+        (Value::Array(found), Value::Array(expected)) if found.len() == expected.len() => {
+            for (index, (found, expected)) in found.iter().zip(expected).enumerate() {
+                assert_alike(found, expected, &format!("{place}/{index}"));
+            }
+        }
+        (Value::Object(found), Value::Object(expected)) if found.keys().eq(expected.keys()) => {
+            found
+                .iter()
+                .filter(|(key, _)| *key != "generated_at")
+                .for_each(|(key, found)| assert_alike(found, &expected[key], &format!("{place}/{key}")));
+        }
+        _ => assert!(!found.is_object() && is_close(found, expected), "{place}\ncluster: {found}\n  local: {expected}"),
     }
 }

@@ -1,5 +1,6 @@
 //! Hands the two periods' sums to `stats`, and names the causes that come back.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
@@ -27,6 +28,11 @@ pub(super) struct Purchase {
     kind: String,
     tokens: f64,
     usd: f64,
+}
+
+/// To a millionth of a dollar, so that names order what differs only by the rounding of sums.
+fn largest_first(usd: f64) -> Reverse<i64> {
+    Reverse((usd * 1e6).round() as i64)
 }
 
 pub(super) fn explain(rows: Vec<GroupRow>, purchases: Vec<Purchase>) -> Change {
@@ -67,13 +73,13 @@ pub(super) fn explain(rows: Vec<GroupRow>, purchases: Vec<Purchase>) -> Change {
     };
     let mut groups: Vec<_> = names.into_iter().enumerate().map(describe).collect();
     let size = |group: &GroupChange| group.task_mix_usd.abs() + group.tokens_per_task_usd.abs();
-    groups.sort_by(|a, b| size(b).total_cmp(&size(a)));
+    groups.sort_by_key(|group| largest_first(size(group)));
     let model = |(name, price): (&Option<String>, &spend::PriceChange)| {
         let [before, after] = price.later_tokens_usd;
         ModelChange { name: name.clone(), usd: price.usd, rate_change: (before > 0.0).then(|| after / before - 1.0) }
     };
     let mut models: Vec<_> = causes.prices.iter().map(model).collect();
-    models.sort_by(|a, b| b.usd.abs().total_cmp(&a.usd.abs()));
+    models.sort_by_key(|model| largest_first(model.usd.abs()));
     Change {
         total_usd: usd[1] - usd[0],
         volume_usd: causes.volume,
