@@ -14,6 +14,9 @@ const ON_THE_CLUSTER: &[&str] = &[
     "SELECT count(*) AS n FROM tasks WHERE trace_id NOT IN (SELECT trace_id FROM calls WHERE tool IS NOT NULL)",
     "SELECT count(*) AS n FROM tasks WHERE agent NOT IN (SELECT tool FROM calls)",
     "SELECT count(*) AS n FROM tasks WHERE cost_usd > (SELECT avg(cost_usd) FROM tasks)",
+    "SELECT agent, sum(cost_usd / (SELECT sum(cost_usd) FROM tasks WHERE spans > (SELECT min(spans) FROM tasks))) AS share,
+        (SELECT agent FROM tasks WHERE spans < 0) FROM tasks GROUP BY agent HAVING count(*) > (SELECT count(*) FROM scores) ORDER BY 1",
+    "SELECT count(*) AS n FROM tasks t WHERE cost_usd > (SELECT avg(cost_usd) FROM tasks peers WHERE peers.agent = t.agent)",
     "SELECT count(*) AS n FROM tasks t WHERE NOT EXISTS (SELECT 1 FROM scores s WHERE s.trace_id = t.trace_id)",
     "SELECT least, count(trace_id) AS n, count(*) AS joined FROM (VALUES (0.0), (0.05), (1e9)) AS bounds(least)
         LEFT JOIN tasks ON cost_usd > least GROUP BY least ORDER BY least",
@@ -54,5 +57,15 @@ fn queries_of_every_shape_give_their_local_rows() {
             let (_, said) = cluster.assert_same(&["sql", query]);
             assert_eq!(said.contains(RUNS_HERE), is_partly_here, "{query}: {said}");
         }
+    }
+    for (query, mistake) in [
+        (
+            "SELECT count(*) FROM tasks WHERE cost_usd > (SELECT avg(cost_usd) FROM tasks GROUP BY agent)",
+            "more than one row",
+        ),
+        ("SELECT 1 / (spans - spans) FROM tasks", "failed on an executor"),
+    ] {
+        sandbox.run(&["sql", query]).exits(1);
+        assert_eq!(cluster.run(&["sql", query]).exits(1).says(mistake).out, "");
     }
 }

@@ -14,8 +14,8 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use tracelake_analytics::Engine;
 
-use crate::LARGEST_MESSAGE;
 use crate::split::split;
+use crate::{LARGEST_MESSAGE, subqueries};
 
 /// A scheduler that has answered.
 #[derive(Debug, Clone)]
@@ -63,6 +63,7 @@ impl Cluster {
         let optimizer = &mut config.options_mut().optimizer;
         // Only a hint to the Parquet reader, which the wire format drops.
         optimizer.enable_sort_pushdown = false;
+        optimizer.enable_physical_uncorrelated_scalar_subquery = true;
         optimizer.prefer_hash_join = true;
         optimizer.hash_join_single_partition_threshold = 0;
         optimizer.hash_join_single_partition_threshold_rows = 0;
@@ -79,6 +80,7 @@ impl QueryPlanner for Cluster {
         query: &LogicalPlan,
         session: &dyn Session,
     ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
-        split(DefaultPhysicalPlanner::default().create_physical_plan(query, session).await?, self, session.config())
+        let query = subqueries::answered(query, self, session).await?;
+        split(DefaultPhysicalPlanner::default().create_physical_plan(&query, session).await?, self, session.config())
     }
 }

@@ -12,6 +12,7 @@ mod remote;
 mod repair;
 mod scheduler;
 mod split;
+mod subqueries;
 mod unmetered;
 
 pub use client::Cluster;

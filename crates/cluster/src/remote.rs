@@ -85,10 +85,13 @@ fn explained(scheduler: &str, error: &DataFusionError) -> DataFusionError {
     if let Some((mistake, _)) = text.split_once("Usage(\"").and_then(|(_, rest)| rest.split_once("\")")) {
         return DataFusionError::External(Box::new(AnalyticsError::Usage(mistake.into())));
     }
-    let advice = if text.contains("NotFound") || text.contains("not found") {
-        "give every executor this same --lake; if they have it, the query outlasted upkeep.grace"
-    } else {
-        "if an executor or the scheduler was lost, run it again"
-    };
-    DataFusionError::Execution(format!("the cluster at {scheduler} gave no answer ({advice}): {text}"))
+    DataFusionError::Execution(match text.split_once("runtime execution error: ") {
+        Some((_, cause)) if cause.contains("NotFound") || cause.contains("not found") => format!(
+            "an executor lacks a file; give every one this same --lake, or raise upkeep.grace for so long a query: {cause}"
+        ),
+        Some((_, cause)) => format!("the query failed on an executor: {cause}"),
+        None => format!(
+            "the cluster at {scheduler} gave no answer; if an executor or the scheduler was lost, run it again: {text}"
+        ),
+    })
 }

@@ -59,8 +59,8 @@ impl KafkaArgs {
         let topics = if self.topic.is_empty() { stored.topics.clone() } else { self.topic.clone() };
         let brokers = match (self.brokers.clone().or_else(|| stored.brokers.clone()), topics.is_empty()) {
             (None, true) => return Ok(None),
-            (None, false) => return Err(Misuse("a topic needs --brokers HOST:PORT".into()).into()),
-            (Some(_), true) => return Err(Misuse("say which topic with --topic".into()).into()),
+            (None, false) => return Err(Misuse("a topic needs --brokers HOST:PORT, or kafka.brokers".into()).into()),
+            (Some(_), true) => return Err(Misuse("say which topic with --topic, or kafka.topics".into()).into()),
             (Some(brokers), false) => brokers,
         };
         let properties = stored
