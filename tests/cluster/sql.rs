@@ -15,7 +15,7 @@ const ON_THE_CLUSTER: &[&str] = &[
     "SELECT count(*) AS n FROM tasks WHERE agent NOT IN (SELECT tool FROM calls)",
     "SELECT count(*) AS n FROM tasks WHERE cost_usd > (SELECT avg(cost_usd) FROM tasks)",
     "SELECT agent, sum(cost_usd / (SELECT sum(cost_usd) FROM tasks WHERE spans > (SELECT min(spans) FROM tasks))) AS share,
-        (SELECT agent FROM tasks WHERE spans < 0) FROM tasks GROUP BY agent HAVING count(*) > (SELECT count(*) FROM scores) ORDER BY 1",
+        (SELECT agent FROM tasks WHERE spans < 0) AS nobody FROM tasks GROUP BY agent HAVING count(*) > (SELECT count(*) FROM scores) ORDER BY 1",
     "SELECT count(*) AS n FROM tasks t WHERE cost_usd > (SELECT avg(cost_usd) FROM tasks peers WHERE peers.agent = t.agent)",
     "SELECT count(*) AS n FROM tasks t WHERE NOT EXISTS (SELECT 1 FROM scores s WHERE s.trace_id = t.trace_id)",
     "SELECT least, count(trace_id) AS n, count(*) AS joined FROM (VALUES (0.0), (0.05), (1e9)) AS bounds(least)

@@ -14,18 +14,16 @@ use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 use datafusion::physical_plan::execute_stream;
 use futures::TryStreamExt;
 
-pub(crate) async fn answered(
-    query: &LogicalPlan,
-    planner: &dyn QueryPlanner,
-    session: &dyn Session,
-) -> Result<LogicalPlan> {
+use crate::Cluster;
+
+pub(crate) async fn answered(query: &LogicalPlan, cluster: &Cluster, session: &dyn Session) -> Result<LogicalPlan> {
     if matches!(query, LogicalPlan::Explain(_)) {
         return Ok(query.clone());
     }
     let mut values = HashMap::new();
     for subquery in subqueries_in(query)? {
         if !values.contains_key(&subquery) {
-            values.insert(subquery.clone(), value_of(&subquery, planner, session).await?);
+            values.insert(subquery.clone(), value_of(&subquery, cluster, session).await?);
         }
     }
     let fill = |expression: Expr| {
@@ -60,8 +58,8 @@ fn subqueries_in(query: &LogicalPlan) -> Result<Vec<LogicalPlan>> {
     Ok(found)
 }
 
-async fn value_of(subquery: &LogicalPlan, planner: &dyn QueryPlanner, session: &dyn Session) -> Result<ScalarValue> {
-    let mut batches = execute_stream(planner.create_physical_plan(subquery, session).await?, session.task_ctx())?;
+async fn value_of(subquery: &LogicalPlan, cluster: &Cluster, session: &dyn Session) -> Result<ScalarValue> {
+    let mut batches = execute_stream(cluster.create_physical_plan(subquery, session).await?, session.task_ctx())?;
     let (mut value, mut rows) = (ScalarValue::try_from(batches.schema().field(0).data_type())?, 0);
     while let Some(batch) = batches.try_next().await? {
         rows += batch.num_rows();
