@@ -58,10 +58,11 @@ async fn disturbed_run(seed: u64) {
         .collect();
     (0..7).for_each(|_| messages.insert(rng.random_range(0..messages.len()), b"nonsense".to_vec()));
 
-    // Small limits make small data take the paths of large data: pending rows, sweeps and several passes.
+    // Small limits make small data take the paths of large data: pending rows, sweeps, several passes and a full index.
     let settings = RefreshSettings {
         most_rows_rewritten_at_once: rng.random_range(0..12),
         most_spans_held: rng.random_range(50..400),
+        index_bytes: [500, 2000, 1 << 20][seed as usize % 3],
         ..RefreshSettings::default()
     };
     let store = Arc::new(InMemory::new());

@@ -31,16 +31,25 @@ impl<Key: Hash + Eq, Value: Clone> Shelf<Key, Value> {
     }
 
     pub(crate) fn put(&mut self, key: Key, value: Value, bytes: usize) -> Value {
+        self.offer(key, value.clone(), bytes, u64::MAX);
+        value
+    }
+
+    /// False, and the value is not kept, if one that was used after `spared_after` would have to go.
+    pub(crate) fn offer(&mut self, key: Key, value: Value, bytes: usize, spared_after: u64) -> bool {
         while self.bytes + bytes > self.budget
             && let Some(oldest) = self.entries.values().map(|entry| entry.last_use).min()
         {
+            if oldest > spared_after {
+                return false;
+            }
             self.keep(|_, last_use| last_use != oldest);
         }
         self.uses += 1;
-        let replaced = self.entries.insert(key, Entry { value: value.clone(), bytes, last_use: self.uses });
+        let replaced = self.entries.insert(key, Entry { value, bytes, last_use: self.uses });
         self.bytes += bytes;
         self.bytes -= replaced.map_or(0, |entry| entry.bytes);
-        value
+        true
     }
 
     /// Every use so far is at or before this.
@@ -67,5 +76,17 @@ mod tests {
         shelf.get(&"a");
         shelf.put("c", 3, 4);
         assert_eq!(["a", "b", "c"].map(|key| shelf.get(&key)), [Some(1), None, Some(3)]);
+    }
+
+    #[test]
+    fn an_offer_displaces_only_what_has_fallen_out_of_use() {
+        let mut shelf = Shelf::new(10);
+        shelf.put("old", 1, 4);
+        let since = shelf.uses();
+        assert_eq!(
+            [("a", 2), ("b", 3), ("c", 4)].map(|(key, value)| shelf.offer(key, value, 4, since)),
+            [true, true, false]
+        );
+        assert_eq!(["old", "a", "b", "c"].map(|key| shelf.get(&key)), [None, Some(2), Some(3), None]);
     }
 }

@@ -1,6 +1,7 @@
 //! The configuration file. `docs/configuration.md` describes it.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -46,6 +47,7 @@ struct Tasks {
     timeout: Option<Duration>,
     #[serde(with = "humantime_serde")]
     revision_window: Option<Duration>,
+    index_mib: Option<NonZeroUsize>,
     scored_agents: Vec<String>,
     most_running: Option<usize>,
 }
@@ -202,6 +204,7 @@ impl Config {
         let defaults = RefreshSettings::default();
         RefreshSettings {
             revision_window: self.tasks.revision_window.unwrap_or(defaults.revision_window),
+            index_bytes: self.tasks.index_mib.map_or(defaults.index_bytes, |mib| mib.get().saturating_mul(1 << 20)),
             most_running: self.tasks.most_running.unwrap_or(defaults.most_running),
             grace: self.upkeep.grace.unwrap_or(defaults.grace),
             retention: self.retention,

@@ -16,7 +16,6 @@ use crate::shelf::Shelf;
 use crate::table::KeyTest;
 use crate::{DataFile, Table};
 
-pub(super) const INDEX_BUDGET_BYTES: usize = 256 << 20;
 const ROWS_BUDGET_BYTES: usize = 128 << 20;
 const ROWS_PER_BATCH: usize = 4096;
 const ROUNDS_THAT_ROWS_STAY: usize = 20;
@@ -107,12 +106,9 @@ pub(crate) struct FileCache {
     rows: Shelf<String, Vec<RecordBatch>>,
     /// The uses of `rows` before each recent round.
     rounds: VecDeque<u64>,
-}
-
-impl Default for FileCache {
-    fn default() -> Self {
-        Self { indexes: Shelf::new(INDEX_BUDGET_BYTES), rows: Shelf::new(ROWS_BUDGET_BYTES), rounds: VecDeque::new() }
-    }
+    /// The uses of `indexes` before the last round that had any, and before this one.
+    index_rounds: [u64; 2],
+    has_overflowed: bool,
 }
 
 /// Every column but the payload.
@@ -145,13 +141,20 @@ async fn read_index(table: &Table, file: &DataFile) -> Result<(FileIndex, Option
         );
     }
     all_keys.sort_unstable();
-    let (keys, counts): (Vec<_>, Vec<_>) =
+    let (mut keys, mut counts): (Vec<_>, Vec<_>) =
         all_keys.chunk_by(|a, b| a == b).map(|run| (run[0], run.len() as u32)).unzip();
+    keys.shrink_to_fit();
+    counts.shrink_to_fit();
     let sealed = keys.iter().filter(|_| !sealed_keys.is_empty()).map(|key| sealed_keys.contains(key)).collect();
     Ok((FileIndex { keys, rows: counts, sealed }, rows))
 }
 
 impl FileCache {
+    pub(super) fn new(index_bytes: usize) -> Self {
+        let (indexes, rows) = (Shelf::new(index_bytes), Shelf::new(ROWS_BUDGET_BYTES));
+        Self { indexes, rows, rounds: VecDeque::new(), index_rounds: [0; 2], has_overflowed: false }
+    }
+
     pub(crate) async fn index(&mut self, table: &Table, file: &DataFile) -> Result<Arc<FileIndex>> {
         match self.indexes.get(&file.path) {
             Some(index) => Ok(index),
@@ -175,7 +178,15 @@ impl FileCache {
             self.keep_rows(file, rows);
         }
         let bytes = index.keys.capacity() * 8 + index.rows.capacity() * 4 + index.sealed.capacity();
-        self.indexes.put(file.path.clone(), Arc::new(index), bytes)
+        let index = Arc::new(index);
+        // Each round goes through the same files, so evicting those in use would leave it none that it wants.
+        let is_kept = self.indexes.offer(file.path.clone(), index.clone(), bytes, self.index_rounds[0]);
+        if !is_kept && !std::mem::replace(&mut self.has_overflowed, true) {
+            tracing::warn!(
+                "the index of traces is full, which slows every refresh; raise tasks.index_mib, or shorten tasks.revision_window"
+            );
+        }
+        index
     }
 
     fn keep_rows(&mut self, file: &DataFile, rows: Vec<RecordBatch>) -> Vec<RecordBatch> {
@@ -207,6 +218,9 @@ impl FileCache {
     /// Begins a round: forgets the files that no table has any more, and the rows that no recent round has needed.
     pub(super) fn keep_only<'a>(&mut self, live: impl Iterator<Item = &'a Arc<DataFile>>) {
         let live: HashSet<&str> = live.map(|file| file.path.as_str()).collect();
+        if self.indexes.uses() > self.index_rounds[1] {
+            self.index_rounds = [self.index_rounds[1], self.indexes.uses()];
+        }
         self.rounds.push_back(self.rows.uses());
         let is_time = self.rounds.len() > ROUNDS_THAT_ROWS_STAY;
         let unused_since = is_time.then(|| self.rounds.pop_front()).flatten();

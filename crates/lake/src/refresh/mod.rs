@@ -39,6 +39,8 @@ const SWEEP_REQUEST: &str = "sweep-requested";
 pub struct RefreshSettings {
     /// In a lake too large to index whole, how far behind the newest data a trace is still looked for.
     pub revision_window: Duration,
+    /// The memory for knowing which files hold which traces.
+    pub index_bytes: usize,
     /// Revisions to rows in a larger file wait for a sweep.
     pub most_rows_rewritten_at_once: u64,
     /// Spans of incomplete traces in memory, at up to a kilobyte each.
@@ -56,6 +58,7 @@ impl Default for RefreshSettings {
     fn default() -> Self {
         Self {
             revision_window: Duration::from_secs(14 * 24 * 3600),
+            index_bytes: 256 << 20,
             most_rows_rewritten_at_once: 8192,
             most_spans_held: 300_000,
             most_spans_in_a_trace: 100_000,
@@ -106,8 +109,8 @@ pub struct Refresher {
 impl Refresher {
     pub fn new(lake: &Lake, rules: Rules, settings: RefreshSettings) -> Self {
         let (fingerprint, task_timeout) = (rules.fingerprint(), rules.task_timeout);
-        let assemblers = Arc::new(Assemblers::new(rules));
-        Self { lake: lake.clone(), fingerprint, task_timeout, assemblers, settings, cache: FileCache::default() }
+        let (assemblers, cache) = (Arc::new(Assemblers::new(rules)), FileCache::new(settings.index_bytes));
+        Self { lake: lake.clone(), fingerprint, task_timeout, assemblers, settings, cache }
     }
 
     /// One round, for the lease holder. `None` if another process committed first.

@@ -6,7 +6,7 @@ use futures::TryStreamExt;
 use tracelake_assemble::apply_ruling;
 use tracelake_model::{Call, Row, Task, Time};
 
-use super::cache::{INDEX_BUDGET_BYTES, TraceSet, Traced, trace_test};
+use super::cache::{TraceSet, Traced, trace_test};
 use super::pending::PENDING_MARKER;
 use super::revision::Revision;
 use super::scores::Rulings;
@@ -15,8 +15,8 @@ use crate::error::Result;
 use crate::table::Change;
 use crate::{DataFile, LakeError, Snapshot};
 
-/// An index entry in each of `spans`, `tasks` and `calls`.
-const INDEX_BYTES_PER_TASK: u64 = 36;
+/// An index entry of 12 bytes in each of four tables, and more where a trace's spans are in several files.
+const INDEX_BYTES_PER_TASK: u64 = 60;
 
 /// The new rows of a round, on their way to the tables.
 pub(super) struct Output {
@@ -214,7 +214,7 @@ impl Refresher {
         let newest =
             view.spans.files().iter().filter_map(|file| file.newest()).max().map(|time| time.min(self.lake.now()));
         let at_hand = new_spans.iter().map(|file| Some(file.times?.0)).chain(revised).chain([newest]);
-        let is_large = task_count * INDEX_BYTES_PER_TASK > INDEX_BUDGET_BYTES as u64;
+        let is_large = task_count * INDEX_BYTES_PER_TASK > self.settings.index_bytes as u64;
         let horizon =
             at_hand.min().flatten().filter(|_| is_large).map(|time| time.minus(self.settings.revision_window));
         let within = |snapshot: &Snapshot| {
