@@ -1,4 +1,4 @@
-//! What each role costs alone, and where a lake saturates. `docs/sizing.md` works from these figures.
+//! What each role costs alone, and where a lake saturates.
 //!
 //! `cargo bench --bench sizing`, or some of its parts: `-- steady backlog index commits`. The last needs MinIO, whose
 //! program `TRACELAKE_TEST_MINIO` names.
