@@ -86,7 +86,12 @@ fn refresher(lake: &Lake, step: Step) -> Refresher {
     Refresher::new(
         lake,
         rules,
-        RefreshSettings { most_rows_rewritten_at_once: 3, retention, ..RefreshSettings::default() },
+        RefreshSettings {
+            most_rows_rewritten_at_once: 3,
+            most_rows_in_a_round: 6,
+            retention,
+            ..RefreshSettings::default()
+        },
     )
 }
 

@@ -58,10 +58,11 @@ async fn disturbed_run(seed: u64) {
         .collect();
     (0..7).for_each(|_| messages.insert(rng.random_range(0..messages.len()), b"nonsense".to_vec()));
 
-    // Small limits make small data take the paths of large data: pending rows, sweeps, several passes and a full index.
+    // Small limits make small data take the paths of large data: pending rows, sweeps, several passes or rounds, and a full index.
     let settings = RefreshSettings {
         most_rows_rewritten_at_once: rng.random_range(0..12),
         most_spans_held: rng.random_range(50..400),
+        most_rows_in_a_round: [1, 100, 1 << 20][seed as usize / 4 % 3],
         index_bytes: [500, 2000, 1 << 20][seed as usize % 3],
         ..RefreshSettings::default()
     };
@@ -126,6 +127,44 @@ async fn disturbed_run(seed: u64) {
 async fn any_delivery_gives_the_rebuilt_tables_and_the_truth() {
     for seed in 0..std::env::var("TRACELAKE_TEST_SEEDS").map_or(12, |seeds| seeds.parse().unwrap()) {
         disturbed_run(seed).await;
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_long_backlog_is_taken_in_several_rounds_and_each_task_counts_once() {
+    for (most_rows_in_a_round, has_tasks) in [(1, false), (150, false), (1, true), (150, true)] {
+        let context = format!("{most_rows_in_a_round} rows a round, with tasks before: {has_tasks}");
+        let mut truth = Vec::new();
+        let records: Vec<Record> =
+            Timeline::new(&Scenario::steady(7, START, HOUR / 60, 60), |task| truth.push(json!(task)))
+                .map(|delivery| delivery.record)
+                .collect();
+        let messages: Vec<_> = records.chunks(5).flat_map(|chunk| encode(chunk, Encoding::OtlpProto)).collect();
+        let lake = open(&Arc::new(InMemory::new())).await;
+        report(&lake, START).await;
+        let settings = RefreshSettings { most_rows_in_a_round, ..RefreshSettings::default() };
+        let mut refresher = Refresher::new(&lake, Rules::default(), settings);
+        let mut stored = None;
+        while stored != Some(messages.len() as i64) {
+            lake.commit_stream(&batch(&messages, stored, 10)).await.unwrap();
+            if has_tasks && stored.is_none() {
+                refresher.refresh(false).await.unwrap().unwrap();
+            }
+            stored = lake.stored_offset("t/0").await.unwrap();
+        }
+        report(&lake, START.plus(48 * HOUR)).await;
+
+        let before = lake.tasks.snapshot().await.unwrap().version;
+        let refreshed = refresher.refresh(false).await.unwrap().unwrap();
+        assert!(lake.tasks.snapshot().await.unwrap().version >= before + 3, "{context}: too few rounds");
+        assert_eq!(lake.freshness(&Rules::default()).await.unwrap().unread_since, None, "{context}");
+        assert_truth(&query(&lake, TASK_TRUTH).await, truth, &context);
+        if !has_tasks {
+            assert_eq!(refreshed.tasks, 60, "{context}");
+        }
+        let calls = query(&lake, CALLS).await;
+        refresher.rebuild().await.unwrap();
+        assert!(calls == query(&lake, CALLS).await, "{context}: a rebuild changed the calls");
     }
 }
 

@@ -8,7 +8,7 @@ use arrow::compute::filter_record_batch;
 use arrow::datatypes::{Schema, SchemaRef};
 use foldhash::HashSet;
 use futures::stream::BoxStream;
-use futures::{StreamExt, TryFutureExt, TryStreamExt};
+use futures::{StreamExt, TryStreamExt};
 use tracelake_model::{Call, Row, Span, Task, Text};
 
 use crate::error::Result;
@@ -155,22 +155,55 @@ impl FileCache {
         Self { indexes, rows, rounds: VecDeque::new(), index_rounds: [0; 2], has_overflowed: false }
     }
 
-    pub(crate) async fn index(&mut self, table: &Table, file: &DataFile) -> Result<Arc<FileIndex>> {
-        match self.indexes.get(&file.path) {
-            Some(index) => Ok(index),
-            None => Ok(self.keep_index(file, read_index(table, file).await?)),
-        }
-    }
-
-    /// Reads several indexes at a time. After an outage thousands of small files may wait, each a request to a far store.
-    pub(super) async fn read_ahead(&mut self, table: &Table, files: &[Arc<DataFile>]) -> Result<()> {
-        let unknown = files.iter().filter(|file| self.indexes.get(&file.path).is_none());
-        let reads: Vec<_> = unknown.map(|file| read_index(table, file).map_ok(move |read| (file, read))).collect();
+    /// Visits each file's index, in order. Missing ones are read several at a time: after an outage thousands of small
+    /// files may wait, each a request to a far store.
+    pub(crate) async fn each_index(
+        &mut self,
+        table: &Table,
+        files: &[Arc<DataFile>],
+        mut visit: impl FnMut(&Arc<DataFile>, &FileIndex),
+    ) -> Result<()> {
+        let known: Vec<_> = files.iter().map(|file| (file, self.indexes.get(&file.path))).collect();
+        let missing = known.iter().filter(|(_, index)| index.is_none());
+        let reads: Vec<_> = missing.map(|(file, _)| read_index(table, file)).collect();
         let mut reads = futures::stream::iter(reads).buffered(FILES_AT_ONCE);
-        while let Some((file, read)) = reads.try_next().await? {
-            self.keep_index(file, read);
+        for (file, index) in known {
+            if let Some(index) = index {
+                visit(file, &index);
+            } else if let Some(read) = reads.try_next().await? {
+                visit(file, &self.keep_index(file, read));
+            }
         }
         Ok(())
+    }
+
+    /// The files whose indexes pass the test.
+    pub(super) async fn files_where(
+        &mut self,
+        table: &Table,
+        files: &[Arc<DataFile>],
+        passes: impl Fn(&DataFile, &FileIndex) -> bool,
+    ) -> Result<Vec<Arc<DataFile>>> {
+        let mut passed = Vec::new();
+        self.each_index(table, files, |file, index| passed.extend(passes(file, index).then(|| file.clone()))).await?;
+        Ok(passed)
+    }
+
+    /// The files that hold a row of any of the traces.
+    pub(crate) async fn files_with(
+        &mut self,
+        table: &Table,
+        files: &[Arc<DataFile>],
+        traces: &TraceSet,
+    ) -> Result<Vec<Arc<DataFile>>> {
+        let files = if traces.is_empty() { &[] } else { files };
+        self.files_where(table, files, |_, index| !index.find(traces).is_empty()).await
+    }
+
+    pub(crate) async fn traces_in(&mut self, table: &Table, files: &[Arc<DataFile>]) -> Result<TraceSet> {
+        let mut traces = TraceSet::default();
+        self.each_index(table, files, |_, index| traces.extend(&index.keys)).await?;
+        Ok(traces)
     }
 
     fn keep_index(&mut self, file: &DataFile, (index, rows): (FileIndex, Option<Vec<RecordBatch>>)) -> Arc<FileIndex> {

@@ -34,27 +34,35 @@ pub(crate) struct Derived {
 }
 
 impl Derived {
-    /// From what `assemble` hands to the function that it is given.
-    pub(super) fn collect(
-        [expected_tasks, expected_calls]: [usize; 2],
-        assemble: impl FnOnce(&mut dyn FnMut(Assembled)) -> Result<()>,
-    ) -> Result<Self> {
-        let (mut closed, mut all_calls) = (Task::builder(expected_tasks), Call::builder(expected_calls));
-        let (mut running, mut latest_sealed) = (Vec::new(), None);
-        assemble(&mut |Assembled { task, calls }| {
-            calls.iter().for_each(|call| all_calls.push(call));
-            latest_sealed = latest_sealed.max(task.is_sealed.then(|| task.start_time.unwrap_or_default()));
-            if task.state == TaskState::Running { running.push(task) } else { closed.push(&task) }
-        })?;
-        Ok(Self { closed: closed.finish(), running, calls: all_calls.finish(), latest_sealed })
+    /// For tasks whose calls stay as they are.
+    pub(super) fn of_tasks(tasks: Vec<Task>) -> Self {
+        let mut derived = DerivedBuilder::expecting(tasks.len(), 0);
+        tasks.into_iter().for_each(|task| derived.add(Assembled { task, calls: Vec::new() }));
+        derived.finish()
+    }
+}
+
+pub(super) struct DerivedBuilder {
+    closed: <Task as Row>::Builder,
+    running: Vec<Task>,
+    calls: <Call as Row>::Builder,
+    latest_sealed: Option<Time>,
+}
+
+impl DerivedBuilder {
+    pub(super) fn expecting(tasks: usize, calls: usize) -> Self {
+        Self { closed: Task::builder(tasks), running: Vec::new(), calls: Call::builder(calls), latest_sealed: None }
     }
 
-    /// For tasks whose calls stay as they are.
-    pub(super) fn of_tasks(tasks: Vec<Task>) -> Result<Self> {
-        Self::collect([tasks.len(), 0], |add| {
-            tasks.into_iter().for_each(|task| add(Assembled { task, calls: Vec::new() }));
-            Ok(())
-        })
+    pub(super) fn add(&mut self, Assembled { task, calls }: Assembled) {
+        calls.iter().for_each(|call| self.calls.push(call));
+        self.latest_sealed = self.latest_sealed.max(task.is_sealed.then(|| task.start_time.unwrap_or_default()));
+        if task.state == TaskState::Running { self.running.push(task) } else { self.closed.push(&task) }
+    }
+
+    pub(super) fn finish(self) -> Derived {
+        let Self { closed, running, calls, latest_sealed } = self;
+        Derived { closed: closed.finish(), running, calls: calls.finish(), latest_sealed }
     }
 }
 
@@ -84,16 +92,16 @@ fn assemble(
     watermarks: &[Time],
     (by_trace, by_response): (&Rulings, &Rulings),
 ) -> Result<Derived> {
-    Derived::collect([watermarks.len(), traces.row_count()], |add| {
-        traces.for_each(|position, spans, is_whole| {
-            let ruling = by_trace.on(&spans[0].trace_id).max(by_response.on_responses_of(&spans));
-            let assembled = match is_whole {
-                true => assembler.assemble(spans, ruling, watermarks[position]),
-                false => assembler.assemble_part(spans, ruling),
-            };
-            assembled.into_iter().for_each(&mut *add);
-        })
-    })
+    let mut derived = DerivedBuilder::expecting(watermarks.len(), traces.row_count());
+    traces.for_each(|position, spans, is_whole| {
+        let ruling = by_trace.on(&spans[0].trace_id).max(by_response.on_responses_of(&spans));
+        let assembled = match is_whole {
+            true => assembler.assemble(spans, ruling, watermarks[position]),
+            false => assembler.assemble_part(spans, ruling),
+        };
+        assembled.into_iter().for_each(|assembled| derived.add(assembled));
+    })?;
+    Ok(derived.finish())
 }
 
 impl Refresher {

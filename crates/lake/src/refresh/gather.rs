@@ -14,7 +14,7 @@ use futures::TryStreamExt;
 use futures::stream::BoxStream;
 use tracelake_model::{Call, Span};
 
-use super::cache::{FileCache, TraceKey, TraceSet, Traced, key_of, keys_in, trace_test};
+use super::cache::{FileCache, FileIndex, TraceKey, TraceSet, Traced, key_of, keys_in, trace_test};
 use crate::error::Result;
 use crate::{DataFile, Table};
 
@@ -65,16 +65,16 @@ impl Plan {
     ) -> Result<Self> {
         let (mut files, mut traces) = (Vec::new(), HashMap::<TraceKey, Extent>::default());
         let candidates = if wanted.is_empty() { &[] } else { candidates };
-        cache.read_ahead(table, candidates).await?;
-        for file in candidates {
-            let (found, position) = (cache.index(table, file).await?.find(wanted), files.len() as u32);
+        let note = |file: &Arc<DataFile>, index: &FileIndex| {
+            let (found, position) = (index.find(wanted), files.len() as u32);
             let wanted_rows: u64 = found.iter().map(|(_, rows)| u64::from(*rows)).sum();
             files.extend((wanted_rows > 0).then(|| (file.clone(), wanted_rows == file.rows)));
             for (key, rows) in found {
                 let extent = traces.entry(key).or_insert(Extent { rows: 0, first_file: position, last_file: position });
                 (extent.rows, extent.last_file) = (extent.rows + rows, position);
             }
-        }
+        };
+        cache.each_index(table, candidates, note).await?;
         let mut change_in_held = vec![0_i64; files.len() + 1];
         for extent in traces.values() {
             let rows = most_rows.min(extent.rows as usize) as i64;

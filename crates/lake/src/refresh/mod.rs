@@ -7,6 +7,7 @@ mod cache;
 mod derive;
 mod gather;
 mod pending;
+mod portion;
 mod revision;
 mod round;
 mod scores;
@@ -43,6 +44,8 @@ pub struct RefreshSettings {
     pub index_bytes: usize,
     /// Revisions to rows in a larger file wait for a sweep.
     pub most_rows_rewritten_at_once: u64,
+    /// A longer backlog of spans or scores is taken in several rounds.
+    pub most_rows_in_a_round: u64,
     /// Spans of incomplete traces in memory, at up to a kilobyte each.
     pub most_spans_held: usize,
     /// A trace with more is sealed with this many.
@@ -60,6 +63,7 @@ impl Default for RefreshSettings {
             revision_window: Duration::from_secs(14 * 24 * 3600),
             index_bytes: 256 << 20,
             most_rows_rewritten_at_once: 8192,
+            most_rows_in_a_round: 4_000_000,
             most_spans_held: 300_000,
             most_spans_in_a_trace: 100_000,
             most_running: 500_000,
@@ -113,13 +117,13 @@ impl Refresher {
         Self { lake: lake.clone(), fingerprint, task_timeout, assemblers, settings, cache }
     }
 
-    /// One round, for the lease holder. `None` if another process committed first.
+    /// Takes in every fact stored so far, for the lease holder. `None` if another process committed first.
     pub async fn refresh(&mut self, sweep: bool) -> Result<Option<Refreshed>> {
         let is_requested = self.lake.read_note::<()>(SWEEP_REQUEST).await?.is_some();
         if is_requested {
             self.lake.delete_note(SWEEP_REQUEST).await?;
         }
-        self.round(if sweep || is_requested { Goal::Sweep } else { Goal::Refresh }).await
+        self.rounds(if sweep || is_requested { Goal::Sweep } else { Goal::Refresh }).await
     }
 
     /// Returns once the files of `tasks` and `calls` reflect every fact stored so far. If another process holds the
@@ -172,7 +176,7 @@ impl Refresher {
     /// False, with nothing done, if the stored rows follow other rules.
     pub(crate) async fn sweep_under_stored_rules(&mut self, lease: &mut Lease) -> Result<bool> {
         while View::read(&self.lake).await?.follows(self.fingerprint) {
-            if self.round(Goal::Sweep).await?.is_some() {
+            if self.rounds(Goal::Sweep).await?.is_some() {
                 return Ok(true);
             }
             lease.regain(&self.lake).await?;
@@ -183,7 +187,7 @@ impl Refresher {
     async fn work_under(&mut self, lease: Lease, goal: Goal) -> Result<Option<Refreshed>> {
         let mut refreshed = Ok(None);
         while lease.is_held() && matches!(refreshed, Ok(None)) {
-            refreshed = self.round(goal).await;
+            refreshed = self.rounds(goal).await;
         }
         if matches!(refreshed, Ok(Some(_)))
             && let Err(error) = async { self.lake.compact().await.and(self.lake.tidy(self.settings.grace).await) }.await

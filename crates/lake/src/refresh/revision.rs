@@ -10,14 +10,15 @@ use arrow::compute::{filter_record_batch, not};
 use futures::TryStreamExt;
 use tracelake_model::{Call, Task};
 
-use super::cache::{FileCache, TraceSet, Traced, keys_in, trace_test};
+use super::cache::{FileCache, FileIndex, TraceSet, Traced, keys_in, trace_test};
 use super::pending::{PENDING_MARKER, has_pending};
 use super::{RefreshSettings, Refresher};
 use crate::error::Result;
 use crate::table::{Change, FileWriter};
 use crate::{DataFile, Lake, Snapshot, Table};
 
-const MOST_PENDING_TRACES: usize = 20_000;
+/// Every round holds them, at about a kilobyte each. More force a sweep.
+const MOST_PENDING_ROWS: usize = 20_000;
 
 impl Refresher {
     /// Sweeps without deriving anything, so under whatever rules. Another process may leave new pending rows at once.
@@ -64,21 +65,22 @@ impl<R: Traced> Revision<R> {
         let mut awaited: TraceSet =
             pending.extract_if(.., |row| replaced.contains(&row.key())).map(|row| row.key()).collect();
         let mut small_files = Vec::new();
-        for file in files.iter().filter(|_| !replaced.is_empty()) {
-            let found = cache.index(table, file).await?.find(&replaced);
+        let sort = |file: &Arc<DataFile>, index: &FileIndex| {
+            let found = index.find(&replaced);
             if file.rows > settings.most_rows_rewritten_at_once {
                 awaited.extend(found.iter().map(|(key, _)| key));
             } else if !found.is_empty() {
                 small_files.push(file.clone());
             }
-        }
+        };
+        cache.each_index(table, if replaced.is_empty() { &[] } else { files }, sort).await?;
         Ok(Self {
             table: table.clone(),
             writer: FileWriter::new(table),
             replaced,
             small_files,
             has_changed_pending: !awaited.is_empty(),
-            awaited: (awaited.len() + pending.len() <= MOST_PENDING_TRACES).then_some(awaited),
+            awaited: (awaited.len() + pending.len() <= MOST_PENDING_ROWS).then_some(awaited),
             pending,
         })
     }
@@ -93,6 +95,7 @@ impl<R: Traced> Revision<R> {
             awaited.remove(&row.key());
             self.pending.push(row);
         }
+        self.awaited.take_if(|_| self.pending.len() > MOST_PENDING_ROWS);
         self.writer.push(filter_record_batch(&rows, &not(&is_awaited)?)?).await
     }
 
@@ -113,11 +116,7 @@ impl<R: Traced> Revision<R> {
             Arc::make_mut(&mut obsolete).extend(self.pending.iter().map(Traced::key));
             self.writer.push(R::to_batch(&self.pending)).await?;
             change.markers.push((PENDING_MARKER.into(), 0));
-            for file in settled {
-                if !cache.index(&self.table, file).await?.find(&obsolete).is_empty() {
-                    change.removed.push(file.clone());
-                }
-            }
+            change.removed = cache.files_with(&self.table, settled, &obsolete).await?;
         } else {
             change.removed = self.small_files;
             if self.has_changed_pending {

@@ -6,11 +6,12 @@ use futures::TryStreamExt;
 use tracelake_assemble::apply_ruling;
 use tracelake_model::{Call, Row, Task, Time};
 
-use super::cache::{TraceSet, Traced, trace_test};
+use super::cache::{FileIndex, TraceSet, Traced, keys_in, trace_test};
 use super::pending::PENDING_MARKER;
+use super::portion::{Cursors, split_at};
 use super::revision::Revision;
 use super::scores::Rulings;
-use super::{Derived, Facts, Goal, RULES_MARKER, Refreshed, Refresher, SCORES_CURSOR, SPANS_CURSOR, View};
+use super::{Derived, Facts, Goal, RULES_MARKER, Refreshed, Refresher, View};
 use crate::error::Result;
 use crate::table::Change;
 use crate::{DataFile, LakeError, Snapshot};
@@ -25,13 +26,16 @@ pub(super) struct Output {
     running: Vec<Task>,
     most_running: usize,
     task_count: u64,
+    /// The traces that a later round of the same backlog writes again.
+    counted_later: TraceSet,
     /// The latest start of the tasks that are sealed.
     latest_sealed: Option<Time>,
 }
 
 impl Output {
     pub(super) async fn add(&mut self, Derived { closed, running, calls, latest_sealed }: Derived) -> Result<()> {
-        self.task_count += (closed.num_rows() + running.len()) as u64;
+        let keys = keys_in(&closed).chain(running.iter().map(Traced::key));
+        self.task_count += keys.filter(|key| !self.counted_later.contains(key)).count() as u64;
         self.latest_sealed = self.latest_sealed.max(latest_sealed);
         self.running.extend(running);
         if self.running.len() > self.most_running {
@@ -58,24 +62,42 @@ struct Unsettled {
 }
 
 impl Refresher {
-    /// `None` if another process committed first.
-    pub(super) async fn round(&mut self, goal: Goal) -> Result<Option<Refreshed>> {
-        let view = View::read(&self.lake).await?;
-        self.cache
-            .keep_only([&view.spans, &view.scores, &view.tasks, &view.calls].into_iter().flat_map(Snapshot::files));
+    /// As many rounds as the facts stored so far need. `None` if another process committed first.
+    pub(super) async fn rounds(&mut self, goal: Goal) -> Result<Option<Refreshed>> {
+        let mut view = View::read(&self.lake).await?;
         if !view.follows(self.fingerprint) && goal != Goal::Rebuild {
             tracing::warn!(
                 "these prices or settings differ from the stored ones, so every task is derived again; if that is unintended, pass the usual --config"
             );
         }
-        if goal == Goal::Rebuild || !view.was_derived_under(self.fingerprint) || view.is_ahead_of_facts() {
-            self.derive_all(view).await
-        } else {
-            self.derive_touched(&view, goal == Goal::Sweep).await
+        let (end, most_rows) = (Cursors::at_end(&view), self.settings.most_rows_in_a_round);
+        let mut total = Refreshed::default();
+        loop {
+            let tables = [&view.spans, &view.scores, &view.tasks, &view.calls];
+            self.cache.keep_only(tables.into_iter().flat_map(Snapshot::files));
+            let is_anew = (goal == Goal::Rebuild && !total.was_rebuilt)
+                || !view.was_derived_under(self.fingerprint)
+                || view.is_ahead_of_facts();
+            let cursors = match is_anew {
+                true => Cursors::after_replacement(&view, most_rows),
+                false => Cursors::after_revision(&view, most_rows),
+            };
+            let is_last = cursors.have_reached(end) || cursors == Cursors::at_end(&view);
+            let tasks = match is_anew {
+                true => self.derive_all(view, cursors).await?,
+                false => self.derive_touched(&view, cursors, is_last && goal != Goal::Refresh).await?,
+            };
+            let Some(tasks) = tasks else { return Ok(None) };
+            total = Refreshed { tasks: total.tasks + tasks, was_rebuilt: total.was_rebuilt || is_anew };
+            if is_last {
+                return Ok(Some(total));
+            }
+            view = View::read(&self.lake).await?;
         }
     }
 
-    async fn derive_all(&mut self, mut view: View) -> Result<Option<Refreshed>> {
+    /// Like `derive_touched`, it gives the number of tasks that it wrote.
+    async fn derive_all(&mut self, mut view: View, mut cursors: Cursors) -> Result<Option<u64>> {
         // Otherwise the stored rows are not read at all, so a rebuild mends them whatever their state.
         if view.tasks.has_sealed() && view.has_pending() {
             self.fold_pending().await?;
@@ -83,12 +105,14 @@ impl Refresher {
             if view.has_pending() {
                 return Ok(None);
             }
+            cursors = Cursors::at_end(&view);
         }
         let facts = Facts { spans: view.spans.files().to_vec(), scores: view.scores.files().to_vec() };
         let reach = Reach { facts, tasks: Vec::new(), calls: Vec::new() };
-        let mut traces = self.traces_in(&reach.facts.spans).await?;
-        self.cache.read_ahead(&self.lake.scores, &reach.facts.scores).await?;
+        let (spans, later_spans) = split_at(&reach.facts.spans, cursors.spans);
+        let mut traces = self.cache.traces_in(&self.lake.spans, &spans).await?;
         let mut output = self.begin(&reach, Unsettled::default(), Arc::default(), Arc::default()).await?;
+        output.counted_later = self.also_in(&later_spans, &traces).await?;
         if view.tasks.has_sealed() {
             let sealed = self.sealed_among(&traces, &view.tasks.files_that_may_be_sealed(), &[]).await?;
             traces.retain(|key| !sealed.contains(key));
@@ -96,18 +120,20 @@ impl Refresher {
             self.carry_sealed(&view, rescored, &mut output).await?;
         }
         self.derive(&reach.facts, &traces, |_| view.watermark, async |derived| output.add(derived).await).await?;
-        let refreshed = Refreshed { tasks: output.task_count, was_rebuilt: true };
+        let task_count = output.task_count;
         let [mut calls, mut tasks] = self.finish(&view, &reach, output, false).await?;
         for (change, snapshot) in [(&mut calls, &view.calls), (&mut tasks, &view.tasks)] {
             change.removed = snapshot.files().to_vec();
             change.markers.extend([(RULES_MARKER.into(), self.fingerprint), (PENDING_MARKER.into(), 0)]);
         }
-        Ok(self.commit(&view, &calls, tasks).await?.then_some(refreshed))
+        Ok(self.commit(&view, cursors, &calls, tasks).await?.then_some(task_count))
     }
 
-    async fn derive_touched(&mut self, view: &View, sweep: bool) -> Result<Option<Refreshed>> {
-        let (lake, (new_spans, new_scores), mut unsettled) =
+    async fn derive_touched(&mut self, view: &View, cursors: Cursors, sweep: bool) -> Result<Option<u64>> {
+        let (lake, (unread_spans, unread_scores), mut unsettled) =
             (self.lake.clone(), view.unread_files(), Unsettled::default());
+        let (new_spans, later_spans) = split_at(&unread_spans, cursors.spans);
+        let (new_scores, _) = split_at(&unread_scores, cursors.scores);
         for file in view.tasks.files().iter().filter(|file| file.holds_running) {
             unsettled.running.extend(lake.tasks.read_rows(file).await?);
         }
@@ -115,15 +141,15 @@ impl Refresher {
             |task: &&Task| task.last_active_time.is_none_or(|time| time.plus(self.task_timeout) <= view.watermark);
         let mut reassembled: TraceSet = unsettled.running.iter().filter(has_timed_out).map(Traced::key).collect();
         if !(sweep && view.has_pending()) && new_spans.is_empty() && new_scores.is_empty() && reassembled.is_empty() {
-            return Ok(Some(Refreshed::default()));
+            return Ok(Some(0));
         }
         (unsettled.pending_tasks, unsettled.pending_calls) =
             futures::try_join!(lake.read_pending(&view.tasks), lake.read_pending(&view.calls))?;
-        let reach = self.reach(view, &new_spans, &unsettled);
-        self.cache.read_ahead(&lake.scores, &reach.facts.scores).await?;
+        let reach = self.reach(view, &unread_spans, &unsettled);
 
         let [mut rescored, by_response] = self.judged_by(&new_scores, &reach.facts.spans).await?;
-        reassembled.extend(self.traces_in(&new_spans).await?.into_iter().chain(by_response));
+        self.cache.each_index(&lake.spans, &new_spans, |_, index| reassembled.extend(&index.keys)).await?;
+        reassembled.extend(by_response);
         if !Rulings::on_responses(&mut self.cache, &lake.scores, &reach.facts.scores).await?.is_empty() {
             // Which scores a task has then depends on its spans.
             reassembled.extend(&rescored);
@@ -142,21 +168,21 @@ impl Refresher {
         let rescored_pending: Vec<Task> =
             unsettled.pending_tasks.iter().filter(|task| rescored.contains(&task.key())).cloned().collect();
         let (replaced, reassembled) = (Arc::new(&reassembled | &rescored), Arc::new(reassembled));
-        let mut output = self.begin(&reach, unsettled, replaced, reassembled.clone()).await?;
+        let mut output = self.begin(&reach, unsettled, replaced.clone(), reassembled.clone()).await?;
+        output.counted_later = self.also_in(&later_spans, &replaced).await?;
         self.derive(&reach.facts, &reassembled, |_| view.watermark, async |derived| output.add(derived).await).await?;
         self.rescore(&reach, rescored, rescored_pending, &mut output).await?;
-        let refreshed = Refreshed { tasks: output.task_count, was_rebuilt: false };
+        let task_count = output.task_count;
         let [calls, tasks] = self.finish(view, &reach, output, sweep).await?;
-        Ok(self.commit(view, &calls, tasks).await?.then_some(refreshed))
+        Ok(self.commit(view, cursors, &calls, tasks).await?.then_some(task_count))
     }
 
-    pub(crate) async fn traces_in(&mut self, spans: &[Arc<DataFile>]) -> Result<TraceSet> {
-        let mut traces = TraceSet::default();
-        self.cache.read_ahead(&self.lake.spans, spans).await?;
-        for file in spans {
-            traces.extend(&self.cache.index(&self.lake.spans, file).await?.keys);
-        }
-        Ok(traces)
+    /// Those of the traces that have spans in these files.
+    async fn also_in(&mut self, spans: &[Arc<DataFile>], traces: &TraceSet) -> Result<TraceSet> {
+        let mut found = TraceSet::default();
+        let note = |_: &Arc<DataFile>, index: &FileIndex| found.extend(index.find(traces).iter().map(|(key, _)| key));
+        self.cache.each_index(&self.lake.spans, spans, note).await?;
+        Ok(found)
     }
 
     /// The sets are the traces whose stored tasks, and whose stored calls, are to be replaced.
@@ -174,6 +200,7 @@ impl Refresher {
             running: rows.running,
             most_running: settings.most_running,
             task_count: 0,
+            counted_later: TraceSet::default(),
             latest_sealed: None,
         })
     }
@@ -194,7 +221,7 @@ impl Refresher {
 
     /// `calls` goes first, and the cursors move with `tasks`. After a crash between the two the round is repeated,
     /// and replaces the same traces' calls again.
-    async fn commit(&self, view: &View, calls: &Change, mut tasks: Change) -> Result<bool> {
+    async fn commit(&self, view: &View, cursors: Cursors, calls: &Change, mut tasks: Change) -> Result<bool> {
         // Otherwise the calls could come from what is left of a trace whose task has been sealed since.
         if self.lake.tasks.snapshot().await?.version != view.tasks.version {
             return Ok(false);
@@ -202,7 +229,7 @@ impl Refresher {
         if !calls.is_empty() && !self.lake.calls.commit_after(&view.calls, calls).await? {
             return Ok(false);
         }
-        tasks.markers.extend([(SPANS_CURSOR.into(), view.spans.version), (SCORES_CURSOR.into(), view.scores.version)]);
+        tasks.markers.extend(cursors.markers());
         self.lake.tasks.commit_after(&view.tasks, &tasks).await
     }
 
@@ -243,16 +270,13 @@ impl Refresher {
             for task in &mut tasks {
                 apply_ruling(task, rulings.on(&task.trace_id));
             }
-            output.add(Derived::of_tasks(tasks)?).await
+            output.add(Derived::of_tasks(tasks)).await
         };
         for task in &from_pending {
             Arc::make_mut(&mut traces).remove(&task.key());
         }
         revise(from_pending).await?;
-        for file in reach.tasks.iter().filter(|_| !traces.is_empty()) {
-            if self.cache.index(&self.lake.tasks, file).await?.find(&traces).is_empty() {
-                continue;
-            }
+        for file in &self.cache.files_with(&self.lake.tasks, &reach.tasks, &traces).await? {
             let wanted = traces.clone();
             let mut batches =
                 self.cache.scan(&self.lake.tasks, file, Some(trace_test(move |key| wanted.contains(&key)))).await?;

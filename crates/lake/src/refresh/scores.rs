@@ -42,12 +42,10 @@ impl Rulings {
         traces: &Arc<TraceSet>,
     ) -> Result<Self> {
         let mut rulings = Self::default();
-        for file in files.iter().filter(|_| !traces.is_empty()) {
-            if !cache.index(table, file).await?.find(traces).is_empty() {
-                let wanted = traces.clone();
-                let add = |score: &Score, ruling| score.trace_id.iter().for_each(|id| rulings.add(id, ruling));
-                visit(cache, table, file, trace_test(move |key| wanted.contains(&key)), add).await?;
-            }
+        for file in &cache.files_with(table, files, traces).await? {
+            let wanted = traces.clone();
+            let add = |score: &Score, ruling| score.trace_id.iter().for_each(|id| rulings.add(id, ruling));
+            visit(cache, table, file, trace_test(move |key| wanted.contains(&key)), add).await?;
         }
         Ok(rulings)
     }
@@ -55,17 +53,11 @@ impl Rulings {
     /// From the scores that name only the response that they judge.
     pub(super) async fn on_responses(cache: &mut FileCache, table: &Table, files: &[Arc<DataFile>]) -> Result<Self> {
         let mut rulings = Self::default();
-        for file in files {
-            if cache.index(table, file).await?.row_count() < file.rows {
-                let add = |score: &Score, ruling| {
-                    score
-                        .response_id
-                        .iter()
-                        .filter(|_| score.trace_id.is_none())
-                        .for_each(|id| rulings.add(id, ruling));
-                };
-                visit(cache, table, file, is_of_success(), add).await?;
-            }
+        for file in &cache.files_where(table, files, |file, index| index.row_count() < file.rows).await? {
+            let add = |score: &Score, ruling| {
+                score.response_id.iter().filter(|_| score.trace_id.is_none()).for_each(|id| rulings.add(id, ruling));
+            };
+            visit(cache, table, file, is_of_success(), add).await?;
         }
         Ok(rulings)
     }
@@ -118,12 +110,13 @@ impl Refresher {
         spans: &[Arc<DataFile>],
     ) -> Result<[TraceSet; 2]> {
         let Self { lake, cache, .. } = self;
+        // First, since it reads small files several at a time, and they are then at hand.
+        let on_responses = Rulings::on_responses(cache, &lake.scores, scores).await?;
         let mut by_trace = TraceSet::default();
         for file in scores {
             let add = |score: &Score, _| by_trace.extend(score.trace_id.as_deref().map(key_of));
             visit(cache, &lake.scores, file, is_of_success(), add).await?;
         }
-        let on_responses = Rulings::on_responses(cache, &lake.scores, scores).await?;
         Ok([by_trace, on_responses.traces_of_responses(&lake.spans, spans).await?])
     }
 }

@@ -7,6 +7,7 @@ use tracelake_assemble::{Assembled, apply_ruling};
 use tracelake_model::{Call, Task, Text, Time};
 
 use super::cache::{TraceSet, Traced};
+use super::derive::DerivedBuilder;
 use super::gather::Plan;
 use super::round::Output;
 use super::scores::Rulings;
@@ -47,9 +48,8 @@ impl Refresher {
     ) -> Result<TraceSet> {
         let mut sealed: TraceSet =
             pending.iter().filter(|task| task.is_sealed).map(Traced::key).filter(|key| traces.contains(key)).collect();
-        for file in files.iter().filter(|_| !traces.is_empty()) {
-            sealed.extend(self.cache.index(&self.lake.tasks, file).await?.sealed_among(traces));
-        }
+        let files = if traces.is_empty() { &[] } else { files };
+        self.cache.each_index(&self.lake.tasks, files, |_, index| sealed.extend(index.sealed_among(traces))).await?;
         Ok(sealed)
     }
 
@@ -57,10 +57,8 @@ impl Refresher {
     pub(super) async fn carry_sealed(&mut self, view: &View, rescored: TraceSet, output: &mut Output) -> Result<()> {
         let Self { lake, cache, assemblers, settings, .. } = self;
         let rulings = Rulings::on_traces(cache, &lake.scores, view.scores.files(), &rescored.into()).await?;
-        for file in &view.tasks.files_that_may_be_sealed() {
-            if !cache.index(&lake.tasks, file).await?.has_sealed() {
-                continue;
-            }
+        let candidates = view.tasks.files_that_may_be_sealed();
+        for file in &cache.files_where(&lake.tasks, &candidates, |_, index| index.has_sealed()).await? {
             let sealed = lake.tasks.read_rows::<Task>(file).await?.into_iter().filter(|task| task.is_sealed);
             let mut tasks: HashMap<Text, Task> = sealed.map(|task| (task.trace_id.clone(), task)).collect();
             for task in tasks.values_mut() {
@@ -73,18 +71,17 @@ impl Refresher {
             let plan = Plan::new(cache, &lake.calls, &files, &keys, settings.most_spans_held, usize::MAX).await?;
             for mut pass in plan.passes::<Call>() {
                 while let Some(traces) = pass.next(cache, &lake.calls).await? {
-                    let repriced = Derived::collect([0, traces.row_count()], |add| {
-                        traces.for_each(|_, calls, _| {
-                            if let Some(task) = tasks.remove(&calls[0].trace_id) {
-                                add(assemblers.with(|assembler| assembler.reprice(Assembled { task, calls })));
-                            }
-                        })
-                    });
-                    output.add(repriced?).await?;
+                    let mut repriced = DerivedBuilder::expecting(0, traces.row_count());
+                    traces.for_each(|_, calls, _| {
+                        if let Some(task) = tasks.remove(&calls[0].trace_id) {
+                            repriced.add(assemblers.with(|assembler| assembler.reprice(Assembled { task, calls })));
+                        }
+                    })?;
+                    output.add(repriced.finish()).await?;
                 }
             }
             // These made no calls, or their calls have expired too.
-            output.add(Derived::of_tasks(tasks.into_values().collect())?).await?;
+            output.add(Derived::of_tasks(tasks.into_values().collect())).await?;
         }
         Ok(())
     }

@@ -1,15 +1,13 @@
 //! Expires spans. A task is sealed before its first span goes, since what is left of them would give a smaller task.
 
-use std::sync::Arc;
-
 use tracelake_model::{Span, Task, Time};
 
 use super::Affected;
 use super::expiry::commit;
+use crate::Refresher;
 use crate::error::Result;
 use crate::refresh::{SPANS_CURSOR, TraceSet, Traced, View};
 use crate::table::Choice;
-use crate::{DataFile, Refresher};
 
 /// Keeps a step short, since the refresh waits for it.
 const FILES_IN_A_STEP: usize = 16;
@@ -29,10 +27,10 @@ impl Refresher {
         settled_before: Time,
         expired: &mut Affected,
     ) -> Result<Option<TraceSet>> {
-        let (lake, mut spared) = (self.lake.clone(), self.traces_in(&view.unread_files().0).await?);
-        for file in view.tasks.files().iter().filter(|file| file.holds_running) {
-            spared.extend(&self.cache.index(&lake.tasks, file).await?.keys);
-        }
+        let lake = self.lake.clone();
+        let running: Vec<_> = view.tasks.files().iter().filter(|file| file.holds_running).cloned().collect();
+        let mut spared = self.cache.traces_in(&lake.spans, &view.unread_files().0).await?;
+        spared.extend(self.cache.traces_in(&lake.tasks, &running).await?);
         let mut old_files = view.spans.files_before(cutoff);
         old_files.retain(|file| !file.is_after(view.tasks.marker(SPANS_CURSOR)));
         let mut steps = old_files.chunks(FILES_IN_A_STEP);
@@ -65,18 +63,18 @@ impl Refresher {
     async fn seal(&mut self, view: &View, traces: &mut TraceSet, cutoff: Time) -> Result<bool> {
         // A task that is not sealed has all its spans, so it cannot be older than the oldest.
         let oldest_span = view.spans.files().iter().map(|file| file.oldest()).min().flatten();
-        let (Self { lake, cache, .. }, mut files) = (self, Vec::<Arc<DataFile>>::new());
-        for file in view.tasks.files().iter().filter(|file| !file.holds_running && file.may_hold(oldest_span, None)) {
-            if !traces.is_empty() && !cache.index(&lake.tasks, file).await?.find(traces).is_empty() {
-                // One span with a wrong clock does not make a task old.
-                let spare_if_young = |task: Task| {
-                    if !task.is_sealed && task.start_time >= Some(cutoff) {
-                        traces.remove(&task.key());
-                    }
-                };
-                lake.tasks.visit(file, &["trace_id", "start_time", "is_sealed"], spare_if_young).await?;
-                files.push(file.clone());
-            }
+        let Self { lake, cache, .. } = self;
+        let mut candidates = view.tasks.files().to_vec();
+        candidates.retain(|file| !file.holds_running && file.may_hold(oldest_span, None));
+        let files = cache.files_with(&lake.tasks, &candidates, traces).await?;
+        for file in &files {
+            // One span with a wrong clock does not make a task old.
+            let spare_if_young = |task: Task| {
+                if !task.is_sealed && task.start_time >= Some(cutoff) {
+                    traces.remove(&task.key());
+                }
+            };
+            lake.tasks.visit(file, &["trace_id", "start_time", "is_sealed"], spare_if_young).await?;
         }
         let is_due = |task: &Task| !task.is_sealed && traces.contains(&task.key());
         let choice = Choice { columns: &["trace_id", "is_sealed"], includes: &is_due };

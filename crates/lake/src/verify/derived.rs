@@ -77,7 +77,7 @@ impl Refresher {
     async fn compare(&mut self, view: &View, includes: impl Fn(TraceKey) -> bool) -> Result<Comparison> {
         let (lake, (new_spans, new_scores)) = (self.lake.clone(), view.unread_files());
         let facts = Facts { spans: view.spans.files().to_vec(), scores: view.scores.files().to_vec() };
-        let mut unread = self.traces_in(&new_spans).await?;
+        let mut unread = self.cache.traces_in(&lake.spans, &new_spans).await?;
         unread.extend(self.judged_by(&new_scores, &facts.spans).await?.into_iter().flatten());
         let includes = |key: TraceKey| includes(key) && !unread.contains(&key);
 
@@ -100,9 +100,11 @@ impl Refresher {
         .await?;
 
         let mut traces = TraceSet::default();
-        for file in &facts.spans {
-            traces.extend(self.cache.index(&lake.spans, file).await?.keys.iter().filter(|key| includes(**key)));
-        }
+        self.cache
+            .each_index(&lake.spans, &facts.spans, |_, index| {
+                traces.extend(index.keys.iter().filter(|key| includes(**key)))
+            })
+            .await?;
         traces.retain(|key| stored.get(key).is_none_or(|trace| !trace.is_sealed));
         // Whether a task has timed out depends on when one asks, so its stored state decides.
         let is_running = |key| stored.get(&key).is_some_and(|trace| trace.is_running);
