@@ -76,27 +76,26 @@ fn backlog(what: &str, tasks: u64, text: &str) -> Result<()> {
         command(&lake).args(format!("generate --tasks {tasks} --duration 1h {topic} {text}").split_whitespace()),
     )?;
     let ingester = serve(&lake, &format!("--role ingest {topic}"))?;
-    wait_until(|| Ok(ingester.metric("spans_total")? > 0.0))?;
-    let (storing, ()) = timed(|| wait_until(|| Ok(ingester.metric("kafka_lag_records")? == 0.0)))?;
+    wait_until(|| Ok(ingester.metric("kafka_lag_records")? > 0.0))?;
+    wait_until(|| Ok(ingester.metric("kafka_lag_records")? == 0.0))?;
     ingester.wait_until_quiet()?;
     let (spans, commits) = (ingester.metric("spans_total")?, ingester.metric("commit_seconds_count")?);
-    let (deriving, refresher) = timed(|| {
-        let refresher = serve(&lake, "--role refresh")?;
-        wait_until(|| Ok(lake.join("tasks/_delta_log").read_dir()?.count() > 1))?;
-        Ok(refresher)
-    })?;
-    ensure!(count(&lake, "tasks")? == tasks as f64, "tasks are missing");
-    row(what, &[("spans", spans), ("spans a commit", spans / commits)]);
-    for (role, server, seconds) in [("  ingest", &ingester, storing), ("  refresh", &refresher, deriving)] {
-        let (cpu, peak) = (server.cpu_seconds()?, server.mebibytes("VmHWM")?);
-        row(role, &[("spans a second", spans / seconds), ("spans a CPU-second", spans / cpu), ("peak MiB", peak)]);
-    }
-    drop((ingester, refresher));
     let bytes = |table: &'static str| {
         let files = walkdir::WalkDir::new(lake.join(table)).into_iter().filter_map(|entry| entry.ok()?.metadata().ok());
         (table, files.map(|file| file.len() as f64).sum::<f64>() / spans)
     };
-    row("  bytes a span", &["spans", "scores", "calls", "tasks"].map(bytes));
+    // Before compaction, which leaves the files that it replaces for a while.
+    let facts = ["spans", "scores"].map(bytes);
+    let refresher = serve(&lake, "--role refresh")?;
+    wait_until(|| Ok(lake.join("tasks/_delta_log").read_dir()?.count() > 1))?;
+    let derived = ["calls", "tasks"].map(bytes);
+    row(what, &[("spans", spans), ("spans a commit", spans / commits)]);
+    for (role, server) in [("  ingest", &ingester), ("  refresh", &refresher)] {
+        let (cpu, peak) = (server.cpu_seconds()?, server.mebibytes("VmHWM")?);
+        row(role, &[("spans a CPU-second", spans / cpu), ("peak MiB", peak)]);
+    }
+    row("  bytes a span", &[facts, derived].concat());
+    ensure!(count(&lake, "tasks")? == tasks as f64, "tasks are missing");
     Ok(())
 }
 
