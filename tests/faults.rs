@@ -149,15 +149,21 @@ async fn disturb(world: &World, step: Step, fault: Fault, at: usize) {
         }
         finished.notify_one();
     };
-    let successor = async {
+    let successor = async || {
         tokio::select! { () = store.has_struck.cancelled() => {}, () = finished.notified() => {} }
         if matches!(fault, Fault::Stalls | Fault::DiesAfterLanding) {
             world.wait(Duration::from_secs(600));
-            take(step, &world.start().await).await.unwrap();
+            let taken = take(step, &world.start().await).await;
             store.resume();
+            taken.unwrap();
         }
     };
-    futures::join!(first, successor);
+    // `deltalake` blocks its thread while it writes a checkpoint, so each process needs one of its own.
+    let runtime = tokio::runtime::Handle::current();
+    std::thread::scope(|threads| {
+        threads.spawn(|| runtime.block_on(successor()));
+        tokio::task::block_in_place(|| runtime.block_on(first));
+    });
     world.wait(Duration::from_secs(600));
     match lake.get().filter(|_| fault != Fault::DiesAfterLanding && store.has_struck.is_cancelled()) {
         Some(survivor) => take(step, survivor).await.unwrap(),
