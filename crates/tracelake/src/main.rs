@@ -18,7 +18,7 @@ use tracing_subscriber::EnvFilter;
 use crate::cli::{Cli, Command};
 
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
 const FAILED: u8 = 1;
 const MISUSED: u8 = 2;
@@ -36,6 +36,9 @@ impl std::fmt::Display for Misuse {
 impl std::error::Error for Misuse {}
 
 fn main() -> ExitCode {
+    // With huge pages, a server that was sent one task at a time peaked at several times the memory.
+    #[cfg(target_os = "linux")]
+    let _ = nix::sys::prctl::set_thp_disable(true);
     let cli = Cli::parse();
     start_logging(matches!(cli.command, Command::Serve(_) | Command::Cluster(_)));
     let run = || {
