@@ -1,6 +1,8 @@
 //! Checks against other people's data and readers. `TRACELAKE_TEST_PUBLIC` is the folder of public data sets, whose
 //! licences keep them out of this repository; `TRACELAKE_TEST_PYTHON` is an interpreter that has `deltalake`.
 
+use arrow::compute::concat_batches;
+use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use serde_json::{Value, json};
 
 use crate::support::{Sandbox, assert_close, from_environment, python, read_json, succeeds};
@@ -40,6 +42,29 @@ fn pythons_deltalake_reads_the_same_totals() {
             sandbox.sql(&format!("SELECT count(*) AS rows, sum({column}) AS sum FROM {table}")),
             json!([theirs[table]]),
         );
+    }
+}
+
+#[test]
+#[ignore = "needs Python with pyarrow"]
+fn another_parquet_reader_finds_every_value_the_same() {
+    let sandbox = Sandbox::new();
+    // Enough for several pages of each column.
+    sandbox.sh("generate --tasks 4000 --text --output all.jsonl").exits(0);
+    sandbox.sh("ingest all.jsonl").exits(0);
+    sandbox.pipe(&["ingest", "-"], b"{\"success\":true}\nnonsense\n").exits(3);
+    let entries = walkdir::WalkDir::new(sandbox.path("lake")).max_depth(2).into_iter();
+    let paths = entries.map(|entry| entry.unwrap().path().display().to_string());
+    let files: Vec<_> = paths.filter(|path| path.ends_with(".parquet")).collect();
+    assert!(files.len() >= 7, "{files:?}");
+    succeeds(python("copy_with_pyarrow.py", &[]).args(&files));
+    let columns = |path: &str| {
+        let reader = ParquetRecordBatchReaderBuilder::try_new(std::fs::File::open(path).unwrap()).unwrap();
+        let (schema, batches) = (reader.schema().clone(), reader.build().unwrap().map(Result::unwrap));
+        concat_batches(&schema, &batches.collect::<Vec<_>>()).unwrap().columns().to_vec()
+    };
+    for file in files {
+        assert!(columns(&file) == columns(&format!("{file}.copy")), "{file}");
     }
 }
 

@@ -10,7 +10,6 @@ use url::Url;
 
 use crate::error::Result;
 use crate::location::{advice, locate};
-use crate::table::Layout;
 use crate::{LakeError, Table};
 
 const FORMAT_VERSION: u32 = 1;
@@ -79,14 +78,14 @@ impl Lake {
         let notes: Arc<dyn ObjectStore> = Arc::new(PrefixStore::new(store.clone(), root.clone().join("_tracelake")));
         let site = crate::table::Site { store: &store, notes: &notes, url, root: &root, clock: &clock };
         Ok(Self {
-            spans: Table::at::<Span>(site, "spans", "start_time", Layout::ForWriting),
-            scores: Table::at::<Score>(site, "scores", "received_at", Layout::ForReading),
-            rejects: Table::at::<Reject>(site, "rejects", "received_at", Layout::ForWriting),
-            tasks: Table::at::<Task>(site, "tasks", "start_time", Layout::ForReading),
-            calls: Table::at::<Call>(site, "calls", "task_start_time", Layout::ForWriting),
-            alerts: Table::at::<Alert>(site, "alerts", "resolved_at", Layout::ForReading),
-            verdicts: Table::at::<VerdictRecord>(site, "verdicts", "time", Layout::ForReading),
-            results: Table::at::<ScheduledResult>(site, "results", "ran_at", Layout::ForReading),
+            spans: Table::at::<Span>(site, "spans", "start_time", Some("trace_id")),
+            scores: Table::at::<Score>(site, "scores", "received_at", None),
+            rejects: Table::at::<Reject>(site, "rejects", "received_at", None),
+            tasks: Table::at::<Task>(site, "tasks", "start_time", None),
+            calls: Table::at::<Call>(site, "calls", "task_start_time", Some("trace_id")),
+            alerts: Table::at::<Alert>(site, "alerts", "resolved_at", None),
+            verdicts: Table::at::<VerdictRecord>(site, "verdicts", "time", None),
+            results: Table::at::<ScheduledResult>(site, "results", "ran_at", None),
             url: url.clone(),
             notes,
             store: Arc::new(PrefixStore::new(store, root)),

@@ -50,8 +50,10 @@ impl Table {
         if swept.is_some() && change.added.iter().any(|file| written_at(&file.path) <= swept) {
             return Err(LakeError::Swept(self.0.name));
         }
-        let added =
-            change.added.iter().map(|file| file.to_action(self.0.time_column, version, now, !change.is_compaction));
+        let added = change
+            .added
+            .iter()
+            .map(|file| file.to_action(self.0.layout.time_column, version, now, !change.is_compaction));
         // Without a time of deletion, a checkpoint leaves the file out. Hours of them would be most of its rows.
         let removed = change.removed.iter().map(|file| Remove {
             path: file.path.clone(),

@@ -23,7 +23,7 @@ use tracelake_model::{ColumnDescription, Row, Time};
 use url::Url;
 
 pub(crate) use self::commit::{Change, ROWS_MARKER, SWEPT_MARKER};
-pub(crate) use self::encode::Layout;
+use self::encode::Layout;
 pub use self::file::DataFile;
 pub(crate) use self::file::written_at;
 pub(crate) use self::read::KeyTest;
@@ -37,10 +37,7 @@ pub struct Table(Arc<Inner>);
 
 struct Inner {
     name: &'static str,
-    schema: SchemaRef,
     columns: Vec<ColumnDescription>,
-    /// The column whose range each file's statistics give.
-    time_column: &'static str,
     layout: Layout,
     store: Arc<dyn ObjectStore>,
     notes: Arc<dyn ObjectStore>,
@@ -60,7 +57,12 @@ pub(crate) struct Site<'a> {
 }
 
 impl Table {
-    pub(crate) fn at<R: Row>(site: Site<'_>, name: &'static str, time_column: &'static str, layout: Layout) -> Self {
+    pub(crate) fn at<R: Row>(
+        site: Site<'_>,
+        name: &'static str,
+        time_column: &'static str,
+        filtered_column: Option<&'static str>,
+    ) -> Self {
         let store: Arc<dyn ObjectStore> = Arc::new(PrefixStore::new(site.store.clone(), site.root.clone().join(name)));
         let mut url = site.url.clone();
         url.set_path(&format!("{}/{name}/", site.url.path().trim_end_matches('/')));
@@ -68,10 +70,8 @@ impl Table {
         let (schema, columns, clock) = (R::schema(), ColumnDescription::of::<R>(name), site.clock.clone());
         Self(Arc::new(Inner {
             name,
-            schema,
             columns,
-            time_column,
-            layout,
+            layout: Layout { schema, time_column, filtered_column },
             store,
             notes: site.notes.clone(),
             log,
@@ -85,7 +85,7 @@ impl Table {
     }
 
     pub fn schema(&self) -> SchemaRef {
-        self.0.schema.clone()
+        self.0.layout.schema.clone()
     }
 
     pub fn columns(&self) -> &[ColumnDescription] {
@@ -93,7 +93,7 @@ impl Table {
     }
 
     pub fn time_column(&self) -> &'static str {
-        self.0.time_column
+        self.0.layout.time_column
     }
 
     /// The file's path in [`crate::Lake::store`].

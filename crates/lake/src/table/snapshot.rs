@@ -118,7 +118,7 @@ impl Table {
                 self.unusable("another program has added deletion vectors, which tracelake does not read; purge them")
             );
         }
-        Ok(Arc::new(DataFile::from_action(add, self.0.time_column, version)))
+        Ok(Arc::new(DataFile::from_action(add, self.0.layout.time_column, version)))
     }
 
     fn unusable(&self, reason: &str) -> LakeError {

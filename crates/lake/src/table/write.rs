@@ -74,7 +74,7 @@ impl FileWriter {
         };
         let (table, (batches, _)) = (self.table.clone(), std::mem::take(&mut self.waiting));
         Ok(spawn_blocking(move || {
-            so_far.map_or_else(|| Encoder::new(&table, &batches, expected_rows), Ok)?.write(&batches)
+            so_far.map_or_else(|| Encoder::new(&table.0.layout, &batches, expected_rows), Ok)?.write(&batches)
         }))
     }
 
@@ -125,7 +125,8 @@ impl<R: Row> RowWriter<R> {
 impl Table {
     pub(crate) async fn write_file(&self, batches: Vec<RecordBatch>) -> Result<DataFile> {
         let (table, rows) = (self.clone(), batches.iter().map(RecordBatch::num_rows).sum());
-        self.store_file(spawn_blocking(move || Encoder::new(&table, &batches, rows)?.write(&batches)).await??).await
+        self.store_file(spawn_blocking(move || Encoder::new(&table.0.layout, &batches, rows)?.write(&batches)).await??)
+            .await
     }
 
     async fn store_file(&self, encoder: Encoder) -> Result<DataFile> {
