@@ -213,3 +213,32 @@ fn generated_traffic_gives_its_truth_in_every_encoding() {
         sandbox.assert_tasks_are_the_truth();
     }
 }
+
+#[test]
+fn spans_of_one_scope_each_keep_their_own_kind_flags_and_state() {
+    let own = [
+        json!({ "kind": 3, "flags": 1 }),
+        json!({ "kind": 3, "flags": 257 }),
+        json!({ "kind": 1, "flags": 257 }),
+        json!({ "kind": 3, "flags": 257, "traceState": "a=b" }),
+        json!({ "kind": 3, "flags": 257, "droppedLinksCount": 2 }),
+        json!({ "kind": 3, "flags": 257 }),
+    ];
+    let with_ids = |(number, mut span): (u8, Value)| {
+        (span["traceId"], span["spanId"]) = (json!("0".repeat(31) + "a"), json!(format!("{number:016}")));
+        span
+    };
+    let spans: Vec<_> = (1..).zip(own).map(with_ids).collect();
+    let request = json!({ "resourceSpans": [{ "scopeSpans": [{ "scope": { "version": "2" }, "spans": spans }] }] });
+    let sandbox = Sandbox::new();
+    sandbox.pipe(&["ingest", "-"], request.to_string().as_bytes()).exits(0);
+    let expected = [
+        r#"{"kind":"client","scope_version":"2","flags":1}"#,
+        r#"{"kind":"client","scope_version":"2","flags":257}"#,
+        r#"{"kind":"internal","scope_version":"2","flags":257}"#,
+        r#"{"kind":"client","trace_state":"a=b","scope_version":"2","flags":257}"#,
+        r#"{"kind":"client","scope_version":"2","flags":257,"dropped_links":2}"#,
+        r#"{"kind":"client","scope_version":"2","flags":257}"#,
+    ];
+    assert_eq!(sandbox.sql("SELECT otlp FROM spans ORDER BY span_id"), expected.map(|otlp| json!({ "otlp": otlp })));
+}

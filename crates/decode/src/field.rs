@@ -12,6 +12,13 @@ macro_rules! fields {
         impl Field {
             pub(crate) const ALL: &[Self] = &[$(Self::$variant,)*];
 
+            /// Unrolled, so that whatever `visit` decides by the field is decided when it is compiled.
+            #[inline(always)]
+            pub(crate) fn try_for_each<Error>(mut visit: impl FnMut(Self) -> Result<(), Error>) -> Result<(), Error> {
+                $(visit(Self::$variant)?;)*
+                Ok(())
+            }
+
             pub(crate) fn name(self) -> &'static str {
                 match self { $(Self::$variant => $name,)* }
             }
@@ -99,6 +106,7 @@ impl Field {
     }
 
     /// The column that takes this field's text as it is.
+    #[inline(always)]
     pub(crate) fn text_column(self, span: &mut Span) -> Option<&mut Option<Text>> {
         Some(match self {
             Self::Name => &mut span.name,
@@ -122,6 +130,7 @@ impl Field {
         })
     }
 
+    #[inline(always)]
     pub(crate) fn count_column(self, span: &mut Span) -> Option<&mut Option<i64>> {
         Some(match self {
             Self::InputTokens => &mut span.input_tokens,

@@ -59,13 +59,20 @@ pub(crate) fn require(bytes: usize) -> Result<(), Refusal> {
 /// Adds to a list, and charges for its growth.
 #[inline]
 pub(crate) fn push<T>(list: &mut Vec<T>, element: T) -> Result<(), Refusal> {
+    push_with(list, || element)
+}
+
+/// Builds the element in its place. Copying what has just been written stalls the processor.
+#[inline(always)]
+pub(crate) fn push_with<T>(list: &mut Vec<T>, build: impl FnOnce() -> T) -> Result<(), Refusal> {
     if list.len() == list.capacity() {
         grow(list)?;
     }
-    list.push(element);
+    list.extend(std::iter::once_with(build));
     Ok(())
 }
 
+#[inline(never)]
 fn grow<T>(list: &mut Vec<T>) -> Result<(), Refusal> {
     // A span's attributes then seldom need to move.
     let more = list.capacity().max(FIRST_LIST_BYTES.div_ceil(size_of::<T>()));

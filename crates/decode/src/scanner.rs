@@ -5,7 +5,7 @@
 
 use std::borrow::Cow;
 
-use crate::otlp::wire::Str;
+use wide::u8x32;
 
 #[derive(Clone)]
 pub(crate) struct Scanner<'a> {
@@ -13,12 +13,24 @@ pub(crate) struct Scanner<'a> {
     at: usize,
 }
 
-/// The high bit of the first byte that is a quote, a backslash or a control character, and perhaps of later ones.
-fn special_bytes(word: u64) -> u64 {
-    const ONES: u64 = u64::MAX / 0xFF;
-    let below = |word: u64, byte: u8| word.wrapping_sub(ONES * u64::from(byte)) & !word;
-    let equal_to = |byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
-    (equal_to(b'"') | equal_to(b'\\') | below(word, b' ')) & (ONES << 7)
+/// A bit for each byte that is a quote, a backslash or a control character.
+#[inline(always)]
+fn special_bytes(bytes: [u8; 32]) -> u32 {
+    let (bytes, all) = (u8x32::from(bytes), u8x32::splat);
+    (bytes.simd_eq(all(b'"')) | bytes.simd_eq(all(b'\\')) | bytes.simd_eq(bytes.min(all(b' ' - 1)))).to_bitmask()
+}
+
+/// The bytes before the first quote, backslash or control character.
+#[inline(always)]
+fn plain_length(bytes: &[u8]) -> usize {
+    let mut length = 0;
+    while let Some(block) = bytes.get(length..).and_then(<[u8]>::first_chunk) {
+        match special_bytes(*block) {
+            0 => length += block.len(),
+            found => return length + found.trailing_zeros() as usize,
+        }
+    }
+    length + bytes[length..].iter().take_while(|byte| !matches!(byte, b'"' | b'\\' | ..b' ')).count()
 }
 
 impl<'a> Scanner<'a> {
@@ -51,41 +63,37 @@ impl<'a> Scanner<'a> {
         is_next
     }
 
-    #[inline]
+    #[inline(always)]
     fn expect(&mut self, byte: u8) -> Option<()> {
-        (self.peek()? == byte).then(|| self.at += 1)
+        (self.json.as_bytes().get(self.at) == Some(&byte) || self.peek()? == byte).then(|| self.at += 1)
     }
 
-    /// Moves to the next quote, backslash or control character, and gives it.
-    #[inline]
-    fn next_special(&mut self) -> Option<u8> {
-        while let Some(word) = self.rest().first_chunk() {
-            let found = special_bytes(u64::from_le_bytes(*word));
-            if found != 0 {
-                self.at += found.trailing_zeros() as usize / 8;
-                return self.rest().first().copied();
-            }
-            self.at += 8;
-        }
-        self.at += self.rest().iter().position(|byte| matches!(byte, b'"' | b'\\' | ..b' '))?;
-        self.rest().first().copied()
+    /// A string without escapes, if one is the very next thing.
+    #[inline(always)]
+    pub(crate) fn plain_string(&mut self) -> Option<&'a str> {
+        let rest = self.json.get(self.at..)?.strip_prefix('"')?;
+        let length = plain_length(rest.as_bytes());
+        let text = rest.get(..length).filter(|_| rest.as_bytes().get(length) == Some(&b'"'))?;
+        self.at += length + 2;
+        Some(text)
     }
 
     #[inline(always)]
     pub(crate) fn string(&mut self) -> Option<Cow<'a, str>> {
-        self.expect(b'"')?;
-        let start = self.at;
-        if self.next_special()? != b'"' {
-            return self.escaped_string(start - 1);
-        }
-        self.at += 1;
-        self.json.get(start..self.at - 1).map(Cow::Borrowed)
+        self.plain_string().map(Cow::Borrowed).or_else(|| self.any_string())
     }
 
-    #[cold]
-    fn escaped_string(&mut self, opening_quote: usize) -> Option<Cow<'a, str>> {
-        self.at = opening_quote;
-        serde_json::from_str::<Str<'_>>(self.any_value()?).ok().map(|text| text.0)
+    #[inline(never)]
+    fn any_string(&mut self) -> Option<Cow<'a, str>> {
+        let start = self.at;
+        (self.peek()? == b'"').then_some(())?;
+        if self.at > start {
+            return self.string();
+        }
+        let mut texts = serde_json::Deserializer::from_str(self.json.get(start..)?).into_iter::<String>();
+        let text = texts.next()?.ok()?;
+        self.at += texts.byte_offset();
+        Some(text.into())
     }
 
     /// A value of any kind, as it is written.
@@ -105,9 +113,9 @@ impl<'a> Scanner<'a> {
 
     /// `member` is given each key, and must read its value.
     #[inline]
-    pub(crate) fn object(&mut self, mut member: impl FnMut(&mut Self, Cow<'a, str>) -> Option<()>) -> Option<()> {
+    pub(crate) fn object(&mut self, mut member: impl FnMut(&mut Self, &'a str) -> Option<()>) -> Option<()> {
         self.list(b'{', b'}', |scanner| {
-            let key = scanner.string().filter(|key| matches!(key, Cow::Borrowed(_)))?;
+            let key = scanner.plain_string().or_else(|| scanner.peek().and_then(|_| scanner.plain_string()))?;
             scanner.expect(b':')?;
             member(scanner, key)
         })
@@ -121,14 +129,10 @@ impl<'a> Scanner<'a> {
     #[inline]
     fn list(&mut self, open: u8, close: u8, mut item: impl FnMut(&mut Self) -> Option<()>) -> Option<()> {
         self.expect(open)?;
-        while self.expect(close).is_none() {
-            item(self)?;
-            if self.expect(b',').is_some() {
-                (self.peek()? != close).then_some(())?;
-            } else {
-                return self.expect(close);
-            }
+        if self.peek()? != close {
+            // No item starts with `close`, so a comma at the end declines.
+            while item(self).map(|()| self.expect(b','))?.is_some() {}
         }
-        Some(())
+        self.expect(close)
     }
 }

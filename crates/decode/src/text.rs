@@ -64,6 +64,16 @@ pub(crate) fn kept(text: &str) -> Text {
     if text.len() <= MAX_TEXT_BYTES { Text::new(text) } else { cut(text).into() }
 }
 
+/// As [`kept`], but written in its place: copying a short text that has just been written stalls the processor.
+#[inline(always)]
+pub(crate) fn keep_in(column: &mut Option<Text>, text: &str) {
+    if text.len() <= size_of::<Text>() {
+        column.insert(Text::const_new("")).push_str(text);
+    } else {
+        *column = Some(kept(text));
+    }
+}
+
 /// Whether a string or a structure of `length` bytes under this name may hold what a user or a model wrote.
 pub(crate) fn may_be_text(name: &str, length: usize) -> bool {
     let name = crate::field::snake_case(name);

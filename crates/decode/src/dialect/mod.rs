@@ -15,7 +15,7 @@ mod pydantic_ai;
 mod vercel;
 mod vocabulary;
 
-pub(crate) use vocabulary::Vocabulary;
+pub(crate) use vocabulary::{Inherited, ScopeDialects, Vocabulary};
 
 use tracelake_model::{Span, SpanKind, Usage};
 

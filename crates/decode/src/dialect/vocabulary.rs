@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
+use smallvec::SmallVec;
 use tracelake_model::{Span, SpanKind, Status, Text, Usage};
 
 use super::{DIALECTS, Dialect, Draft};
@@ -11,7 +12,7 @@ use crate::field::Field;
 use crate::otlp::value::Value;
 use crate::otlp::wire::{Item, KeyValue};
 use crate::parse::{parse_kind, parse_status};
-use crate::text::{kept, warn};
+use crate::text::{keep_in, warn};
 use crate::usage::{Counting, inclusive};
 
 /// Frameworks that write their own name where the provider's belongs.
@@ -36,9 +37,9 @@ enum Meaning {
 struct Source {
     field: Field,
     /// Lower wins.
-    rank: usize,
+    rank: u32,
     /// `None` for the user's own names and `tracelake.<column>`.
-    dialect: Option<usize>,
+    dialect: Option<u8>,
 }
 
 #[derive(Clone, Copy)]
@@ -48,6 +49,13 @@ struct Candidate<'a> {
     /// Its place among the span's attributes; `None` for one of the resource's.
     index: Option<usize>,
 }
+
+/// What a resource's attributes and the `--set` values offer each of its spans.
+pub(crate) struct Inherited<'a>(Vec<Candidate<'a>>);
+
+/// The dialects that a scope's name points to, a bit for each.
+#[derive(Clone, Copy)]
+pub(crate) struct ScopeDialects(u32);
 
 /// What a span's attributes say.
 struct Findings<'a> {
@@ -66,7 +74,7 @@ impl Vocabulary {
         own_names: &BTreeMap<String, Vec<String>>,
         constants: &BTreeMap<String, String>,
     ) -> Result<Self, SettingsError> {
-        let mut names: Vec<(String, Field, Option<usize>)> = Vec::new();
+        let mut names: Vec<(String, Field, Option<u8>)> = Vec::new();
         for (column, attributes) in own_names {
             let field = Field::from_setting(column)?;
             if !is_settable(field) {
@@ -81,14 +89,18 @@ impl Vocabulary {
         let mut meanings: HashMap<String, Vec<Meaning>> = HashMap::default();
         for (dialect, Dialect { fields, kinds, .. }) in DIALECTS.iter().enumerate() {
             for (field, attributes) in *fields {
-                names.extend(attributes.iter().map(|attribute| ((*attribute).to_owned(), *field, Some(dialect))));
+                names.extend(attributes.iter().map(|attribute| ((*attribute).to_owned(), *field, Some(dialect as u8))));
             }
             for (attribute, values) in *kinds {
                 meanings.entry((*attribute).to_owned()).or_default().push(Meaning::Kind { dialect, values });
             }
         }
         for (rank, (attribute, field, dialect)) in names.into_iter().enumerate() {
-            meanings.entry(attribute).or_default().push(Meaning::Field(Source { field, rank: rank + 1, dialect }));
+            meanings.entry(attribute).or_default().push(Meaning::Field(Source {
+                field,
+                rank: rank as u32 + 1,
+                dialect,
+            }));
         }
 
         let constants = constants.iter().filter_map(|(name, value)| Some((Field::named(name)?, value)));
@@ -111,10 +123,34 @@ impl Vocabulary {
         }
     }
 
+    fn meanings_of(&self, attribute: &KeyValue<'_>) -> &[Meaning] {
+        self.meanings.get(&*attribute.key).filter(|_| !attribute.value.is_blank()).map_or(&[], Vec::as_slice)
+    }
+
+    pub(crate) fn inherit<'a>(&'a self, resource: &'a [KeyValue<'a>]) -> Inherited<'a> {
+        let mut candidates = Vec::new();
+        for attribute in resource {
+            for meaning in self.meanings_of(attribute) {
+                if let Meaning::Field(source) = *meaning {
+                    candidates.push(Candidate { source, value: &attribute.value, index: None });
+                }
+            }
+        }
+        for (field, value) in &self.constants {
+            candidates.push(Candidate { source: Source { field: *field, rank: 0, dialect: None }, value, index: None });
+        }
+        Inherited(candidates)
+    }
+
     /// Fills the span's columns, and gives the attributes, by index, that a column now holds unchanged.
-    pub(crate) fn read(&self, span: &mut Span, item: &Item<'_>, resource: &[KeyValue<'_>]) -> Vec<usize> {
-        let findings = self.find(item, resource, span.parent_span_id.is_none());
-        let in_scope = dialects_of_scope(span.scope.as_deref().unwrap_or_default());
+    pub(crate) fn read(
+        &self,
+        span: &mut Span,
+        item: &Item<'_>,
+        inherited: &Inherited<'_>,
+        ScopeDialects(in_scope): ScopeDialects,
+    ) -> SmallVec<[usize; USUAL_FIELDS]> {
+        let findings = self.find(item, inherited, span.parent_span_id.is_none());
         let mut draft = Draft { span, item, counting: Counting::default(), usage_object: Usage::default() };
         for candidate in &findings.best {
             fill(&mut draft, candidate.source.field, candidate.value);
@@ -130,18 +166,16 @@ impl Vocabulary {
         let first = |dialects: u32| (dialects != 0).then(|| dialects.trailing_zeros() as usize);
         let by_work = || {
             let work = findings.best.iter().map(|found| found.source).filter(|source| is_work(source.field));
-            work.min_by_key(|source| source.field as u8)?.dialect
+            work.min_by_key(|source| source.field as u8)?.dialect.map(usize::from)
         };
         let dialect = first(in_scope).or(first(findings.kind_dialects)).or_else(by_work);
         draft.span.dialect = dialect.map(|index| Text::const_new(DIALECTS[index].name));
 
         settle(draft, &findings);
-        let mut in_columns = Vec::with_capacity(findings.best.len());
-        in_columns.extend(findings.best.iter().filter_map(|found| found.index.filter(|_| is_in_column(span, found))));
-        in_columns
+        findings.best.iter().filter_map(|found| found.index.filter(|_| is_in_column(span, found))).collect()
     }
 
-    fn find<'a>(&'a self, item: &'a Item<'a>, resource: &'a [KeyValue<'a>], is_root: bool) -> Findings<'a> {
+    fn find<'a>(&self, item: &'a Item<'a>, inherited: &Inherited<'a>, is_root: bool) -> Findings<'a> {
         let mut findings = Findings {
             best: Vec::with_capacity(USUAL_FIELDS),
             places: [None; Field::COUNT],
@@ -149,32 +183,28 @@ impl Vocabulary {
             kind_dialects: 0,
             has_unreadable_value: false,
         };
-        let own = item.attributes.0.iter().enumerate().map(|(index, attribute)| (Some(index), attribute));
-        for (index, attribute) in own.chain(resource.iter().map(|attribute| (None, attribute))) {
-            let value = &attribute.value;
-            for meaning in self.meanings.get(&*attribute.key).into_iter().flatten().filter(|_| !value.is_blank()) {
+        for (index, attribute) in item.attributes.0.iter().enumerate() {
+            let (value, index) = (&attribute.value, Some(index));
+            for meaning in self.meanings_of(attribute) {
                 match *meaning {
                     Meaning::Field(source) => findings.consider(Candidate { source, value, index }, is_root),
-                    Meaning::Kind { dialect, values } if index.is_some() => {
+                    Meaning::Kind { dialect, values } => {
                         let label = value.as_label().unwrap_or_default();
                         let kind = values.iter().find(|(name, _)| name.eq_ignore_ascii_case(&label));
                         let so_far = findings.kind.filter(|kind| *kind != SpanKind::Other);
                         findings.kind = so_far.or(Some(kind.map_or(SpanKind::Other, |(_, kind)| *kind)));
                         findings.kind_dialects |= 1 << dialect;
                     }
-                    Meaning::Kind { .. } => {}
                 }
             }
         }
-        for (field, value) in &self.constants {
-            let source = Source { field: *field, rank: 0, dialect: None };
-            findings.consider(Candidate { source, value, index: None }, is_root);
-        }
+        inherited.0.iter().for_each(|candidate| findings.consider(*candidate, is_root));
         findings
     }
 }
 
 impl<'a> Findings<'a> {
+    #[inline]
     fn consider(&mut self, candidate: Candidate<'a>, is_root: bool) {
         let field = candidate.source.field;
         if !is_readable(field, candidate.value) {
@@ -202,11 +232,11 @@ impl<'a> Findings<'a> {
     }
 }
 
-/// A bit for each.
-fn dialects_of_scope(scope: &str) -> u32 {
-    // The first letter rules most prefixes out without a call.
-    let fits = |prefix: &&str| scope.as_bytes().first() == prefix.as_bytes().first() && scope.starts_with(prefix);
-    DIALECTS.iter().enumerate().map(|(index, dialect)| u32::from(dialect.scopes.iter().any(fits)) << index).sum()
+impl ScopeDialects {
+    pub(crate) fn of(scope: &str) -> Self {
+        let fits = |dialect: &Dialect| dialect.scopes.iter().any(|prefix| scope.starts_with(prefix));
+        Self(DIALECTS.iter().enumerate().map(|(index, dialect)| u32::from(fits(dialect)) << index).sum())
+    }
 }
 
 fn is_settable(field: Field) -> bool {
@@ -245,7 +275,7 @@ fn fill(draft: &mut Draft<'_>, field: Field, value: &Value<'_>) {
             } else if let Some(column) = field.text_column(span) {
                 let text =
                     if matches!(field, Field::Input | Field::Output) { value.as_text() } else { value.as_label() };
-                *column = text.map(|text| kept(&text));
+                text.iter().for_each(|text| keep_in(column, text));
             }
         }
     }

@@ -56,10 +56,9 @@ impl Cell<'_> {
 
     pub(super) fn count(&self, conventions: Conventions) -> Result<i64, Refusal> {
         match self {
-            Self::Json(json) => {
-                count_from(json.parse::<u32>().map_or_else(|_| self.number(conventions), |count| Ok(count.into()))?)
-                    .ok_or_else(|| Cause::BadValue.because("is not a whole number from 0 to a trillion"))
-            }
+            Self::Json(json) if let Ok(count) = json.parse::<u32>() => Ok(count.into()),
+            Self::Json(_) => count_from(self.number(conventions)?)
+                .ok_or_else(|| Cause::BadValue.because("is not a whole number from 0 to a trillion")),
             _ => parse_count(self.text(), conventions.decimal),
         }
     }

@@ -1,5 +1,6 @@
 use std::borrow::Cow;
 use std::fmt;
+use std::iter::once_with;
 
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
@@ -27,9 +28,16 @@ impl<'a> JsonRow<'a> {
     fn read_quickly(scanner: &mut Scanner<'a>) -> Option<Self> {
         let mut entries = Vec::with_capacity(USUAL_ENTRIES);
         scanner.object(|scanner, key| {
-            let value =
-                if scanner.peek()? == b'"' { Cell::Text(scanner.string()?) } else { cell(scanner.any_value()?) };
-            (entries.len() < MOST_ATTRIBUTES).then(|| entries.push((key, value)))
+            // `push` would build the entry aside, and copying what has just been written stalls the processor.
+            match scanner.plain_string() {
+                Some(text) => entries.extend(once_with(|| (key.into(), Cell::Text(text.into())))),
+                None if scanner.peek()? == b'"' => entries.push((key.into(), Cell::Text(scanner.string()?))),
+                None => {
+                    let json = scanner.any_value()?;
+                    entries.extend(once_with(|| (key.into(), cell(json))));
+                }
+            }
+            (entries.len() <= MOST_ATTRIBUTES).then_some(())
         })?;
         Some(Self(entries))
     }
@@ -78,6 +86,7 @@ impl<'de> Deserialize<'de> for JsonRow<'de> {
     }
 }
 
+#[inline(always)]
 fn cell(json: &str) -> Cell<'_> {
     match json.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
         Some(text) if !text.contains('\\') => Cell::Text(Cow::Borrowed(text)),

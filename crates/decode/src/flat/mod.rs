@@ -78,7 +78,7 @@ impl FlatReader {
         if !self.has_read_a_row.load(Ordering::Relaxed) {
             self.has_read_a_row.store(true, Ordering::Relaxed);
         }
-        record::read(self, Row::new(self, entries, conventions), receipt, out)
+        record::read(self, &mut Row::new(self, entries, conventions), receipt, out)
     }
 
     pub(crate) fn check_mapping_was_used(&self) -> Result<(), SettingsError> {

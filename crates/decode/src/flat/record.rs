@@ -13,7 +13,12 @@ use crate::text::warn;
 use crate::usage::{Counting, inclusive};
 use crate::{Cause, Decoded, Receipt, Refusal};
 
-pub(super) fn read(reader: &FlatReader, row: Row<'_>, receipt: Receipt<'_>, out: &mut Decoded) -> Result<(), Refusal> {
+pub(super) fn read(
+    reader: &FlatReader,
+    row: &mut Row<'_>,
+    receipt: Receipt<'_>,
+    out: &mut Decoded,
+) -> Result<(), Refusal> {
     if row.is_score() {
         out.scores.push(read_score(reader, row, receipt)?);
         charge(size_of::<Score>());
@@ -24,7 +29,9 @@ pub(super) fn read(reader: &FlatReader, row: Row<'_>, receipt: Receipt<'_>, out:
         return Err(Cause::Unrecognised
             .because("it looks like a score but does not say so; add \"kind\":\"score\", or pass --set kind=score"));
     } else if Field::ALL.iter().any(|field| shows_agent_work(*field) && row.brings(*field)) {
-        out.spans.push(read_span(reader, row, receipt)?);
+        // Spans are large, so it is built where it will stay.
+        let span = out.spans.push_mut(Span::default());
+        read_span(reader, row, receipt, span).inspect_err(|_| drop(out.spans.pop()))?;
         charge(size_of::<Span>());
     } else {
         let keys: Vec<_> = row.keys().take(8).collect();
@@ -44,25 +51,29 @@ pub(super) fn shows_agent_work(field: Field) -> bool {
         || matches!(field, TraceId | SpanId | Kind | Agent | TaskType | TaskKey | Model | Tool | Cost | Success)
 }
 
-fn read_span(reader: &FlatReader, mut row: Row<'_>, receipt: Receipt<'_>) -> Result<Span, Refusal> {
-    let mut span = Span { dialect: Some(FLAT_DIALECT.into()), received_at: receipt.received_at, ..Span::default() };
-    let (trace_id, span_id) = (take_id(&mut row, Field::TraceId), take_id(&mut row, Field::SpanId));
-    span.parent_span_id = take_id(&mut row, Field::ParentSpanId).filter(|id| *id != "0000000000000000");
+fn read_span(reader: &FlatReader, row: &mut Row<'_>, receipt: Receipt<'_>, span: &mut Span) -> Result<(), Refusal> {
+    (span.dialect, span.received_at) = (Some(Text::const_new(FLAT_DIALECT)), receipt.received_at);
+    let (trace_id, span_id) = (take_id(row, Field::TraceId), take_id(row, Field::SpanId));
+    span.parent_span_id = take_id(row, Field::ParentSpanId).filter(|id| *id != "0000000000000000");
     if trace_id.is_none() && span.parent_span_id.is_some() {
         return Err(Cause::BadId.because("the record has a parent_span_id but no trace_id to find it in; add one"));
     }
-    for field in Field::ALL.iter().copied() {
-        if let Some(column) = field.text_column(&mut span) {
-            *column = row.take_text(field);
-        } else if let Some(column) = field.count_column(&mut span) {
-            *column = row.take_count(field)?;
-        }
-    }
+    Field::try_for_each(
+        #[inline(always)]
+        |field| {
+            if let Some(column) = field.text_column(span).filter(|_| row.names(field)) {
+                row.take_text_into(field, column);
+            } else if let Some(column) = field.count_column(span).filter(|_| row.names(field)) {
+                *column = row.take_count(field)?;
+            }
+            Ok(())
+        },
+    )?;
     span.reported_cost_usd = row.take_amount(Field::Cost)?;
     span.success = row.take_success()?;
     span.status = row.take_status()?.unwrap_or(if span.error_type.is_some() { Status::Error } else { Status::Unset });
-    span.kind = row.take_kind()?.unwrap_or_else(|| guess_kind(&span));
-    (span.start_time, span.end_time) = read_times(&mut row, receipt)?;
+    span.kind = row.take_kind()?.unwrap_or_else(|| guess_kind(span));
+    (span.start_time, span.end_time) = read_times(row, receipt)?;
 
     let total = row.take_count(Field::TotalTokens)?;
     row.put_back(Field::TotalTokens);
@@ -81,26 +92,30 @@ fn read_span(reader: &FlatReader, mut row: Row<'_>, receipt: Receipt<'_>) -> Res
     if !reader.keep_text {
         (span.input, span.output, span.status_message) = (None, None, None);
     } else if row.has_cut_text {
-        warn(&mut span, "text_cut");
+        warn(span, "text_cut");
     }
     if span.is_from_the_future() {
-        warn(&mut span, "future_time");
+        warn(span, "future_time");
     }
     (span.trace_id, span.span_id) = match (trace_id, span_id) {
         (Some(trace_id), Some(span_id)) => (trace_id, span_id),
         (trace_id, span_id) => {
-            let derived = format!("{:032x}", derive_id(reader, &row, receipt));
+            let derived = format!("{:032x}", derive_id(reader, row, receipt));
             (trace_id.unwrap_or_else(|| derived.as_str().into()), span_id.unwrap_or_else(|| derived[16..].into()))
         }
     };
-    Ok(span)
+    Ok(())
 }
 
 /// Hex ids are lowered, as OTLP's are, so that a score finds its trace in either case.
+#[inline(always)]
 fn take_id(row: &mut Row<'_>, field: Field) -> Option<Text> {
     let mut id = row.take_text(field)?;
-    let has_capitals = id.bytes().fold(false, |found, letter| found | letter.is_ascii_uppercase());
-    if has_capitals && matches!(id.len(), 16 | 32) && id.bytes().all(|digit| digit.is_ascii_hexdigit()) {
+    let has_capitals = |block: &[u8; 16]| block.iter().fold(false, |found, letter| found | letter.is_ascii_uppercase());
+    if matches!(id.len(), 16 | 32)
+        && id.as_bytes().as_chunks().0.iter().any(has_capitals)
+        && id.bytes().all(|digit| digit.is_ascii_hexdigit())
+    {
         id.as_mut_str().make_ascii_lowercase();
     }
     Some(id)
@@ -145,8 +160,8 @@ fn read_times(row: &mut Row<'_>, receipt: Receipt<'_>) -> Result<(Option<Time>, 
     })
 }
 
-fn read_score(reader: &FlatReader, mut row: Row<'_>, receipt: Receipt<'_>) -> Result<Score, Refusal> {
-    let (trace_id, response_id) = (take_id(&mut row, Field::TraceId), row.take_text(Field::ResponseId));
+fn read_score(reader: &FlatReader, row: &mut Row<'_>, receipt: Receipt<'_>) -> Result<Score, Refusal> {
+    let (trace_id, response_id) = (take_id(row, Field::TraceId), row.take_text(Field::ResponseId));
     if trace_id.is_none() && response_id.is_none() {
         return Err(Cause::BadId.because("the score has no trace_id, so it judges nothing; add one"));
     }
@@ -170,7 +185,7 @@ fn read_score(reader: &FlatReader, mut row: Row<'_>, receipt: Receipt<'_>) -> Re
     row.discard(Field::Kind);
     Ok(Score {
         trace_id,
-        span_id: take_id(&mut row, Field::SpanId),
+        span_id: take_id(row, Field::SpanId),
         name: score_name(name),
         value,
         label,

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering;
 
+use smallvec::{SmallVec, smallvec};
 use tracelake_model::{SpanKind, Status, Text, Time};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128_with_seed};
 
@@ -10,13 +11,13 @@ use super::{FlatReader, JsonRow, MappedField};
 use crate::field::{Field, snake_case};
 use crate::parse::{is_missing, parse_bool, parse_kind, parse_status};
 use crate::refusal::excerpt;
-use crate::text::{JsonObject, MAX_TEXT_BYTES, cut, may_be_text};
+use crate::text::{JsonObject, MAX_TEXT_BYTES, cut, keep_in, may_be_text};
 use crate::{Cause, Refusal, SettingsError};
 
 /// Each `take` removes a value from those that end up in `attributes`.
 pub(super) struct Row<'a> {
     entries: Vec<Entry<'a>>,
-    is_taken: Vec<bool>,
+    is_taken: SmallVec<[bool; 32]>,
     slots: [Slot; Field::COUNT],
     /// Values that the mapping made: constants, nested members, and columns to be joined.
     made: Vec<Vec<Cell<'a>>>,
@@ -37,7 +38,7 @@ enum Slot {
 impl<'a> Row<'a> {
     pub(super) fn new(reader: &'a FlatReader, entries: Vec<Entry<'a>>, conventions: Conventions) -> Self {
         let mut row = Self {
-            is_taken: vec![false; entries.len()],
+            is_taken: smallvec![false; entries.len()],
             entries,
             slots: [Slot::Empty; Field::COUNT],
             made: Vec::new(),
@@ -95,6 +96,12 @@ impl<'a> Row<'a> {
         }
     }
 
+    /// True even if its value is blank.
+    #[inline]
+    pub(super) fn names(&self, field: Field) -> bool {
+        !matches!(self.slots[field as usize], Slot::Empty)
+    }
+
     pub(super) fn has(&self, field: Field) -> bool {
         self.cells(field).iter().any(|cell| cell.text().chars().any(|letter| !letter.is_whitespace()))
     }
@@ -124,13 +131,29 @@ impl<'a> Row<'a> {
         }
     }
 
+    #[inline(always)]
     pub(super) fn take_text(&mut self, field: Field) -> Option<Text> {
-        if self.slots[field as usize] == Slot::Empty {
-            return None;
+        let mut text = None;
+        self.take_text_into(field, &mut text);
+        text
+    }
+
+    #[inline(always)]
+    pub(super) fn take_text_into(&mut self, field: Field, column: &mut Option<Text>) {
+        if let Slot::Entry(index) = self.slots[field as usize]
+            && let (Cell::Text(text), None) = (&self.entries[index as usize].1, self.content)
+            && is_plain(text)
+            && text.len() <= MAX_TEXT_BYTES
+        {
+            self.is_taken[index as usize] = true;
+            return keep_in(column, text);
         }
+        *column = self.take_any_text(field);
+    }
+
+    fn take_any_text(&mut self, field: Field) -> Option<Text> {
         self.discard(field);
         let text: Text = match self.cells(field) {
-            [Cell::Text(text)] if is_plain(text) => Text::new(text),
             _ if !self.has(field) => return None,
             [cell] if matches!(field, Field::Input | Field::Output | Field::Comment) => cell.text().into(),
             [Cell::Text(text)] if text.len() < 8 && ["NULL", "null", "\\N"].contains(&text.trim()) => return None,
@@ -164,7 +187,7 @@ impl<'a> Row<'a> {
         read: impl Fn(&Cell<'_>, Conventions) -> Result<T, Refusal>,
         join: impl Fn(T, T) -> T,
     ) -> Result<Option<T>, Refusal> {
-        if self.slots[field as usize] == Slot::Empty {
+        if !self.names(field) {
             return Ok(None);
         }
         self.discard(field);
@@ -311,6 +334,7 @@ impl<'a> Row<'a> {
 }
 
 /// True of most values: they need no trimming, and cannot be a word for "nothing".
+#[inline]
 fn is_plain(text: &str) -> bool {
     let [first, .., last] = text.as_bytes() else { return false };
     let could_be_nothing = text.len() <= 8 && (!first.is_ascii_alphanumeric() || b"nNfF".contains(first));

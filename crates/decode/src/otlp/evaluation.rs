@@ -13,6 +13,9 @@ use crate::{Cause, Receipt, Refusal};
 const RESULT_EVENT: &str = "gen_ai.evaluation.result";
 
 pub(super) fn from_span(item: &Item<'_>, span: &Span, scores: &mut Vec<Score>) {
+    if item.events.0.is_empty() && !item.attributes.0.iter().any(|attribute| is_indexed(&attribute.key)) {
+        return;
+    }
     let results = item.events.0.iter().filter(|event| &*event.name == RESULT_EVENT);
     let mut found: Vec<Score> = results.filter_map(from_result).collect();
     found.extend(from_indexed_attributes(item));
@@ -76,14 +79,18 @@ fn from_result(event: &Item<'_>) -> Option<Score> {
 fn from_indexed_attributes(item: &Item<'_>) -> impl Iterator<Item = Score> {
     let mut evaluations: BTreeMap<&str, Parts<'_>> = BTreeMap::new();
     for attribute in &item.attributes.0 {
-        let key = attribute.key.strip_prefix("trace.").unwrap_or(&attribute.key);
-        if (key.starts_with("evaluations.") || key.starts_with("annotations."))
+        if is_indexed(&attribute.key)
             && let Some((evaluation, part)) = attribute.key.rsplit_once('.')
         {
             evaluations.entry(evaluation).or_default().insert(part, &attribute.value);
         }
     }
     evaluations.into_values().filter_map(from_parts).collect::<Vec<_>>().into_iter()
+}
+
+fn is_indexed(key: &str) -> bool {
+    let key = key.strip_prefix("trace.").unwrap_or(key);
+    key.starts_with("evaluations.") || key.starts_with("annotations.")
 }
 
 type Parts<'a> = BTreeMap<&'a str, &'a Value<'a>>;

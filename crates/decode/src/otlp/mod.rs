@@ -14,8 +14,8 @@ pub(crate) use json::{is_request_key, opens_as_json_request};
 pub(crate) use protobuf::is_protobuf_request;
 use tracelake_model::Row;
 
-use self::span::SharedResource;
-use self::wire::{Item, Scoped};
+use self::span::{SharedResource, SharedScope};
+use self::wire::Item;
 use crate::limits::{attempt, charge, require};
 use crate::{Decoded, Decoder, Receipt, Refusal};
 
@@ -59,11 +59,12 @@ fn convert(
         let resource =
             SharedResource::new(decoder, group.resource.as_ref().map_or(&[], |resource| &resource.attributes.0))?;
         for scoped in &group.scopes.0 {
+            let mut scope = SharedScope::new(scoped);
             scoped
                 .items
                 .0
                 .iter()
-                .try_for_each(|item| require(add_span(decoder, &resource, scoped, item, receipt, out)?))?;
+                .try_for_each(|item| require(add_span(decoder, &resource, &mut scope, item, receipt, out)?))?;
         }
     }
     let mut records =
@@ -75,13 +76,13 @@ fn convert(
 fn add_span(
     decoder: &Decoder,
     resource: &SharedResource<'_>,
-    scoped: &Scoped<'_>,
+    scope: &mut SharedScope<'_>,
     item: &Item<'_>,
     receipt: Receipt<'_>,
     out: &mut Decoded,
 ) -> Result<usize, Refusal> {
     item.check_limits()?;
-    let span = span::convert(decoder, resource, scoped, item, receipt, &mut out.spans)?;
+    let span = span::convert(decoder, resource, scope, item, receipt, &mut out.spans)?;
     let scores = out.scores.len();
     evaluation::from_span(item, span, &mut out.scores);
     Ok(span.memory() + resource.attributes.len() + out.scores[scores..].iter().map(Row::memory).sum::<usize>())

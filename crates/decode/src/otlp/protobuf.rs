@@ -5,11 +5,12 @@ use std::borrow::Cow;
 use base64::Engine;
 use prost::encoding::{WireType, decode_varint, encode_key, encode_varint};
 
-use super::span::SharedResource;
+use super::span::{SharedResource, SharedScope};
 use super::value::Value;
 use super::wire::{Described, Id, Item, ItemStatus, KeyValue, Scalar, Scoped, Str};
 use crate::limits::{
-    DEEPEST_NESTING, MOST_ATTRIBUTES, charge, charging_only, is_overdrawn, push, too_deep, too_many_attributes,
+    DEEPEST_NESTING, MOST_ATTRIBUTES, charge, charging_only, is_overdrawn, push, push_with, too_deep,
+    too_many_attributes,
 };
 use crate::{Cause, Decoded, Decoder, Receipt, Refusal};
 
@@ -134,10 +135,11 @@ pub(super) fn decode(decoder: &Decoder, bytes: &[u8], receipt: Receipt<'_>, out:
         let resource = SharedResource::new(decoder, &attributes)?;
         each_message(group, CONTENTS, |scoped_bytes| {
             let scoped = scope_of(scoped_bytes)?;
+            let mut scope = SharedScope::new(&scoped);
             each_message(scoped_bytes, CONTENTS, |item| {
                 // The two signals share an outline, but the fields of a span and of a log record have conflicting types.
                 let converted = charging_only(|| match span(item) {
-                    Ok(span) => super::add_span(decoder, &resource, &scoped, &span, receipt, out),
+                    Ok(span) => super::add_span(decoder, &resource, &mut scope, &span, receipt, out),
                     Err(refusal) => super::add_log(&log_record(item).ok_or(refusal)?, receipt, out),
                 });
                 match converted {
@@ -291,6 +293,21 @@ fn log_record(bytes: &[u8]) -> Option<Item<'_>> {
 fn add_attribute<'a>(attributes: &mut Vec<KeyValue<'a>>, bytes: &'a [u8], depth: usize) -> Result<(), Refusal> {
     if depth == 0 && attributes.len() == MOST_ATTRIBUTES {
         return Err(too_many_attributes());
+    }
+    // Nearly all are a short key and then a short string or a whole number.
+    if let [0x0A, key_length @ ..0x80, rest @ ..] = bytes
+        && let Some((key, [0x12, length @ ..0x80, value @ ..])) = rest.split_at_checked((*key_length).into())
+        && value.len() == usize::from(*length)
+        && let Ok(key) = std::str::from_utf8(key)
+    {
+        let (pair, mut value) = (|value| KeyValue { key: Str(key.into()), value }, value);
+        match next_field(&mut value).filter(|_| value.is_empty()) {
+            Some((1, Wire::Bytes(text))) if let Ok(text) = std::str::from_utf8(text) => {
+                return push_with(attributes, || pair(Value::Text(text.into())));
+            }
+            Some((3, Wire::Varint(number))) => return push_with(attributes, || pair(Value::Int(number as i64))),
+            _ => {}
+        }
     }
     let mut pair = KeyValue::default();
     each_field(bytes, |number, value| {

@@ -3,6 +3,7 @@
 use tracelake_model::{Span, Status, Text};
 
 use super::wire::{Id, Item, KeyValue, Scoped, check_attributes};
+use crate::dialect::{Inherited, ScopeDialects};
 use crate::text::{JsonObject, kept, may_be_text, warn};
 use crate::{Cause, Decoder, Receipt, Refusal};
 
@@ -13,34 +14,67 @@ const SPAN_KINDS: &[&str] = &["unspecified", "internal", "server", "client", "pr
 /// What all the spans of one resource have in common.
 pub(super) struct SharedResource<'a> {
     pub(super) attributes: &'a [KeyValue<'a>],
+    inherited: Inherited<'a>,
     service: Option<Text>,
     json: Option<Text>,
 }
 
 impl<'a> SharedResource<'a> {
-    pub(super) fn new(decoder: &Decoder, attributes: &'a [KeyValue<'a>]) -> Result<Self, Refusal> {
+    pub(super) fn new(decoder: &'a Decoder, attributes: &'a [KeyValue<'a>]) -> Result<Self, Refusal> {
         check_attributes(attributes)?;
         let service = attributes.iter().find(|attribute| &*attribute.key == "service.name");
         let service = service.and_then(|attribute| attribute.value.as_label()).map(Text::from);
         Ok(Self {
             attributes,
+            inherited: decoder.vocabulary.inherit(attributes),
             service,
             json: to_json(attributes.iter().filter(|attribute| is_kept(decoder, attribute))),
         })
     }
 }
 
+/// What all the spans of one scope have in common.
+pub(super) struct SharedScope<'a> {
+    scoped: &'a Scoped<'a>,
+    name: Option<Text>,
+    dialects: ScopeDialects,
+    /// For each kind of span: the last one's flags, and its remainder if that held nothing else of its own.
+    remainders: [Option<(i64, Option<Text>)>; SPAN_KINDS.len()],
+}
+
+impl<'a> SharedScope<'a> {
+    pub(super) fn new(scoped: &'a Scoped<'a>) -> Self {
+        let name = scoped.scope.as_ref().and_then(|scope| present(&scope.name));
+        let dialects = ScopeDialects::of(name.as_deref().unwrap_or_default());
+        Self { scoped, name, dialects, remainders: Default::default() }
+    }
+
+    fn remainder(&mut self, item: &Item<'_>, flags: i64) -> Option<Text> {
+        let dropped = [&item.dropped_attributes_count, &item.dropped_events_count, &item.dropped_links_count];
+        let is_usual = item.trace_state.is_empty() && dropped.iter().all(|count| count.code(&[]) == 0);
+        let kind = usize::try_from(item.kind.code(SPAN_KINDS)).ok().filter(|_| is_usual);
+        let Some(last) = kind.and_then(|kind| self.remainders.get_mut(kind)) else {
+            return remainder(self.scoped, item);
+        };
+        last.take_if(|(last_flags, _)| *last_flags != flags);
+        last.get_or_insert_with(|| (flags, remainder(self.scoped, item))).1.clone()
+    }
+}
+
+fn present(text: &str) -> Option<Text> {
+    (!text.is_empty()).then(|| kept(text))
+}
+
 /// Spans are large, so it is built where it will stay.
 pub(super) fn convert<'a>(
     decoder: &Decoder,
     resource: &SharedResource<'_>,
-    scoped: &Scoped<'_>,
+    scope: &mut SharedScope<'_>,
     item: &Item<'_>,
     receipt: Receipt<'_>,
     spans: &'a mut Vec<Span>,
 ) -> Result<&'a Span, Refusal> {
     let missing = |what| Cause::BadId.because(format!("the span has no {what}; mend the exporter"));
-    let present = |text: &str| (!text.is_empty()).then(|| kept(text));
     let flags = item.flags.code(&[]);
     let span = spans.push_mut(Span {
         trace_id: item.trace_id()?.ok_or_else(|| missing("trace id"))?,
@@ -57,15 +91,15 @@ pub(super) fn convert<'a>(
         status_message: item.status.as_ref().and_then(|status| present(&status.message)),
         parent_is_remote: (flags & (KNOWS_IF_REMOTE | IS_REMOTE) != 0).then_some(flags & IS_REMOTE != 0),
         service: resource.service.clone(),
-        scope: scoped.scope.as_ref().and_then(|scope| present(&scope.name)),
+        scope: scope.name.clone(),
         resource: resource.json.clone(),
-        otlp: remainder(scoped, item),
+        otlp: scope.remainder(item, flags),
         events: to_json_list(decoder, &item.events.0),
         links: to_json_list(decoder, &item.links.0),
         received_at: receipt.received_at,
         ..Span::default()
     });
-    let in_columns = decoder.vocabulary.read(span, item, resource.attributes);
+    let in_columns = decoder.vocabulary.read(span, item, &resource.inherited, scope.dialects);
 
     let (mut attributes, mut content) = (JsonObject::default(), JsonObject::default());
     for (index, attribute) in item.attributes.0.iter().enumerate() {

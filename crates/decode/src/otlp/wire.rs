@@ -162,16 +162,24 @@ impl Id<'_> {
     }
 
     /// In lower-case hex; `None` if it is empty or all zeros, which OTLP takes to mean absent.
+    #[inline(always)]
     fn read(&self, what: &str, length: usize) -> Result<Option<Text>, Refusal> {
         let mut digits = [0; 32];
         let digits = &mut digits[..2 * length];
         // Without an early exit, these checks take the digits all at once.
         let is_hex =
             |text: &str| text.bytes().fold(text.len() == 2 * length, |all, digit| all & digit.is_ascii_hexdigit());
+        let is_lower_hex =
+            |block: &[u8; 16]| block.iter().fold(true, |all, digit| all & matches!(digit, b'0'..=b'9' | b'a'..=b'f'));
+        let is_usual = |text: &str| {
+            let blocks = text.as_bytes().as_chunks().0;
+            text.len() == 2 * length && blocks.iter().all(is_lower_hex) && blocks[0] != [b'0'; 16]
+        };
         let is_read = match self {
             Self::Bytes([]) => return Ok(None),
             Self::Text(text) if text.is_empty() => return Ok(None),
             Self::Bytes(bytes) => hex::encode_to_slice(bytes, digits).is_ok(),
+            Self::Text(text) if is_usual(text) => return Ok(Some(Text::new(&**text))),
             Self::Text(text) if is_hex(text) => {
                 digits.copy_from_slice(text.as_bytes());
                 digits.make_ascii_lowercase();

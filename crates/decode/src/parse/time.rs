@@ -12,8 +12,8 @@ const CLOCK_FORMATS: &[&str] = &["%I:%M:%S%.f %p", "%I:%M %p", "%H:%M:%S%.f", "%
 ///
 /// `zone` applies where the text names none. The error's reason continues a sentence that starts with the text.
 pub fn parse_time(text: &str, zone: Tz, order: Option<DateOrder>) -> Result<Time, Refusal> {
-    if let Ok(time) = DateTime::parse_from_rfc3339(text) {
-        return Ok(time.into());
+    if let Some(time) = from_utc(text).or_else(|| DateTime::parse_from_rfc3339(text).ok().map(Time::from)) {
+        return Ok(time);
     }
     let text = text.trim().replace(['\u{a0}', '\u{202f}'], " ");
     if let Some(time) = from_epoch(&text).or_else(|| DateTime::parse_from_rfc2822(&text).ok().map(Time::from)) {
@@ -33,6 +33,24 @@ pub fn parse_time(text: &str, zone: Tz, order: Option<DateOrder>) -> Result<Time
     }
     let skipped = || Cause::BadValue.because(format!("does not exist in {zone}, whose clocks changed then"));
     zone.from_local_datetime(&local).earliest().map(Time::from).ok_or_else(skipped)
+}
+
+/// Just `2026-11-02T09:00:00.123456Z`, with any digits after the point or none. Programs write little else, and the
+/// general reader would be a tenth of the cost of a flat record.
+fn from_utc(text: &str) -> Option<Time> {
+    let (stamp, fraction) = text.as_bytes().strip_suffix(b"Z")?.split_first_chunk::<19>()?;
+    let [_, _, _, _, b'-', _, _, b'-', _, _, b'T', _, _, b':', _, _, b':', _, _] = stamp else { return None };
+    let number = |digits: &[u8]| {
+        digits.iter().try_fold(0, |number, digit| digit.is_ascii_digit().then(|| number * 10 + u32::from(digit - b'0')))
+    };
+    let nanos = match fraction {
+        [] => 0,
+        [b'.', digits @ ..] if (1..=9).contains(&digits.len()) => number(digits)? * 10_u32.pow(9 - digits.len() as u32),
+        _ => return None,
+    };
+    let date = NaiveDate::from_ymd_opt(number(&stamp[..4])? as i32, number(&stamp[5..7])?, number(&stamp[8..10])?)?;
+    let time = date.and_hms_nano_opt(number(&stamp[11..13])?, number(&stamp[14..16])?, number(&stamp[17..])?, nanos)?;
+    Some(Time(time.and_utc().timestamp_micros()))
 }
 
 /// The unit follows from the size, for any time from 1973 to the year 5000.
@@ -156,6 +174,18 @@ mod tests {
             "46351.60416666667",
         ] {
             assert_eq!(read(text, None).as_deref(), Ok("2026-11-25T14:30:00Z"), "{text}");
+        }
+    }
+
+    #[test]
+    fn the_usual_spelling_and_every_one_a_letter_from_it_read_as_chrono_reads_them() {
+        for usual in ["2028-02-29T23:59:59Z", "1969-12-31T09:05:50.25Z", "2026-11-30T20:00:00.123456789Z"] {
+            assert!(from_utc(usual).is_some());
+            for (at, letter) in (0..usual.len()).flat_map(|at| (' '..='z').map(move |letter| (at, letter))) {
+                let text = format!("{}{letter}{}", &usual[..at], &usual[at + 1..]);
+                let expected = DateTime::parse_from_rfc3339(&text).ok().map(Time::from);
+                assert!(from_utc(&text).is_none_or(|time| Some(time) == expected), "{text}");
+            }
         }
     }
 

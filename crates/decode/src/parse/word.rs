@@ -1,5 +1,6 @@
 use tracelake_model::{SUCCESS_SCORE, SpanKind, Status, Text};
 
+#[inline(always)]
 fn lookup<T: Copy>(text: &str, table: &[(T, &[&str])]) -> Option<T> {
     let text = text.trim();
     table.iter().find(|(_, words)| words.iter().any(|word| word.eq_ignore_ascii_case(text))).map(|(value, _)| *value)
