@@ -61,6 +61,7 @@ async fn disturbed_run(seed: u64) {
     // Small limits make small data take the paths of large data: pending rows, sweeps, several passes or rounds, and a full index.
     let settings = RefreshSettings {
         most_rows_rewritten_at_once: rng.random_range(0..12),
+        most_rows_of_a_cached_file: [0, 20, 1 << 15][seed as usize / 2 % 3],
         most_spans_held: rng.random_range(50..400),
         most_rows_in_a_round: [1, 100, 1 << 20][seed as usize / 4 % 3],
         index_bytes: [500, 2000, 1 << 20][seed as usize % 3],

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use tracelake_assemble::{Assembler, ExplainedSpan, Ruling};
-use tracelake_model::{Row, Score, Span, Task};
+use tracelake_model::{Lend, Row, Score, Span, Task};
 
 use crate::error::Result;
 use crate::statement::Arguments;
@@ -56,6 +56,7 @@ impl Engine {
             UNION ALL SELECT * FROM scores WHERE trace_id IS NULL AND response_id IN (SELECT id FROM responses)
             ORDER BY time";
         let scores: Vec<Score> = read(&session, judged, trace_id).await?;
+        let spans = spans.iter().map(Span::lend).collect();
         let (task, spans) = Assembler::new((*self.rules).clone()).explain(spans, Ruling::deciding(&scores), watermark);
         Ok(Some(TraceView { task: sealed.or(task), spans, scores }))
     }

@@ -1,18 +1,18 @@
 //! Which agent each span worked for.
 
-use tracelake_model::{SpanKind, Text};
+use tracelake_model::SpanKind;
 
 use crate::tree::Tree;
 
 pub(crate) struct Agents<'a> {
-    pub(crate) name: Vec<Option<&'a Text>>,
+    pub(crate) name: Vec<Option<&'a str>>,
     pub(crate) in_subagent: Vec<bool>,
     /// The span of the innermost sub-agent run that each span is part of.
     pub(crate) run: Vec<Option<usize>>,
     pub(crate) subagent_runs: i64,
 }
 
-pub(crate) fn attribute(tree: &Tree) -> Agents<'_> {
+pub(crate) fn attribute<'a>(tree: &Tree<'a>) -> Agents<'a> {
     let spans = &tree.spans;
     let is_agent = |index: usize| spans[index].kind == SpanKind::Agent;
     let enclosing = tree.nearest_above(|index| is_agent(index) || spans[index].kind == SpanKind::Tool);
@@ -21,8 +21,7 @@ pub(crate) fn attribute(tree: &Tree) -> Agents<'_> {
         is_agent(index)
             && enclosing[index].is_some_and(|above| {
                 // Libraries wrap one agent's run in several spans: one for the workflow, or two of the same name.
-                let is_same_run =
-                    is_agent(above) && spans[above].agent.as_ref().is_none_or(|name| Some(name) == span.agent.as_ref());
+                let is_same_run = is_agent(above) && spans[above].agent.is_none_or(|name| Some(name) == span.agent);
                 span.is_flat() || !is_same_run
             })
     };
@@ -41,11 +40,12 @@ pub(crate) fn attribute(tree: &Tree) -> Agents<'_> {
     let mut run = vec![None; spans.len()];
     for &index in &tree.preorder {
         let (inherited_name, is_inside) = match tree.parent[index] {
-            Some(parent) => delegate[parent]
-                .map_or((name[parent], in_subagent[parent]), |agent| (spans[agent].agent.as_ref(), true)),
+            Some(parent) => {
+                delegate[parent].map_or((name[parent], in_subagent[parent]), |agent| (spans[agent].agent, true))
+            }
             None => (None, false),
         };
-        let own = spans[index].agent.as_ref();
+        let own = spans[index].agent;
         // A resource or a flat log may repeat the task's agent on a sub-agent's calls.
         name[index] = if is_agent(index) || !is_inside { own.or(inherited_name) } else { inherited_name.or(own) };
         let starts_run = subagents.binary_search(&index).is_ok();

@@ -1,13 +1,13 @@
 use std::time::Duration;
 
-use tracelake_model::{Call, Price, Span, SpanKind, Task, TaskState, Text, Time, Usage};
+use tracelake_model::{Price, SpanKind, Task, TaskState, Text, Time, Usage};
 
 use crate::calls::{Counted, duration_ms};
 use crate::explain::{self, ExplainedSpan};
 use crate::pricing::{Pricer, Unbilled};
 use crate::sums::{add_up, add_up_costs};
 use crate::tree::{Tree, is_call};
-use crate::{Rules, Ruling, agents, apply_ruling, calls, outcome, twins};
+use crate::{Call, Rules, Ruling, Span, agents, apply_ruling, calls, outcome, twins};
 
 /// A span that starts this long before its root has a wrong clock.
 const EARLIEST_BEFORE_ROOT: Duration = Duration::from_secs(24 * 3600);
@@ -18,13 +18,6 @@ const TOO_MANY_SPANS: &str = "too_many_spans";
 pub struct Assembler {
     rules: Rules,
     pricer: Pricer,
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub struct Assembled {
-    pub task: Task,
-    /// Empty while the task runs.
-    pub calls: Vec<Call>,
 }
 
 impl Assembler {
@@ -40,52 +33,67 @@ impl Assembler {
     /// What this usage, spread over that many calls, costs on a model at a time. `None` if the model has no price.
     pub fn quote(&mut self, model: &str, usage: Usage, calls: i64, time: Time) -> Option<f64> {
         let (price_time, stands_for) = (Some(time), Some(calls.max(1)));
-        let mut call =
-            Call { kind: SpanKind::Llm, model: Some(model.into()), price_time, stands_for, ..Call::default() };
+        let mut call = Call { kind: SpanKind::Llm, model: Some(model), price_time, stands_for, ..Call::default() };
         call.set_usage(usage);
         self.pricer.price(&mut call, Unbilled::Unknown);
         call.cost_usd
     }
 
     /// `None` if the spans show no agent work. Silence is measured up to `watermark`, the time until which every
-    /// span that was sent has been stored.
-    pub fn assemble(&mut self, spans: Vec<Span>, ruling: Option<Ruling>, watermark: Time) -> Option<Assembled> {
+    /// span that was sent has been stored. Only a closed task's calls are given to `take_call`.
+    pub fn assemble(
+        &mut self,
+        spans: Vec<Span>,
+        ruling: Option<Ruling>,
+        watermark: Time,
+        mut take_call: impl FnMut(&Call),
+    ) -> Option<Task> {
         if !spans.iter().any(shows_agent_work) {
             return None;
         }
         let tree = self.tree(spans, watermark);
         let (task, counted) = self.summarise(&tree, &twins::find(&tree), ruling, watermark)?;
-        let calls = counted.into_iter().filter(|_| task.state != TaskState::Running).map(|counted| Call {
-            task_key: task.task_key.clone(),
-            agent: task.agent.clone(),
-            release: task.release.clone(),
-            task_type: task.task_type.clone(),
-            environment: task.environment.clone(),
-            session_id: task.session_id.clone(),
-            user_id: task.user_id.clone(),
-            task_start_time: task.start_time,
-            called_by: counted.call.called_by.or_else(|| task.agent.clone().filter(|_| !counted.call.in_subagent)),
-            ..counted.call
-        });
-        Some(Assembled { calls: calls.collect(), task })
+        for Counted { call, rule, .. } in counted.iter().filter(|_| task.state != TaskState::Running) {
+            take_call(&Call {
+                task_key: task.task_key.as_deref(),
+                agent: task.agent.as_deref(),
+                release: task.release.as_deref(),
+                task_type: task.task_type.as_deref(),
+                environment: task.environment.as_deref(),
+                session_id: task.session_id.as_deref(),
+                user_id: task.user_id.as_deref(),
+                task_start_time: task.start_time,
+                called_by: call.called_by.or(task.agent.as_deref().filter(|_| !call.in_subagent)),
+                price_rule: rule.as_deref(),
+                ..*call
+            });
+        }
+        Some(task)
     }
 
     /// Seals a trace that has too many spans with those at hand. Its cost is then a lower bound, and only a score can
     /// give it an outcome.
-    pub fn assemble_part(&mut self, spans: Vec<Span>, ruling: Option<Ruling>) -> Option<Assembled> {
-        let Assembled { mut task, calls } = self.assemble(spans, None, Time(i64::MAX))?;
+    pub fn assemble_part(
+        &mut self,
+        spans: Vec<Span>,
+        ruling: Option<Ruling>,
+        take_call: impl FnMut(&Call),
+    ) -> Option<Task> {
+        let mut task = self.assemble(spans, None, Time(i64::MAX), take_call)?;
         (task.success, task.success_source, task.error_type) = (None, None, Some(TOO_MANY_SPANS.into()));
         (task.is_sealed, task.unpriced_calls) = (true, task.unpriced_calls + 1);
         apply_ruling(&mut task, ruling);
-        Some(Assembled { task, calls })
+        Some(task)
     }
 
     /// Applies these rules' prices to a task whose spans are gone. `calls` must be all of its calls.
-    pub fn reprice(&mut self, Assembled { mut task, mut calls }: Assembled) -> Assembled {
-        calls.iter_mut().for_each(|call| self.pricer.reprice(call));
-        add_up_costs(&mut task, calls.iter());
+    pub fn reprice(&mut self, task: &mut Task, mut calls: Vec<Call>, mut take_call: impl FnMut(&Call)) {
+        for call in &mut calls {
+            let rule = self.pricer.reprice(call);
+            take_call(&Call { price_rule: rule.as_deref(), ..*call });
+        }
+        add_up_costs(task, calls.iter());
         task.unpriced_calls += i64::from(task.error_type.as_deref() == Some(TOO_MANY_SPANS));
-        Assembled { task, calls }
     }
 
     /// The task, if the trace is one, and each distinct span in tree order with the part that it plays.
@@ -98,20 +106,20 @@ impl Assembler {
         let tree = self.tree(spans, watermark);
         let twins = twins::find(&tree);
         let (task, counted) = self.summarise(&tree, &twins, ruling, watermark).unzip();
-        (task, explain::spans(tree, &twins, &counted.unwrap_or_default()))
+        (task, explain::spans(&tree, &twins, &counted.unwrap_or_default()))
     }
 
-    fn tree(&self, spans: Vec<Span>, watermark: Time) -> Tree {
+    fn tree<'a>(&self, spans: Vec<Span<'a>>, watermark: Time) -> Tree<'a> {
         Tree::new(spans, |spans| last_active(spans).plus(self.rules.task_timeout) <= watermark)
     }
 
-    fn summarise(
+    fn summarise<'a>(
         &mut self,
-        tree: &Tree,
+        tree: &Tree<'a>,
         twins: &twins::Twins,
         ruling: Option<Ruling>,
         watermark: Time,
-    ) -> Option<(Task, Vec<Counted>)> {
+    ) -> Option<(Task, Vec<Counted<'a>>)> {
         if !tree.spans.iter().any(shows_agent_work) {
             return None;
         }
@@ -152,24 +160,24 @@ fn last_active(spans: &[Span]) -> Time {
     believable.max().or_else(|| spans.iter().map(|span| span.received_at).max()).unwrap_or_default()
 }
 
-fn describe(tree: &Tree) -> Task {
+fn describe<'a>(tree: &Tree<'a>) -> Task {
     let spans = &tree.spans;
     let root = tree.root.map(|root| &spans[root]);
     let first =
-        |column: fn(&Span) -> &Option<Text>| root.into_iter().chain(spans).find_map(|span| column(span).clone());
+        |column: fn(&Span<'a>) -> Option<&'a str>| root.into_iter().chain(spans).find_map(column).map(Text::new);
     let named = (0..spans.len()).filter(|index| spans[*index].agent.is_some());
     let outermost = named.min_by_key(|index| (Some(*index) != tree.root, tree.depth[*index]));
     Task {
-        trace_id: spans[0].trace_id.clone(),
-        task_key: first(|span| &span.task_key),
-        agent: outermost.and_then(|index| spans[index].agent.clone()).or_else(|| first(|span| &span.service)),
-        release: first(|span| &span.release),
-        task_type: first(|span| &span.task_type),
-        environment: first(|span| &span.environment),
-        session_id: first(|span| &span.session_id),
-        user_id: first(|span| &span.user_id),
+        trace_id: spans[0].trace_id.into(),
+        task_key: first(|span| span.task_key),
+        agent: outermost.and_then(|index| spans[index].agent.map(Text::new)).or_else(|| first(|span| span.service)),
+        release: first(|span| span.release),
+        task_type: first(|span| span.task_type),
+        environment: first(|span| span.environment),
+        session_id: first(|span| span.session_id),
+        user_id: first(|span| span.user_id),
         spans: spans.len() as i64,
-        attributes: root.and_then(|root| root.attributes.clone()),
+        attributes: root.and_then(|root| root.attributes.map(Text::new)),
         ..Task::default()
     }
 }

@@ -1,26 +1,33 @@
 //! Builds a trace's calls: twins merged, parents' totals used only where nothing beneath reports, and each priced.
 
-use tracelake_model::{Call, Span, SpanKind, Status, Text, Time, Usage};
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use smallvec::smallvec;
+use tracelake_model::{SpanKind, Status, Time, Usage};
 
 use crate::agents::Agents;
 use crate::pricing::{Pricer, Unbilled};
 use crate::tree::Tree;
-use crate::twins::Twins;
+use crate::twins::{Members, Twins};
+use crate::{Call, Span};
 
 /// A call, with the spans that it was built from.
-pub(crate) struct Counted {
-    pub(crate) call: Call,
-    pub(crate) spans: Vec<usize>,
+pub(crate) struct Counted<'a> {
+    pub(crate) call: Call<'a>,
+    /// For `price_rule`, whose text is not the trace's to lend.
+    pub(crate) rule: Option<Arc<str>>,
+    pub(crate) spans: Members,
 }
 
-pub(crate) fn count(
-    tree: &Tree,
+pub(crate) fn count<'a>(
+    tree: &Tree<'a>,
     twins: &Twins,
-    agents: &Agents<'_>,
+    agents: &Agents<'a>,
     pricer: &mut Pricer,
     task_start: Option<Time>,
-) -> Vec<Counted> {
-    let build = |spans: &Vec<usize>| Counted { call: merge(tree, spans, agents), spans: spans.clone() };
+) -> Vec<Counted<'a>> {
+    let build = |spans: &Members| Counted { call: merge(tree, spans, agents), rule: None, spans: spans.clone() };
     let mut counted: Vec<Counted> = twins.calls.iter().map(build).collect();
     let mut call_of = vec![None; tree.spans.len()];
     for (position, Counted { spans, .. }) in counted.iter().enumerate() {
@@ -46,8 +53,8 @@ pub(crate) fn count(
     };
 
     let stand_in_above = tree.nearest_above(stands_in);
-    let mut covered: Vec<Vec<usize>> = vec![Vec::new(); tree.spans.len()];
-    for (position, Counted { call, spans }) in counted.iter_mut().enumerate() {
+    let mut covered: HashMap<usize, Vec<usize>> = HashMap::default();
+    for (position, Counted { call, rule, spans }) in counted.iter_mut().enumerate() {
         let span = &tree.spans[spans[0]];
         if call.kind == SpanKind::Tool && (usage_beneath[spans[0]] || cost_beneath[spans[0]]) {
             call.set_usage(Usage::default());
@@ -59,27 +66,26 @@ pub(crate) fn count(
             Some(_) => Unbilled::PaidByParent,
             None => Unbilled::Unknown,
         };
-        stand_in.into_iter().for_each(|parent| covered[parent].push(position));
+        stand_in.into_iter().for_each(|parent| covered.entry(parent).or_default().push(position));
         call.price_time = other_price_time(span, task_start);
-        pricer.price(call, unbilled);
+        *rule = pricer.price(call, unbilled);
     }
 
     for index in (0..tree.spans.len()).filter(|index| stands_in(*index)) {
-        let span = &tree.spans[index];
+        let (span, covered, mut rule) = (&tree.spans[index], covered.remove(&index).unwrap_or_default(), None);
         let mut total = Call { kind: SpanKind::Agent, ..merge(tree, &[index], agents) };
-        if let Some(example) = covered[index].iter().map(|call| &counted[*call].call).find(|call| call.model.is_some())
-        {
-            total.model = total.model.or_else(|| example.model.clone());
-            total.provider = total.provider.or_else(|| example.provider.clone());
+        if let Some(example) = covered.iter().map(|call| &counted[*call].call).find(|call| call.model.is_some()) {
+            total.model = total.model.or(example.model);
+            total.provider = total.provider.or(example.provider);
         }
         if cost_beneath[index] {
             total.reported_cost_usd = None;
         } else {
-            total.stands_for = Some(span.reported_llm_calls.unwrap_or(covered[index].len() as i64).max(1));
+            total.stands_for = Some(span.reported_llm_calls.unwrap_or(covered.len() as i64).max(1));
             total.price_time = other_price_time(span, task_start);
-            pricer.price(&mut total, Unbilled::Unknown);
+            rule = pricer.price(&mut total, Unbilled::Unknown);
         }
-        counted.push(Counted { call: total, spans: vec![index] });
+        counted.push(Counted { call: total, rule, spans: smallvec![index] });
     }
     // The tree's spans are in order of their start.
     let mut in_order: Vec<&mut Counted> = counted.iter_mut().collect();
@@ -92,30 +98,30 @@ fn other_price_time(span: &Span, task_start: Option<Time>) -> Option<Time> {
     (span.start_time.is_none() || span.is_from_the_future()).then(|| task_start.unwrap_or(span.received_at))
 }
 
-fn merge(tree: &Tree, members: &[usize], agents: &Agents<'_>) -> Call {
+fn merge<'a>(tree: &Tree<'a>, members: &[usize], agents: &Agents<'a>) -> Call<'a> {
     let outermost = &tree.spans[members[0]];
     // The innermost span is closest to the provider, and least likely to have been reinterpreted.
     let innermost_first = || members.iter().rev().map(|member| &tree.spans[*member]);
-    let first = |column: fn(&Span) -> &Option<Text>| innermost_first().find_map(|span| column(span).clone());
+    let first = |column: fn(&Span<'a>) -> Option<&'a str>| innermost_first().find_map(column);
     let attributed = members.iter().copied().find(|member| agents.in_subagent[*member]);
     let end_time = innermost_first().filter_map(|span| span.end_time).max();
     let has_status = |status| innermost_first().any(|span| span.status == status);
     let mut call = Call {
-        trace_id: outermost.trace_id.clone(),
-        span_id: outermost.span_id.clone(),
+        trace_id: outermost.trace_id,
+        span_id: outermost.span_id,
         kind: outermost.kind,
-        called_by: attributed.iter().chain(members).find_map(|member| agents.name[*member]).cloned(),
+        called_by: attributed.iter().chain(members).find_map(|member| agents.name[*member]),
         in_subagent: attributed.is_some(),
-        subagent_span_id: attributed.and_then(|member| agents.run[member]).map(|run| tree.spans[run].span_id.clone()),
+        subagent_span_id: attributed.and_then(|member| agents.run[member]).map(|run| tree.spans[run].span_id),
         start_time: outermost.start_time,
         end_time,
         duration_ms: duration_ms(outermost.start_time, end_time),
         status: [Status::Error, Status::Ok].into_iter().find(|status| has_status(*status)).unwrap_or_default(),
-        error_type: first(|span| &span.error_type),
-        provider: first(|span| &span.provider),
-        model: innermost_first().filter_map(|span| span.model.as_ref()).reduce(more_exact).cloned(),
-        tool: first(|span| &span.tool).or_else(|| outermost.name.clone().filter(|_| outermost.kind == SpanKind::Tool)),
-        service_tier: first(|span| &span.service_tier),
+        error_type: first(|span| span.error_type),
+        provider: first(|span| span.provider),
+        model: innermost_first().filter_map(|span| span.model).reduce(more_exact),
+        tool: first(|span| span.tool).or_else(|| outermost.name.filter(|_| outermost.kind == SpanKind::Tool)),
+        service_tier: first(|span| span.service_tier),
         reported_cost_usd: innermost_first().find_map(|span| span.reported_cost_usd),
         spans: members.len() as i64,
         ..Call::default()
@@ -130,8 +136,8 @@ fn merge(tree: &Tree, members: &[usize], agents: &Agents<'_>) -> Call {
 }
 
 /// A dated name over the alias that it extends.
-fn more_exact<'a>(preferred: &'a Text, other: &'a Text) -> &'a Text {
-    if other.starts_with(preferred.rsplit('/').next().unwrap_or_default()) && !preferred.ends_with(other.as_str()) {
+fn more_exact<'a>(preferred: &'a str, other: &'a str) -> &'a str {
+    if other.starts_with(preferred.rsplit('/').next().unwrap_or_default()) && !preferred.ends_with(other) {
         other
     } else {
         preferred

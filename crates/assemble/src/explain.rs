@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use tracelake_model::{Call, Span, SpanKind, Text};
+use tracelake_model::{Call, Lend, Span, SpanKind, Text};
 
 use crate::calls::Counted;
 use crate::tree::Tree;
@@ -44,11 +44,12 @@ impl fmt::Display for Role {
     }
 }
 
-pub(crate) fn spans(mut tree: Tree, twins: &Twins, counted: &[Counted]) -> Vec<ExplainedSpan> {
-    let uncounted = |span: &Span| if span.reports_spend() { Role::RepeatedTotal } else { Role::Structure };
+pub(crate) fn spans(tree: &Tree, twins: &Twins, counted: &[Counted]) -> Vec<ExplainedSpan> {
+    let uncounted = |span: &crate::Span| if span.reports_spend() { Role::RepeatedTotal } else { Role::Structure };
     let mut roles: Vec<Role> = tree.spans.iter().map(uncounted).collect();
-    for Counted { call, spans } in counted {
-        roles[spans[0]] = Role::Counted(Box::new(call.clone()));
+    for Counted { call, rule, spans } in counted {
+        roles[spans[0]] =
+            Role::Counted(Box::new(Call { price_rule: rule.as_deref().map(Text::new), ..Call::keep(call) }));
         for &twin in &spans[1..] {
             let because = match twins.evidence[twin] {
                 Some(Evidence::ResponseId) => "the same response id",
@@ -56,11 +57,11 @@ pub(crate) fn spans(mut tree: Tree, twins: &Twins, counted: &[Counted]) -> Vec<E
                 Some(Evidence::StreamSummary) => "the summary of a streamed call",
                 Some(Evidence::Nested) | None => "nested in the same call",
             };
-            roles[twin] = Role::Twin { of: call.span_id.clone(), because };
+            roles[twin] = Role::Twin { of: call.span_id.into(), because };
         }
     }
     let explain = |index: &usize| ExplainedSpan {
-        span: std::mem::take(&mut tree.spans[*index]),
+        span: Span::keep(&tree.spans[*index]),
         depth: tree.depth[*index],
         copies: tree.copies[*index],
         role: std::mem::replace(&mut roles[*index], Role::Structure),

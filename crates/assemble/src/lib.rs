@@ -14,8 +14,11 @@ mod sums;
 mod tree;
 mod twins;
 
-pub use assembler::{Assembled, Assembler};
+pub use assembler::Assembler;
 pub use explain::{ExplainedSpan, Role};
 pub use pricing::{CATALOGUE_VERSION, PriceTier, UserPrice};
 pub use rules::{Rules, RulesError};
 pub use ruling::{Ruling, apply_ruling};
+
+type Span<'a> = tracelake_model::SpanOf<&'a str>;
+type Call<'a> = tracelake_model::CallOf<&'a str>;

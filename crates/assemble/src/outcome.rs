@@ -1,7 +1,8 @@
 //! Whether a task succeeded.
 
-use tracelake_model::{Span, SpanKind, Status, SuccessSource, Task, TaskState};
+use tracelake_model::{SpanKind, Status, SuccessSource, Task, TaskState};
 
+use crate::Span;
 use crate::agents::Agents;
 use crate::calls::Counted;
 use crate::tree::{Tree, is_call};
@@ -19,9 +20,9 @@ pub(crate) fn decide(task: &mut Task, tree: &Tree, agents: &Agents<'_>, calls: &
 
     if has_failed || is_abandoned {
         let latest_error =
-            || spans.iter().rev().filter(|span| span.status == Status::Error).find_map(|span| span.error_type.clone());
-        let own = failed_run.and_then(|span| span.error_type.clone()).or_else(|| failed_call?.error_type.clone());
-        task.error_type = own.or_else(|| latest_error().filter(|_| is_abandoned));
+            || spans.iter().rev().filter(|span| span.status == Status::Error).find_map(|span| span.error_type);
+        let own = failed_run.and_then(|span| span.error_type).or_else(|| failed_call?.error_type);
+        task.error_type = own.or_else(|| latest_error().filter(|_| is_abandoned)).map(Into::into);
     }
 
     // A call's own `success`, or a sub-agent's, is not the task's.
@@ -42,7 +43,7 @@ pub(crate) fn decide(task: &mut Task, tree: &Tree, agents: &Agents<'_>, calls: &
 }
 
 /// The spans whose status is the run's: the root, and the last agent within a root that merely wraps agents.
-fn deciding_spans<'a>(tree: &'a Tree, agents: &Agents<'_>) -> impl Iterator<Item = &'a Span> {
+fn deciding_spans<'a>(tree: &'a Tree, agents: &Agents<'_>) -> impl Iterator<Item = &'a Span<'a>> {
     let spans = &tree.spans;
     let last_to_end =
         |candidates: &mut dyn Iterator<Item = usize>| candidates.max_by_key(|index| (spans[*index].end_time, *index));

@@ -1,7 +1,8 @@
 //! Adds a task's calls up.
 
-use tracelake_model::{AgentSpend, Call, SpanKind, Status, Task, Text, Usage};
+use tracelake_model::{AgentSpend, SpanKind, Status, Task, Text, Usage};
 
+use crate::Call;
 use crate::calls::Counted;
 use crate::pricing::UNPRICED;
 use crate::tree::Tree;
@@ -24,7 +25,7 @@ pub(crate) fn add_up(task: &mut Task, tree: &Tree, counted: &[Counted]) {
         (usage.input, usage.cache_read, usage.cache_write);
     (task.output_tokens, task.reasoning_tokens) = (usage.output, usage.reasoning);
     let is_billed_for_itself =
-        |call: &Call| call.price_source.as_deref().is_some_and(|source| source != crate::pricing::PAID_BY_PARENT);
+        |call: &Call| call.price_source.is_some_and(|source| source != crate::pricing::PAID_BY_PARENT);
     task.billable_calls =
         count(&|call| call.usage().is_reported() || (call.kind != SpanKind::Tool && is_billed_for_itself(call)));
     let reasoning_outputs = || calls().filter_map(|call| call.reasoning_tokens.and(call.output_tokens));
@@ -32,13 +33,13 @@ pub(crate) fn add_up(task: &mut Task, tree: &Tree, counted: &[Counted]) {
     task.reasoning_output_tokens = reasoning_outputs().reduce(i64::saturating_add);
 
     add_up_costs(task, calls());
-    task.model = task.model.take().or_else(|| tree.spans.iter().find_map(|span| span.model.clone()));
+    task.model = task.model.take().or_else(|| tree.spans.iter().find_map(|span| span.model.map(Text::new)));
 }
 
 /// The columns that depend on prices.
-pub(crate) fn add_up_costs<'a>(task: &mut Task, calls: impl Iterator<Item = &'a Call> + Clone) {
+pub(crate) fn add_up_costs<'a>(task: &mut Task, calls: impl Iterator<Item = &'a Call<'a>> + Clone) {
     let calls = || calls.clone();
-    task.unpriced_calls = calls().filter(|call| call.price_source.as_deref() == Some(UNPRICED)).count() as i64;
+    task.unpriced_calls = calls().filter(|call| call.price_source == Some(UNPRICED)).count() as i64;
     let every_call_failed = calls().any(|call| call.kind == SpanKind::Llm) && task.billable_calls == 0;
     task.cost_usd = calls().filter_map(|call| call.cost_usd).reduce(|a, b| a + b).or(every_call_failed.then_some(0.0));
     let by_subagents = || calls().filter(|call| call.in_subagent);
@@ -48,40 +49,40 @@ pub(crate) fn add_up_costs<'a>(task: &mut Task, calls: impl Iterator<Item = &'a 
         .reduce(|a, b| a + b)
         .or(task.cost_usd.filter(|_| nothing_unknown).map(|_| 0.0));
     task.model = costliest_model(calls()).or(task.model.take());
-    task.spend_by_agent = spend_by_agent(task.agent.as_ref(), calls());
+    task.spend_by_agent = spend_by_agent(task.agent.as_deref(), calls());
 }
 
 /// Until a sub-agent's own span arrives, only the name on its calls sets them apart.
-fn spend_by_agent<'a>(own: Option<&Text>, calls: impl Iterator<Item = &'a Call> + Clone) -> Option<Text> {
+fn spend_by_agent<'a>(own: Option<&str>, calls: impl Iterator<Item = &'a Call<'a>> + Clone) -> Option<Text> {
     let calls = || calls.clone();
-    let is_other = |call: &Call| call.in_subagent || call.called_by.as_ref().is_some_and(|name| Some(name) != own);
+    let is_other = |call: &Call| call.in_subagent || call.called_by.is_some_and(|name| Some(name) != own);
     calls().any(is_other).then_some(())?;
     let mut spend = std::collections::BTreeMap::new();
     for call in calls() {
-        let agent = if is_other(call) { call.called_by.as_ref() } else { own };
+        let agent = if is_other(call) { call.called_by } else { own };
         let entry = spend.entry((call.in_subagent, agent)).or_insert_with(|| AgentSpend {
-            agent: agent.cloned(),
+            agent: agent.map(Text::new),
             is_subagent: call.in_subagent,
             ..AgentSpend::default()
         });
         entry.usd += call.cost_usd.unwrap_or(0.0);
         entry.tokens =
             [call.input_tokens, call.output_tokens].into_iter().flatten().fold(entry.tokens, i64::saturating_add);
-        entry.unpriced_calls += i64::from(call.price_source.as_deref() == Some(UNPRICED));
+        entry.unpriced_calls += i64::from(call.price_source == Some(UNPRICED));
     }
     serde_json::to_string(&spend.into_values().collect::<Vec<_>>()).ok().map(Into::into)
 }
 
 /// By cost, then by tokens where there is no price, then by name.
-fn costliest_model<'a>(calls: impl Iterator<Item = &'a Call>) -> Option<Text> {
-    let mut spend: std::collections::BTreeMap<&Text, (f64, f64)> = std::collections::BTreeMap::new();
+fn costliest_model<'a>(calls: impl Iterator<Item = &'a Call<'a>>) -> Option<Text> {
+    let mut spend: std::collections::BTreeMap<&str, (f64, f64)> = std::collections::BTreeMap::new();
     for call in calls {
-        if let Some(model) = &call.model {
+        if let Some(model) = call.model {
             let (cost, tokens) = spend.entry(model).or_default();
             *cost += call.cost_usd.unwrap_or(0.0);
             *tokens += (call.input_tokens.unwrap_or(0) + call.output_tokens.unwrap_or(0)) as f64;
         }
     }
     let costliest = spend.into_iter().max_by(|(_, a), (_, b)| a.0.total_cmp(&b.0).then(a.1.total_cmp(&b.1)));
-    costliest.map(|(model, _)| model.clone())
+    costliest.map(|(model, _)| model.into())
 }

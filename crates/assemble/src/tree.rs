@@ -1,11 +1,15 @@
 //! A trace's distinct spans as a tree. Nothing here recurses, so depth costs no stack.
 
 use foldhash::HashMap;
-use tracelake_model::{Span, SpanKind, Text};
+use tracelake_model::SpanKind;
 
-pub(crate) struct Tree {
+use crate::Span;
+
+const MOST_SEARCHED: usize = 32;
+
+pub(crate) struct Tree<'a> {
     /// By start time, then id.
-    pub(crate) spans: Vec<Span>,
+    pub(crate) spans: Vec<Span<'a>>,
     /// How often each span was delivered.
     pub(crate) copies: Vec<usize>,
     pub(crate) parent: Vec<Option<usize>>,
@@ -19,20 +23,20 @@ pub(crate) fn is_call(span: &Span) -> bool {
     matches!(span.kind, SpanKind::Llm | SpanKind::Tool)
 }
 
-impl Tree {
+impl<'a> Tree<'a> {
     /// `has_timed_out` says whether the trace has been silent for so long that no root will come.
-    pub(crate) fn new(delivered: Vec<Span>, has_timed_out: impl FnOnce(&[Span]) -> bool) -> Self {
+    pub(crate) fn new(delivered: Vec<Span<'a>>, has_timed_out: impl FnOnce(&[Span]) -> bool) -> Self {
         let (mut spans, mut copies) = (delivered, None);
         let mut parent = loop {
             spans.sort_by(|a, b| {
-                (a.start_time.or(a.end_time), &a.span_id).cmp(&(b.start_time.or(b.end_time), &b.span_id))
+                (a.start_time.or(a.end_time), a.span_id).cmp(&(b.start_time.or(b.end_time), b.span_id))
             });
             match parents(&spans) {
                 Some(parents) => break parents,
                 None => copies = Some(keep_one_copy(&mut spans)),
             }
         };
-        let copies = spans.iter().map(|span| copies.as_ref().map_or(1, |copies| copies[&span.span_id])).collect();
+        let copies = spans.iter().map(|span| copies.as_ref().map_or(1, |copies| copies[span.span_id])).collect();
         break_cycles(&mut parent);
         let mut tree = Self { spans, copies, parent, preorder: Vec::new(), depth: Vec::new(), root: None };
         tree.walk();
@@ -118,17 +122,28 @@ impl Tree {
 
 /// `None` if two of the spans have the same id.
 fn parents(spans: &[Span]) -> Option<Vec<Option<usize>>> {
-    let index_of: HashMap<&str, usize> =
-        spans.iter().enumerate().map(|(index, span)| (span.span_id.as_str(), index)).collect();
-    let parent_of = |span: &Span| index_of.get(span.parent_span_id.as_deref()?).copied();
+    if spans.len() <= MOST_SEARCHED {
+        // Comparing a few ids by their ends is quicker than hashing them.
+        let end_of = |id: &str| id.as_bytes().last_chunk().map_or(0, |end| u64::from_le_bytes(*end));
+        let mut ends = [0; MOST_SEARCHED];
+        ends.iter_mut().zip(spans).for_each(|(end, span)| *end = end_of(span.span_id));
+        let find = |id: &str, among: usize| {
+            let end = end_of(id);
+            (0..among).find(|index| ends[*index] == end && spans[*index].span_id == id)
+        };
+        let are_distinct = spans.iter().enumerate().all(|(index, span)| find(span.span_id, index).is_none());
+        return are_distinct.then(|| spans.iter().map(|span| find(span.parent_span_id?, spans.len())).collect());
+    }
+    let index_of: HashMap<&str, usize> = spans.iter().enumerate().map(|(index, span)| (span.span_id, index)).collect();
+    let parent_of = |span: &Span| index_of.get(span.parent_span_id?).copied();
     (index_of.len() == spans.len()).then(|| spans.iter().map(parent_of).collect())
 }
 
 /// Gives how many copies of each span there were. The latest end wins, then the content's hash.
-fn keep_one_copy(spans: &mut Vec<Span>) -> HashMap<Text, usize> {
-    let mut copies: HashMap<Text, Vec<usize>> = HashMap::default();
+fn keep_one_copy<'a>(spans: &mut Vec<Span<'a>>) -> HashMap<&'a str, usize> {
+    let mut copies: HashMap<&str, Vec<usize>> = HashMap::default();
     for (index, span) in spans.iter().enumerate() {
-        copies.entry(span.span_id.clone()).or_default().push(index);
+        copies.entry(span.span_id).or_default().push(index);
     }
     let rank = |index: &&usize| {
         let span = &spans[**index];
@@ -148,7 +163,9 @@ fn keep_one_copy(spans: &mut Vec<Span>) -> HashMap<Text, usize> {
 fn content_hash(span: &Span) -> u64 {
     let mut content = serde_json::to_value(span).unwrap_or_default();
     if let Some(columns) = content.as_object_mut() {
-        columns.retain(|name, _| name != "received_at" && !Span::PAYLOAD_COLUMNS.contains(&name.as_str()));
+        columns.retain(|name, _| {
+            name != "received_at" && !tracelake_model::Span::PAYLOAD_COLUMNS.contains(&name.as_str())
+        });
     }
     xxhash_rust::xxh3::xxh3_64(content.to_string().as_bytes())
 }

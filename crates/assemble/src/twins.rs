@@ -4,8 +4,10 @@
 //! carry the same response id. So parallel calls with equal counts stay apart, and each pairs with one twin at most.
 
 use foldhash::HashMap;
-use tracelake_model::{Span, SpanKind, Status, Usage};
+use smallvec::{SmallVec, smallvec};
+use tracelake_model::{SpanKind, Status, Usage};
 
+use crate::Span;
 use crate::pricing::bare_model;
 use crate::tree::{Tree, is_call};
 
@@ -23,9 +25,12 @@ pub(crate) enum Evidence {
     StreamSummary,
 }
 
+/// The spans of one call, which are seldom more than two.
+pub(crate) type Members = SmallVec<[usize; 2]>;
+
 pub(crate) struct Twins {
     /// The spans of each real call, earliest first, in the order that the calls started.
-    pub(crate) calls: Vec<Vec<usize>>,
+    pub(crate) calls: Vec<Members>,
     pub(crate) evidence: Vec<Option<Evidence>>,
 }
 
@@ -34,10 +39,12 @@ pub(crate) fn find(tree: &Tree) -> Twins {
     let mut finder = Finder {
         spans,
         leader: (0..spans.len()).collect(),
-        members: (0..spans.len()).map(|index| if is_call(&spans[index]) { vec![index] } else { Vec::new() }).collect(),
+        members: (0..spans.len())
+            .map(|index| if is_call(&spans[index]) { smallvec![index] } else { Members::new() })
+            .collect(),
         evidence: vec![None; spans.len()],
     };
-    let mut inner: HashMap<usize, Vec<usize>> = HashMap::default();
+    let mut inner: HashMap<usize, Members> = HashMap::default();
     for (index, above) in tree.nearest_above(|index| spans[index].kind != SpanKind::Other).into_iter().enumerate() {
         if let Some(outer) = above.filter(|outer| is_call(&spans[index]) && may_wrap(&spans[*outer], &spans[index])) {
             inner.entry(outer).or_default().push(index);
@@ -97,13 +104,9 @@ fn conflict<T: PartialEq>(a: &Option<T>, b: &Option<T>) -> bool {
 
 /// On Azure a caller knows a model by the name of its deployment, which may be anything.
 fn models_agree(a: &Span, b: &Span) -> bool {
-    let is_on_azure =
-        |span: &Span| span.provider.as_ref().is_some_and(|provider| provider.to_lowercase().starts_with("az"));
+    let is_on_azure = |span: &Span| span.provider.is_some_and(|provider| provider.to_lowercase().starts_with("az"));
     (a.scope != b.scope && (is_on_azure(a) || is_on_azure(b)))
-        || a.model
-            .as_deref()
-            .zip(b.model.as_deref())
-            .is_none_or(|(a, b)| bare_model(a).eq_ignore_ascii_case(bare_model(b)))
+        || a.model.zip(b.model).is_none_or(|(a, b)| bare_model(a).eq_ignore_ascii_case(bare_model(b)))
 }
 
 /// Some libraries add one output token to a streamed call, or leave the cache out of the input.
@@ -124,9 +127,9 @@ fn overlap(a: &Span, b: &Span) -> bool {
 
 /// Each group is kept under one of its spans, its leader.
 struct Finder<'a> {
-    spans: &'a [Span],
+    spans: &'a [Span<'a>],
     leader: Vec<usize>,
-    members: Vec<Vec<usize>>,
+    members: Vec<Members>,
     evidence: Vec<Option<Evidence>>,
 }
 
@@ -147,15 +150,15 @@ impl Finder<'_> {
         }
     }
 
-    fn leaders(&self, spans: &[usize]) -> Vec<usize> {
-        let mut leaders: Vec<_> =
+    fn leaders(&self, spans: &[usize]) -> Members {
+        let mut leaders: Members =
             spans.iter().map(|index| self.leader[*index]).filter(|leader| !self.members[*leader].is_empty()).collect();
         leaders.sort_unstable();
         leaders.dedup();
         leaders
     }
 
-    fn group(&self, index: usize) -> impl Iterator<Item = &Span> + Clone {
+    fn group(&self, index: usize) -> impl Iterator<Item = &Span<'_>> + Clone {
         self.members[self.leader[index]].iter().take(MOST_NEIGHBOURS).map(|member| &self.spans[*member])
     }
 
@@ -176,7 +179,7 @@ impl Finder<'_> {
         let spans = self.spans;
         let mut latest: HashMap<&str, usize> = HashMap::default();
         for (index, span) in spans.iter().enumerate().filter(|(_, span)| span.kind == SpanKind::Llm) {
-            let Some(earlier) = span.response_id.as_deref().and_then(|id| latest.insert(id, index)) else { continue };
+            let Some(earlier) = span.response_id.and_then(|id| latest.insert(id, index)) else { continue };
             let (ours, theirs) = (span.usage(), spans[earlier].usage());
             let counts_allow = !ours.is_reported() || !theirs.is_reported() || counts_match(ours, theirs);
             if !self.share_a_scope(earlier, index) || (counts_allow && overlap(span, &spans[earlier])) {
@@ -233,7 +236,7 @@ impl Finder<'_> {
         if ours.kind == SpanKind::Tool {
             return is_contained && ours.tool.is_some() && ours.tool == theirs.tool;
         }
-        let id_of = |index| self.group(index).find_map(|span| span.response_id.as_deref());
+        let id_of = |index| self.group(index).find_map(|span| span.response_id);
         let (our_usage, their_usage) = (self.usage(a), self.usage(b));
         let have_counts = our_usage.is_reported() && their_usage.is_reported();
         !conflict(&id_of(a), &id_of(b))

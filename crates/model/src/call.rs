@@ -4,7 +4,7 @@ use crate::{SpanKind, Status, Text, Time};
 
 row! {
     /// One real model or tool call of a closed task, however many spans reported it.
-    pub struct Call {
+    pub struct CallOf as Call {
         /// The task's trace.
         pub trace_id: Text,
         /// The outermost span that reported the call.
@@ -98,7 +98,7 @@ row! {
     }
 }
 
-usage_columns!(Call);
+usage_columns!(CallOf);
 
 row! {
     /// One tier of a price rule. Token prices are in US dollars per million.

@@ -16,20 +16,26 @@ const USUAL_TEXT_BYTES: usize = 16;
 pub(crate) trait Value: Sized + 'static {
     type Store: Store;
     type Array: Array + 'static;
+    /// The value, with any text left where it is.
+    type Lent<'a>: Copy + Default;
 
     fn data_type() -> DataType;
+
+    fn lend(&self) -> Self::Lent<'_>;
+
+    fn keep(value: Self::Lent<'_>) -> Self;
 
     /// The bytes of text.
     fn length(&self) -> usize {
         0
     }
 
-    fn put(&self, store: &mut Self::Store, row: usize);
+    fn put(value: Self::Lent<'_>, store: &mut Self::Store, row: usize);
 
     fn to_array(store: Self::Store, nulls: Option<NullBuffer>) -> ArrayRef;
 
     /// `None` if the row holds something that is no such value.
-    fn read(array: &Self::Array, row: usize) -> Option<Self>;
+    fn read(array: &Self::Array, row: usize) -> Option<Self::Lent<'_>>;
 }
 
 /// A column's values while it is built. They come in the order of their rows, and unknown ones do not come.
@@ -84,8 +90,8 @@ impl Strings {
 /// Builds an array. Most columns of most rows are unknown, so those cost nothing.
 pub(crate) struct Column<V: Value> {
     expected_rows: usize,
-    /// For each row that there is room for. Empty until a value comes.
-    is_known: Vec<bool>,
+    /// A bit for each row that there is room for. Empty until a value comes.
+    is_known: Vec<u64>,
     values: V::Store,
 }
 
@@ -96,18 +102,19 @@ impl<V: Value> Column<V> {
 
     // A call for each column of each row would cost more than the work.
     #[inline(always)]
-    pub(crate) fn put(&mut self, row: usize, value: Option<&V>) {
+    pub(crate) fn put(&mut self, row: usize, value: Option<V::Lent<'_>>) {
         let Some(value) = value else { return };
-        if row >= self.is_known.len() {
-            self.resize(if row < self.expected_rows { self.expected_rows } else { row + row / 2 + 1 });
+        if row / 64 >= self.is_known.len() {
+            let rows = if row < self.expected_rows { self.expected_rows } else { row + row / 2 + 1 };
+            self.resize(rows.next_multiple_of(64));
         }
-        self.is_known[row] = true;
-        value.put(&mut self.values, row);
+        self.is_known[row / 64] |= (1_u64 << (row % 64)).to_le();
+        V::put(value, &mut self.values, row);
     }
 
     #[cold]
     fn resize(&mut self, rows: usize) {
-        self.is_known.resize(rows, false);
+        self.is_known.resize(rows.div_ceil(64), 0);
         self.values.resize(rows);
     }
 
@@ -116,7 +123,7 @@ impl<V: Value> Column<V> {
             return new_null_array(&V::data_type(), rows);
         }
         self.resize(rows);
-        let nulls = NullBuffer::new(BooleanBuffer::collect_bool(rows, |row| self.is_known[row]));
+        let nulls = NullBuffer::new(BooleanBuffer::new(self.is_known.into(), 0, rows));
         V::to_array(self.values, Some(nulls).filter(|nulls| nulls.null_count() > 0))
     }
 }
@@ -124,9 +131,20 @@ impl<V: Value> Column<V> {
 impl Value for Text {
     type Store = Strings;
     type Array = StringArray;
+    type Lent<'a> = &'a str;
 
     fn data_type() -> DataType {
         DataType::Utf8
+    }
+
+    #[inline(always)]
+    fn lend(&self) -> &str {
+        self
+    }
+
+    #[inline]
+    fn keep(text: &str) -> Self {
+        Self::new(text)
     }
 
     fn length(&self) -> usize {
@@ -134,34 +152,43 @@ impl Value for Text {
     }
 
     #[inline(always)]
-    fn put(&self, store: &mut Strings, row: usize) {
-        store.put(row, self.as_bytes());
+    fn put(text: &str, store: &mut Strings, row: usize) {
+        store.put(row, text.as_bytes());
     }
 
     fn to_array(store: Strings, nulls: Option<NullBuffer>) -> ArrayRef {
         store.into_texts(nulls)
     }
 
-    #[inline]
-    fn read(array: &StringArray, row: usize) -> Option<Self> {
-        Some(Self::new(array.value(row)))
+    #[inline(always)]
+    fn read(array: &StringArray, row: usize) -> Option<&str> {
+        Some(array.value(row))
     }
 }
 
 impl Value for Vec<u8> {
     type Store = Strings;
     type Array = BinaryArray;
+    type Lent<'a> = &'a [u8];
 
     fn data_type() -> DataType {
         DataType::Binary
+    }
+
+    fn lend(&self) -> &[u8] {
+        self
+    }
+
+    fn keep(bytes: &[u8]) -> Self {
+        bytes.into()
     }
 
     fn length(&self) -> usize {
         self.len()
     }
 
-    fn put(&self, store: &mut Strings, row: usize) {
-        store.put(row, self);
+    fn put(bytes: &[u8], store: &mut Strings, row: usize) {
+        store.put(row, bytes);
     }
 
     fn to_array(store: Strings, nulls: Option<NullBuffer>) -> ArrayRef {
@@ -169,9 +196,26 @@ impl Value for Vec<u8> {
         Arc::new(BinaryArray::new(offsets, bytes, nulls))
     }
 
-    fn read(array: &BinaryArray, row: usize) -> Option<Self> {
-        Some(array.value(row).into())
+    fn read(array: &BinaryArray, row: usize) -> Option<&[u8]> {
+        Some(array.value(row))
     }
+}
+
+/// The part of a [`Value`] that is as cheap to copy as to borrow.
+macro_rules! lent_as_itself {
+    () => {
+        type Lent<'a> = Self;
+
+        #[inline(always)]
+        fn lend(&self) -> Self {
+            *self
+        }
+
+        #[inline(always)]
+        fn keep(value: Self) -> Self {
+            value
+        }
+    };
 }
 
 /// A value of a fixed size, stored as `$native`.
@@ -181,20 +225,22 @@ macro_rules! fixed {
             type Store = Vec<$native>;
             type Array = $array;
 
+            lent_as_itself!();
+
             fn data_type() -> DataType {
                 $data_type
             }
 
             #[inline(always)]
-            fn put(&self, store: &mut Self::Store, row: usize) {
-                store[row] = $store(*self);
+            fn put(value: Self, store: &mut Self::Store, row: usize) {
+                store[row] = $store(value);
             }
 
             fn to_array(store: Self::Store, nulls: Option<NullBuffer>) -> ArrayRef {
                 Arc::new($build(<$array>::new(store.into(), nulls)))
             }
 
-            #[inline]
+            #[inline(always)]
             fn read(array: &$array, row: usize) -> Option<Self> {
                 Some($load(array.value(row)))
             }
@@ -239,13 +285,15 @@ macro_rules! text_enum {
             type Store = $crate::column::Strings;
             type Array = arrow_array::StringArray;
 
+            $crate::column::lent_as_itself!();
+
             fn data_type() -> arrow_schema::DataType {
                 arrow_schema::DataType::Utf8
             }
 
             #[inline(always)]
-            fn put(&self, store: &mut Self::Store, row: usize) {
-                store.put(row, self.as_str().as_bytes());
+            fn put(value: Self, store: &mut Self::Store, row: usize) {
+                store.put(row, value.as_str().as_bytes());
             }
 
             fn to_array(store: Self::Store, nulls: Option<arrow_buffer::NullBuffer>) -> arrow_array::ArrayRef {
@@ -264,4 +312,4 @@ macro_rules! text_enum {
     };
 }
 
-pub(crate) use text_enum;
+pub(crate) use {lent_as_itself, text_enum};

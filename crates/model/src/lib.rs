@@ -17,13 +17,13 @@ mod usage;
 mod verdict;
 
 pub use alert::{Alert, AlertState};
-pub use call::{Call, Price};
+pub use call::{Call, CallOf, Price};
 pub use description::ColumnDescription;
 pub use reject::Reject;
 pub use result::ScheduledResult;
-pub use row::{BatchBuilder, Row, SchemaMismatch};
+pub use row::{BatchBuilder, Lend, Row, SchemaMismatch};
 pub use score::{SUCCESS_SCORE, Score};
-pub use span::{FLAT_DIALECT, Span, SpanKind, Status};
+pub use span::{FLAT_DIALECT, Span, SpanKind, SpanOf, Status};
 pub use task::{AgentSpend, SuccessSource, Task, TaskState};
 pub use time::Time;
 pub use usage::Usage;

@@ -5,6 +5,8 @@ use arrow_schema::SchemaRef;
 
 use crate::column::Value;
 
+type Checked<T> = Result<T, SchemaMismatch>;
+
 /// One row of a table.
 pub trait Row: Default + Send + 'static {
     /// What one row is.
@@ -27,17 +29,23 @@ pub trait Row: Default + Send + 'static {
         builder.finish()
     }
 
-    /// Gives a function that adds one of the batch's rows, by its position, to a list. Columns that the batch lacks are
-    /// left unknown, so a projection or an older file can be read.
-    fn reader(
-        batch: &RecordBatch,
-    ) -> Result<impl Fn(usize, &mut Vec<Self>) -> Result<(), SchemaMismatch>, SchemaMismatch>;
+    /// Columns that the batch lacks are left unknown, so a projection or an older file can be read.
+    fn from_batch(batch: &RecordBatch) -> Result<Vec<Self>, SchemaMismatch>;
+}
 
-    fn from_batch(batch: &RecordBatch) -> Result<Vec<Self>, SchemaMismatch> {
-        let (read, mut rows) = (Self::reader(batch)?, Vec::with_capacity(batch.num_rows()));
-        (0..batch.num_rows()).try_for_each(|row| read(row, &mut rows))?;
-        Ok(rows)
-    }
+/// A row that has a form whose text stays where it is, such as in a batch. Copying and freeing text would otherwise be
+/// much of the cost of assembling tasks.
+pub trait Lend: Row {
+    type Lent<'a>;
+
+    fn lend(&self) -> Self::Lent<'_>;
+
+    fn keep(row: &Self::Lent<'_>) -> Self;
+
+    fn push_lent(builder: &mut Self::Builder, row: &Self::Lent<'_>);
+
+    /// Gives a function that adds one of the batch's rows, by its position, to a list.
+    fn reader<'a>(batch: &'a RecordBatch) -> Checked<impl Fn(usize, &mut Vec<Self::Lent<'a>>) -> Checked<()>>;
 }
 
 /// Takes rows one by one. Rows are large, so it pays to hand each over while it is still in the processor's cache.
@@ -54,34 +62,70 @@ pub struct SchemaMismatch(pub &'static str);
 /// A field of a row: a [`Value`], or an optional one.
 pub(crate) trait Field {
     type Value: Value;
+    type Lent<'a>;
 
     fn get(&self) -> Option<&Self::Value>;
 
-    fn set(&mut self, value: Self::Value);
+    fn keep(field: Self::Lent<'_>) -> Self;
+
+    /// A field that cannot be unknown takes its default.
+    fn from_value(value: Option<<Self::Value as Value>::Lent<'_>>) -> Self::Lent<'_>;
+
+    fn to_value(field: Self::Lent<'_>) -> Option<<Self::Value as Value>::Lent<'_>>;
 }
 
 impl<V: Value> Field for V {
     type Value = V;
+    type Lent<'a> = V::Lent<'a>;
 
     fn get(&self) -> Option<&V> {
         Some(self)
     }
 
-    fn set(&mut self, value: V) {
-        *self = value;
+    fn keep(field: V::Lent<'_>) -> V {
+        <V as Value>::keep(field)
+    }
+
+    fn from_value(value: Option<<Self::Value as Value>::Lent<'_>>) -> Self::Lent<'_> {
+        value.unwrap_or_default()
+    }
+
+    fn to_value(field: Self::Lent<'_>) -> Option<<Self::Value as Value>::Lent<'_>> {
+        Some(field)
     }
 }
 
 impl<V: Value> Field for Option<V> {
     type Value = V;
+    type Lent<'a> = Option<V::Lent<'a>>;
 
     fn get(&self) -> Option<&V> {
         self.as_ref()
     }
 
-    fn set(&mut self, value: V) {
-        *self = Some(value);
+    fn keep(field: Self::Lent<'_>) -> Self {
+        field.map(<V as Value>::keep)
     }
+
+    fn from_value(value: Option<<Self::Value as Value>::Lent<'_>>) -> Self::Lent<'_> {
+        value
+    }
+
+    fn to_value(field: Self::Lent<'_>) -> Option<<Self::Value as Value>::Lent<'_>> {
+        field
+    }
+}
+
+#[inline(always)]
+pub(crate) fn read_field<'a, F: Field>(
+    array: Option<&'a <F::Value as Value>::Array>,
+    row: usize,
+    name: &'static str,
+) -> Result<F::Lent<'a>, SchemaMismatch> {
+    Ok(F::from_value(match array {
+        Some(array) if array.is_valid(row) => Some(F::Value::read(array, row).ok_or(SchemaMismatch(name))?),
+        _ => None,
+    }))
 }
 
 /// `None` if the batch knows no value of the column.
@@ -93,8 +137,50 @@ pub(crate) fn array_of<'a, V: Value>(
     array.map(|array| array.as_any().downcast_ref().ok_or(SchemaMismatch(name))).transpose()
 }
 
-/// Declares a struct whose fields are a table's columns.
+/// Declares a struct whose fields are a table's columns. With `as`, it is generic over its text, and can be lent.
 macro_rules! row {
+    (#[doc = $about:literal] pub struct $generic:ident as $name:ident { $(#[doc = $doc:literal] pub $field:ident: $type:ty,)* }) => {
+        #[doc = $about]
+        #[derive(Debug, Clone, Default, PartialEq, serde::Serialize)]
+        pub struct $generic<Text> {
+            $(#[doc = $doc] pub $field: $type,)*
+        }
+
+        #[doc = $about]
+        pub type $name = $generic<Text>;
+
+        row!(@columns $about $name { $($doc $field: $type,)* }
+            impl $crate::Lend for $name {
+                type Lent<'a> = $generic<&'a str>;
+
+                fn lend(&self) -> Self::Lent<'_> {
+                    $generic { $($field: <$type as Field>::from_value(Field::get(&self.$field).map(Value::lend)),)* }
+                }
+
+                fn keep(row: &Self::Lent<'_>) -> Self {
+                    Self { $($field: <$type as Field>::keep(row.$field),)* }
+                }
+
+                fn push_lent(builder: &mut Builder, row: &Self::Lent<'_>) {
+                    $(builder.$field.put(builder.rows_so_far, <$type as Field>::to_value(row.$field));)*
+                    builder.rows_so_far += 1;
+                }
+
+                fn reader<'a>(
+                    batch: &'a RecordBatch,
+                ) -> Result<impl Fn(usize, &mut Vec<Self::Lent<'a>>) -> Result<(), SchemaMismatch>, SchemaMismatch> {
+                    $(let $field = array_of::<<$type as Field>::Value>(batch, stringify!($field))?;)*
+                    Ok(move |position: usize, rows: &mut Vec<Self::Lent<'a>>| {
+                        let row = rows.push_mut($generic::default());
+                        $(if $field.is_some() {
+                            row.$field = read_field::<$type>($field, position, stringify!($field))?;
+                        })*
+                        Ok(())
+                    })
+                }
+            }
+        );
+    };
     (#[doc = $about:literal] pub struct $name:ident { $(#[doc = $doc:literal] pub $field:ident: $type:ty,)* }) => {
         #[doc = $about]
         #[derive(Debug, Clone, Default, PartialEq, serde::Serialize)]
@@ -102,11 +188,16 @@ macro_rules! row {
             $(#[doc = $doc] pub $field: $type,)*
         }
 
+        row!(@columns $about $name { $($doc $field: $type,)* });
+    };
+    (@columns $about:literal $name:ident { $($doc:literal $field:ident: $type:ty,)* } $($more:item)?) => {
         const _: () = {
-            use arrow_array::{Array, RecordBatch};
+            use arrow_array::RecordBatch;
             use $crate::SchemaMismatch;
             use $crate::column::{Column, Value};
-            use $crate::row::{Field, array_of};
+            use $crate::row::{Field, array_of, read_field};
+
+            $($more)?
 
             pub struct Builder {
                 rows_so_far: usize,
@@ -115,7 +206,7 @@ macro_rules! row {
 
             impl $crate::BatchBuilder<$name> for Builder {
                 fn push(&mut self, row: &$name) {
-                    $(self.$field.put(self.rows_so_far, Field::get(&row.$field));)*
+                    $(self.$field.put(self.rows_so_far, Field::get(&row.$field).map(Value::lend));)*
                     self.rows_so_far += 1;
                 }
 
@@ -149,18 +240,15 @@ macro_rules! row {
                     Builder { rows_so_far: 0, $($field: Column::new(expected_rows),)* }
                 }
 
-                fn reader(
-                    batch: &RecordBatch,
-                ) -> Result<impl Fn(usize, &mut Vec<Self>) -> Result<(), SchemaMismatch>, SchemaMismatch> {
+                fn from_batch(batch: &RecordBatch) -> Result<Vec<Self>, SchemaMismatch> {
                     $(let $field = array_of::<<$type as Field>::Value>(batch, stringify!($field))?;)*
-                    Ok(move |position: usize, rows: &mut Vec<Self>| {
-                        let row = rows.push_mut(Self::default());
-                        $(if let Some(array) = $field.filter(|array| array.is_valid(position)) {
-                            let value = Value::read(array, position).ok_or(SchemaMismatch(stringify!($field)))?;
-                            <$type as Field>::set(&mut row.$field, value);
-                        })*
-                        Ok(())
-                    })
+                    let mut all_rows = Vec::with_capacity(batch.num_rows());
+                    for position in 0..batch.num_rows() {
+                        all_rows.push(Self {
+                            $($field: <$type as Field>::keep(read_field::<$type>($field, position, stringify!($field))?),)*
+                        });
+                    }
+                    Ok(all_rows)
                 }
             }
         };
@@ -171,7 +259,7 @@ pub(crate) use row;
 
 #[cfg(test)]
 mod tests {
-    use crate::{Row, Span, SpanKind, Time};
+    use crate::{BatchBuilder, Lend, Row, Span, SpanKind, Time};
 
     fn span() -> Span {
         Span {
@@ -189,6 +277,17 @@ mod tests {
     fn rows_survive_arrow_with_unknown_kept_apart_from_zero() {
         let rows = vec![span(), Span::default()];
         assert_eq!(Span::from_batch(&Span::to_batch(&rows)).unwrap(), rows);
+    }
+
+    #[test]
+    fn a_lent_row_is_the_same_row() {
+        let rows: Vec<_> = (0..130).map(|row| if row % 3 == 0 { span() } else { Span::default() }).collect();
+        let (batch, mut lent, mut builder) = (Span::to_batch(&rows), Vec::new(), Span::builder(0));
+        (0..rows.len()).for_each(|row| Span::reader(&batch).unwrap()(row, &mut lent).unwrap());
+        lent.iter().for_each(|row| Span::push_lent(&mut builder, row));
+        assert_eq!(lent, rows.iter().map(Span::lend).collect::<Vec<_>>());
+        assert_eq!(lent.iter().map(Span::keep).collect::<Vec<_>>(), rows);
+        assert_eq!(builder.finish(), batch);
     }
 
     #[test]

@@ -1,3 +1,4 @@
+use std::ops::Deref;
 use std::time::Duration;
 
 use crate::column::text_enum;
@@ -30,7 +31,7 @@ text_enum! {
 
 row! {
     /// One span as it was delivered. The same span may be delivered, and so stored, more than once.
-    pub struct Span {
+    pub struct SpanOf as Span {
         /// The trace that the span belongs to; lower-case hex for OTLP.
         pub trace_id: Text,
         /// The span's id within its trace.
@@ -126,13 +127,15 @@ row! {
     }
 }
 
-usage_columns!(Span);
+usage_columns!(SpanOf);
 
 impl Span {
     /// Columns that can be large and that no derived value depends on.
     pub const PAYLOAD_COLUMNS: &[&str] =
         &["input", "output", "content", "resource", "otlp", "events", "links", "status_message", "warnings"];
+}
 
+impl<Text: Deref<Target = str>> SpanOf<Text> {
     /// Whether the span claims a time well after its own arrival.
     pub fn is_from_the_future(&self) -> bool {
         self.start_time.max(self.end_time).is_some_and(|time| time > self.received_at.plus(CLOCK_ALLOWANCE))

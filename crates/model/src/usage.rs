@@ -38,8 +38,8 @@ impl Usage {
 
 /// Gives a row that has the usage columns a view of them as one value.
 macro_rules! usage_columns {
-    ($row:ty) => {
-        impl $row {
+    ($row:ident) => {
+        impl<Text> $row<Text> {
             pub fn usage(&self) -> $crate::Usage {
                 $crate::Usage {
                     input: self.input_tokens,

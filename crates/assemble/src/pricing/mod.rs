@@ -5,17 +5,19 @@ mod rates;
 mod user;
 
 use std::collections::BTreeMap;
+use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::time::Duration;
 
-use foldhash::HashMap;
-use tracelake_model::{Call, Price, SpanKind, Text, Time};
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+use tracelake_model::{Price, SpanKind, Text, Time};
 
 pub use catalogue::CATALOGUE_VERSION;
 pub use user::{PriceTier, UserPrice};
 
 use self::rates::Schedule;
-use crate::Rules;
+use crate::{Call, Rules};
 
 pub(crate) const UNPRICED: &str = "unpriced";
 pub(crate) const PAID_BY_PARENT: &str = "parent";
@@ -32,18 +34,28 @@ pub(crate) enum Unbilled {
     Unknown,
 }
 
-#[derive(PartialEq, Eq, Hash)]
+/// The provider, the model, the service tier and the period.
+type Question<'a> = (Option<&'a str>, &'a str, Option<&'a str>, Time);
+
 struct Lookup {
     provider: Option<Text>,
     model: Text,
     service_tier: Option<Text>,
     period: Time,
+    schedule: Option<Schedule>,
+}
+
+impl Lookup {
+    fn question(&self) -> Question<'_> {
+        (self.provider.as_deref(), &self.model, self.service_tier.as_deref(), self.period)
+    }
 }
 
 pub(crate) struct Pricer {
     user: Vec<(UserPrice, Schedule)>,
     aliases: BTreeMap<String, String>,
-    remembered: HashMap<Lookup, Option<Arc<Schedule>>>,
+    remembered: HashTable<Lookup>,
+    hasher: RandomState,
 }
 
 impl Pricer {
@@ -51,16 +63,17 @@ impl Pricer {
         Self {
             user: rules.prices.iter().map(|price| (price.clone(), price.schedule())).collect(),
             aliases: rules.aliases.iter().map(|(name, model)| (name.to_lowercase(), model.clone())).collect(),
-            remembered: HashMap::default(),
+            remembered: HashTable::new(),
+            hasher: RandomState::default(),
         }
     }
 
     /// Prices a stored call again. Its last price tells what a lack of usage meant.
-    pub(crate) fn reprice(&mut self, call: &mut Call) {
+    pub(crate) fn reprice(&mut self, call: &mut Call) -> Option<Arc<str>> {
         if call.kind == SpanKind::Agent && call.stands_for.is_none() {
-            return;
+            return None;
         }
-        let unbilled = match call.price_source.take().as_deref() {
+        let unbilled = match call.price_source.take() {
             Some(PAID_BY_PARENT) => Unbilled::PaidByParent,
             Some(UNPRICED) => Unbilled::Unknown,
             _ => Unbilled::Free,
@@ -68,10 +81,11 @@ impl Pricer {
         (call.price_rule, call.cost_usd, call.fee_usd, call.cache_savings_usd) = Default::default();
         (call.uncached_cost_usd, call.cache_read_cost_usd, call.cache_write_cost_usd) = Default::default();
         (call.output_cost_usd, call.reasoning_cost_usd) = Default::default();
-        self.price(call, unbilled);
+        self.price(call, unbilled)
     }
 
-    pub(crate) fn price(&mut self, call: &mut Call, unbilled: Unbilled) {
+    /// Gives the name of the rule that priced it.
+    pub(crate) fn price(&mut self, call: &mut Call, unbilled: Unbilled) -> Option<Arc<str>> {
         let (usage, time) = (call.usage(), call.price_time.or(call.start_time).unwrap_or_default());
         // It decides whether any of the calls was long enough for a dearer tier.
         let calls = call.stands_for.unwrap_or(1);
@@ -79,7 +93,7 @@ impl Pricer {
         let is_priceable = usage.is_reported() || call.kind == SpanKind::Tool;
         let by_user = is_priceable.then(|| self.user_schedule(call, time)).flatten().map(quote);
         let needs_catalogue = by_user.is_none() && usage.is_reported();
-        let listed = needs_catalogue.then(|| self.catalogue_schedule(call, time)).flatten().as_deref().map(quote);
+        let listed = needs_catalogue.then(|| self.catalogue_schedule(call, time)).flatten().map(quote);
         let bill = by_user.as_ref().or(listed.as_ref()).map(|(_, bill)| *bill);
         let (source, rule, cost) = match (by_user, call.reported_cost_usd, listed, unbilled) {
             (Some((rule, bill)), ..) => ("user", Some(rule), Some(bill.total())),
@@ -88,14 +102,15 @@ impl Pricer {
             _ if usage.is_reported() => (UNPRICED, None, None),
             (.., Unbilled::Unknown) => (UNPRICED, None, None),
             (.., Unbilled::PaidByParent) => (PAID_BY_PARENT, None, None),
-            (.., Unbilled::Free) => return,
+            (.., Unbilled::Free) => return None,
         };
-        (call.price_source, call.price_rule, call.cost_usd) = (Some(Text::const_new(source)), rule, cost);
+        (call.price_source, call.cost_usd) = (Some(source), cost);
         match bill {
             Some(bill) => bill.itemise(call),
             None if call.kind == SpanKind::Tool && !usage.is_reported() => call.fee_usd = cost,
             None => {}
         }
+        rule
     }
 
     pub(crate) fn list(&self, time: Time) -> Vec<Price> {
@@ -103,32 +118,34 @@ impl Pricer {
         user.chain(catalogue::list(time)).collect()
     }
 
-    fn alias_of(&self, model: &str) -> Option<&str> {
-        if self.aliases.is_empty() { None } else { self.aliases.get(&model.to_lowercase()).map(String::as_str) }
-    }
-
     fn user_schedule(&self, call: &Call, time: Time) -> Option<&Schedule> {
-        let alias = call.model.as_deref().and_then(|model| self.alias_of(model));
+        let alias = call.model.and_then(|model| alias_of(&self.aliases, model));
         let fits = self.user.iter().filter_map(|(price, schedule)| Some((price.fit(call, alias, time)?, schedule)));
         fits.max_by_key(|(fit, _)| *fit).map(|(_, schedule)| schedule)
     }
 
-    fn catalogue_schedule(&mut self, call: &Call, time: Time) -> Option<Arc<Schedule>> {
-        let (provider, service_tier) = (call.provider.clone(), call.service_tier.clone());
-        let lookup = Lookup { provider, model: call.model.clone()?, service_tier, period: time.floor(PRICE_PERIOD) };
-        if let Some(known) = self.remembered.get(&lookup) {
-            return known.clone();
-        }
-        let model = self.alias_of(&lookup.model).unwrap_or(&lookup.model);
-        let schedule =
-            catalogue::find(lookup.provider.as_deref(), model, lookup.service_tier.as_deref(), lookup.period)
-                .map(Arc::new);
+    fn catalogue_schedule(&mut self, call: &Call, time: Time) -> Option<&Schedule> {
+        let question @ (provider, model, service_tier, period) =
+            (call.provider, call.model?, call.service_tier, time.floor(PRICE_PERIOD));
         if self.remembered.len() >= MOST_REMEMBERED {
             self.remembered.clear();
         }
-        self.remembered.insert(lookup, schedule.clone());
-        schedule
+        let look_up = || Lookup {
+            provider: provider.map(Text::new),
+            model: model.into(),
+            service_tier: service_tier.map(Text::new),
+            period,
+            schedule: catalogue::find(provider, alias_of(&self.aliases, model).unwrap_or(model), service_tier, period),
+        };
+        let hash = |question: Question<'_>| self.hasher.hash_one(question);
+        let entry =
+            self.remembered.entry(hash(question), |known| known.question() == question, |known| hash(known.question()));
+        entry.or_insert_with(look_up).into_mut().schedule.as_ref()
     }
+}
+
+fn alias_of<'a>(aliases: &'a BTreeMap<String, String>, model: &str) -> Option<&'a str> {
+    if aliases.is_empty() { None } else { aliases.get(&model.to_lowercase()).map(String::as_str) }
 }
 
 /// A model's name without a provider's prefix or a date: `openai/gpt-5-2025-08-07` gives `gpt-5`.

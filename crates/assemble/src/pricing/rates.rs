@@ -1,4 +1,8 @@
-use tracelake_model::{Call, Price, Text, Usage};
+use std::sync::Arc;
+
+use tracelake_model::{Price, Usage};
+
+use crate::Call;
 
 /// US dollars for a million tokens of each kind, for a call and for a search.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -16,7 +20,7 @@ pub(super) struct Rates {
 /// A named price. A call whose input is above a tier's threshold pays that tier's rates for all its tokens.
 #[derive(Debug, Clone, PartialEq)]
 pub(super) struct Schedule {
-    pub(super) rule: Text,
+    pub(super) rule: Arc<str>,
     /// By rising threshold, the first of which is zero.
     pub(super) tiers: Vec<(i64, Rates)>,
 }
@@ -78,7 +82,7 @@ impl Schedule {
 
     pub(super) fn rows(&self, described: Price) -> Vec<Price> {
         let row = |(above_input_tokens, rates): &(i64, Rates)| Price {
-            rule: self.rule.clone(),
+            rule: (*self.rule).into(),
             above_input_tokens: *above_input_tokens,
             input: rates.input,
             cache_read: rates.cache_read,

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime};
 use serde::{Deserialize, Deserializer, Serialize};
-use tracelake_model::{Call, Price, SpanKind, Text, Time};
+use tracelake_model::{Price, SpanKind, Text, Time};
 
 use super::bare_model;
 use super::rates::{Rates, Schedule};
+use crate::Call;
 use crate::RulesError;
 
 /// Token prices are in US dollars per million. Cache prices default to the input's, and reasoning to the output's.
@@ -130,10 +131,9 @@ impl UserPrice {
     /// `None` if the price is not for this call.
     pub(super) fn fit(&self, call: &Call, alias: Option<&str>, time: Time) -> Option<Fit> {
         let closeness = match (&self.tool, &self.model) {
-            (Some(tool), _) => (call.kind == SpanKind::Tool && call.tool.as_deref() == Some(tool)).then_some(0)?,
+            (Some(tool), _) => (call.kind == SpanKind::Tool && call.tool == Some(tool)).then_some(0)?,
             (None, wanted) => {
-                let (wanted, model) =
-                    (wanted.as_deref()?, call.model.as_deref().filter(|_| call.usage().is_reported())?);
+                let (wanted, model) = (wanted.as_deref()?, call.model.filter(|_| call.usage().is_reported())?);
                 let spellings =
                     [alias.map(bare_model), alias, Some(bare_model(model)), model.rsplit('/').next(), Some(model)];
                 spellings.iter().rposition(|name| name.is_some_and(|name| name.eq_ignore_ascii_case(wanted)))? as u8
@@ -141,11 +141,10 @@ impl UserPrice {
         };
         // `openai` also stands for `openai.chat`, and `bedrock` for `aws.bedrock`.
         let is_from = |wanted: &str| {
-            let names = call.provider.iter().flat_map(|provider| provider.split('.').chain([provider.as_str()]));
+            let names = call.provider.into_iter().flat_map(|provider| provider.split('.').chain([provider]));
             names.into_iter().any(|name| name.eq_ignore_ascii_case(wanted))
         };
-        let is_served_as =
-            |wanted: &str| call.service_tier.as_ref().is_some_and(|tier| tier.eq_ignore_ascii_case(wanted));
+        let is_served_as = |wanted: &str| call.service_tier.is_some_and(|tier| tier.eq_ignore_ascii_case(wanted));
         let applies = self.provider.as_deref().is_none_or(is_from)
             && self.service_tier.as_deref().is_none_or(is_served_as)
             && self.from.is_none_or(|from| from <= time);

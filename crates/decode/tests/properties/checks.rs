@@ -6,7 +6,7 @@ use opentelemetry_proto::tonic::trace::v1::TracesData;
 use prost::Message;
 use tracelake_assemble::{Assembler, Rules, Ruling};
 use tracelake_decode::{Cause, Decoded, Decoder, Mapping, Receipt, Settings};
-use tracelake_model::{Row, Span, Time};
+use tracelake_model::{Lend, Row, Span, Time};
 
 const RECEIPT: Receipt<'static> =
     Receipt { received_at: Time(1_793_610_000_000_000), position: Some("t/0/0"), sent_at: None };
@@ -50,12 +50,13 @@ fn assert_sound(decoded: &Decoded) {
     assert!(decoded.scores.iter().all(|score| score.value.is_none_or(f64::is_finite)));
     assert!(decoded.refusals.iter().all(|refusal| !refusal.reason.is_empty()));
     assert_eq!(Span::from_batch(&Span::to_batch(&decoded.spans)).ok().as_ref(), Some(&decoded.spans));
-    if let Some(assembled) = Assembler::new(Rules::default()).assemble(
-        decoded.spans.clone(),
+    if let Some(task) = Assembler::new(Rules::default()).assemble(
+        decoded.spans.iter().map(Span::lend).collect(),
         Ruling::deciding(&decoded.scores),
         Time(i64::MAX),
+        |_| {},
     ) {
-        assert!(assembled.task.cost_usd.is_none_or(|cost| cost.is_finite() && cost >= 0.0), "{:?}", assembled.task);
+        assert!(task.cost_usd.is_none_or(|cost| cost.is_finite() && cost >= 0.0), "{task:?}");
     }
 }
 

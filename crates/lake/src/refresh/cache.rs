@@ -1,16 +1,17 @@
-//! What a refresher remembers of data files: which traces each holds, and the rows of small ones.
+//! What a refresher remembers of data files: which traces each holds, and the rows that it will need again.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use arrow::array::{AsArray, RecordBatch};
-use arrow::compute::filter_record_batch;
 use arrow::datatypes::{Schema, SchemaRef};
 use foldhash::HashSet;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use tracelake_model::{Call, Row, Span, Task, Text};
 
+use super::RefreshSettings;
+use super::excerpt::{Excerpt, is_among};
 use crate::error::Result;
 use crate::shelf::Shelf;
 use crate::table::KeyTest;
@@ -19,9 +20,11 @@ use crate::{DataFile, Table};
 const ROWS_BUDGET_BYTES: usize = 128 << 20;
 const ROWS_PER_BATCH: usize = 4096;
 const ROUNDS_THAT_ROWS_STAY: usize = 20;
-const MOST_ROWS_OF_A_CACHED_FILE: u64 = 32 * 1024;
+const MOST_ROWS_OF_AN_EXCERPT: u64 = 256 * 1024;
 const MOST_ROWS_OF_A_TINY_FILE: u64 = 1024;
 const FILES_AT_ONCE: usize = 16;
+
+type Batches = BoxStream<'static, Result<RecordBatch>>;
 
 /// A trace id's hash. Traces that share one are merely reassembled together.
 pub(crate) type TraceKey = u64;
@@ -103,7 +106,8 @@ impl FileIndex {
 
 pub(crate) struct FileCache {
     indexes: Shelf<String, Arc<FileIndex>>,
-    rows: Shelf<String, Vec<RecordBatch>>,
+    rows: Shelf<String, Arc<Excerpt>>,
+    most_rows_of_a_cached_file: u64,
     /// The uses of `rows` before each recent round.
     rounds: VecDeque<u64>,
     /// The uses of `indexes` before the last round that had any, and before this one.
@@ -118,13 +122,16 @@ fn assembled_columns(table: &Table) -> SchemaRef {
     Arc::new(Schema::new(fields))
 }
 
+async fn stream_rows(table: &Table, file: &DataFile, test: Option<KeyTest>) -> Result<Batches> {
+    table.scan_as(file, assembled_columns(table), test, ROWS_PER_BATCH).await
+}
+
 async fn read_rows(table: &Table, file: &DataFile) -> Result<Vec<RecordBatch>> {
-    table.scan_as(file, assembled_columns(table), None, ROWS_PER_BATCH).await?.try_collect().await
+    stream_rows(table, file, None).await?.try_collect().await
 }
 
 /// A tiny file's rows come too, which spares asking the store for it again.
-async fn read_index(table: &Table, file: &DataFile) -> Result<(FileIndex, Option<Vec<RecordBatch>>)> {
-    let is_tiny = file.has_row_count() && file.rows <= MOST_ROWS_OF_A_TINY_FILE;
+async fn read_index(table: &Table, file: &DataFile, is_tiny: bool) -> Result<(FileIndex, Option<Vec<RecordBatch>>)> {
     let rows = if is_tiny { Some(read_rows(table, file).await?) } else { None };
     let mut batches = match rows.clone() {
         Some(rows) => futures::stream::iter(rows).map(Ok).boxed(),
@@ -150,9 +157,15 @@ async fn read_index(table: &Table, file: &DataFile) -> Result<(FileIndex, Option
 }
 
 impl FileCache {
-    pub(super) fn new(index_bytes: usize) -> Self {
-        let (indexes, rows) = (Shelf::new(index_bytes), Shelf::new(ROWS_BUDGET_BYTES));
-        Self { indexes, rows, rounds: VecDeque::new(), index_rounds: [0; 2], has_overflowed: false }
+    pub(super) fn new(settings: &RefreshSettings) -> Self {
+        Self {
+            indexes: Shelf::new(settings.index_bytes),
+            rows: Shelf::new(ROWS_BUDGET_BYTES),
+            most_rows_of_a_cached_file: settings.most_rows_of_a_cached_file,
+            rounds: VecDeque::new(),
+            index_rounds: [0; 2],
+            has_overflowed: false,
+        }
     }
 
     /// Visits each file's index, in order. Missing ones are read several at a time: after an outage thousands of small
@@ -165,7 +178,8 @@ impl FileCache {
     ) -> Result<()> {
         let known: Vec<_> = files.iter().map(|file| (file, self.indexes.get(&file.path))).collect();
         let missing = known.iter().filter(|(_, index)| index.is_none());
-        let reads: Vec<_> = missing.map(|(file, _)| read_index(table, file)).collect();
+        let most_rows_if_tiny = MOST_ROWS_OF_A_TINY_FILE.min(self.most_rows_of_a_cached_file);
+        let reads: Vec<_> = missing.map(|(file, _)| read_index(table, file, file.rows <= most_rows_if_tiny)).collect();
         let mut reads = futures::stream::iter(reads).buffered(FILES_AT_ONCE);
         for (file, index) in known {
             if let Some(index) = index {
@@ -208,7 +222,7 @@ impl FileCache {
 
     fn keep_index(&mut self, file: &DataFile, (index, rows): (FileIndex, Option<Vec<RecordBatch>>)) -> Arc<FileIndex> {
         if let Some(rows) = rows {
-            self.keep_rows(file, rows);
+            self.keep_rows(file, None, rows);
         }
         let bytes = index.keys.capacity() * 8 + index.rows.capacity() * 4 + index.sealed.capacity();
         let index = Arc::new(index);
@@ -222,30 +236,62 @@ impl FileCache {
         index
     }
 
-    fn keep_rows(&mut self, file: &DataFile, rows: Vec<RecordBatch>) -> Vec<RecordBatch> {
-        let bytes = rows.iter().map(RecordBatch::get_array_memory_size).sum();
-        self.rows.put(file.path.clone(), rows, bytes)
+    fn keep_rows(&mut self, file: &DataFile, traces: Option<Arc<TraceSet>>, batches: Vec<RecordBatch>) -> Arc<Excerpt> {
+        let excerpt = Excerpt { traces, batches };
+        let bytes = excerpt.bytes();
+        self.rows.put(file.path.clone(), excerpt.into(), bytes)
     }
 
     /// Streams the rows that pass the test, without the payload columns.
-    pub(super) async fn scan(
+    pub(super) async fn scan(&mut self, table: &Table, file: &DataFile, test: Option<KeyTest>) -> Result<Batches> {
+        if file.rows > self.most_rows_of_a_cached_file {
+            return stream_rows(table, file, test).await;
+        }
+        let whole = match self.rows.get(&file.path) {
+            Some(whole) => whole,
+            None => self.keep_rows(file, None, read_rows(table, file).await?),
+        };
+        Ok(whole.stream(test))
+    }
+
+    /// Streams the `wanted` traces' rows. A running task is assembled again with each span that it gets, so of a large
+    /// file it keeps the rows of those that are `running`.
+    pub(super) async fn scan_traces(
         &mut self,
         table: &Table,
-        file: &DataFile,
-        test: Option<KeyTest>,
-    ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
-        if file.rows > MOST_ROWS_OF_A_CACHED_FILE {
-            return table.scan_as(file, assembled_columns(table), test, ROWS_PER_BATCH).await;
+        file: &Arc<DataFile>,
+        wanted: &Arc<TraceSet>,
+        running: &TraceSet,
+    ) -> Result<Batches> {
+        let (mut wanted_here, mut running_here) = (Vec::new(), Vec::new());
+        if file.rows > self.most_rows_of_a_cached_file && !running.is_empty() {
+            let find =
+                |_: &_, index: &FileIndex| (wanted_here, running_here) = (index.find(wanted), index.find(running));
+            self.each_index(table, std::slice::from_ref(file), find).await?;
         }
-        let batches = match self.rows.get(&file.path) {
-            Some(batches) => batches,
-            None => self.keep_rows(file, read_rows(table, file).await?),
+        let wanted_here = || wanted_here.iter().map(|(key, _)| *key);
+        let running_rows: u64 = running_here.iter().map(|(_, rows)| u64::from(*rows)).sum();
+        if running_rows > MOST_ROWS_OF_AN_EXCERPT || !wanted_here().any(|key| running.contains(&key)) {
+            return self.scan(table, file, Some(is_among(wanted))).await;
+        }
+        let kept = self.rows.get(&file.path).filter(|kept| running_here.iter().all(|(key, _)| kept.covers(*key)));
+        let excerpt = match kept {
+            Some(kept) if kept.traces.as_ref().is_some_and(|kept| kept.len() <= 2 * running_here.len()) => kept,
+            kept => {
+                let traces = Arc::new(running_here.iter().map(|(key, _)| *key).collect());
+                let batches = match kept {
+                    Some(mostly_closed) => mostly_closed.stream(Some(is_among(&traces))),
+                    None => stream_rows(table, file, Some(is_among(&traces))).await?,
+                };
+                self.keep_rows(file, Some(traces), batches.try_collect().await?)
+            }
         };
-        let filter = move |batch| match &test {
-            Some(test) => Ok(filter_record_batch(&batch, &test.apply(&batch))?),
-            None => Ok(batch),
-        };
-        Ok(futures::stream::iter(batches).map(filter).boxed())
+        let (at_hand, others) =
+            (excerpt.stream(Some(is_among(wanted))), wanted_here().filter(|key| !excerpt.covers(*key)));
+        Ok(match others.collect::<TraceSet>() {
+            others if others.is_empty() => at_hand,
+            others => at_hand.chain(stream_rows(table, file, Some(is_among(&others.into()))).await?).boxed(),
+        })
     }
 
     /// Begins a round: forgets the files that no table has any more, and the rows that no recent round has needed.

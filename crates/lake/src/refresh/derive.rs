@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use parking_lot::Mutex;
-use tracelake_assemble::{Assembled, Assembler, Rules};
-use tracelake_model::{BatchBuilder, Call, Row, Span, Task, TaskState, Time};
+use tracelake_assemble::{Assembler, Rules};
+use tracelake_model::{BatchBuilder, Call, CallOf, Lend, Row, Span, Task, TaskState, Time};
 
-use super::Refresher;
 use super::cache::{TraceKey, TraceSet};
 use super::gather::{Gathered, Plan};
 use super::scores::Rulings;
+use super::{Refresher, View};
 use crate::DataFile;
 use crate::error::Result;
 
@@ -22,12 +22,20 @@ const MOST_WORKERS: usize = 4;
 pub(crate) struct Facts {
     pub(crate) spans: Vec<Arc<DataFile>>,
     pub(crate) scores: Vec<Arc<DataFile>>,
+    /// Traces whose spans are worth keeping at hand.
+    pub(super) running: TraceSet,
+}
+
+impl Facts {
+    pub(crate) fn all(view: &View) -> Self {
+        Self { spans: view.spans.files().to_vec(), scores: view.scores.files().to_vec(), running: TraceSet::default() }
+    }
 }
 
 /// All the new rows of some traces.
 pub(crate) struct Derived {
     pub(crate) closed: RecordBatch,
-    pub(crate) running: Vec<Task>,
+    pub(crate) running: RecordBatch,
     pub(crate) calls: RecordBatch,
     /// The latest start of the tasks that are sealed.
     pub(super) latest_sealed: Option<Time>,
@@ -37,32 +45,40 @@ impl Derived {
     /// For tasks whose calls stay as they are.
     pub(super) fn of_tasks(tasks: Vec<Task>) -> Self {
         let mut derived = DerivedBuilder::expecting(tasks.len(), 0);
-        tasks.into_iter().for_each(|task| derived.add(Assembled { task, calls: Vec::new() }));
+        tasks.into_iter().for_each(|task| derived.add_task(task));
         derived.finish()
     }
 }
 
 pub(super) struct DerivedBuilder {
     closed: <Task as Row>::Builder,
-    running: Vec<Task>,
+    running: <Task as Row>::Builder,
     calls: <Call as Row>::Builder,
     latest_sealed: Option<Time>,
 }
 
 impl DerivedBuilder {
     pub(super) fn expecting(tasks: usize, calls: usize) -> Self {
-        Self { closed: Task::builder(tasks), running: Vec::new(), calls: Call::builder(calls), latest_sealed: None }
+        Self {
+            closed: Task::builder(tasks),
+            running: Task::builder(0),
+            calls: Call::builder(calls),
+            latest_sealed: None,
+        }
     }
 
-    pub(super) fn add(&mut self, Assembled { task, calls }: Assembled) {
-        calls.iter().for_each(|call| self.calls.push(call));
+    pub(super) fn add_call(&mut self, call: &CallOf<&str>) {
+        Call::push_lent(&mut self.calls, call);
+    }
+
+    pub(super) fn add_task(&mut self, task: Task) {
         self.latest_sealed = self.latest_sealed.max(task.is_sealed.then(|| task.start_time.unwrap_or_default()));
-        if task.state == TaskState::Running { self.running.push(task) } else { self.closed.push(&task) }
+        if task.state == TaskState::Running { self.running.push(&task) } else { self.closed.push(&task) }
     }
 
     pub(super) fn finish(self) -> Derived {
         let Self { closed, running, calls, latest_sealed } = self;
-        Derived { closed: closed.finish(), running, calls: calls.finish(), latest_sealed }
+        Derived { closed: closed.finish(), running: running.finish(), calls: calls.finish(), latest_sealed }
     }
 }
 
@@ -94,12 +110,12 @@ fn assemble(
 ) -> Result<Derived> {
     let mut derived = DerivedBuilder::expecting(watermarks.len(), traces.row_count());
     traces.for_each(|position, spans, is_whole| {
-        let ruling = by_trace.on(&spans[0].trace_id).max(by_response.on_responses_of(&spans));
-        let assembled = match is_whole {
-            true => assembler.assemble(spans, ruling, watermarks[position]),
-            false => assembler.assemble_part(spans, ruling),
+        let ruling = by_trace.on(spans[0].trace_id).max(by_response.on_responses_of(&spans));
+        let task = match is_whole {
+            true => assembler.assemble(spans, ruling, watermarks[position], |call| derived.add_call(call)),
+            false => assembler.assemble_part(spans, ruling, |call| derived.add_call(call)),
         };
-        assembled.into_iter().for_each(|assembled| derived.add(assembled));
+        task.into_iter().for_each(|task| derived.add_task(task));
     })?;
     Ok(derived.finish())
 }
@@ -117,7 +133,7 @@ impl Refresher {
         let (most_held, most_spans) = (self.settings.most_spans_held, self.settings.most_spans_in_a_trace);
         let plan = Plan::new(&mut self.cache, &self.lake.spans, &facts.spans, traces, most_held, most_spans).await?;
         let workers = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_WORKERS);
-        for mut pass in plan.passes::<Span>() {
+        for mut pass in plan.passes::<Span>(&facts.running) {
             let by_trace =
                 Arc::new(Rulings::on_traces(&mut self.cache, &self.lake.scores, &facts.scores, &pass.keys).await?);
             let mut in_flight = VecDeque::new();

@@ -12,27 +12,37 @@ use arrow::compute::interleave_record_batch;
 use foldhash::{HashMap, HashSet};
 use futures::TryStreamExt;
 use futures::stream::BoxStream;
-use tracelake_model::{Call, Span};
+use tracelake_model::{Call, Lend, Span};
 
-use super::cache::{FileCache, FileIndex, TraceKey, TraceSet, Traced, key_of, keys_in, trace_test};
+use super::cache::{FileCache, FileIndex, TraceKey, TraceSet, Traced, key_of, keys_in};
 use crate::error::Result;
 use crate::{DataFile, Table};
 
 const ROWS_AT_A_TIME: usize = 4096;
 
 /// A row of which a trace has many.
-pub(super) trait Part: Traced {
+pub(super) trait Part: Traced + Lend {
+    fn trace_of<'a>(row: &Self::Lent<'a>) -> &'a str;
+
     /// The same for a row that was delivered again.
     fn identity(&self) -> u64;
 }
 
 impl Part for Span {
+    fn trace_of<'a>(span: &Self::Lent<'a>) -> &'a str {
+        span.trace_id
+    }
+
     fn identity(&self) -> u64 {
         key_of(&self.span_id) ^ self.end_time.map_or(0, |time| time.0.unsigned_abs())
     }
 }
 
 impl Part for Call {
+    fn trace_of<'a>(call: &Self::Lent<'a>) -> &'a str {
+        call.trace_id
+    }
+
     fn identity(&self) -> u64 {
         key_of(&self.span_id)
     }
@@ -86,9 +96,11 @@ impl Plan {
         Ok(Self { files, traces, passes, most_rows })
     }
 
-    pub(super) fn passes<R>(&self) -> impl Iterator<Item = Pass<'_, R>> {
-        (0..self.passes).map(|pass| Pass {
+    /// The `running` traces are likely to be wanted again.
+    pub(super) fn passes<'a, R>(&'a self, running: &'a TraceSet) -> impl Iterator<Item = Pass<'a, R>> {
+        (0..self.passes).map(move |pass| Pass {
             plan: self,
+            running,
             keys: Arc::new(self.traces.keys().copied().filter(|key| key % self.passes == pass).collect()),
             next_file: 0,
             batches: None,
@@ -126,14 +138,14 @@ impl<R: Part> Gathered<R> {
     }
 
     /// Gives each trace's position among the keys, its rows, of which there is at least one, and whether those are all.
-    pub(super) fn for_each(&self, mut visit: impl FnMut(usize, Vec<R>, bool)) -> Result<()> {
+    pub(super) fn for_each<'a>(&'a self, mut visit: impl FnMut(usize, Vec<R::Lent<'a>>, bool)) -> Result<()> {
         let readers = self.batches.iter().map(R::reader).collect::<std::result::Result<Vec<_>, _>>()?;
         for (position, (_, Rows { places, is_whole })) in self.traces.iter().enumerate() {
             let mut rows = Vec::with_capacity(places.len());
             places.iter().try_for_each(|(batch, row)| readers[*batch](*row, &mut rows))?;
             // Traces may share a key.
-            while let Some(other) = rows.iter().map(R::trace_id).find(|id| *id != rows[0].trace_id()).cloned() {
-                visit(position, rows.extract_if(.., |row| *row.trace_id() == other).collect(), *is_whole);
+            while let Some(other) = rows.iter().map(R::trace_of).find(|id| *id != R::trace_of(&rows[0])) {
+                visit(position, rows.extract_if(.., |row| R::trace_of(row) == other).collect(), *is_whole);
             }
             visit(position, rows, *is_whole);
         }
@@ -150,6 +162,7 @@ struct Incomplete {
 
 pub(super) struct Pass<'a, R> {
     plan: &'a Plan,
+    running: &'a TraceSet,
     pub(super) keys: Arc<TraceSet>,
     next_file: usize,
     batches: Option<BoxStream<'static, Result<RecordBatch>>>,
@@ -182,9 +195,10 @@ impl<R: Part> Pass<'_, R> {
             }
             self.batches = None;
             let Some((file, is_all_wanted)) = self.plan.files.get(self.next_file) else { return Ok(None) };
-            let keys = self.keys.clone();
-            let test = (!is_all_wanted || self.plan.passes > 1).then(|| trace_test(move |key| keys.contains(&key)));
-            self.batches = Some(cache.scan(table, file, test).await?);
+            self.batches = Some(match *is_all_wanted && self.plan.passes == 1 {
+                true => cache.scan(table, file, None).await?,
+                false => cache.scan_traces(table, file, &self.keys, self.running).await?,
+            });
             self.next_file += 1;
         }
     }
@@ -221,18 +235,32 @@ impl<R: Part> Pass<'_, R> {
         Ok(())
     }
 
-    /// Copies the rows that are still needed to new batches, once they are the smaller part of those held.
+    /// Once the rows that are still needed are the smaller part of those held, copies them out of the batches in which
+    /// many others are not.
     fn drop_finished_rows(&mut self) -> Result<()> {
         if self.held.iter().map(weight_of).sum::<usize>() <= 2 * self.incomplete_rows + 4 * ROWS_AT_A_TIME {
             return Ok(());
         }
-        let mut places: Vec<&mut Place> =
-            self.incomplete.values_mut().flat_map(|trace| &mut trace.rows.places).collect();
-        places.sort_unstable();
-        let (held, mut kept): (Vec<_>, _) = (self.held.iter().collect(), Vec::new());
-        for places in places.chunks_mut(ROWS_AT_A_TIME) {
+        let mut needed: Vec<Vec<&mut Place>> = self.held.iter().map(|_| Vec::new()).collect();
+        for place in self.incomplete.values_mut().flat_map(|trace| &mut trace.rows.places) {
+            needed[place.0].push(place);
+        }
+        let (mut kept, mut sparse, mut copied) = (Vec::new(), Vec::new(), Vec::new());
+        for (batch, mut places) in self.held.iter().zip(needed).filter(|(_, places)| !places.is_empty()) {
+            let is_mostly_needed = 4 * places.len() >= 3 * weight_of(batch);
+            let position = if is_mostly_needed { kept.len() } else { sparse.len() };
+            places.iter_mut().for_each(|place| place.0 = position);
+            if is_mostly_needed {
+                kept.push(batch.clone());
+            } else {
+                sparse.push(batch);
+                places.sort_unstable();
+                copied.extend(places);
+            }
+        }
+        for places in copied.chunks_mut(ROWS_AT_A_TIME) {
             let moved = places.iter_mut().enumerate().map(|(row, place)| std::mem::replace(*place, (kept.len(), row)));
-            kept.push(interleave_record_batch(&held, &moved.collect::<Vec<_>>())?);
+            kept.push(interleave_record_batch(&sparse, &moved.collect::<Vec<_>>())?);
         }
         self.held = kept;
         Ok(())

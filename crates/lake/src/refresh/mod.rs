@@ -5,11 +5,13 @@
 
 mod cache;
 mod derive;
+mod excerpt;
 mod gather;
 mod pending;
 mod portion;
 mod revision;
 mod round;
+mod running;
 mod scores;
 mod sealed;
 mod view;
@@ -46,6 +48,8 @@ pub struct RefreshSettings {
     pub most_rows_rewritten_at_once: u64,
     /// A longer backlog of spans or scores is taken in several rounds.
     pub most_rows_in_a_round: u64,
+    /// Of a larger file, only the spans of running tasks are kept in memory between rounds.
+    pub most_rows_of_a_cached_file: u64,
     /// Spans of incomplete traces in memory, at up to a kilobyte each.
     pub most_spans_held: usize,
     /// A trace with more is sealed with this many.
@@ -64,6 +68,7 @@ impl Default for RefreshSettings {
             index_bytes: 256 << 20,
             most_rows_rewritten_at_once: 8192,
             most_rows_in_a_round: 4_000_000,
+            most_rows_of_a_cached_file: 32 * 1024,
             most_spans_held: 300_000,
             most_spans_in_a_trace: 100_000,
             most_running: 500_000,
@@ -113,7 +118,7 @@ pub struct Refresher {
 impl Refresher {
     pub fn new(lake: &Lake, rules: Rules, settings: RefreshSettings) -> Self {
         let (fingerprint, task_timeout) = (rules.fingerprint(), rules.task_timeout);
-        let (assemblers, cache) = (Arc::new(Assemblers::new(rules)), FileCache::new(settings.index_bytes));
+        let (assemblers, cache) = (Arc::new(Assemblers::new(rules)), FileCache::new(&settings));
         Self { lake: lake.clone(), fingerprint, task_timeout, assemblers, settings, cache }
     }
 

@@ -6,10 +6,12 @@ use futures::TryStreamExt;
 use tracelake_assemble::apply_ruling;
 use tracelake_model::{Call, Row, Task, Time};
 
-use super::cache::{FileIndex, TraceSet, Traced, keys_in, trace_test};
+use super::cache::{FileIndex, TraceSet, Traced, keys_in};
+use super::excerpt::is_among;
 use super::pending::PENDING_MARKER;
 use super::portion::{Cursors, split_at};
 use super::revision::Revision;
+use super::running::Running;
 use super::scores::Rulings;
 use super::{Derived, Facts, Goal, RULES_MARKER, Refreshed, Refresher, View};
 use crate::error::Result;
@@ -23,7 +25,7 @@ const INDEX_BYTES_PER_TASK: u64 = 60;
 pub(super) struct Output {
     tasks: Revision<Task>,
     calls: Revision<Call>,
-    running: Vec<Task>,
+    running: Running,
     most_running: usize,
     task_count: u64,
     /// The traces that a later round of the same backlog writes again.
@@ -34,11 +36,11 @@ pub(super) struct Output {
 
 impl Output {
     pub(super) async fn add(&mut self, Derived { closed, running, calls, latest_sealed }: Derived) -> Result<()> {
-        let keys = keys_in(&closed).chain(running.iter().map(Traced::key));
+        let keys = keys_in(&closed).chain(keys_in(&running));
         self.task_count += keys.filter(|key| !self.counted_later.contains(key)).count() as u64;
         self.latest_sealed = self.latest_sealed.max(latest_sealed);
-        self.running.extend(running);
-        if self.running.len() > self.most_running {
+        self.running.add(running);
+        if self.running.count() > self.most_running {
             return Err(LakeError::TooManyRunning(self.most_running));
         }
         self.calls.add(calls).await?;
@@ -56,7 +58,7 @@ struct Reach {
 /// The rows that the last round left unsettled.
 #[derive(Default)]
 struct Unsettled {
-    running: Vec<Task>,
+    running: Running,
     pending_tasks: Vec<Task>,
     pending_calls: Vec<Call>,
 }
@@ -107,8 +109,7 @@ impl Refresher {
             }
             cursors = Cursors::at_end(&view);
         }
-        let facts = Facts { spans: view.spans.files().to_vec(), scores: view.scores.files().to_vec() };
-        let reach = Reach { facts, tasks: Vec::new(), calls: Vec::new() };
+        let reach = Reach { facts: Facts::all(&view), tasks: Vec::new(), calls: Vec::new() };
         let (spans, later_spans) = split_at(&reach.facts.spans, cursors.spans);
         let mut traces = self.cache.traces_in(&self.lake.spans, &spans).await?;
         let mut output = self.begin(&reach, Unsettled::default(), Arc::default(), Arc::default()).await?;
@@ -134,12 +135,8 @@ impl Refresher {
             (self.lake.clone(), view.unread_files(), Unsettled::default());
         let (new_spans, later_spans) = split_at(&unread_spans, cursors.spans);
         let (new_scores, _) = split_at(&unread_scores, cursors.scores);
-        for file in view.tasks.files().iter().filter(|file| file.holds_running) {
-            unsettled.running.extend(lake.tasks.read_rows(file).await?);
-        }
-        let has_timed_out =
-            |task: &&Task| task.last_active_time.is_none_or(|time| time.plus(self.task_timeout) <= view.watermark);
-        let mut reassembled: TraceSet = unsettled.running.iter().filter(has_timed_out).map(Traced::key).collect();
+        unsettled.running = Running::read(&lake.tasks, &view.tasks).await?;
+        let mut reassembled = unsettled.running.timed_out(self.task_timeout, view.watermark)?;
         if !(sweep && view.has_pending()) && new_spans.is_empty() && new_scores.is_empty() && reassembled.is_empty() {
             return Ok(Some(0));
         }
@@ -159,11 +156,8 @@ impl Refresher {
             reassembled.retain(|key| !sealed.contains(key));
         }
         // A running task has no outcome yet; its scores are read when it closes.
-        unsettled.running.retain(|task| !reassembled.contains(&task.key()));
-        rescored.retain(|key| !reassembled.contains(key));
-        for task in &unsettled.running {
-            rescored.remove(&task.key());
-        }
+        unsettled.running.remove(&reassembled)?;
+        rescored.retain(|key| !reassembled.contains(key) && !reach.facts.running.contains(key));
 
         let rescored_pending: Vec<Task> =
             unsettled.pending_tasks.iter().filter(|task| rescored.contains(&task.key())).cloned().collect();
@@ -212,10 +206,7 @@ impl Refresher {
         let mut tasks = output.tasks.finish(lake, cache, &view.tasks, &reach.tasks, sweep).await?;
         tasks.removed.extend(view.tasks.files().iter().filter(|file| file.holds_running).cloned());
         tasks.markers.extend(output.latest_sealed.map(|start| view.tasks.sealed_marker(start)));
-        if !output.running.is_empty() {
-            let file = lake.tasks.write_file(output.running.chunks(8192).map(Task::to_batch).collect()).await?;
-            tasks.added.push(DataFile { holds_running: true, ..file });
-        }
+        tasks.added.extend(output.running.write(&lake.tasks).await?);
         Ok([calls, tasks])
     }
 
@@ -235,7 +226,9 @@ impl Refresher {
 
     /// Every file, until the lake outgrows the index. Then those within the revision window of the rows at hand.
     fn reach(&self, view: &View, new_spans: &[Arc<DataFile>], rows: &Unsettled) -> Reach {
-        let revised = rows.pending_tasks.iter().chain(&rows.running).map(|task| task.start_time);
+        let revised = rows.pending_tasks.iter().map(|task| task.start_time);
+        let revised =
+            revised.chain(view.tasks.files().iter().filter(|file| file.holds_running).map(|file| file.oldest()));
         let revised = revised.chain(rows.pending_calls.iter().map(|call| call.task_start_time));
         let task_count: u64 = view.tasks.files().iter().map(|file| file.rows).sum();
         let newest =
@@ -252,7 +245,8 @@ impl Refresher {
                 .cloned()
                 .collect()
         };
-        let facts = Facts { spans: within(&view.spans), scores: within(&view.scores) };
+        let facts =
+            Facts { spans: within(&view.spans), scores: within(&view.scores), running: rows.running.keys().collect() };
         Reach { facts, tasks: within(&view.tasks), calls: within(&view.calls) }
     }
 
@@ -277,9 +271,7 @@ impl Refresher {
         }
         revise(from_pending).await?;
         for file in &self.cache.files_with(&self.lake.tasks, &reach.tasks, &traces).await? {
-            let wanted = traces.clone();
-            let mut batches =
-                self.cache.scan(&self.lake.tasks, file, Some(trace_test(move |key| wanted.contains(&key)))).await?;
+            let mut batches = self.cache.scan(&self.lake.tasks, file, Some(is_among(&traces))).await?;
             while let Some(batch) = batches.try_next().await? {
                 revise(Task::from_batch(&batch)?).await?;
             }

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use futures::TryStreamExt;
 use tracelake_assemble::Ruling;
-use tracelake_model::{Row, SUCCESS_SCORE, Score, Span};
+use tracelake_model::{Row, SUCCESS_SCORE, Score, SpanOf};
 
 use super::Refresher;
-use super::cache::{FileCache, TraceSet, key_of, keys_in, trace_test};
+use super::cache::{FileCache, TraceSet, key_of, keys_in};
+use super::excerpt::is_among;
 use crate::error::Result;
 use crate::table::KeyTest;
 use crate::{DataFile, Table};
@@ -43,9 +44,8 @@ impl Rulings {
     ) -> Result<Self> {
         let mut rulings = Self::default();
         for file in &cache.files_with(table, files, traces).await? {
-            let wanted = traces.clone();
             let add = |score: &Score, ruling| score.trace_id.iter().for_each(|id| rulings.add(id, ruling));
-            visit(cache, table, file, trace_test(move |key| wanted.contains(&key)), add).await?;
+            visit(cache, table, file, is_among(traces), add).await?;
         }
         Ok(rulings)
     }
@@ -63,8 +63,8 @@ impl Rulings {
     }
 
     /// The deciding one of those on these spans' responses.
-    pub(super) fn on_responses_of(&self, spans: &[Span]) -> Option<Ruling> {
-        spans.iter().filter(|_| !self.is_empty()).filter_map(|span| self.on(span.response_id.as_ref()?)).max()
+    pub(super) fn on_responses_of(&self, spans: &[SpanOf<&str>]) -> Option<Ruling> {
+        spans.iter().filter(|_| !self.is_empty()).filter_map(|span| self.on(span.response_id?)).max()
     }
 
     /// There is no index of responses, so this reads the ids of every span.

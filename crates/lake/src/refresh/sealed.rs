@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use tracelake_assemble::{Assembled, apply_ruling};
+use tracelake_assemble::apply_ruling;
 use tracelake_model::{Call, Task, Text, Time};
 
 use super::cache::{TraceSet, Traced};
@@ -69,12 +69,14 @@ impl Refresher {
             let files: Vec<_> =
                 view.calls.files().iter().filter(|calls| calls.may_hold(file.oldest(), until)).cloned().collect();
             let plan = Plan::new(cache, &lake.calls, &files, &keys, settings.most_spans_held, usize::MAX).await?;
-            for mut pass in plan.passes::<Call>() {
+            for mut pass in plan.passes::<Call>(&TraceSet::default()) {
                 while let Some(traces) = pass.next(cache, &lake.calls).await? {
                     let mut repriced = DerivedBuilder::expecting(0, traces.row_count());
                     traces.for_each(|_, calls, _| {
-                        if let Some(task) = tasks.remove(&calls[0].trace_id) {
-                            repriced.add(assemblers.with(|assembler| assembler.reprice(Assembled { task, calls })));
+                        if let Some(mut task) = tasks.remove(calls[0].trace_id) {
+                            assemblers
+                                .with(|assembler| assembler.reprice(&mut task, calls, |call| repriced.add_call(call)));
+                            repriced.add_task(task);
                         }
                     })?;
                     output.add(repriced.finish()).await?;

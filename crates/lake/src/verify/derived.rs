@@ -76,7 +76,7 @@ impl Refresher {
 
     async fn compare(&mut self, view: &View, includes: impl Fn(TraceKey) -> bool) -> Result<Comparison> {
         let (lake, (new_spans, new_scores)) = (self.lake.clone(), view.unread_files());
-        let facts = Facts { spans: view.spans.files().to_vec(), scores: view.scores.files().to_vec() };
+        let facts = Facts::all(view);
         let mut unread = self.cache.traces_in(&lake.spans, &new_spans).await?;
         unread.extend(self.judged_by(&new_scores, &facts.spans).await?.into_iter().flatten());
         let includes = |key: TraceKey| includes(key) && !unread.contains(&key);
@@ -110,7 +110,8 @@ impl Refresher {
         let is_running = |key| stored.get(&key).is_some_and(|trace| trace.is_running);
         let mut derived = HashMap::<TraceKey, u64>::default();
         let note = async |Derived { closed, running, calls, .. }: Derived| {
-            let (closed, calls) = (Task::from_batch(&closed)?, Call::from_batch(&calls)?);
+            let (closed, running, calls) =
+                (Task::from_batch(&closed)?, Task::from_batch(&running)?, Call::from_batch(&calls)?);
             let tasks = closed.iter().chain(&running).map(|task| (task.key(), hash(task)));
             for (key, hash) in tasks.chain(calls.iter().map(|call| (call.key(), hash(call)))) {
                 let sum = derived.entry(key).or_default();
