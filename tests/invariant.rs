@@ -230,6 +230,49 @@ async fn lag_abandons_nothing_and_a_late_score_shows_before_it_is_folded_in() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_file_whose_statistics_another_program_recomputes_keeps_all_its_tasks() {
+    let store = Arc::new(InMemory::new());
+    let lake = open(&store).await;
+    let mut refresher = Refresher::new(&lake, Rules::default(), RefreshSettings::default());
+    let add = async |spans: &[(&str, &str, Option<&str>)]| {
+        let span = |&(trace, id, parent): &(&str, &str, Option<&str>)| Span {
+            trace_id: trace.into(),
+            span_id: id.into(),
+            parent_span_id: parent.map(Into::into),
+            kind: tracelake_model::SpanKind::Llm,
+            end_time: Some(START),
+            received_at: START,
+            ..Span::default()
+        };
+        let mut load = lake.start_load();
+        load.add(Span::to_batch(&spans.iter().map(span).collect::<Vec<_>>()), Vec::new(), Vec::new()).await.unwrap();
+        load.commit().await.unwrap();
+    };
+    report(&lake, START).await;
+    add(&[("open", "a", Some("root")), ("closed", "a", None)]).await;
+    let file = lake.spans.snapshot().await.unwrap().files()[0].clone();
+    let add_again = async |stats: Option<&str>| {
+        let entry = json!({ "add": {
+            "path": file.name(), "size": file.size, "partitionValues": {}, "modificationTime": 0, "dataChange": false, "stats": stats,
+        }});
+        let path = format!("lake/spans/_delta_log/{:020}.json", lake.spans.snapshot().await.unwrap().version + 1);
+        store.put(&path.into(), entry.to_string().into()).await.unwrap();
+    };
+    // Without a count it is taken for a large file, of which only the running task's span is kept.
+    add_again(None).await;
+    refresher.refresh(false).await.unwrap().unwrap();
+    assert!(!lake.spans.snapshot().await.unwrap().files()[0].has_row_count());
+    add(&[("open", "b", Some("root"))]).await;
+    refresher.refresh(false).await.unwrap().unwrap();
+    add_again(Some(r#"{"numRecords":2}"#)).await;
+    refresher.refresh(false).await.unwrap().unwrap();
+    assert_eq!(
+        query(&lake, "SELECT trace_id, spans FROM tasks ORDER BY 1").await,
+        [json!({ "trace_id": "closed", "spans": 1 }), json!({ "trace_id": "open", "spans": 2 })]
+    );
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn offsets_and_cursors_outlive_compaction_and_checkpoints() {
     let messages: Vec<_> =
         (0..120).map(|index| json!({ "trace_id": index, "success": true }).to_string().into_bytes()).collect();

@@ -21,6 +21,10 @@ pub enum LakeError {
         "more than {0} tasks are running at once, so `tasks` waits until some time out; send each trace's root span, shorten tasks.timeout, or raise tasks.most_running"
     )]
     TooManyRunning(usize),
+    #[error(
+        "a file of `{0}` has fewer rows than when it was first read; if another program changed it, run `tracelake verify` and restart"
+    )]
+    RowsMissing(&'static str),
     #[error("the lake's storage failed: {0}")]
     Store(#[from] object_store::Error),
     #[error("a table's log cannot be read or written: {0}")]

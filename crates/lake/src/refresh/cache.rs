@@ -20,7 +20,7 @@ use crate::{DataFile, Table};
 const ROWS_BUDGET_BYTES: usize = 128 << 20;
 const ROWS_PER_BATCH: usize = 4096;
 const ROUNDS_THAT_ROWS_STAY: usize = 20;
-const MOST_ROWS_OF_AN_EXCERPT: u64 = 256 * 1024;
+const MOST_ROWS_OF_AN_EXCERPT: u64 = 128 * 1024;
 const MOST_ROWS_OF_A_TINY_FILE: u64 = 1024;
 const FILES_AT_ONCE: usize = 16;
 
@@ -113,6 +113,8 @@ pub(crate) struct FileCache {
     /// The uses of `indexes` before the last round that had any, and before this one.
     index_rounds: [u64; 2],
     has_overflowed: bool,
+    /// For which no new excerpt is made.
+    rounds_without_room: usize,
 }
 
 /// Every column but the payload.
@@ -165,6 +167,7 @@ impl FileCache {
             rounds: VecDeque::new(),
             index_rounds: [0; 2],
             has_overflowed: false,
+            rounds_without_room: 0,
         }
     }
 
@@ -222,7 +225,7 @@ impl FileCache {
 
     fn keep_index(&mut self, file: &DataFile, (index, rows): (FileIndex, Option<Vec<RecordBatch>>)) -> Arc<FileIndex> {
         if let Some(rows) = rows {
-            self.keep_rows(file, None, rows);
+            self.keep_rows(file, rows);
         }
         let bytes = index.keys.capacity() * 8 + index.rows.capacity() * 4 + index.sealed.capacity();
         let index = Arc::new(index);
@@ -236,10 +239,10 @@ impl FileCache {
         index
     }
 
-    fn keep_rows(&mut self, file: &DataFile, traces: Option<Arc<TraceSet>>, batches: Vec<RecordBatch>) -> Arc<Excerpt> {
-        let excerpt = Excerpt { traces, batches };
-        let bytes = excerpt.bytes();
-        self.rows.put(file.path.clone(), excerpt.into(), bytes)
+    fn keep_rows(&mut self, file: &DataFile, batches: Vec<RecordBatch>) -> Arc<Excerpt> {
+        let whole = Excerpt { traces: None, batches };
+        let bytes = whole.bytes();
+        self.rows.put(file.path.clone(), whole.into(), bytes)
     }
 
     /// Streams the rows that pass the test, without the payload columns.
@@ -247,9 +250,9 @@ impl FileCache {
         if file.rows > self.most_rows_of_a_cached_file {
             return stream_rows(table, file, test).await;
         }
-        let whole = match self.rows.get(&file.path) {
+        let whole = match self.rows.get(&file.path).filter(|kept| kept.traces.is_none()) {
             Some(whole) => whole,
-            None => self.keep_rows(file, None, read_rows(table, file).await?),
+            None => self.keep_rows(file, read_rows(table, file).await?),
         };
         Ok(whole.stream(test))
     }
@@ -259,39 +262,54 @@ impl FileCache {
     pub(super) async fn scan_traces(
         &mut self,
         table: &Table,
-        file: &Arc<DataFile>,
+        file: &DataFile,
         wanted: &Arc<TraceSet>,
         running: &TraceSet,
     ) -> Result<Batches> {
-        let (mut wanted_here, mut running_here) = (Vec::new(), Vec::new());
-        if file.rows > self.most_rows_of_a_cached_file && !running.is_empty() {
-            let find =
-                |_: &_, index: &FileIndex| (wanted_here, running_here) = (index.find(wanted), index.find(running));
-            self.each_index(table, std::slice::from_ref(file), find).await?;
+        let is_large = file.rows > self.most_rows_of_a_cached_file;
+        if let Some(index) = self.indexes.get(&file.path).filter(|_| is_large && !running.is_empty())
+            && let wanted_here = index.find(wanted)
+            && wanted_here.iter().any(|(key, _)| running.contains(key))
+            && let Some(excerpt) = self.excerpt(table, file, &index.find(running)).await?
+        {
+            let at_hand = excerpt.stream(Some(is_among(wanted)));
+            let others: TraceSet =
+                wanted_here.iter().map(|(key, _)| *key).filter(|key| !excerpt.covers(*key)).collect();
+            return Ok(match others.is_empty() {
+                true => at_hand,
+                false => at_hand.chain(stream_rows(table, file, Some(is_among(&others.into()))).await?).boxed(),
+            });
         }
-        let wanted_here = || wanted_here.iter().map(|(key, _)| *key);
-        let running_rows: u64 = running_here.iter().map(|(_, rows)| u64::from(*rows)).sum();
-        if running_rows > MOST_ROWS_OF_AN_EXCERPT || !wanted_here().any(|key| running.contains(&key)) {
-            return self.scan(table, file, Some(is_among(wanted))).await;
+        self.scan(table, file, Some(is_among(wanted))).await
+    }
+
+    /// One that covers these traces, which come with their numbers of rows. `None` if there is no room for it.
+    async fn excerpt(
+        &mut self,
+        table: &Table,
+        file: &DataFile,
+        traces: &[(TraceKey, u32)],
+    ) -> Result<Option<Arc<Excerpt>>> {
+        let kept = self.rows.get(&file.path).filter(|kept| traces.iter().all(|(key, _)| kept.covers(*key)));
+        let is_mostly_needed =
+            |kept: &Arc<Excerpt>| kept.traces.as_ref().is_some_and(|all| all.len() <= 2 * traces.len());
+        let rows: u64 = traces.iter().map(|(_, rows)| u64::from(*rows)).sum();
+        let has_room = self.rounds_without_room == 0 && rows <= MOST_ROWS_OF_AN_EXCERPT;
+        if kept.as_ref().map_or(!has_room, is_mostly_needed) {
+            return Ok(kept);
         }
-        let kept = self.rows.get(&file.path).filter(|kept| running_here.iter().all(|(key, _)| kept.covers(*key)));
-        let excerpt = match kept {
-            Some(kept) if kept.traces.as_ref().is_some_and(|kept| kept.len() <= 2 * running_here.len()) => kept,
-            kept => {
-                let traces = Arc::new(running_here.iter().map(|(key, _)| *key).collect());
-                let batches = match kept {
-                    Some(mostly_closed) => mostly_closed.stream(Some(is_among(&traces))),
-                    None => stream_rows(table, file, Some(is_among(&traces))).await?,
-                };
-                self.keep_rows(file, Some(traces), batches.try_collect().await?)
-            }
+        let traces = Arc::new(traces.iter().map(|(key, _)| *key).collect());
+        let batches = match kept {
+            Some(kept) => kept.stream(Some(is_among(&traces))),
+            None => stream_rows(table, file, Some(is_among(&traces))).await?,
         };
-        let (at_hand, others) =
-            (excerpt.stream(Some(is_among(wanted))), wanted_here().filter(|key| !excerpt.covers(*key)));
-        Ok(match others.collect::<TraceSet>() {
-            others if others.is_empty() => at_hand,
-            others => at_hand.chain(stream_rows(table, file, Some(is_among(&others.into()))).await?).boxed(),
-        })
+        let excerpt = Arc::new(Excerpt { batches: batches.try_collect().await?, traces: Some(traces) });
+        // Each round goes through the same files, so one that evicted another would be gone before its next use.
+        self.rows.keep(|path, _| *path != file.path);
+        if !self.rows.offer(file.path.clone(), excerpt.clone(), excerpt.bytes(), 0) {
+            self.rounds_without_room = ROUNDS_THAT_ROWS_STAY;
+        }
+        Ok(Some(excerpt))
     }
 
     /// Begins a round: forgets the files that no table has any more, and the rows that no recent round has needed.
@@ -300,6 +318,7 @@ impl FileCache {
         if self.indexes.uses() > self.index_rounds[1] {
             self.index_rounds = [self.index_rounds[1], self.indexes.uses()];
         }
+        self.rounds_without_room = self.rounds_without_room.saturating_sub(1);
         self.rounds.push_back(self.rows.uses());
         let is_time = self.rounds.len() > ROUNDS_THAT_ROWS_STAY;
         let unused_since = is_time.then(|| self.rounds.pop_front()).flatten();

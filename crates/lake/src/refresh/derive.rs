@@ -144,7 +144,7 @@ impl Refresher {
                 in_flight.push_back(tokio::task::spawn_blocking(move || {
                     assemblers.with(|assembler| assemble(assembler, &traces, &watermarks, (&by_trace, &by_response)))
                 }));
-                let is_full = in_flight.len() >= workers.max(2);
+                let is_full = in_flight.len() > workers;
                 if let Some(oldest) = in_flight.pop_front_if(|_| is_full) {
                     take(oldest.await??).await?;
                 }

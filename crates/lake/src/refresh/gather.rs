@@ -16,7 +16,7 @@ use tracelake_model::{Call, Lend, Span};
 
 use super::cache::{FileCache, FileIndex, TraceKey, TraceSet, Traced, key_of, keys_in};
 use crate::error::Result;
-use crate::{DataFile, Table};
+use crate::{DataFile, LakeError, Table};
 
 const ROWS_AT_A_TIME: usize = 4096;
 
@@ -102,6 +102,12 @@ impl Plan {
             plan: self,
             running,
             keys: Arc::new(self.traces.keys().copied().filter(|key| key % self.passes == pass).collect()),
+            rows_to_come: self
+                .traces
+                .iter()
+                .filter(|(key, _)| *key % self.passes == pass)
+                .map(|(_, extent)| u64::from(extent.rows))
+                .sum(),
             next_file: 0,
             batches: None,
             held: Vec::new(),
@@ -164,6 +170,7 @@ pub(super) struct Pass<'a, R> {
     plan: &'a Plan,
     running: &'a TraceSet,
     pub(super) keys: Arc<TraceSet>,
+    rows_to_come: u64,
     next_file: usize,
     batches: Option<BoxStream<'static, Result<RecordBatch>>>,
     held: Vec<RecordBatch>,
@@ -181,7 +188,12 @@ impl<R: Part> Pass<'_, R> {
             && let Some(batch) = self.next_batch(cache, table).await?
         {
             weight += weight_of(&batch);
+            self.rows_to_come = self.rows_to_come.saturating_sub(batch.num_rows() as u64);
             self.sort_into_traces(batch, &mut traces)?;
+        }
+        // The traces that lack them would otherwise lose their tasks in silence.
+        if weight == 0 && self.rows_to_come > 0 {
+            return Err(LakeError::RowsMissing(table.name()));
         }
         Ok((weight > 0).then(|| Gathered { batches: self.held.clone(), traces, rows: PhantomData }))
     }

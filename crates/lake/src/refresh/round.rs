@@ -39,7 +39,7 @@ impl Output {
         let keys = keys_in(&closed).chain(keys_in(&running));
         self.task_count += keys.filter(|key| !self.counted_later.contains(key)).count() as u64;
         self.latest_sealed = self.latest_sealed.max(latest_sealed);
-        self.running.add(running);
+        self.running.add(running)?;
         if self.running.count() > self.most_running {
             return Err(LakeError::TooManyRunning(self.most_running));
         }

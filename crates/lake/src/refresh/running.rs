@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use arrow::array::{AsArray, BooleanArray, RecordBatch};
-use arrow::compute::filter_record_batch;
+use arrow::compute::{concat_batches, filter_record_batch};
 use arrow::datatypes::TimestampMicrosecondType;
 use futures::TryStreamExt;
 use tracelake_model::{SchemaMismatch, Time};
@@ -13,6 +13,8 @@ use crate::error::Result;
 use crate::{DataFile, Snapshot, Table};
 
 const ROWS_PER_BATCH: usize = 8192;
+/// A smaller batch is mostly overhead.
+const FEW_ROWS: usize = 256;
 const LAST_ACTIVE: &str = "last_active_time";
 
 #[derive(Default)]
@@ -57,8 +59,13 @@ impl Running {
         Ok(())
     }
 
-    pub(super) fn add(&mut self, rows: RecordBatch) {
-        self.0.extend((rows.num_rows() > 0).then_some(rows));
+    pub(super) fn add(&mut self, rows: RecordBatch) -> Result<()> {
+        match self.0.last_mut() {
+            _ if rows.num_rows() == 0 => {}
+            Some(last) if last.num_rows() < FEW_ROWS => *last = concat_batches(rows.schema_ref(), [&*last, &rows])?,
+            _ => self.0.push(rows),
+        }
+        Ok(())
     }
 
     /// `None` if no task is running.

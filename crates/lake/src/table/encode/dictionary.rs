@@ -53,8 +53,14 @@ impl Head {
     }
 }
 
+/// Parquet's plain encoding: the text after its length.
+#[inline]
+pub(super) fn add_plain(text: &[u8], page: &mut Vec<u8>) {
+    page.extend_from_slice(&(text.len() as u32).to_le_bytes());
+    page.extend_from_slice(text);
+}
+
 pub(super) struct Dictionary {
-    /// As Parquet stores them: each text after its length.
     page: Vec<u8>,
     /// For each text, with where it starts in the page.
     heads: Vec<(Head, usize)>,
@@ -97,9 +103,8 @@ impl Dictionary {
         };
         let entry = positions.entry(widen(hash), is_text, |(hash, _)| widen(*hash));
         let add = || {
-            page.extend_from_slice(&(text.len() as u32).to_le_bytes());
-            heads.push((head, page.len()));
-            page.extend_from_slice(text);
+            add_plain(text, page);
+            heads.push((head, page.len() - text.len()));
             (hash, heads.len() as u32 - 1)
         };
         entry.or_insert_with(add).get().1

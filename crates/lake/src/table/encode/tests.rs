@@ -8,6 +8,7 @@ use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder, RowSelection};
 use parquet::basic::Encoding;
 use parquet::file::metadata::PageIndexPolicy;
+use parquet::file::reader::{FileReader, SerializedFileReader};
 use rand::prelude::*;
 use rand_chacha::ChaCha8Rng;
 
@@ -92,7 +93,7 @@ fn check_footer(file: &Bytes, rows: &RecordBatch) {
 
 #[test]
 fn any_rows_in_any_batches_read_back_whole_and_in_part_with_true_statistics() {
-    let mut encodings = Vec::new();
+    let mut outgrown_dictionaries = 0;
     for seed in 0..120 {
         let mut random = ChaCha8Rng::seed_from_u64(seed);
         let count = if seed % 10 == 0 { 50_000 } else { [1, 2, 8, 33, 128, 129, 130, 257, 2000][seed as usize % 9] };
@@ -107,12 +108,21 @@ fn any_rows_in_any_batches_read_back_whole_and_in_part_with_true_statistics() {
         let selection = RowSelection::from_consecutive_ranges(wanted.iter().map(|row| *row..row + 1), count);
         let expected = take_record_batch(&rows, &UInt32Array::from_iter_values(wanted.iter().map(|row| *row as u32)));
         assert_eq!(read(reader(&file).with_row_selection(selection)), expected.unwrap(), "seed {seed}");
-        encodings.push(reader(&file).metadata().row_group(0).column(1).encodings().collect::<Vec<_>>());
+        let groups = SerializedFileReader::new(file).unwrap();
+        let pages = groups.get_row_group(0).unwrap().get_column_page_reader(1).unwrap().map(|page| page.unwrap());
+        let used: Vec<_> = pages.filter(|page| page.is_data_page()).map(|page| page.encoding()).collect();
+        outgrown_dictionaries +=
+            usize::from(used.ends_with(&[Encoding::PLAIN; 2]) && used[0] == Encoding::RLE_DICTIONARY);
     }
-    let has_outgrown_its_dictionary = |used: &Vec<Encoding>| {
-        used.contains(&Encoding::RLE_DICTIONARY) && used.contains(&Encoding::DELTA_LENGTH_BYTE_ARRAY)
-    };
-    assert!(encodings.iter().any(has_outgrown_its_dictionary));
+    assert!(outgrown_dictionaries > 0);
+}
+
+#[test]
+fn a_dictionary_of_more_texts_than_two_bytes_can_number_reads_back() {
+    let texts = (0..140_000).map(|row| (row / 2).to_string());
+    let column: ArrayRef = Arc::new(StringArray::from_iter_values(texts));
+    let rows = RecordBatch::try_from_iter_with_nullable([("id", column, true)]).unwrap();
+    assert_eq!(read(reader(&encoded(std::slice::from_ref(&rows)))), rows);
 }
 
 #[test]

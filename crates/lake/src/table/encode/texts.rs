@@ -8,7 +8,7 @@ use parquet::errors::Result;
 use parquet::file::statistics::Statistics;
 
 use super::bits;
-use super::dictionary::Dictionary;
+use super::dictionary::{Dictionary, add_plain};
 
 /// After this, the column's texts are written out in full.
 const MOST_DICTIONARY_BYTES: usize = 1 << 20;
@@ -23,7 +23,6 @@ pub(super) struct Texts {
     uses_dictionary: bool,
     has_text_outside_dictionary: bool,
     positions: Vec<u32>,
-    lengths: Vec<i64>,
     bytes: Vec<u8>,
 }
 
@@ -50,17 +49,11 @@ impl Texts {
             }
             return;
         }
-        // Neighbours are copied together, which is all of them unless a NULL hides some bytes.
-        let mut run = 0..0;
-        for range in ranges {
-            self.lengths.push(range.len() as i64);
-            self.filter.iter_mut().for_each(|filter| filter.insert(&bytes[range.clone()]));
-            if range.start != run.end {
-                self.bytes.extend_from_slice(&bytes[std::mem::replace(&mut run, range.clone())]);
-            }
-            run.end = range.end;
+        // `DELTA_LENGTH_BYTE_ARRAY` would be a little smaller, but older Spark and some of pyarrow's paths cannot read it.
+        for text in ranges.map(|range| &bytes[range]) {
+            self.filter.iter_mut().for_each(|filter| filter.insert(text));
+            add_plain(text, &mut self.bytes);
         }
-        self.bytes.extend_from_slice(&bytes[run]);
         self.has_text_outside_dictionary = true;
     }
 
@@ -75,10 +68,8 @@ impl Texts {
             self.uses_dictionary = self.dictionary.page().len() <= MOST_DICTIONARY_BYTES;
             return Encoding::RLE_DICTIONARY;
         }
-        bits::deltas(&self.lengths, out);
-        self.lengths.clear();
         out.append(&mut self.bytes);
-        Encoding::DELTA_LENGTH_BYTE_ARRAY
+        Encoding::PLAIN
     }
 
     pub(super) fn dictionary_page(&self) -> Option<Page> {
