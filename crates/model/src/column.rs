@@ -1,5 +1,6 @@
 //! Converts the values of one column to an Arrow array and back.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use arrow_array::types::{Float64Type, Int64Type, TimestampMicrosecondType};
@@ -9,8 +10,8 @@ use arrow_schema::{DataType, TimeUnit};
 
 use crate::{Text, Time};
 
-/// A guess, to spare most columns the copying as they grow.
-const USUAL_TEXT_BYTES: usize = 16;
+/// A column's first text is a guess at the others, which spares the copying as it grows. These bound the guess.
+const USUAL_TEXT_BYTES: RangeInclusive<usize> = 16..=128;
 
 /// A type that one Arrow column holds.
 pub(crate) trait Value: Sized + 'static {
@@ -59,7 +60,6 @@ pub(crate) struct Strings {
 impl Store for Strings {
     fn resize(&mut self, rows: usize) {
         self.lengths.resize(rows + 1, 0);
-        self.bytes.reserve((rows * USUAL_TEXT_BYTES).saturating_sub(self.bytes.len()));
     }
 }
 
@@ -67,7 +67,15 @@ impl Strings {
     #[inline(always)]
     pub(crate) fn put(&mut self, row: usize, value: &[u8]) {
         self.lengths[row + 1] = value.len() as i32;
+        if self.bytes.capacity() == 0 {
+            self.make_room(self.lengths.len() - row, value.len());
+        }
         self.bytes.extend_from_slice(value);
+    }
+
+    #[cold]
+    fn make_room(&mut self, rows: usize, first_length: usize) {
+        self.bytes.reserve(rows * first_length.clamp(*USUAL_TEXT_BYTES.start(), *USUAL_TEXT_BYTES.end()));
     }
 
     fn finish(mut self) -> (OffsetBuffer<i32>, Buffer) {

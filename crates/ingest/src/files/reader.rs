@@ -143,7 +143,7 @@ fn too_large(most: u64) -> io::Error {
 fn json_lines(stream: Stream, emit: &mut Emit<'_>) -> io::Result<()> {
     let (mut stream, mut first_line) = (BufReader::new(stream), 1);
     loop {
-        let mut bytes = Vec::with_capacity(CHUNK_BYTES / 2 + 8192);
+        let mut bytes = Vec::with_capacity(CHUNK_BYTES * 3 / 4);
         stream.by_ref().take(CHUNK_BYTES as u64 / 2).read_to_end(&mut bytes)?;
         if stream.by_ref().take(LARGEST_RECORD).read_until(b'\n', &mut bytes)? as u64 == LARGEST_RECORD {
             return Err(too_large(LARGEST_RECORD));
