@@ -20,6 +20,13 @@ use crate::cli::{Cli, Command};
 #[global_allocator]
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
+/// jemalloc hands a freed block of this size back to the system at once. At its own 8 MiB, the percentiles of a million
+/// tasks took twice as long, since every query had to fault its pages in again.
+#[cfg(target_os = "linux")]
+#[expect(unsafe_code, reason = "jemalloc finds its options under this name, as a pointer to a C string")]
+#[unsafe(export_name = "malloc_conf")]
+static ALLOCATOR_OPTIONS: &[u8; 28] = b"oversize_threshold:33554432\0";
+
 const FAILED: u8 = 1;
 const MISUSED: u8 = 2;
 

@@ -1,6 +1,6 @@
 //! Asks a broker for a topic's id, without which a recreated topic would be taken for the old one and skipped.
 //!
-//! This is the only `unsafe` code in tracelake: librdkafka has the call, and `rdkafka` does not wrap it.
+//! It needs `unsafe`: librdkafka has the call, and `rdkafka` does not wrap it.
 #![expect(unsafe_code, reason = "rdkafka has no safe wrapper for DescribeTopics")]
 
 use std::ffi::{CStr, CString};
