@@ -18,7 +18,7 @@ fn text(number: u32, longest: u32) -> String {
     // Texts that differ only in length or in trailing zeros must stay apart.
     // So must those that differ only after a long beginning.
     let filling = ["\0", "é", "a", "a\0"][number as usize % 4].repeat((number % longest) as usize);
-    if number % 3 == 0 { format!("{filling}{}", number / 40) } else { format!("{}{filling}", number / 40) }
+    if number.is_multiple_of(3) { format!("{filling}{}", number / 40) } else { format!("{}{filling}", number / 40) }
 }
 
 /// Its columns are unknown in stretches and here and there, and a NULL hides a value.
