@@ -2,59 +2,125 @@
 
 import { failure, fill, h, notice } from "./dom.js";
 
-export const query = (parameters) => new URLSearchParams(Object.entries(parameters).filter(([, value]) => value != null)).toString();
+/** @import { Child } from "./dom.js" */
+/** @import { Answers } from "./types.js" */
+
+/**
+ * The parameters in the page's address.
+ * @typedef {Partial<Record<string, string>>} Address
+ */
+
+/**
+ * Parameters to write into an address. Those that are null or undefined are left out.
+ * @typedef {Record<string, string | number | boolean | null | undefined>} Query
+ */
+
+/**
+ * @param {Query} parameters
+ * @returns {string}
+ */
+export function query(parameters) {
+  const search = new URLSearchParams();
+  for (const [name, value] of Object.entries(parameters)) {
+    if (value != null) search.append(name, String(value));
+  }
+  return search.toString();
+}
+
+/** @type {(page: string, parameters?: Query) => string} */
 export const link = (page, parameters = {}) => `#/${page}?${query(parameters)}`.replace(/\?$/, "");
+/** @type {(id: string | null, span?: string) => string} */
 export const traceLink = (id, span) => link("trace", { id, span });
 
+/**
+ * @param {string} path
+ * @param {RequestInit} [options]
+ * @returns {Promise<Response>}
+ */
 export async function request(path, options) {
   const response = await fetch(`api/v1/${path}`, options).catch((error) => {
     throw error.name === "AbortError" ? error : new Error("The server cannot be reached. Check that `tracelake serve` is running.");
   });
   if (response.status === 401) location.reload();
   if (response.ok) return response;
-  throw new Error((await response.json().catch(() => null))?.error ?? `The server answered ${response.status}.`);
+  /** @type {{ error?: string } | null} */
+  const problem = await response.json().catch(() => null);
+  throw new Error(problem?.error ?? `The server answered ${response.status}.`);
 }
 
 /** One visit to one address. Leaving it cancels its requests and its updates. */
 export class Visit {
   #controller = new AbortController();
   signal = this.#controller.signal;
+  /**
+   * A page calls this once its own figures have come, to start what should not compete with them.
+   * @type {() => void}
+   */
+  afterLoad = () => {};
 
+  /**
+   * @param {string} page
+   * @param {Address} parameters
+   */
   constructor(page, parameters) {
-    Object.assign(this, { page, parameters });
+    this.page = page;
+    this.parameters = parameters;
   }
 
+  /** @type {() => void} */
   end = () => this.#controller.abort();
+  /** @type {<Path extends keyof Answers>(path: Path, parameters?: Query) => Promise<Answers[Path]>} */
   get = async (path, parameters = {}) => (await request(`${path}?${query(parameters)}`, { signal: this.signal })).json();
-  /** The present address with some parameters changed; null removes one. */
+  /**
+   * The present address with some parameters changed; null removes one.
+   * @type {(changes: Query) => string}
+   */
   link = (changes) => link(this.page, { ...this.parameters, ...changes });
+  /** @type {(changes: Query) => void} */
   go = (changes) => (location.hash = this.link(changes));
 
-  /** Changes the address without loading the page again. */
+  /**
+   * Changes the address without loading the page again.
+   * @param {Record<string, string | null>} changes
+   * @returns {void}
+   */
   remember(changes) {
     history.replaceState(null, "", this.link(changes));
-    Object.assign(this.parameters, changes);
+    for (const [name, value] of Object.entries(changes)) this.parameters[name] = value ?? undefined;
   }
 
   /**
    * An element that shows `show(await load())`. With `seconds`, it updates while the tab is in view, less often if
    * loading is slow. A failed update leaves the old content, under the error.
+   * @template Data
+   * @param {() => Promise<Data>} load
+   * @param {(data: Data) => Child} show
+   * @param {number | null} [seconds]
+   * @param {string} [waiting]
+   * @returns {HTMLElement}
    */
   live(load, show, seconds, waiting = "Loading…") {
-    const [problem, content] = [h("div", { hidden: true }), h(".stack", notice(waiting))];
+    const problem = h("div", { hidden: true });
+    const content = h(".stack", notice(waiting));
+    /** @type {string | undefined} */
     let shown;
+    /** @type {() => Promise<void>} */
     const update = async () => {
       const started = performance.now();
       try {
         if (shown === undefined || !document.hidden) {
           const data = await load();
-          if (JSON.stringify(data) !== shown) fill(content, show(data));
-          [shown, problem.hidden] = [JSON.stringify(data), true];
+          const text = JSON.stringify(data);
+          if (text !== shown) fill(content, show(data));
+          shown = text;
+          problem.hidden = true;
         }
-      } catch (error) {
+      } catch (thrown) {
         if (this.signal.aborted) return;
         if (shown === undefined) fill(content);
-        fill(problem, failure(shown ? new Error(`Not up to date. ${error.message}`) : error, !seconds && update)).hidden = false;
+        const error = thrown instanceof Error ? thrown : new Error(String(thrown));
+        fill(problem, failure(shown ? new Error(`Not up to date. ${error.message}`) : error, !seconds && update));
+        problem.hidden = false;
       }
       if (seconds && !this.signal.aborted) setTimeout(update, Math.max(1000 * seconds, 5 * (performance.now() - started)));
     };

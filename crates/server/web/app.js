@@ -14,32 +14,53 @@ import sql from "./pages/sql.js";
 import tasks from "./pages/tasks.js";
 import trace from "./pages/trace.js";
 
+/** @import { Child } from "./dom.js" */
+
 const PAGES = { overview, canary, tasks, review, alerts, reports, budgets, doctor, sql };
 const SHARE_FILTERS = ["overview", "tasks"];
+/** @type {(page: string) => string} */
 const title = (page) => (page === "sql" ? "SQL" : page[0].toUpperCase() + page.slice(1));
+/** @type {Visit | undefined} */
 let visit;
 
+/**
+ * @param {string} selector
+ * @returns {Element}
+ */
+function part(selector) {
+  const element = document.querySelector(selector);
+  if (!element) throw new Error(`index.html has no ${selector}.`);
+  return element;
+}
+
+/** @returns {Child} */
+function noSuchPage() {
+  return notice("There is no such page. Choose one above.");
+}
+
+/** @returns {void} */
 function navigate() {
-  const [, path, search] = location.hash.match(/^#?\/?([^?]*)\??(.*)$/s);
+  const [, path, search] = location.hash.match(/^#?\/?([^?]*)\??(.*)$/s) ?? [];
   const page = path || "overview";
   visit?.end();
   visit = new Visit(page, Object.fromEntries(new URLSearchParams(search)));
   const { sort, offset, by, ...filters } = visit.parameters;
-  fill(document.querySelector("nav"), Object.keys(PAGES).map((name) => {
+  fill(part("nav"), Object.keys(PAGES).map((name) => {
     const href = link(name, SHARE_FILTERS.includes(name) && SHARE_FILTERS.includes(page) ? filters : {});
     return h("a", { href, "aria-current": name === (page === "trace" ? "tasks" : page) && "page" }, title(name));
   }));
   document.title = `${title(page)} · tracelake`;
-  const show = new Map(Object.entries({ ...PAGES, trace })).get(page) ?? (() => notice("There is no such page. Choose one above."));
-  fill(document.querySelector("main"), show(visit));
+  const show = new Map(Object.entries({ ...PAGES, trace })).get(page) ?? noSuchPage;
+  fill(part("main"), show(visit));
 }
 
+/** @returns {Promise<void>} */
 async function watchHealth() {
-  const status = document.hidden ? undefined : await new Visit().get("status").catch(() => null);
-  if (status !== undefined) {
-    const problem = status ? status.problem : "The server cannot be reached";
-    const element = fill(document.querySelector("#health"), problem ?? `Lag ${duration(1000 * status.lag_seconds)}`);
-    element.classList.toggle("bad", problem != null || status.lag_seconds > 120);
+  if (!document.hidden) {
+    const status = await new Visit("", {}).get("status").catch(() => null);
+    const text = status ? (status.problem ?? `Lag ${duration(1000 * status.lag_seconds)}`) : "The server cannot be reached";
+    const isBad = !status || status.problem != null || status.lag_seconds > 120;
+    fill(part("#health"), text).classList.toggle("bad", isBad);
   }
   setTimeout(watchHealth, 5000);
 }

@@ -4,15 +4,36 @@ import { link } from "./api.js";
 import { failure, fill, h, notice } from "./dom.js";
 import { time } from "./format.js";
 
+/** @import { Layout, LayoutAxis, PlotData, Shape } from "plotly.js" */
+/** @import { Child } from "./dom.js" */
+/** @import { Json, Timestamp } from "./types.js" */
+
+/** @typedef {Partial<PlotData>} Series */
+/** @typedef {Partial<LayoutAxis>} Axis */
+
+/**
+ * Where a panel's figures come from.
+ * @typedef {object} Source
+ * @property {string} sql
+ * @property {string} [tasks] The address of the tasks behind the figures.
+ * @property {string | false} [note]
+ * @property {boolean} [runs] Whether the SQL runs in the editor as it is.
+ */
+
 export const COLOURS = ["#2563eb", "#e0662b", "#0f9f86", "#8b5cf6", "#c9337b", "#8a7a12"];
 export const RED = "#c22f2f";
 
+/** @type {Promise<typeof import("plotly.js")> | null | undefined} */
 let library;
+/** @type {Set<HTMLElement>} */
 const drawn = new Set();
+/** @type {Set<string>} */
 const openSql = new Set();
 
+/** @returns {Promise<typeof import("plotly.js")>} */
 export function plotly() {
   library ??= new Promise((resolve, reject) => {
+    /** @type {() => void} */
     const onerror = () => {
       library = null;
       reject(new Error("The chart library did not load. Reload the page."));
@@ -22,13 +43,27 @@ export function plotly() {
   return library;
 }
 
-/** Plotly reads a few HTML tags, links among them, in any text that it is given. */
+/**
+ * Plotly reads a few HTML tags, links among them, in any text that it is given.
+ * @type {(text: Json) => string}
+ */
 export const plain = (text) => String(text ?? "(unknown)").replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 
-/** A click on a point goes to the address in its `customdata`. */
+/**
+ * A click on a point goes to the address in its `customdata`.
+ * @param {Series[]} traces
+ * @param {Partial<Layout>} [layout]
+ * @param {"" | "tall"} [size]
+ * @returns {HTMLElement}
+ */
 export function chart(traces, layout = {}, size = "") {
   const element = h(`.chart.${size}`);
+  /**
+   * Plotly's published types lack `ticklabelstandoff`.
+   * @type {(own: Axis & { ticklabelstandoff?: number }) => Axis}
+   */
   const axis = (own) => ({ gridcolor: "#edf0f5", zeroline: false, fixedrange: true, automargin: true, ...own });
+  /** @type {Partial<Layout>} */
   const whole = {
     margin: { l: 8, r: 8, t: 6, b: 8 },
     font: { family: "system-ui, sans-serif", size: 11, color: "#56657a" },
@@ -40,6 +75,7 @@ export function chart(traces, layout = {}, size = "") {
     xaxis: axis({ showgrid: false, ...layout.xaxis }),
     yaxis: axis({ ticklabelstandoff: 6, ...layout.yaxis }),
   };
+  /** @type {() => Promise<void>} */
   const draw = async () => {
     const Plotly = await plotly();
     for (const old of drawn) {
@@ -47,35 +83,71 @@ export function chart(traces, layout = {}, size = "") {
     }
     if (!element.isConnected) return;
     drawn.add(element);
-    await Plotly.newPlot(element, traces, whole, { displayModeBar: false, responsive: true });
-    element.on("plotly_click", ({ points: [{ customdata }] }) => customdata && (location.hash = customdata));
+    const plot = await Plotly.newPlot(element, traces, whole, { displayModeBar: false, responsive: true });
+    plot.on("plotly_click", ({ points: [{ customdata }] }) => {
+      if (customdata) location.hash = String(customdata);
+    });
   };
   draw().catch((error) => fill(element, failure(error)));
   return element;
 }
 
-/** A line through `rows`, which have a `time` or an `until`. */
+/**
+ * A line through `rows`, which have a `time` or an `until`.
+ * @template {string} Figure
+ * @template {{ time?: Timestamp, until: Timestamp } & Record<Figure, number | null>} Row
+ * @param {string | null} name
+ * @param {Row[]} rows
+ * @param {Figure} column
+ * @param {string} colour
+ * @param {(row: Row) => string} linkOf
+ * @param {"time" | "until"} [at]
+ * @returns {Series}
+ */
 export function line(name, rows, column, colour, linkOf, at = "until") {
   const mode = rows.length < 30 ? "lines+markers" : "lines";
-  const [x, y] = [rows.map((row) => time(row[at])), rows.map((row) => row[column])];
+  const x = rows.map((row) => time(row[at]));
+  const y = rows.map((row) => row[column]);
   return { name: plain(name), x, y, mode, line: { color: colour, width: 2 }, marker: { size: 5 }, customdata: rows.map(linkOf) };
 }
 
-/** The area between each row's `low` and `high`. */
-export function band(rows, colour, at = "until") {
+/**
+ * The area between each row's `low` and `high`.
+ * @param {{ until: Timestamp, low: number | null, high: number | null }[]} rows
+ * @param {string} colour
+ * @returns {Series[]}
+ */
+export function band(rows, colour) {
   const known = rows.filter((row) => row.low != null && row.high != null);
-  const edge = (column) => ({ x: known.map((row) => time(row[at])), y: known.map((row) => row[column]), mode: "lines", line: { width: 0 }, hoverinfo: "skip", showlegend: false });
+  /** @type {(column: "low" | "high") => Series} */
+  const edge = (column) => ({ x: known.map((row) => time(row.until)), y: known.map((row) => row[column]), mode: "lines", line: { width: 0 }, hoverinfo: "skip", showlegend: false });
   return [edge("low"), { ...edge("high"), fill: "tonexty", fillcolor: `${colour}24` }];
 }
 
-export const rule = (axis, value, colour = RED) => {
-  const across = axis === "x" ? "y" : "x";
-  return { type: "line", [`${axis}0`]: value, [`${axis}1`]: value, [`${across}ref`]: "paper", [`${across}0`]: 0, [`${across}1`]: 1, line: { color: colour, width: 1.5, dash: "dash" } };
-};
+/**
+ * A dashed line across the whole chart, at a value on one axis.
+ * @param {"x" | "y"} axis
+ * @param {string | number | null} value
+ * @param {string} [colour]
+ * @returns {Partial<Shape>}
+ */
+export function rule(axis, value, colour = RED) {
+  /** @type {Partial<Shape>} */
+  const dashed = { type: "line", line: { color: colour, width: 1.5, dash: "dash" } };
+  if (axis === "x") return { ...dashed, x0: value, x1: value, yref: "paper", y0: 0, y1: 1 };
+  return { ...dashed, y0: value, y1: value, xref: "paper", x0: 0, x1: 1 };
+}
 
-/** A card that leads to the tasks behind it and shows its SQL. The SQL stays open through updates. */
+/**
+ * A card that leads to the tasks behind it and shows its SQL. The SQL stays open through updates.
+ * @param {string} title
+ * @param {Source} source
+ * @param {Child} content
+ * @returns {HTMLElement}
+ */
 export function panel(title, { sql, tasks, note, runs = true }, content) {
   const text = h("div", { hidden: !openSql.has(title) }, h("pre", sql), runs && h("a", { href: link("sql", { q: sql }) }, "Open in the editor"));
+  /** @type {() => void} */
   const toggle = () => {
     text.hidden = !text.hidden;
     openSql[text.hidden ? "delete" : "add"](title);

@@ -1,59 +1,150 @@
 // Builds elements. Text only ever becomes a text node, so nothing from a trace can run.
 
-/** `h("a.link", { href }, "text")`. Children may be nested arrays; null and false are left out. */
-export function h(tag, ...children) {
+/**
+ * Numbers are not children, so that `rows.length && table` cannot put a stray 0 on the page.
+ * @typedef {Node | string | null | undefined | false | Child[]} Child
+ */
+
+/**
+ * @typedef {"aria-current" | "aria-label" | "disabled" | "download" | "hidden" | "href" | "name" | "open"
+ *   | "placeholder" | "role" | "sandbox" | "size" | "spellcheck" | "src" | "srcdoc" | "step" | "style" | "title"
+ *   | "type" | "value"} AttributeName
+ * @typedef {{ [Name in keyof HTMLElementEventMap as `on${Name}`]?: (event: HTMLElementEventMap[Name]) => void }} Listeners
+ * @typedef {{ [Name in AttributeName]?: string | number | boolean | null } & Listeners} Attributes
+ */
+
+/**
+ * The element that a tag such as `"input.grow"` makes.
+ * @template {string} Tag
+ * @typedef {Tag extends `${infer Name}.${string}` ? ElementOf<Name>
+ *   : Tag extends keyof HTMLElementTagNameMap ? HTMLElementTagNameMap[Tag] : HTMLElement} ElementOf
+ */
+
+/**
+ * @template Row
+ * @typedef {[heading: Child, content: (row: Row) => Child, className?: string]} Column
+ */
+
+/** @typedef {[value: string, label: string]} Option */
+
+/**
+ * @param {Attributes | Child} first
+ * @returns {first is Attributes}
+ */
+const isAttributes = (first) => first?.constructor === Object;
+
+/**
+ * `h("a.link", { href }, "text")`. Children may be nested arrays; null and false are left out.
+ * @template {string} Tag
+ * @param {Tag} tag
+ * @param {Attributes | Child} [first]
+ * @param {...Child} children
+ * @returns {ElementOf<Tag>}
+ */
+export function h(tag, first, ...children) {
   const [name, ...classes] = tag.split(".");
-  const element = document.createElement(name || "div");
+  const element = /** @type {ElementOf<Tag> & HTMLElement} */ (document.createElement(name || "div"));
   element.classList.add(...classes.filter(Boolean));
-  if (children[0]?.constructor === Object) {
-    for (const [key, value] of Object.entries(children.shift())) {
-      if (key.startsWith("on")) element.addEventListener(key.slice(2), value);
-      else if (value != null && value !== false) element.setAttribute(key, value === true ? "" : value);
-    }
+  if (!isAttributes(first)) return fill(element, first, children);
+  for (const [key, value] of Object.entries(first)) {
+    if (key.startsWith("on")) element.addEventListener(key.slice(2), /** @type {EventListener} */ (value));
+    else if (value != null && value !== false) element.setAttribute(key, value === true ? "" : String(value));
   }
   return fill(element, children);
 }
 
+/**
+ * @param {Child} child
+ * @returns {(Node | string)[]}
+ */
+function flatten(child) {
+  if (Array.isArray(child)) return child.flatMap(flatten);
+  return child == null || child === false ? [] : [child];
+}
+
+/**
+ * @template {Element} Parent
+ * @param {Parent} element
+ * @param {...Child} children
+ * @returns {Parent}
+ */
 export function fill(element, ...children) {
-  element.replaceChildren(...children.flat(Infinity).filter((child) => child != null && child !== false));
+  element.replaceChildren(...flatten(children));
   return element;
 }
 
+/** @type {(title: string | null, ...content: Child[]) => HTMLElement} */
 export const card = (title, ...content) => h(".card", title && h(".row", h("h2.grow", title)), content);
+/** @type {(...content: Child[]) => HTMLElement} */
 export const notice = (...content) => h(".notice", content);
+/** @type {(error: Error, retry?: (() => void) | false) => HTMLElement} */
 export const failure = (error, retry) => h(".failure", { role: "alert" }, error.message, retry && [" ", h("button", { onclick: retry }, "Try again")]);
 
+/** @type {Record<string, string[]>} */
 const TONES = {
   good: ["succeeded", "promote", "pass", "ok", "resolved"],
   bad: ["failed", "abandoned", "rollback", "fail", "firing", "stop", "error"],
   warn: ["wait", "warn", "degrade", "warning"],
 };
+/** @type {(word: string) => string} */
 export const tone = (word) => Object.keys(TONES).find((name) => TONES[name].includes(word)) ?? "";
+/** @type {(word: string) => HTMLElement} */
 export const badge = (word) => h(`span.badge.${tone(word)}`, word.replaceAll("_", " "));
 
+/** @type {(name: string, value: string, note: string | null, href?: string | null, extra?: string) => HTMLElement} */
 export const tile = (name, value, note, href, extra = "") =>
   h(`${href ? "a" : "div"}.card.tile.${extra}`, { href }, h("span.quiet", name), h("b", value), h("span.quiet", note ?? "\u00a0"));
 
-/** Each column is `[heading, row => content, class]`. */
+/**
+ * @template Row
+ * @param {Column<Row>[]} columns
+ * @param {Row[]} rows
+ * @returns {HTMLElement}
+ */
 export function table(columns, rows) {
+  /** @type {(tag: "th" | "td", content: (column: Column<Row>) => Child) => HTMLElement[]} */
   const cells = (tag, content) => columns.map((column) => h(`${tag}.${column[2] ?? ""}`, [content(column)]));
   const body = rows.map((row) => h("tr", cells("td", ([, content]) => content(row))));
   return h(".scroll", h("table", h("thead", h("tr", cells("th", ([heading]) => heading))), h("tbody", body)));
 }
 
+/**
+ * @param {[name: string, value: Child][]} pairs
+ * @returns {HTMLElement | false}
+ */
 export function definitions(pairs) {
   const known = pairs.filter(([, value]) => value != null && value !== "");
   return known.length > 0 && h("dl", known.map(([name, value]) => [h("dt", name), h("dd", [value])]));
 }
 
-/** Each option is `[value, label]`. */
+/**
+ * @param {string} name
+ * @param {Option[]} options
+ * @param {string} value
+ * @param {(value: string) => void} [onchange]
+ * @returns {HTMLSelectElement}
+ */
 export function select(name, options, value, onchange) {
   const all = options.some(([known]) => known === value) ? options : [...options, [value, value]];
-  const element = h("select", { "aria-label": name, onchange: (event) => onchange?.(event.target.value) }, all.map(([known, label]) => h("option", { value: known }, label)));
+  const element = h("select", { "aria-label": name, onchange: () => onchange?.(element.value) }, all.map(([known, label]) => h("option", { value: known }, label)));
   element.value = value;
   return element;
 }
 
+/**
+ * The names and values in a form, which has no file inputs.
+ * @param {HTMLFormElement} form
+ * @returns {[name: string, value: string][]}
+ */
+export function fields(form) {
+  return [...new FormData(form)].map(([name, value]) => [name, String(value)]);
+}
+
+/**
+ * @param {string} name
+ * @param {Blob} blob
+ * @returns {void}
+ */
 export function download(name, blob) {
   const link = h("a", { href: URL.createObjectURL(blob), download: name });
   link.click();

@@ -4,48 +4,87 @@ import { link } from "./api.js";
 import { fill, h, notice, select } from "./dom.js";
 import { time } from "./format.js";
 
+/** @import { Address, Visit } from "./api.js" */
+/** @import { Child, Option } from "./dom.js" */
+/** @import { Facet, Status } from "./types.js" */
+
+/** @type {Record<string, string>} */
 export const DIMENSIONS = { agent: "Agent", task_type: "Task type", release: "Release", model: "Model", environment: "Environment" };
+/** @type {Option[]} */
 const RANGES = [["15m", "Last 15 minutes"], ["1h", "Last hour"], ["6h", "Last 6 hours"], ["24h", "Last 24 hours"], ["7d", "Last 7 days"], ["30d", "Last 30 days"], ["", "All time"]];
 const NOT_FILTERS = ["by", "sort", "offset"];
 const HAVE_CONTROLS = ["since", "until", "outcome", "q", "text"];
 const ANY = "\u0000";
 
-/** The parameters that choose tasks. Without a range, the last day. */
+/**
+ * The parameters that choose tasks. Without a range, the last day.
+ * @param {Visit} visit
+ * @returns {Address}
+ */
 export function selection({ parameters }) {
   const chosen = Object.entries(parameters).filter(([name]) => !NOT_FILTERS.includes(name));
   return { ...(parameters.until == null && { since: "24h" }), ...Object.fromEntries(chosen) };
 }
 
+/**
+ * @param {Visit} visit
+ * @returns {Child}
+ */
 function range(visit) {
   const { since = "", until } = selection(visit);
   const isPreset = until == null && RANGES.some(([value]) => value === since);
-  const local = (value) => (Number.isNaN(Date.parse(value)) ? "" : time(value).replace(" ", "T"));
-  const bound = (name, value) => h("input", {
-    type: "datetime-local", step: 1, "aria-label": name, value: local(value),
-    onchange: ({ target }) => visit.go({ [name]: target.value ? new Date(target.value).toISOString() : null, offset: null }),
-  });
+  /** @type {(value: string | undefined) => string} */
+  const local = (value = "") => (Number.isNaN(Date.parse(value)) ? "" : time(value).replace(" ", "T"));
+  /** @type {(name: "since" | "until", value: string | undefined) => HTMLInputElement} */
+  const bound = (name, value) => {
+    const input = h("input", { type: "datetime-local", step: 1, "aria-label": name, value: local(value) });
+    input.addEventListener("change", () => visit.go({ [name]: input.value ? new Date(input.value).toISOString() : null, offset: null }));
+    return input;
+  };
   const custom = h("span.row", { hidden: isPreset }, bound("since", since), "to", bound("until", until));
-  const choose = (value) => (value === "custom" ? (custom.hidden = false) : visit.go({ since: value, until: null, offset: null }));
+  /** @type {(value: string) => void} */
+  const choose = (value) => {
+    if (value === "custom") custom.hidden = false;
+    else visit.go({ since: value, until: null, offset: null });
+  };
   return [select("Time range", [...RANGES, ["custom", "Custom range"]], isPreset ? since : "custom", choose), custom];
 }
 
+/**
+ * @param {Visit} visit
+ * @param {...Child} more
+ * @returns {HTMLElement}
+ */
 export function filterBar(visit, ...more) {
   const chosen = selection(visit);
   const menus = h("span.row");
+  /** @type {(facets: Facet[]) => void} */
   const showMenus = (facets) => fill(menus, Object.entries(DIMENSIONS).map(([name, label]) => {
+    /** @type {Option[]} */
     const values = facets.filter((facet) => facet.name === name).map(({ value }) => [value, value]);
+    /** @type {(value: string) => void} */
     const choose = (value) => visit.go({ [name]: value === ANY ? null : value, offset: null });
     return select(label, [[ANY, `${label}: any`], ...values, ["", `${label}: unknown`]], chosen[name] ?? ANY, choose);
   }));
   showMenus([]);
+  let hasAsked = false;
   // The values are asked for after the page's own figures. Without them the menus still show what is chosen.
-  visit.afterLoad = () => (visit.facets ??= visit.get("facets", { since: chosen.since, until: chosen.until }).then(({ rows }) => showMenus(rows), () => {}));
+  visit.afterLoad = () => {
+    if (hasAsked) return;
+    hasAsked = true;
+    visit.get("facets", { since: chosen.since, until: chosen.until }).then(({ rows }) => showMenus(rows), () => {});
+  };
   const others = Object.entries(chosen).filter(([name]) => !(name in DIMENSIONS) && !HAVE_CONTROLS.includes(name));
   const chips = others.map(([name, value]) => h("a.badge", { href: visit.link({ [name]: null, offset: null }), title: "Remove" }, `${name}: ${value || "unknown"} ×`));
   return h(".row", range(visit), menus, more, chips);
 }
 
-/** For a page that examines every task in its range. Unless the address says, the range is one that loads quickly. */
+/**
+ * For a page that examines every task in its range. Unless the address says, the range is one that loads quickly.
+ * @param {Visit} visit
+ * @param {(range: HTMLSelectElement, since: string | null, status: Status) => Child} show
+ * @returns {HTMLElement}
+ */
 export function withRange(visit, show) {
   return visit.live(() => visit.get("status"), (status) => {
     const since = visit.parameters.since ?? status.quick_range;
@@ -53,7 +92,12 @@ export function withRange(visit, show) {
   });
 }
 
-/** What to do when no task matches. */
+/**
+ * What to do when no task matches.
+ * @param {Visit} visit
+ * @param {Status} status
+ * @returns {HTMLElement}
+ */
 export function noTasks(visit, status) {
   if (status.has_tasks) {
     const newest = status.newest_task && ` The newest is from ${time(status.newest_task)}.`;

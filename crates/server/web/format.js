@@ -1,14 +1,28 @@
 // Numbers and times for people. What is unknown is a dash, never zero.
 
+/** @import { Json, Microseconds, TaskSummary, Timestamp } from "./types.js" */
+
+/**
+ * @template [Value=number]
+ * @typedef {(value: Value | null | undefined) => string} Format
+ */
+
+/** @type {<Value>(write: (value: Value) => string) => Format<Value>} */
 const known = (write) => (value) => (value == null ? "–" : write(value));
+/** @type {(value: number, options?: Intl.NumberFormatOptions) => string} */
 const digits = (value, options) => value.toLocaleString("en-US", options);
 
+/** @type {Format} */
 export const count = known((value) => digits(value));
+/** @type {Format} */
 export const percent = known((value) => `${(100 * value).toFixed(1)}%`);
+/** @type {Format} */
 export const number = known((value) => (Number.isInteger(value) ? String(value) : digits(value, Math.abs(value) < 1 ? { maximumSignificantDigits: 4 } : { maximumFractionDigits: 4 })));
+/** @type {Format} */
 export const usd = known((value) =>
   digits(value, { style: "currency", currency: "USD", ...(value !== 0 && Math.abs(value) < 1 && { minimumSignificantDigits: 2, maximumSignificantDigits: 3 }) }));
 
+/** @type {Format} */
 export const duration = known((ms) => {
   if (ms < 1000) return `${Math.round(ms)} ms`;
   if (ms < 120_000) return `${+(ms / 1000).toFixed(1)} s`;
@@ -16,9 +30,16 @@ export const duration = known((ms) => {
   return ms < 172_800_000 ? `${+(ms / 3_600_000).toFixed(1)} h` : `${+(ms / 86_400_000).toFixed(1)} days`;
 });
 
-/** In the reader's zone, from text or from microseconds. */
+/**
+ * In the reader's zone, from text or from microseconds.
+ * @type {Format<Timestamp | Microseconds>}
+ */
 export const time = known((value) => new Date(typeof value === "number" ? value / 1000 : value).toLocaleString("sv-SE"));
 
+/**
+ * @param {TaskSummary} task
+ * @returns {"running" | "unknown" | "succeeded" | "abandoned" | "failed"}
+ */
 export function outcome(task) {
   if (task.state === "running") return "running";
   if (task.success == null) return "unknown";
@@ -26,8 +47,13 @@ export function outcome(task) {
   return task.state === "abandoned" ? "abandoned" : "failed";
 }
 
+/** @type {(task: TaskSummary) => string} */
 export const taskCost = (task) => `${task.unpriced_calls > 0 && task.cost_usd != null ? "≥ " : ""}${usd(task.cost_usd)}`;
 
+/**
+ * @param {Json | undefined} value
+ * @returns {string}
+ */
 export function cell(value) {
   if (value == null) return "–";
   if (typeof value === "number") return number(value);

@@ -3,10 +3,28 @@ import { COLOURS, chart, line, panel, rule } from "../charts.js";
 import { badge, card, definitions, h, notice, table } from "../dom.js";
 import { cell, time } from "../format.js";
 
+/** @import { Layout } from "plotly.js" */
+/** @import { Visit } from "../api.js" */
+/** @import { Axis } from "../charts.js" */
+/** @import { Child } from "../dom.js" */
+/** @import { Alert, DriftAlert, Timestamp } from "../types.js" */
+
 const HOUR = 3_600_000;
+/** @type {Partial<Record<string, Axis>>} */
 const AXES = { cost: { tickprefix: "$" }, latency: { ticksuffix: " ms", tickformat: ",.0f" } };
 
+/**
+ * @param {Alert} alert
+ * @returns {alert is DriftAlert}
+ */
+const isDrift = (alert) => alert.name === "drift";
+
+/**
+ * @param {Visit} visit
+ * @returns {Child}
+ */
 export default function alerts(visit) {
+  /** @type {(all: Alert[]) => Child} */
   const show = (all) => {
     if (!all.length) return card(null, notice("No alert has fired in the last week. Drift needs a day of history, and receivers are set under ", h("code", "[alerts]"), " in the configuration."));
     const sorted = all.toSorted((a, b) => a.state.localeCompare(b.state));
@@ -19,38 +37,56 @@ export default function alerts(visit) {
       ["Resolved", (alert) => time(alert.resolved_at), "plain"],
     ], sorted);
     list.querySelectorAll("tbody tr")[sorted.indexOf(chosen)].classList.add("selected");
-    return [h(".split", chosen.name === "drift" ? series(visit, chosen) : card(`${chosen.name} ${chosen.id}`, h("p", chosen.summary), h("p", whereTo(chosen))), details(chosen)), card("Firing, and resolved in the last week", list)];
+    return [h(".split", isDrift(chosen) ? series(visit, chosen) : card(`${chosen.name} ${chosen.id}`, h("p", chosen.summary), h("p", whereTo(chosen))), details(chosen)), card("Firing, and resolved in the last week", list)];
   };
   return visit.live(() => visit.get("alerts"), show, 5);
 }
 
+/**
+ * @param {Alert} alert
+ * @returns {HTMLElement}
+ */
 function whereTo({ name, labels }) {
   if (name === "canary_rollback") return h("a", { href: link("canary", { name: labels.canary }) }, "See the canary");
   if (name === "budget") return h("a", { href: link("budgets") }, "See the budgets");
   return labels.trace_id ? h("a", { href: traceLink(labels.trace_id) }, "See the task") : h("a", { href: link("overview", { since: "6h", agent: labels.agent }) }, "See the overview");
 }
 
+/**
+ * @param {Alert} alert
+ * @returns {HTMLElement}
+ */
 function details({ id, name, labels, details: figures, severity, onset, state }) {
   const scalars = Object.entries(Array.isArray(figures) ? {} : (figures ?? {})).filter(([key, value]) => typeof value !== "object" && !(key in labels) && !["state", "onset", "reason"].includes(key));
   const commands = [`tracelake alerts silence ${id} --for 4h`, name === "drift" && `tracelake alerts accept ${id}   # it is the new normal`];
-  return card("When it fired", definitions([["severity", severity], ...Object.entries(labels), ["onset", onset && time(onset)], ...scalars.map(([key, value]) => [key.replaceAll("_", " "), cell(value)])]),
-    state === "firing" && h("pre", commands.filter(Boolean).join("\n")));
+  /** @type {[string, Child][]} */
+  const facts = [["severity", severity], ...Object.entries(labels), ["onset", onset && time(onset)]];
+  for (const [key, value] of scalars) facts.push([key.replaceAll("_", " "), cell(value)]);
+  return card("When it fired", definitions(facts), state === "firing" && h("pre", commands.filter(Boolean).join("\n")));
 }
 
+/**
+ * @param {Visit} visit
+ * @param {DriftAlert} alert
+ * @returns {HTMLElement}
+ */
 function series(visit, { labels: { agent = "", task_type: type, metric }, onset, fired_at: firedAt, resolved_at: resolvedAt, details: figures }) {
   // The newest tasks have not all ended or been scored, and drift does not count them yet.
   const matured = Math.floor(Date.now() / (HOUR / 4) - 1) * (HOUR / 4);
-  const [began, ended] = [Date.parse(onset), Math.min(matured, resolvedAt ? Date.parse(resolvedAt) + 6 * HOUR : Infinity)];
+  const began = Date.parse(onset);
+  const ended = Math.min(matured, resolvedAt ? Date.parse(resolvedAt) + 6 * HOUR : Infinity);
   const range = { since: new Date(began - Math.max(24 * HOUR, ended - began)).toISOString(), until: new Date(ended).toISOString() };
+  /** @type {(since: Timestamp, until: Timestamp | null) => string} */
   const tasks = (since, until) => link("tasks", { agent, task_type: type?.startsWith("(") ? null : (type ?? ""), since, until });
   return visit.live(() => visit.get("drift/series", { agent, task_type: type, metric, ...range }), ({ rows, sql }) => {
+    /** @type {Partial<Layout>} */
     const layout = {
       shapes: [rule("x", time(onset)), rule("y", figures.reference, "#94a3b8")],
       annotations: [{ x: time(onset), y: 1, yref: "paper", text: "onset", showarrow: false, xanchor: "left" }],
       xaxis: { type: "date" },
       yaxis: AXES[metric] ?? { tickformat: ".0%" },
     };
-    const drawn = rows.length && chart([line(metric, rows, "value", COLOURS[0], (row) => tasks(row.time, row.until), "time")], layout);
+    const drawn = rows.length > 0 && chart([line(metric, rows, "value", COLOURS[0], (row) => tasks(row.time, row.until), "time")], layout);
     return panel([agent, type, metric].filter(Boolean).join(" · "), { sql, tasks: tasks(onset, resolvedAt), note: `the grey line is the reference; fired ${time(firedAt)}` }, drawn);
   });
 }

@@ -1,48 +1,90 @@
 import { link } from "../api.js";
 import { COLOURS, RED, band, chart, line, panel, rule } from "../charts.js";
-import { badge, card, h, notice, table } from "../dom.js";
+import { badge, card, fields, h, notice, table } from "../dom.js";
 import { count, duration, number, percent, time, usd } from "../format.js";
+
+/** @import { Layout } from "plotly.js" */
+/** @import { Query, Visit } from "../api.js" */
+/** @import { Axis, Series, Source } from "../charts.js" */
+/** @import { Child, Column } from "../dom.js" */
+/** @import { Format } from "../format.js" */
+/** @import { CanaryMetric, CanaryReport, Cause } from "../types.js" */
+
+/** @typedef {[text: string, to: Query]} Suggestion */
+/** @typedef {CanaryMetric & { baseline: number, candidate: number }} Measured */
 
 const REPLAYED_AT = [0.1, 0.2, 0.35, 0.5, 0.7];
 const MOST_POINTS = 200;
+/** @type {Partial<Record<string, Format>>} */
 const UNITS = { cost_per_task: usd, cost_per_success: usd, latency: duration, success_rate: percent, reasoning_ratio: percent, runaway_rate: percent };
+/** @type {Map<Format, Axis>} */
 const AXES = new Map([[usd, { tickprefix: "$" }], [duration, { ticksuffix: " ms", tickformat: ",.0f" }], [percent, { tickformat: ".1~%" }]]);
+/** @type {Partial<Record<CanaryMetric["state"], string>>} */
+const STATE_COLOURS = { fail: RED, pass: "#0f9f86" };
+/** @type {(metric: string) => Format} */
 const unit = (metric) => UNITS[metric] ?? number;
+/** @type {(name: string) => string} */
 const inWords = (name) => name.replaceAll("_", " ").replace(/^./, (first) => first.toUpperCase());
 
+/**
+ * @param {Visit} visit
+ * @returns {Child}
+ */
 export default function canary(visit) {
   const { name, baseline, candidate } = visit.parameters;
   const isChosen = name || (baseline && candidate);
   return [chooser(visit), isChosen ? verdict(visit) : visit.live(() => suggestions(visit), (links) => card("Canaries", links.length ? links.map(([text, to]) => h("p", h("a", { href: link("canary", to) }, text))) : nothingToCompare()))];
 }
 
+/** @type {() => HTMLElement} */
 const nothingToCompare = () => notice("A canary compares two releases, and the last week has fewer. Set ", h("code", "service.version"), " on your traces, or name two values of another column above.");
 
-/** The configured canaries, then the newest release against each busy one. */
+/**
+ * The configured canaries, then the newest release against each busy one.
+ * @param {Visit} visit
+ * @returns {Promise<Suggestion[]>}
+ */
 async function suggestions(visit) {
   const [{ canaries }, facets] = await Promise.all([visit.get("status"), visit.get("facets", { since: "7d" })]);
   const releases = facets.rows.filter((facet) => facet.name === "release");
-  const newest = releases.toSorted((a, b) => Date.parse(b.first_start) - Date.parse(a.first_start))[0];
-  return [
-    ...Object.entries(canaries).map(([name, { baseline, candidate }]) => [`${name}: ${candidate} against ${baseline}`, { name }]),
-    ...releases.filter((release) => release !== newest).slice(0, 5).map(({ value }) => [`${newest.value} against ${value}`, { baseline: value, candidate: newest.value }]),
-  ];
+  const newest = releases.toSorted((a, b) => Date.parse(b.first_start ?? "") - Date.parse(a.first_start ?? ""))[0];
+  /** @type {Suggestion[]} */
+  const configured = Object.entries(canaries).map(([name, { baseline, candidate }]) => [`${name}: ${candidate} against ${baseline}`, { name }]);
+  /** @type {Suggestion[]} */
+  const recent = releases.filter((release) => release !== newest).slice(0, 5).map(({ value }) => [`${newest.value} against ${value}`, { baseline: value, candidate: newest.value }]);
+  return [...configured, ...recent];
 }
 
+/**
+ * @param {Visit} visit
+ * @returns {HTMLFormElement}
+ */
 function chooser(visit) {
+  /** @type {(label: string, name: string, placeholder?: string) => HTMLElement} */
   const field = (label, name, placeholder) => h("label", label, h("input", { name, placeholder, size: 12, value: visit.parameters[name] }));
+  /** @type {(event: SubmitEvent) => void} */
   const onsubmit = (event) => {
     event.preventDefault();
-    visit.go(Object.fromEntries([...new FormData(event.target)].map(([name, value]) => [name, value || null])));
+    visit.go(Object.fromEntries(fields(form).map(([name, value]) => [name, value || null])));
   };
-  return h("form.row", { onsubmit }, field("Baseline", "baseline"), field("Candidate", "candidate"), field("Column", "column", "release"), field("Agent", "agent", "all"), field("Since", "since", "its first task"), h("button.primary", "Compare"));
+  const form = h("form.row", { onsubmit }, field("Baseline", "baseline"), field("Candidate", "candidate"), field("Column", "column", "release"), field("Agent", "agent", "all"), field("Since", "since", "its first task"), h("button.primary", "Compare"));
+  return form;
 }
 
+/**
+ * @param {Visit} visit
+ * @returns {Child}
+ */
 function verdict(visit) {
+  /** @type {(more?: Query) => Promise<CanaryReport>} */
   const ask = (more) => visit.get("canary/preview", { ...visit.parameters, ...more });
+  /** @type {CanaryReport[]} */
   const seen = [];
+  /** @type {(report: CanaryReport) => void} */
   let first;
+  /** @type {Promise<CanaryReport>} */
   const hasLoaded = new Promise((resolve) => (first = resolve));
+  /** @type {() => Promise<CanaryReport>} */
   const load = async () => {
     const report = await ask();
     if (seen.at(-1)?.candidate_tasks !== report.candidate_tasks) seen.push(report);
@@ -52,7 +94,9 @@ function verdict(visit) {
   };
   // The slower parts wait for the verdict, and then for each other.
   const replayed = hasLoaded.then(async ({ steps, as_of: end }) => {
-    const [from, to, reports] = [Date.parse(steps[0]?.start), Date.parse(end), []];
+    const from = Date.parse(steps[0]?.start);
+    const to = Date.parse(end);
+    const reports = [];
     for (const share of from < to ? REPLAYED_AT : []) reports.push(await ask({ until: new Date(from + share * (to - from)).toISOString() }));
     return reports;
   });
@@ -64,13 +108,27 @@ function verdict(visit) {
   ];
 }
 
+/** @type {(report: CanaryReport, more?: Query, arm?: string) => string} */
 const tasksOf = ({ request, steps, candidate }, more, arm = candidate) => link("tasks", { since: steps[0]?.start ?? "", agent: request.agent, [request.column ?? "release"]: arm, ...more });
+/** @type {(report: CanaryReport, name: string, note?: string) => Source} */
 const source = (report, name, note) => ({ sql: report.sql[name], runs: false, tasks: tasksOf(report), note });
 
+/**
+ * @param {CanaryMetric} metric
+ * @returns {metric is Measured}
+ */
+const isMeasured = (metric) => metric.baseline != null && metric.candidate != null;
+
+/**
+ * @param {CanaryReport} report
+ * @returns {Child}
+ */
 function summary(report) {
   const needed = report.tasks_needed != null && ` About ${count(report.tasks_needed)} more are needed.`;
-  const measured = report.metrics.filter((metric) => metric.baseline != null && metric.candidate != null);
+  const measured = report.metrics.filter(isMeasured);
+  /** @type {(heading: string, column: "baseline" | "candidate" | "low" | "high" | "margin") => Column<CanaryMetric>} */
   const value = (heading, column) => [heading, (metric) => unit(metric.metric)(metric[column]), "number"];
+  /** @type {Column<CanaryMetric>[]} */
   const columns = [["Metric", (metric) => inWords(metric.metric), "plain"], ["State", (metric) => badge(metric.state)], value("Baseline", "baseline"), value("Candidate", "candidate"), value("Low", "low"), value("High", "high"), value("Margin", "margin")];
   return [
     h(".card.verdict", h(".row", badge(report.verdict), h("h1", `${report.candidate} against ${report.baseline}`)), report.reasons.map((reason) => h("p", reason)),
@@ -81,13 +139,24 @@ function summary(report) {
   ];
 }
 
-/** Metrics have different units, so each is drawn in multiples of its own margin. */
+/**
+ * Metrics have different units, so each is drawn in multiples of its own margin.
+ * @param {CanaryReport} report
+ * @param {Measured[]} metrics
+ * @returns {HTMLElement}
+ */
 function intervals(report, metrics) {
+  /** @type {(metric: Measured, value: number | null) => number | null} */
   const scaled = (metric, value) => (value == null || metric.margin == null ? null : (value - metric.baseline) / (metric.margin - metric.baseline));
+  /** @type {(value: number | null) => number | null} */
   const within = (value) => value == null ? null : Math.max(-4, Math.min(6, value));
+  /** @type {Series[]} */
   const traces = metrics.flatMap((metric) => {
+    /** @type {Series} */
     const common = { showlegend: false, hoverinfo: "text", text: `${unit(metric.metric)(metric.low)} to ${unit(metric.metric)(metric.high)}` };
-    const [y, color] = [metrics.indexOf(metric), { fail: RED, pass: "#0f9f86" }[metric.state] ?? "#64748b"];
+    const y = metrics.indexOf(metric);
+    const color = STATE_COLOURS[metric.state] ?? "#64748b";
+    /** @type {(...values: (number | null)[]) => Series} */
     const at = (...values) => ({ x: values.map((value) => within(scaled(metric, value))), y: values.map(() => y), customdata: values.map(() => tasksOf(report)) });
     return [{ ...common, ...at(metric.low, metric.high), mode: "lines", line: { color, width: 4 } }, { ...common, ...at(metric.candidate), mode: "markers", marker: { color, size: 11 } }];
   });
@@ -98,24 +167,67 @@ function intervals(report, metrics) {
   });
 }
 
+/**
+ * @param {CanaryReport[]} reports There is at least one, and the latest is last.
+ * @returns {HTMLElement}
+ */
 function narrowing(reports) {
-  const last = reports.at(-1);
+  const last = reports[reports.length - 1];
   return h(".grid", last.metrics.filter((metric) => metric.low != null).map(({ metric, margin, baseline }) => {
-    const rows = reports.map((report) => ({ until: report.as_of, ...report.metrics.find((own) => own.metric === metric) })).filter((row) => row.low != null);
+    const rows = reports.flatMap((report) => {
+      const then = report.metrics.find((own) => own.metric === metric);
+      return then?.low == null ? [] : [{ until: report.as_of, ...then }];
+    });
     const traces = [...band(rows, COLOURS[0]), line("candidate", rows, "candidate", COLOURS[0], (row) => tasksOf(last, { until: row.until }))];
+    /** @type {Partial<Layout>} */
     const layout = { shapes: [rule("y", baseline, "#94a3b8"), rule("y", margin)], xaxis: { type: "date" }, yaxis: AXES.get(unit(metric)) };
     return panel(`${inWords(metric)} over the rollout`, source(last, "sums"), chart(traces, layout));
   }));
 }
 
+/**
+ * A column's name says what its unit is.
+ * @param {string} name
+ * @param {Cause} row
+ * @returns {Format}
+ */
+function causeFormat(name, row) {
+  if (/usd$/.test(name)) return usd;
+  if (/rate$|share|within$|^extra|^weight/.test(name)) return percent;
+  return /^(baseline|candidate)$/.test(name) ? unit(row.metric ?? "") : number;
+}
+
+/**
+ * The filter for the tasks behind a cell, if its column has one.
+ * @param {string} name
+ * @param {string | null} value
+ * @returns {Query | null}
+ */
+function causeFilter(name, value) {
+  // A name in brackets stands for no one value, so it leads to the tasks that have none.
+  const known = value == null || value.startsWith("(") ? "" : value;
+  if (name === "task_type") return { task_type: known };
+  return name === "error_type" ? { outcome: "failed", error_type: known } : null;
+}
+
+/**
+ * @param {CanaryReport} report
+ * @returns {HTMLElement}
+ */
 function causes(report) {
-  const linked = { task_type: (value) => ({ task_type: value?.startsWith("(") ? "" : (value ?? "") }), error_type: (value) => ({ outcome: "failed", error_type: value.startsWith("(") ? "" : value }) };
+  /** @type {(name: string, rows: Cause[]) => Column<Cause>} */
   const column = (name, rows) => {
     const isNumber = rows.some((row) => typeof row[name] === "number");
-    const write = (row) => (/usd$/.test(name) ? usd : /rate$|share|within$|^extra|^weight/.test(name) ? percent : /^(baseline|candidate)$/.test(name) ? unit(row.metric) : number)(row[name]);
-    const text = (row) => (linked[name] ? h("a", { href: tasksOf(report, linked[name](row[name])) }, row[name] ?? "(unknown)") : row[name]);
-    return [inWords(name).replace(" usd", ""), isNumber ? write : text, isNumber ? "number" : ""];
+    /** @type {(row: Cause) => Child} */
+    const content = (row) => {
+      const value = row[name];
+      if (typeof value === "number" || (isNumber && value == null)) return causeFormat(name, row)(value);
+      const filter = causeFilter(name, value);
+      return filter ? h("a", { href: tasksOf(report, filter) }, value ?? "(unknown)") : value;
+    };
+    return [inWords(name).replace(" usd", ""), content, isNumber ? "number" : ""];
   };
+  /** @type {(title: string, name: "task_types" | "error_types" | "tools" | "spend_curve" | "recovery", query?: string) => Child} */
   const part = (title, name, query = name) => {
     const rows = report[name] ?? [];
     return rows.length > 0 && panel(title, source(report, query), table(Object.keys(rows[0]).map((key) => column(key, rows)), rows));

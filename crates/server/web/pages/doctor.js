@@ -2,7 +2,16 @@ import { badge, card, h, notice, table } from "../dom.js";
 import { withRange } from "../filters.js";
 import { count, percent } from "../format.js";
 
+/** @import { Visit } from "../api.js" */
+/** @import { Child } from "../dom.js" */
+/** @import { Finding } from "../types.js" */
+
+/**
+ * @param {Visit} visit
+ * @returns {Child}
+ */
 export default function doctor(visit) {
+  /** @type {(findings: Finding[]) => Child} */
   const show = (findings) => {
     if (!findings.length) return card(null, notice("There is nothing to examine in this range. Widen it, or send traces."));
     return card(findings.some((finding) => finding.level === "warning") ? "How far the numbers can be trusted" : "No warnings", table([

@@ -3,14 +3,27 @@ import { badge, fill, h, notice, select } from "../dom.js";
 import { withRange } from "../filters.js";
 import { labelForm, sendLabel, traceView } from "./trace.js";
 
+/** @import { Visit } from "../api.js" */
+/** @import { Child, Option } from "../dom.js" */
+/** @import { QueuedTask, Trace } from "../types.js" */
+/** @import { OnLabel } from "./trace.js" */
+
+/** @type {Option[]} */
 const SHARES = [["0", "No sample"], ["0.02", "Sample 2%"], ["0.1", "Sample 10%"], ["1", "Every task"]];
 
+/**
+ * @param {Visit} visit
+ * @returns {Child}
+ */
 export default function review(visit) {
   const { share = "0.02", name = "success" } = visit.parameters;
+  const score = h("input", { value: name, size: 14, onchange: () => visit.go({ name: score.value || null }) });
+  /** @type {(range: HTMLSelectElement) => HTMLElement} */
   const controls = (range) => h(".row", range,
     select("Sample", SHARES, share, (value) => visit.go({ share: value })),
-    h("label", "Score", h("input", { value: name, size: 14, onchange: ({ target }) => visit.go({ name: target.value || null }) })),
+    h("label", "Score", score),
     h("span.quiet", h("kbd", "y"), " succeeded, ", h("kbd", "n"), " failed, ", h("kbd", "c"), " comment, ", h("kbd", "j"), " next, ", h("kbd", "k"), " back"));
+  /** @type {() => HTMLElement} */
   const empty = () => h(".card", notice(h("p", "Nothing is waiting for review."), h("a", { href: link("review", { since: "", share: 1, name }) }, "Review every unlabelled task")));
   return withRange(visit, (range, since, status) => [
     controls(range),
@@ -18,19 +31,32 @@ export default function review(visit) {
   ]);
 }
 
+/**
+ * @param {Visit} visit
+ * @param {QueuedTask[]} queue
+ * @param {string} name
+ * @param {boolean} mayWrite
+ * @returns {HTMLElement}
+ */
 function desk(visit, queue, name, mayWrite) {
-  const [element, labels] = [h(".stack"), new Map()];
-  let [position, isSaving] = [0, false];
+  const element = h(".stack");
+  /** @type {Map<string, number>} */
+  const labels = new Map();
+  let position = 0;
+  let isSaving = false;
 
+  /** @type {OnLabel} */
   const onlabel = async (value, comment) => {
     // A key that is held down, or pressed before the task has loaded, must not label what nobody has seen.
     if (isSaving) return;
-    const [labelled, { trace_id: id }] = [position, queue[position]];
+    const labelled = position;
+    const id = queue[position].trace_id;
     isSaving = true;
     await sendLabel(id, name, value, comment).finally(() => (isSaving = false));
     labels.set(id, value);
     if (position === labelled) moveTo(position + 1);
   };
+  /** @type {(next: number) => void} */
   const moveTo = (next) => {
     position = Math.max(0, Math.min(queue.length, next));
     const task = queue[position];
@@ -41,14 +67,23 @@ function desk(visit, queue, name, mayWrite) {
     const place = h(".card.row.place", h("b", `${position + 1} of ${queue.length}`), h("span.grow", `Why: ${task.reason}`),
       labels.has(task.trace_id) && ["Your label: ", badge(labels.get(task.trace_id) ? "succeeded" : "failed")],
       h("button", { onclick: () => moveTo(position - 1) }, "Back"), h("button", { onclick: () => moveTo(position + 1) }, "Next"), h("a", { href: traceLink(task.trace_id) }, "Open"));
+    /** @type {(trace: Trace) => Child} */
     const show = (trace) => traceView(trace, { actions: labelForm(onlabel, mayWrite, ["y", "n"]) });
     fill(element, place, visit.live(() => visit.get(`traces/${encodeURIComponent(task.trace_id)}`), show));
   };
 
-  const press = (button) => element.querySelector(`.label button[name=${button}]`)?.click();
-  const keys = { y: () => press("Succeeded"), n: () => press("Failed"), j: () => moveTo(position + 1), k: () => moveTo(position - 1), c: () => element.querySelector(".label input")?.focus() };
+  /** @type {(selector: string) => HTMLElement | null} */
+  const find = (selector) => element.querySelector(`.label ${selector}`);
+  /** @type {Record<string, () => void>} */
+  const keys = {
+    y: () => find("button[name=Succeeded]")?.click(),
+    n: () => find("button[name=Failed]")?.click(),
+    j: () => moveTo(position + 1),
+    k: () => moveTo(position - 1),
+    c: () => find("input")?.focus(),
+  };
   addEventListener("keydown", (event) => {
-    if (event.target.matches("input, select")) {
+    if (event.target instanceof HTMLElement && event.target.matches("input, select")) {
       if (["Enter", "Escape"].includes(event.key)) event.target.blur();
     } else if (Object.hasOwn(keys, event.key) && !(event.ctrlKey || event.metaKey || event.altKey || event.repeat)) {
       event.preventDefault();

@@ -3,8 +3,14 @@ import { chart, plain } from "../charts.js";
 import { download, failure, fill, h, notice, select, table } from "../dom.js";
 import { cell, count, duration } from "../format.js";
 
+/** @import { Visit } from "../api.js" */
+/** @import { Series } from "../charts.js" */
+/** @import { Child, Column, Option } from "../dom.js" */
+/** @import { ColumnDescription, Json, Records } from "../types.js" */
+
 const MOST_ROWS_SHOWN = 1000;
 const MOST_SERIES = 12;
+/** @type {Record<string, string>} */
 const EXAMPLES = {
   "Spend by model": "SELECT model, sum(cost_usd) AS usd\nFROM calls\nWHERE kind = 'llm'\nGROUP BY model\nORDER BY usd DESC NULLS LAST",
   "Success by hour and release": "SELECT date_trunc('hour', start_time) AS hour, release, avg(CAST(success AS DOUBLE)) AS success_rate\nFROM tasks\nWHERE start_time > now() - INTERVAL '2 days'\nGROUP BY ALL\nORDER BY hour",
@@ -13,31 +19,47 @@ const EXAMPLES = {
   "Tasks by an attribute": "SELECT attributes ->> 'tenant' AS tenant, count(*) AS tasks, sum(cost_usd) AS usd\nFROM tasks\nGROUP BY ALL\nORDER BY tasks DESC",
 };
 
+/**
+ * @param {Visit} visit
+ * @returns {Child}
+ */
 export default function sql(visit) {
   const editor = h("textarea.editor", { "aria-label": "SQL", spellcheck: "false", onkeydown: (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && run() });
   editor.value = visit.parameters.q ?? Object.values(EXAMPLES)[0];
-  const [result, cancel] = [h(".card.result", notice("Run the query to see its rows.")), h("button", { disabled: true, onclick: () => running.abort() }, "Cancel")];
+  const result = h(".card.result", notice("Run the query to see its rows."));
+  const cancel = h("button", { disabled: true, onclick: () => running?.abort() }, "Cancel");
+  /** @type {AbortController | undefined} */
   let running;
 
+  /** @type {(text: string, format: string, signal: AbortSignal) => Promise<Response>} */
   const ask = (text, format, signal) => request("sql", { method: "POST", body: JSON.stringify({ sql: text, format }), signal: AbortSignal.any([signal, visit.signal]) });
+  /** @type {() => Promise<void>} */
   const run = async () => {
     running?.abort();
-    const [own, text, started] = [(running = new AbortController()), editor.value, performance.now()];
+    const own = new AbortController();
+    running = own;
+    const text = editor.value;
+    const started = performance.now();
     visit.remember({ q: text });
     fill(result, notice("Running…"));
     cancel.disabled = false;
+    /** @type {(format: string) => Promise<void>} */
     const save = (format) => ask(text, format, own.signal).then(async (response) => download(`result.${format}`, await response.blob()), (error) => result.prepend(failure(error)));
     const content = await ask(text, "table", own.signal).then((response) => response.json()).then(
-      (records) => shown(visit, records, performance.now() - started, save),
+      (/** @type {Records} */ records) => shown(visit, records, performance.now() - started, save),
       (error) => (own.signal.aborted ? notice("Cancelled.") : failure(error)));
     if (running !== own) return;
     fill(result, content);
     cancel.disabled = true;
   };
-  const examples = select("Examples", [["", "Examples"], ...Object.keys(EXAMPLES).map((name) => [name, name])], "", (name) => {
-    [editor.value, examples.value] = [EXAMPLES[name], ""];
+  /** @type {Option[]} */
+  const names = Object.keys(EXAMPLES).map((name) => [name, name]);
+  const examples = select("Examples", [["", "Examples"], ...names], "", (name) => {
+    editor.value = EXAMPLES[name];
+    examples.value = "";
     run();
   });
+  /** @type {(name: string) => void} */
   const insert = (name) => {
     editor.setRangeText(name, editor.selectionStart, editor.selectionEnd, "end");
     editor.focus();
@@ -47,15 +69,30 @@ export default function sql(visit) {
   return h(".split.aside", h(".card.scroll.schema", visit.live(() => visit.get("schema"), (columns) => schema(columns, insert))), h(".stack", h(".card", editor, toolbar), result));
 }
 
+/**
+ * @param {ColumnDescription[]} columns
+ * @param {(name: string) => void} insert
+ * @returns {HTMLElement}
+ */
 function schema(columns, insert) {
+  /** @type {(column: ColumnDescription) => HTMLElement} */
   const column = ({ column_name: name, data_type: type, description }) => h(".row", { title: description }, h("button.link", { onclick: () => insert(name) }, name), h("span.quiet", type));
-  const tables = [...Map.groupBy(columns, (own) => own.table_name)].toSorted(([a], [b]) => (b === "tasks") - (a === "tasks"));
+  const tables = [...Map.groupBy(columns, (own) => own.table_name)].toSorted(([a], [b]) => Number(b === "tasks") - Number(a === "tasks"));
   return h("div", tables.map(([name, own]) => h("details", { open: name === "tasks" }, h("summary", name), h("p.quiet", own[0].table_description), own.map(column))));
 }
 
+/**
+ * @param {Visit} visit
+ * @param {Records} records
+ * @param {number} took In milliseconds.
+ * @param {(format: string) => void} save
+ * @returns {Child}
+ */
 function shown(visit, records, took, save) {
   const body = h("div");
+  /** @type {(view: string | undefined) => void} */
   const show = (view) => fill(body, !records.rows.length ? notice("No rows. Check the query's filters.") : view === "chart" ? drawn(records) : listed(records));
+  /** @type {(view: string) => void} */
   const choose = (view) => {
     visit.remember({ view: view === "chart" ? view : null });
     show(view);
@@ -66,26 +103,40 @@ function shown(visit, records, took, save) {
   return [h(".row", select("View", [["table", "Table"], ["chart", "Chart"]], visit.parameters.view ?? "table", choose), h("span.quiet.grow", note), "Download", files), body];
 }
 
+/** @type {(rows: Json[][], index: number) => boolean} */
 const isNumber = (rows, index) => rows.some((row) => typeof row[index] === "number");
 
+/**
+ * @param {Records} records
+ * @returns {HTMLElement}
+ */
 function listed({ columns, rows }) {
-  const content = (name, value) => (name.endsWith("trace_id") && value != null ? h("a", { href: traceLink(value) }, cell(value)) : cell(value));
-  return table(columns.map((name, index) => [name, (row) => content(name, row[index]), isNumber(rows, index) ? "number" : ""]), rows.slice(0, MOST_ROWS_SHOWN));
+  /** @type {(name: string, value: Json) => Child} */
+  const content = (name, value) => (name.endsWith("trace_id") && value != null ? h("a", { href: traceLink(String(value)) }, cell(value)) : cell(value));
+  /** @type {Column<Json[]>[]} */
+  const described = columns.map((name, index) => [name, (row) => content(name, row[index]), isNumber(rows, index) ? "number" : ""]);
+  return table(described, rows.slice(0, MOST_ROWS_SHOWN));
 }
 
-/** The first column is across. The numbers are up, split by the other text columns. */
+/**
+ * The first column is across. The numbers are up, split by the other text columns.
+ * @param {Records} records
+ * @returns {Child}
+ */
 function drawn({ columns, rows }) {
   const others = columns.map((_, index) => index).slice(1);
-  const [numbers, labels] = [others.filter((index) => isNumber(rows, index)), others.filter((index) => !isNumber(rows, index))];
+  const numbers = others.filter((index) => isNumber(rows, index));
+  const labels = others.filter((index) => !isNumber(rows, index));
   if (!numbers.length) return notice("A chart needs a first column to go across, and a later one of numbers.");
-  const isLine = isNumber(rows, 0) || rows.some(([x]) => /^\d{4}-\d\d-\d\d(T|$)/.test(x));
+  const isLine = isNumber(rows, 0) || rows.some(([x]) => /^\d{4}-\d\d-\d\d(T|$)/.test(String(x)));
   const groups = [...Map.groupBy(rows, (row) => labels.map((index) => cell(row[index])).join(", "))];
+  /** @type {Series[]} */
   const traces = groups.flatMap(([label, own]) => numbers.map((index) => ({
     ...(isLine ? { mode: "lines+markers" } : { type: "bar" }),
     name: plain([label, (numbers.length > 1 || !label) && columns[index]].filter(Boolean).join(" ")),
     x: own.map(([x]) => (typeof x === "number" ? x : plain(x))),
-    y: own.map((row) => row[index]),
-    customdata: columns[0].endsWith("trace_id") ? own.map(([id]) => traceLink(id)) : undefined,
+    y: own.map((row) => (typeof row[index] === "number" ? row[index] : null)),
+    customdata: columns[0].endsWith("trace_id") ? own.map(([id]) => traceLink(id == null ? null : String(id))) : undefined,
   })));
   const omitted = traces.length > MOST_SERIES && h("p.quiet", `Showing ${MOST_SERIES} of ${traces.length} series.`);
   return [chart(traces.slice(0, MOST_SERIES), { showlegend: true, xaxis: isLine ? {} : { type: "category", automargin: false }, margin: { l: 8, r: 8, t: 6, b: 90 } }, "tall"), omitted];

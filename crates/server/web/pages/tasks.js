@@ -4,22 +4,36 @@ import { badge, h, select, table } from "../dom.js";
 import { filterBar, noTasks, selection } from "../filters.js";
 import { count, duration, outcome, taskCost, time } from "../format.js";
 
+/** @import { Visit } from "../api.js" */
+/** @import { Child, Column, Option } from "../dom.js" */
+/** @import { ListedTask, Panel, Status } from "../types.js" */
+
 const PAGE = 50;
+/** @type {Option[]} */
 const OUTCOMES = [["", "Outcome: any"], ["succeeded", "Succeeded"], ["failed", "Failed"], ["running", "Running"], ["unknown", "Outcome unknown"]];
 
+/**
+ * @param {Visit} visit
+ * @returns {Child}
+ */
 export default function tasks(visit) {
   const { sort = "-start_time", offset = 0, q, text } = visit.parameters;
+  const skipped = Number(offset);
   const words = h("input.grow", { type: "search", placeholder: "Search", "aria-label": "Search", value: q ?? text });
   const within = select("Search in", [["q", "in ids and names"], ["text", "in prompts"]], text ? "text" : "q");
+  /** @type {(event: SubmitEvent) => void} */
   const onsubmit = (event) => {
     event.preventDefault();
     visit.go({ q: null, text: null, offset: null, [within.value]: words.value || null });
   };
   const bar = filterBar(visit, select("Outcome", OUTCOMES, visit.parameters.outcome ?? "", (value) => visit.go({ outcome: value || null, offset: null })));
 
+  /** @type {(heading: string, column: keyof ListedTask) => HTMLElement} */
   const sortable = (heading, column) =>
     h("a", { href: visit.link({ sort: sort === `-${column}` ? column : `-${column}`, offset: null }) }, heading, sort === column && " ↑", sort === `-${column}` && " ↓");
+  /** @type {(heading: string, column: "agent" | "task_type" | "release" | "user_id") => Column<ListedTask>} */
   const narrowing = (heading, column) => [sortable(heading, column), (task) => task[column] ?? "–"];
+  /** @type {Column<ListedTask>[]} */
   const columns = [
     [sortable("Started", "start_time"), (task) => h("a", { href: traceLink(task.trace_id) }, task.start_time ? time(task.start_time) : "no time"), "plain"],
     [sortable("Outcome", "success"), (task) => [badge(outcome(task)), " ", h("span.quiet", task.error_type)]],
@@ -33,18 +47,22 @@ export default function tasks(visit) {
     [sortable("Cost", "cost_usd"), taskCost, "number"],
     ["Trace", (task) => h("a", { href: traceLink(task.trace_id) }, h("code", task.trace_id.slice(0, 12))), "plain"],
   ];
+  /** @type {() => Promise<Panel<ListedTask> | { status: Status }>} */
   const load = async () => {
     const page = await visit.get("tasks", { ...selection(visit), sort, offset });
     return page.rows.length ? page : { status: await visit.get("status") };
   };
-  const show = ({ rows, sql, status }) => {
+  /** @type {(page: Panel<ListedTask> | { status: Status }) => Child} */
+  const show = (page) => {
     visit.afterLoad();
-    if (status) return noTasks(visit, status);
+    if ("status" in page) return noTasks(visit, page.status);
+    const { rows, sql } = page;
+    /** @type {(label: string, to: number) => HTMLElement} */
     const turn = (label, to) => h("a", { href: visit.link({ offset: to || null }) }, label);
-    const pages = h("p.row", +offset > 0 && turn("← Previous", Math.max(0, offset - PAGE)), rows.length > PAGE && turn("Next →", +offset + PAGE));
+    const pages = h("p.row", skipped > 0 && turn("← Previous", Math.max(0, skipped - PAGE)), rows.length > PAGE && turn("Next →", skipped + PAGE));
     const list = table(columns, rows.slice(0, PAGE));
     list.style.maxHeight = "none";
-    return panel("Tasks", { sql, note: `${+offset + 1} to ${+offset + Math.min(rows.length, PAGE)}` }, [list, pages]);
+    return panel("Tasks", { sql, note: `${skipped + 1} to ${skipped + Math.min(rows.length, PAGE)}` }, [list, pages]);
   };
-  return [bar, h("form.row", { onsubmit }, words, within, h("button", "Search")), visit.live(load, show, +offset === 0 && !text && 1.5)];
+  return [bar, h("form.row", { onsubmit }, words, within, h("button", "Search")), visit.live(load, show, skipped === 0 && !text ? 1.5 : null)];
 }

@@ -1,0 +1,341 @@
+// What the API answers, as far as the dashboard reads it. Only the type checker loads this file.
+
+/**
+ * The answer to a GET of each path under `api/v1/`.
+ * @typedef {{
+ *   alerts: Alert[],
+ *   budgets: Pool[],
+ *   "canary/preview": CanaryReport,
+ *   "drift/series": Panel<DriftPoint>,
+ *   facets: Panel<Facet>,
+ *   "jobs/doctor": Finding[],
+ *   "jobs/review_queue": QueuedTask[],
+ *   overview: Overview,
+ *   results: Panel<ScheduledRun>,
+ *   schema: ColumnDescription[],
+ *   status: Status,
+ *   tasks: Panel<ListedTask>,
+ *   [path: `traces/${string}`]: Trace,
+ * }} Answers
+ */
+
+/** @typedef {null | boolean | number | string | Json[] | JsonObject} Json */
+/** @typedef {{ [key: string]: Json | undefined }} JsonObject */
+
+/**
+ * A time in RFC 3339.
+ * @typedef {string} Timestamp
+ */
+
+/**
+ * A time in microseconds since 1970. Only a trace has its times in this form.
+ * @typedef {number} Microseconds
+ */
+
+/**
+ * Rows, with SQL that gives them again.
+ * @template Row
+ * @typedef {{ rows: Row[], sql: string }} Panel
+ */
+
+/**
+ * The result of any query. Each row has a value for each column.
+ * @typedef {{ columns: string[], rows: Json[][] }} Records
+ */
+
+/**
+ * @typedef {object} Status
+ * @property {Timestamp} now
+ * @property {number} lag_seconds
+ * @property {number | null} kafka_lag
+ * @property {string | null} problem
+ * @property {number} firing_alerts
+ * @property {boolean} has_tasks
+ * @property {Timestamp | null} newest_task
+ * @property {string} quick_range An age such as `24h`.
+ * @property {Record<string, CanaryRequest>} canaries
+ * @property {boolean} may_write
+ */
+
+/**
+ * A row of `queries/dashboard/facets.sql`.
+ * @typedef {object} Facet
+ * @property {string} name
+ * @property {string} value
+ * @property {Timestamp | null} first_start
+ */
+
+/**
+ * @typedef {object} Overview
+ * @property {number} step_seconds
+ * @property {number} window_seconds
+ * @property {Panel<Totals>} totals It has one row, or none if no task matches.
+ * @property {Panel<Totals> | null} groups
+ * @property {Panel<SeriesPoint>} series
+ * @property {Panel<CostBin>} histogram
+ */
+
+/**
+ * A row of `queries/dashboard/totals.sql`.
+ * @typedef {object} Totals
+ * @property {string | null} name
+ * @property {number} tasks
+ * @property {number} running
+ * @property {number | null} success_rate
+ * @property {number | null} low
+ * @property {number | null} high
+ * @property {number | null} total_usd
+ * @property {number | null} cost_per_success_usd
+ * @property {number} unpriced_tasks
+ * @property {number | null} reasoning_ratio
+ * @property {number | null} p95_ms
+ */
+
+/**
+ * A row of `queries/dashboard/series.sql`.
+ * @typedef {object} SeriesPoint
+ * @property {string | null} name
+ * @property {Timestamp} time
+ * @property {Timestamp} until
+ * @property {number} tasks
+ * @property {number | null} p95_seconds
+ * @property {number | null} reasoning_ratio
+ * @property {number | null} success_rate
+ * @property {number | null} low
+ * @property {number | null} high
+ * @property {number | null} cost_per_success_usd
+ */
+
+/**
+ * A row of `queries/cost_histogram.sql`.
+ * @typedef {object} CostBin
+ * @property {number} from_usd
+ * @property {number} to_usd
+ * @property {number} tasks
+ */
+
+/**
+ * What the list of tasks and a trace both say of a task.
+ * @typedef {object} TaskSummary
+ * @property {string} trace_id
+ * @property {string | null} agent
+ * @property {string | null} task_type
+ * @property {string | null} release
+ * @property {string | null} user_id
+ * @property {"running" | "finished" | "abandoned"} state
+ * @property {boolean | null} success
+ * @property {string | null} error_type
+ * @property {number | null} llm_calls
+ * @property {number} tool_calls
+ * @property {number | null} duration_ms
+ * @property {number | null} cost_usd
+ * @property {number} unpriced_calls
+ */
+
+/**
+ * A row of `queries/dashboard/tasks.sql`.
+ * @typedef {TaskSummary & { start_time: Timestamp | null }} ListedTask
+ */
+
+/**
+ * @typedef {object} TaskDetails
+ * @property {Microseconds | null} start_time
+ * @property {string | null} task_key
+ * @property {string | null} environment
+ * @property {string | null} session_id
+ * @property {string | null} model
+ * @property {"status" | "abandoned" | "field" | "score" | null} success_source
+ * @property {number} llm_errors
+ * @property {number} tool_errors
+ * @property {boolean} is_sealed
+ */
+
+/** @typedef {TaskSummary & TaskDetails & Usage} Task */
+
+/**
+ * @typedef {object} Usage
+ * @property {number | null} input_tokens
+ * @property {number | null} cache_read_tokens
+ * @property {number | null} cache_write_tokens
+ * @property {number | null} output_tokens
+ * @property {number | null} reasoning_tokens
+ */
+
+/** @typedef {Usage & { cost_usd: number | null, price_source: string | null, price_rule: string | null }} Call */
+
+/**
+ * @typedef {object} SpanDetails
+ * @property {string} trace_id
+ * @property {string} span_id
+ * @property {string | null} name
+ * @property {"other" | "agent" | "llm" | "tool"} kind
+ * @property {Microseconds | null} start_time
+ * @property {Microseconds | null} end_time
+ * @property {"unset" | "ok" | "error"} status
+ * @property {string | null} status_message
+ * @property {string | null} error_type
+ * @property {string | null} agent
+ * @property {string | null} model
+ * @property {string | null} tool
+ * @property {string | null} response_id
+ * @property {string | null} input
+ * @property {string | null} output
+ * @property {string | null} content
+ * @property {string | null} attributes This and the next three hold JSON as text.
+ * @property {string | null} resource
+ * @property {string | null} events
+ * @property {string | null} links
+ * @property {string | null} warnings
+ * @property {number} depth
+ * @property {number} copies How many times it was delivered.
+ * @property {string} role How it was counted, in words.
+ * @property {Call | null} call It is null unless the span was counted.
+ */
+
+/** @typedef {SpanDetails & Usage} Span */
+
+/**
+ * @typedef {object} Score
+ * @property {string | null} span_id
+ * @property {string | null} response_id
+ * @property {string} name
+ * @property {number | null} value
+ * @property {string | null} label
+ * @property {string | null} judge
+ * @property {string | null} method
+ * @property {string | null} comment
+ * @property {Microseconds | null} time
+ * @property {Microseconds} received_at
+ */
+
+/**
+ * @typedef {object} Trace
+ * @property {Task | null} task It is null if the trace shows no agent work.
+ * @property {Span[]} spans They come in tree order. A sealed task may have none.
+ * @property {Score[]} scores
+ */
+
+/**
+ * A row of `queries/review_queue.sql`.
+ * @typedef {object} QueuedTask
+ * @property {string} trace_id
+ * @property {string} reason
+ */
+
+/**
+ * @typedef {object} CanaryRequest
+ * @property {string} baseline
+ * @property {string} candidate
+ * @property {string | null} column
+ * @property {string | null} agent
+ */
+
+/**
+ * @typedef {object} CanaryReport
+ * @property {"promote" | "rollback" | "wait"} verdict
+ * @property {string} baseline
+ * @property {string} candidate
+ * @property {string[]} reasons
+ * @property {CanaryMetric[]} metrics
+ * @property {number | null} tasks_needed
+ * @property {number} baseline_tasks
+ * @property {number} candidate_tasks
+ * @property {Timestamp} as_of
+ * @property {{ start: Timestamp }[]} steps
+ * @property {CanaryRequest} request
+ * @property {Record<string, string>} sql The queries in `queries/canary`, by name.
+ * @property {Cause[]} task_types
+ * @property {Cause[]} [error_types] This and the next three come only with `explain`.
+ * @property {Cause[]} [tools]
+ * @property {Cause[]} [spend_curve]
+ * @property {Cause[]} [recovery]
+ */
+
+/**
+ * @typedef {object} CanaryMetric
+ * @property {string} metric
+ * @property {number | null} baseline
+ * @property {number | null} candidate
+ * @property {number | null} low
+ * @property {number | null} high
+ * @property {number | null} margin
+ * @property {"pass" | "fail" | "undecided" | "not_ready" | "baseline_zero" | "skipped"} state
+ */
+
+/**
+ * A row that helps to explain a verdict. Its columns are shown whatever they are, and each holds text or numbers.
+ * @typedef {{ metric?: string } & Record<string, string | number | null>} Cause
+ */
+
+/**
+ * @typedef {object} Alert
+ * @property {number} id
+ * @property {string} name
+ * @property {"firing" | "resolved"} state
+ * @property {string} severity
+ * @property {string} summary
+ * @property {Partial<Record<string, string>>} labels
+ * @property {JsonObject | Json[] | null} details Each kind of alert has its own figures.
+ * @property {Timestamp | null} onset
+ * @property {Timestamp} fired_at
+ * @property {Timestamp | null} resolved_at
+ */
+
+/** @typedef {Alert & { labels: { metric: string }, details: { reference: number | null }, onset: Timestamp }} DriftAlert */
+
+/**
+ * A row of `queries/dashboard/drift_series.sql`.
+ * @typedef {object} DriftPoint
+ * @property {Timestamp} time
+ * @property {Timestamp} until
+ * @property {number | null} value
+ */
+
+/**
+ * A row of `queries/dashboard/results.sql`.
+ * @typedef {object} ScheduledRun
+ * @property {string} schedule
+ * @property {string} analysis
+ * @property {Timestamp} due_at
+ * @property {string | null} error
+ * @property {string | null} summary
+ */
+
+/**
+ * What one subject has spent against one budget.
+ * @typedef {object} Pool
+ * @property {string} budget
+ * @property {"task" | "subagent" | "user" | "agent" | "task_type"} per
+ * @property {string} subject
+ * @property {"ok" | "warn" | "degrade" | "stop"} level
+ * @property {"usd" | "tokens"} unit
+ * @property {number} limit
+ * @property {number} spent
+ * @property {number} remaining
+ * @property {number} used The share of the limit that is spent.
+ * @property {number} uncounted
+ * @property {Timestamp | null} since
+ * @property {{ agent: string | null, task_type: string | null }[]} spent_on
+ */
+
+/**
+ * A row of `queries/doctor.sql`.
+ * @typedef {object} Finding
+ * @property {"warning" | "note"} level
+ * @property {string} finding
+ * @property {string | null} subject
+ * @property {number} count
+ * @property {number | null} share
+ * @property {string | null} fix
+ */
+
+/**
+ * @typedef {object} ColumnDescription
+ * @property {string} table_name
+ * @property {string} column_name
+ * @property {string} data_type
+ * @property {string} description
+ * @property {string} table_description
+ */
+
+export {};
