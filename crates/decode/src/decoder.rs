@@ -2,7 +2,7 @@ use tracelake_model::{Reject, Score, Span, Time};
 
 use crate::dialect::Vocabulary;
 use crate::flat::{FlatReader, Header, JsonRow};
-use crate::limits::{LARGEST_MESSAGE, charge, is_overdrawn, too_many_attributes, with_allowance};
+use crate::limits::{LARGEST_MESSAGE, charge, is_overdrawn, with_allowance};
 use crate::otlp::wire::List;
 use crate::{Cause, Mapping, Refusal, Settings, SettingsError, otlp};
 
@@ -174,7 +174,7 @@ impl Decoder {
         let result = match JsonRow::parse(bytes) {
             Ok(row) if row.keys().any(otlp::is_request_key) => return otlp::decode_json(self, bytes, receipt, out),
             Ok(row) => self.flat.read_json(row, receipt, out),
-            Err(error) => Err(malformed_json(&error)),
+            Err(error) => Err(error.into_refusal()),
         };
         if let Err(refusal) = result {
             self.refuse(refusal, bytes, out);
@@ -190,9 +190,6 @@ impl Decoder {
 }
 
 pub(crate) fn malformed_json(error: &serde_json::Error) -> Refusal {
-    if error.is_data() && error.to_string().starts_with(&too_many_attributes().reason) {
-        return too_many_attributes();
-    }
     let advice = if error.is_eof() { "it was cut short" } else { "send one JSON object, in UTF-8, for each record" };
     Cause::Malformed.because(format!("not a valid JSON record ({error}): {advice}"))
 }

@@ -2,11 +2,13 @@ use std::borrow::Cow;
 use std::fmt;
 use std::iter::once_with;
 
-use serde::de::{MapAccess, Visitor};
+use serde::de::{Error, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use super::cell::{Cell, Entry};
+use crate::Refusal;
+use crate::decoder::malformed_json;
 use crate::limits::{MOST_ATTRIBUTES, too_many_attributes};
 use crate::otlp::wire::{List, Str};
 use crate::scanner::Scanner;
@@ -16,12 +18,37 @@ const USUAL_ENTRIES: usize = 24;
 /// A JSON object's members, with their values not yet interpreted.
 pub(crate) struct JsonRow<'a>(pub(super) Vec<Entry<'a>>);
 
+#[derive(Debug)]
+pub(crate) enum RowError {
+    TooManyKeys,
+    Invalid(serde_json::Error),
+}
+
+impl RowError {
+    pub(crate) fn into_refusal(self) -> Refusal {
+        match self {
+            Self::TooManyKeys => too_many_attributes(),
+            Self::Invalid(error) => malformed_json(&error),
+        }
+    }
+}
+
 impl<'a> JsonRow<'a> {
-    pub(crate) fn parse(bytes: &'a [u8]) -> Result<Self, serde_json::Error> {
+    pub(crate) fn parse(bytes: &'a [u8]) -> Result<Self, RowError> {
         // Checking the encoding once is quicker than once for each member.
         match std::str::from_utf8(bytes) {
-            Ok(text) => Scanner::whole(text, Self::read_quickly).map_or_else(|| serde_json::from_str(text), Ok),
-            Err(error) => Err(serde::de::Error::custom(error)),
+            Ok(text) => Scanner::whole(text, Self::read_quickly).map_or_else(|| Self::read_with_serde(text), Ok),
+            Err(error) => Err(RowError::Invalid(Error::custom(error))),
+        }
+    }
+
+    fn read_with_serde(json: &'a str) -> Result<Self, RowError> {
+        let mut has_too_many_keys = false;
+        let mut deserializer = serde_json::Deserializer::from_str(json);
+        match deserializer.deserialize_map(RowVisitor { has_too_many_keys: &mut has_too_many_keys }) {
+            Ok(row) => deserializer.end().map(|()| row).map_err(RowError::Invalid),
+            Err(_) if has_too_many_keys => Err(RowError::TooManyKeys),
+            Err(error) => Err(RowError::Invalid(error)),
         }
     }
 
@@ -46,7 +73,7 @@ impl<'a> JsonRow<'a> {
     pub(super) fn parse_container(json: &'a str) -> Option<Self> {
         let elements = || serde_json::from_str::<List<&RawValue>>(json).ok().map(|list| list.0);
         let numbered = |(index, value): (usize, &'a RawValue)| (index.to_string().into(), cell(value.get()));
-        serde_json::from_str(json)
+        Self::read_with_serde(json)
             .ok()
             .or_else(|| Some(Self(elements()?.into_iter().enumerate().map(numbered).collect())))
     }
@@ -56,33 +83,31 @@ impl<'a> JsonRow<'a> {
     }
 }
 
-impl<'de> Deserialize<'de> for JsonRow<'de> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+struct RowVisitor<'a> {
+    /// An error of serde's can carry only text, so this tells the caller why the visitor stopped.
+    has_too_many_keys: &'a mut bool,
+}
+
+impl<'de> Visitor<'de> for RowVisitor<'_> {
+    type Value = JsonRow<'de>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<Map: MapAccess<'de>>(self, mut map: Map) -> Result<Self::Value, Map::Error> {
         #[derive(Deserialize)]
         struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
 
-        struct RowVisitor;
-
-        impl<'de> Visitor<'de> for RowVisitor {
-            type Value = JsonRow<'de>;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("an object")
+        let mut entries = Vec::with_capacity(USUAL_ENTRIES);
+        while let Some((Key(key), value)) = map.next_entry::<Key<'de>, &'de RawValue>()? {
+            if entries.len() == MOST_ATTRIBUTES {
+                *self.has_too_many_keys = true;
+                return Err(Error::custom("too many keys"));
             }
-
-            fn visit_map<Map: MapAccess<'de>>(self, mut map: Map) -> Result<Self::Value, Map::Error> {
-                let mut entries = Vec::with_capacity(USUAL_ENTRIES);
-                while let Some((Key(key), value)) = map.next_entry::<Key<'de>, &'de RawValue>()? {
-                    if entries.len() == MOST_ATTRIBUTES {
-                        return Err(serde::de::Error::custom(too_many_attributes().reason));
-                    }
-                    entries.push((key, cell(value.get())));
-                }
-                Ok(JsonRow(entries))
-            }
+            entries.push((key, cell(value.get())));
         }
-
-        deserializer.deserialize_map(RowVisitor)
+        Ok(JsonRow(entries))
     }
 }
 
@@ -93,5 +118,39 @@ fn cell(json: &str) -> Cell<'_> {
         Some(_) => serde_json::from_str::<Str<'_>>(json).map_or(Cell::Json(json), |text| Cell::Text(text.0)),
         None if json == "null" => Cell::Missing,
         None => Cell::Json(json),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Cause;
+
+    fn refusal_of(json: &[u8]) -> Option<Refusal> {
+        JsonRow::parse(json).err().map(RowError::into_refusal)
+    }
+
+    #[test]
+    fn only_a_row_past_the_limit_has_too_many_keys() {
+        // The escape keeps the quick reader from taking the row.
+        let row = |keys: usize| format!(r#"{{"\u006b":0{}}}"#, r#","k":0"#.repeat(keys - 1));
+        assert_eq!(refusal_of(row(MOST_ATTRIBUTES).as_bytes()), None);
+        let refusal = refusal_of(row(MOST_ATTRIBUTES + 1).as_bytes()).unwrap();
+        assert_eq!(refusal.cause, Cause::TooLarge);
+        assert!(refusal.reason.contains("more than 65536 attributes"), "{refusal:?}");
+    }
+
+    #[test]
+    fn any_other_fault_is_malformed_and_says_what_it_is() {
+        for (json, words) in [
+            (&br#"{"a":1"#[..], "cut short"),
+            (br#"{"a":1} x"#, "trailing characters"),
+            (b"7", "expected an object"),
+            (b"{\"a\":\"\xff\"}", "invalid utf-8"),
+        ] {
+            let refusal = refusal_of(json).unwrap();
+            assert_eq!(refusal.cause, Cause::Malformed);
+            assert!(refusal.reason.contains(words), "{refusal:?}");
+        }
     }
 }
