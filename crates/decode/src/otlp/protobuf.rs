@@ -1,6 +1,8 @@
 //! Reads OTLP protobuf a span at a time, borrowing from its bytes. The field numbers are those of `opentelemetry-proto`.
 
 use std::borrow::Cow;
+use std::cell::LazyCell;
+use std::ops::RangeInclusive;
 
 use base64::Engine;
 use prost::encoding::{WireType, decode_varint, encode_key, encode_varint};
@@ -9,8 +11,7 @@ use super::span::{SharedResource, SharedScope};
 use super::value::Value;
 use super::wire::{Described, Id, Item, ItemStatus, KeyValue, Scalar, Scoped, Str};
 use crate::limits::{
-    DEEPEST_NESTING, MOST_ATTRIBUTES, charge, charging_only, is_overdrawn, push, push_with, too_deep,
-    too_many_attributes,
+    DEEPEST_NESTING, MOST_ATTRIBUTES, charging_only, is_overdrawn, push, push_with, too_deep, too_many_attributes,
 };
 use crate::{Cause, Decoded, Decoder, Receipt, Refusal};
 
@@ -18,6 +19,10 @@ use crate::{Cause, Decoded, Decoder, Receipt, Refusal};
 const DESCRIPTION: u64 = 1;
 /// The scopes of a group, or their items.
 const CONTENTS: u64 = 2;
+const SCHEMA_URL: u64 = 3;
+
+/// A key has 32 bits, of which the lowest three are a type and the rest are a number above zero.
+const FIELD_KEYS: RangeInclusive<u64> = 8..=u32::MAX as u64;
 
 #[derive(Clone, Copy)]
 enum Wire<'a> {
@@ -43,7 +48,7 @@ fn varint(bytes: &mut &[u8]) -> Option<u64> {
 
 #[inline(always)]
 fn next_field<'a>(bytes: &mut &'a [u8]) -> Option<(u64, Wire<'a>)> {
-    let key = varint(bytes).filter(|key| key >> 3 > 0)?;
+    let key = varint(bytes).filter(|key| FIELD_KEYS.contains(key))?;
     let value = match key & 7 {
         0 => Wire::Varint(varint(bytes)?),
         1 => Wire::Fixed64(u64::from_le_bytes(bytes.split_off(..8)?.try_into().ok()?)),
@@ -98,8 +103,9 @@ impl<'a> Wire<'a> {
         if let Self::Varint(value) = self { Ok(value as i64) } else { Self::mismatch() }
     }
 
+    /// Protobuf keeps only the low 32 bits of a count or an enum, however many were written.
     fn count(self) -> Result<Scalar<'a>, Refusal> {
-        self.varint().map(|value| Scalar::Integer(value.into()))
+        self.varint().map(|value| Scalar::Integer((value as u32).into()))
     }
 
     fn fixed64(self) -> Result<u64, Refusal> {
@@ -133,9 +139,11 @@ pub(super) fn decode(decoder: &Decoder, bytes: &[u8], receipt: Receipt<'_>, out:
             each_message(resource, 1, |pair| add_attribute(&mut attributes, pair, 0))
         })?;
         let resource = SharedResource::new(decoder, &attributes)?;
+        let group_wrapping = LazyCell::new(|| Wrapping::of(group));
         each_message(group, CONTENTS, |scoped_bytes| {
             let scoped = scope_of(scoped_bytes)?;
             let mut scope = SharedScope::new(&scoped);
+            let scope_wrapping = LazyCell::new(|| Wrapping::of(scoped_bytes));
             each_message(scoped_bytes, CONTENTS, |item| {
                 // The two signals share an outline, but the fields of a span and of a log record have conflicting types.
                 let converted = charging_only(|| match span(item) {
@@ -144,7 +152,7 @@ pub(super) fn decode(decoder: &Decoder, bytes: &[u8], receipt: Receipt<'_>, out:
                 });
                 match converted {
                     Err(refusal) if is_overdrawn() => return Err(refusal),
-                    Err(refusal) => decoder.refuse(refusal, &request_for(group, scoped_bytes, item), out),
+                    Err(refusal) => decoder.refuse(refusal, &request_for(&group_wrapping, &scope_wrapping, item), out),
                     Ok(()) => {}
                 }
                 Ok(())
@@ -153,28 +161,45 @@ pub(super) fn decode(decoder: &Decoder, bytes: &[u8], receipt: Receipt<'_>, out:
     })
 }
 
-fn request_for(group: &[u8], scoped: &[u8], item: &[u8]) -> Vec<u8> {
-    let append = |number: u64, message: &[u8], bytes: &mut Vec<u8>| {
-        encode_key(number as u32, WireType::LengthDelimited, bytes);
-        encode_varint(message.len() as u64, bytes);
-        bytes.extend_from_slice(message);
-    };
-    // Encoders write fields in order, so the search ends where the contents begin.
-    let around = |contents: &[u8], mut original: &[u8]| {
-        let mut bytes = Vec::new();
-        while let Some((number, value)) = next_field(&mut original).filter(|_| charge(1)) {
-            match (number, value) {
-                (DESCRIPTION, Wire::Bytes(description)) => append(DESCRIPTION, description, &mut bytes),
-                _ if !bytes.is_empty() => break,
+/// The fields of a group or a scope other than its contents. A refused item is wrapped in them, so that its replay
+/// loses nothing.
+#[derive(Default)]
+struct Wrapping {
+    before: Vec<u8>,
+    after: Vec<u8>,
+}
+
+impl Wrapping {
+    fn of(mut bytes: &[u8]) -> Self {
+        let mut wrapping = Self::default();
+        while let Some(field) = next_field(&mut bytes) {
+            match field {
+                (DESCRIPTION, Wire::Bytes(description)) => append(DESCRIPTION, description, &mut wrapping.before),
+                (SCHEMA_URL, Wire::Bytes(url)) => append(SCHEMA_URL, url, &mut wrapping.after),
                 _ => {}
             }
         }
+        wrapping
+    }
+
+    fn around(&self, contents: &[u8]) -> Vec<u8> {
+        let mut bytes = self.before.clone();
         append(CONTENTS, contents, &mut bytes);
+        bytes.extend_from_slice(&self.after);
         bytes
-    };
+    }
+}
+
+fn request_for(group: &Wrapping, scope: &Wrapping, item: &[u8]) -> Vec<u8> {
     let mut request = Vec::new();
-    append(1, &around(&around(item, scoped), group), &mut request);
+    append(1, &group.around(&scope.around(item)), &mut request);
     request
+}
+
+fn append(number: u64, message: &[u8], bytes: &mut Vec<u8>) {
+    encode_key(number as u32, WireType::LengthDelimited, bytes);
+    encode_varint(message.len() as u64, bytes);
+    bytes.extend_from_slice(message);
 }
 
 fn scope_of(bytes: &[u8]) -> Result<Scoped<'_>, Refusal> {
@@ -182,7 +207,7 @@ fn scope_of(bytes: &[u8]) -> Result<Scoped<'_>, Refusal> {
     each_field(bytes, |number, value| {
         match number {
             DESCRIPTION => describe(scoped.scope.get_or_insert_default(), value.bytes()?)?,
-            3 => scoped.schema_url = value.text()?,
+            SCHEMA_URL => scoped.schema_url = value.text()?,
             _ => {}
         }
         Ok(())
@@ -313,7 +338,7 @@ fn add_attribute<'a>(attributes: &mut Vec<KeyValue<'a>>, bytes: &'a [u8], depth:
     each_field(bytes, |number, value| {
         match number {
             1 => pair.key = value.text()?,
-            2 => pair.value = any_value(value.bytes()?, depth)?,
+            2 => pair.value = any_value(std::mem::take(&mut pair.value), value.bytes()?, depth)?,
             _ => {}
         }
         Ok(())
@@ -321,8 +346,9 @@ fn add_attribute<'a>(attributes: &mut Vec<KeyValue<'a>>, bytes: &'a [u8], depth:
     push(attributes, pair)
 }
 
-fn any_value(bytes: &[u8], depth: usize) -> Result<Value<'_>, Refusal> {
-    let mut result = Value::Empty;
+/// Protobuf merges a message that is written in several parts, so this adds to what the earlier parts gave.
+fn any_value<'a>(earlier: Value<'a>, bytes: &'a [u8], depth: usize) -> Result<Value<'a>, Refusal> {
+    let mut result = earlier;
     each_field(bytes, |number, value| {
         result = match number {
             1 => Value::Text(value.text()?.0),
@@ -331,19 +357,28 @@ fn any_value(bytes: &[u8], depth: usize) -> Result<Value<'_>, Refusal> {
             4 => Value::Double(f64::from_bits(value.fixed64()?)),
             5 | 6 if depth == DEEPEST_NESTING => return Err(too_deep()),
             5 => {
-                let mut values = Vec::new();
-                each_message(value.bytes()?, 1, |element| push(&mut values, any_value(element, depth + 1)?))?;
+                let mut values =
+                    if let Value::Array(values) = &mut result { std::mem::take(values) } else { Vec::new() };
+                each_message(value.bytes()?, 1, |element| {
+                    push(&mut values, any_value(Value::Empty, element, depth + 1)?)
+                })?;
                 Value::Array(values)
             }
             6 => {
-                let mut members = Vec::new();
+                let mut members =
+                    if let Value::Map(members) = &mut result { std::mem::take(members) } else { Vec::new() };
                 each_message(value.bytes()?, 1, |member| add_attribute(&mut members, member, depth + 1))?;
                 Value::Map(members)
             }
             7 => Value::Text(Cow::Owned(base64::engine::general_purpose::STANDARD.encode(value.bytes()?))),
+            // This is an index into a table of strings, which only profiles have.
+            8 => value.varint().map(|_| Value::Empty)?,
             _ => return Ok(()),
         };
         Ok(())
     })?;
     Ok(result)
 }
+
+#[cfg(test)]
+mod tests;
