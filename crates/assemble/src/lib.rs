@@ -1,6 +1,16 @@
-//! Folds one trace's spans into a task and its priced calls. Knows nothing of storage or the wall clock.
+//! Folds the spans of one trace into a task and its priced calls.
 //!
-//! The result depends only on which spans and scores there are, never on their order or how often they came.
+//! 1. The caller gives an [`Assembler`] the trace's spans, the [`Ruling`] of its scores, and a watermark, which is
+//!    the time until which every span that was sent has been stored.
+//! 2. `tree` drops the copies of a span and links each span to its parent.
+//! 3. `twins` finds the spans that report the same call, and `agents` finds the agent that each span worked for.
+//! 4. `calls` builds one call from each set of twins, `pricing` gives it a cost, and `sums` adds the calls up.
+//! 5. The task is finished if it has a root, abandoned if it has been silent for too long, and otherwise running.
+//!    Unless it is running, `outcome` decides whether it succeeded, a ruling overrules that, and the calls are handed
+//!    to the caller.
+//!
+//! The result depends only on which spans and scores there are, never on their order or how often they came. The
+//! crate knows nothing of wire formats, storage or the wall clock.
 
 mod agents;
 mod assembler;

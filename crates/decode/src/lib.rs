@@ -1,7 +1,17 @@
-//! Turns bytes into spans, scores and refusals. Knows nothing of files, Kafka or storage.
+//! Turns the bytes of a record into spans, scores and refusals.
 //!
-//! A record is OTLP (`otlp`, read by the naming conventions in `dialect`) or a flat row (`flat`). A record that
-//! cannot be read is output like any other, and never affects its neighbours.
+//! 1. A [`Decoder`] is given one record, and tells from its bytes whether it is OTLP protobuf, OTLP JSON or flat JSON.
+//!    A CSV row comes with the [`Header`] that was found at the start of its file.
+//! 2. `otlp` reads either encoding of a request into one set of borrowed types. `dialect` then fills each span's
+//!    columns from the attribute names that instrumentation libraries use, and evaluations become scores.
+//! 3. `flat` finds a row's fields by their names or through the user's [`Mapping`], and `parse` reads their times,
+//!    numbers and words. The row becomes one span or one score.
+//! 4. `usage` makes the token counts inclusive, and `text` cuts long text, or drops text if it is not to be kept.
+//! 5. The results are added to a [`Decoded`]. A record or a span that cannot be read, or that passes a bound in
+//!    `limits`, is added as a [`Refusal`] and does not affect its neighbours.
+//!
+//! The crate knows nothing of files, Kafka, storage or prices. It never reads the clock: the caller says in a
+//! [`Receipt`] when the record arrived.
 
 mod decoder;
 mod dialect;
