@@ -13,8 +13,8 @@ SELECT {by}
     percentile_cont(0.9) WITHIN GROUP (ORDER BY cost_usd) AS p90_usd,
     percentile_cont(0.99) WITHIN GROUP (ORDER BY cost_usd) AS p99_usd,
     max(cost_usd) AS max_usd,
-    -- Failures and retries are part of what a success costs.
-    sum(cost_usd) FILTER (WHERE success IS NOT NULL) / nullif(count(*) FILTER (WHERE success), 0) AS cost_per_success_usd,
+    -- The spend of the tasks whose outcome is known, failures included, over their successes.
+    cost_per_success(cost_usd, success) AS cost_per_success_usd,
     count(*) FILTER (WHERE cost_usd IS NULL OR unpriced_calls > 0) AS unpriced_tasks
 FROM tasks
 WHERE state <> 'running'

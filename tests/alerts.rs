@@ -5,9 +5,10 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use tracelake_analytics::{Engine, Rule};
-use tracelake_lake::{Lake, system_clock};
+use tracelake_analyses::rule::Rule;
 use tracelake_model::Time;
+use tracelake_query::Engine;
+use tracelake_store::{Lake, system_clock};
 
 use crate::inbox::Inbox;
 use crate::support::{Helper, Sandbox, assert_close, eventually, http, now_seconds};
@@ -112,8 +113,8 @@ async fn each_built_in_rule_sees_its_own_fault_and_nothing_else() {
     let firing = async |minutes_later: u64, lag: u64| {
         let mut found = Vec::new();
         for rule in Rule::built_in() {
-            let breaches = engine
-                .breaches(&rule, Time((now + 60 * minutes_later) as i64 * 1_000_000), Duration::from_secs(lag))
+            let breaches = rule
+                .breaches(&engine, Time((now + 60 * minutes_later) as i64 * 1_000_000), Duration::from_secs(lag))
                 .await
                 .unwrap();
             found.extend(breaches.into_iter().map(|breach| json!([rule.name, breach.labels.get("agent")])));

@@ -1,10 +1,13 @@
 //! Budgets, from the spans to the route and the alerts.
 
 use serde_json::{Value, json};
-use tracelake_analytics::{Budget, BudgetQuestion, Engine, Ledger};
+use tracelake_analyses::budget::{Budget, BudgetQuestion, Ledger};
 use tracelake_assemble::Rules;
-use tracelake_lake::{Lake, RefreshSettings, Refresher};
+use tracelake_derive::{RefreshSettings, Refresher};
 use tracelake_model::Time;
+use tracelake_query::Engine;
+use tracelake_store::pending::pending_rows;
+use tracelake_store::{Lake, Load};
 
 use crate::inbox::Inbox;
 use crate::support::{Sandbox, Server, assert_close, merged, now_seconds};
@@ -100,7 +103,7 @@ async fn the_kept_sums_equal_a_query_as_time_passes_and_late_spans_arrive() {
         { "name": "day", "per": "agent", "usd": 1000, "window": "24h" },
         { "name": "month", "per": "agent", "usd": 1000, "window": "month", "timezone": "Asia/Kolkata" },
     ]);
-    let mut ledger = Ledger::new(serde_json::from_value::<Vec<Budget>>(budgets).unwrap());
+    let mut ledger = Ledger::new(serde_json::from_value::<Vec<Budget>>(budgets).unwrap(), tracelake_render::sentence);
     let mut refresher = Refresher::new(
         &lake,
         Rules::default(),
@@ -110,7 +113,7 @@ async fn the_kept_sums_equal_a_query_as_time_passes_and_late_spans_arrive() {
         .sql("SELECT * FROM calls WHERE agent = 'coder' AND kind = 'llm' ORDER BY task_start_time DESC LIMIT 1")
         .remove(0);
     for round in 0..4 {
-        ledger = ledger.refreshed(&engine).await.unwrap();
+        ledger = ledger.refreshed(&lake, engine.rules()).await.unwrap();
         let question = BudgetQuestion { agent: Some("coder".into()), ..BudgetQuestion::default() };
         for standing in ledger.advise(&question, lake.now()).budgets {
             let since = standing.since.unwrap();
@@ -127,11 +130,11 @@ async fn the_kept_sums_equal_a_query_as_time_passes_and_late_spans_arrive() {
             reported_cost_usd: Some(7.0),
             ..Default::default()
         };
-        let mut load = lake.start_load();
+        let mut load = Load::new(&lake);
         load.add(tracelake_model::Row::to_batch(&[late]), Vec::new(), Vec::new()).await.unwrap();
         load.commit().await.unwrap();
         refresher.refresh(round == 1).await.unwrap();
-        assert_eq!(lake.pending_rows(&lake.tasks.snapshot().await.unwrap()).await.unwrap().is_empty(), round == 1);
+        assert_eq!(pending_rows(&lake, &lake.tasks.snapshot().await.unwrap()).await.unwrap().is_empty(), round == 1);
         now.lock().unwrap().0 += 5 * 3_600_000_000;
     }
 }

@@ -3,7 +3,7 @@
 use rdkafka::ClientConfig;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use serde_json::json;
-use tracelake_ingest::BuiltInBroker;
+use tracelake_traffic::BuiltInBroker;
 
 use crate::support::Sandbox;
 

@@ -4,11 +4,8 @@ use std::io::Write;
 use std::process::Command;
 
 use serde_json::{Value, json};
-use tracelake_assemble::Rules;
-use tracelake_ingest::BuiltInBroker;
-use tracelake_lake::{Lake, RefreshSettings, Refresher, system_clock};
+use tracelake_traffic::BuiltInBroker;
 
-use crate::in_process::query;
 use crate::kafka::{produce, producer};
 use crate::support::{Run, Sandbox, lines, otlp_request, otlp_span};
 
@@ -110,36 +107,6 @@ fn a_batch_of_records_that_each_grow_is_stored_in_parts() {
     capped(&sandbox, &format!("ingest --brokers {} --topic t", broker.address())).exits(0).says("1,600 spans");
     assert!(sandbox.files("lake/spans/_delta_log").len() > 2);
     sandbox.sh("verify").exits(0);
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn a_trace_with_too_many_spans_is_sealed_as_a_lower_bound_and_copies_do_not_count() {
-    let trace = |name: &str, calls: u32| {
-        let call =
-            |id| json!({ "trace_id": name, "span_id": id, "parent_span_id": "root", "kind": "llm", "cost_usd": 1 });
-        [json!({ "trace_id": name, "span_id": "root", "kind": "agent" })]
-            .into_iter()
-            .chain((0..calls).map(call))
-            .collect::<Vec<_>>()
-    };
-    let sandbox = Sandbox::with(&[trace("copied", 9), trace("copied", 9), trace("huge", 10)].concat());
-    let lake = Lake::open(sandbox.path("lake").to_str().unwrap(), system_clock()).await.unwrap();
-    let settings = RefreshSettings { most_spans_in_a_trace: 10, ..RefreshSettings::default() };
-    let mut refresher = Refresher::new(&lake, Rules::default(), settings);
-    for _ in 0..2 {
-        refresher.rebuild().await.unwrap();
-        assert_eq!(
-            query(
-                &lake,
-                "SELECT cost_usd, unpriced_calls, success, error_type, is_sealed FROM tasks ORDER BY trace_id"
-            )
-            .await,
-            [
-                json!({ "cost_usd": 9.0, "unpriced_calls": 0, "success": true, "error_type": null, "is_sealed": false }),
-                json!({ "cost_usd": 9.0, "unpriced_calls": 1, "success": null, "error_type": "too_many_spans", "is_sealed": true })
-            ]
-        );
-    }
 }
 
 #[test]

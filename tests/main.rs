@@ -2,6 +2,7 @@
 //!
 //! Those marked ignored need a server or data from outside the repository; `.ci/run` provides both and runs them.
 #![cfg(test)]
+#![allow(clippy::disallowed_methods, reason = "the binary under test goes by the real clock")]
 
 mod access;
 mod alerts;
@@ -15,17 +16,15 @@ mod dashboard;
 mod deploy;
 mod drift;
 mod evaluation;
-mod faults;
-mod faulty_store;
 mod files;
 mod format;
-mod in_process;
 mod inbox;
-mod invariant;
 mod jobs;
 mod kafka;
 mod libraries;
 mod limits;
+#[path = "shared/messages.rs"]
+mod messages;
 mod outside_data;
 mod push;
 mod real_kafka;
@@ -38,6 +37,7 @@ mod roles;
 mod schedules;
 mod schemas;
 mod setup;
+mod slt;
 mod soak;
 mod support;
 mod upkeep;

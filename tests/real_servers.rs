@@ -51,7 +51,7 @@ impl S3 {
 
     /// The lake of [`Self::sandbox`], in this process.
     #[cfg(feature = "cluster")]
-    pub(crate) async fn lake(&self) -> tracelake_lake::Lake {
+    pub(crate) async fn lake(&self) -> tracelake_store::Lake {
         let store = object_store::aws::AmazonS3Builder::new()
             .with_endpoint(format!("http://{}", self.address))
             .with_allow_http(true)
@@ -60,7 +60,7 @@ impl S3 {
             .with_access_key_id(KEY)
             .with_secret_access_key(KEY);
         let (store, url) = (std::sync::Arc::new(store.build().unwrap()), LAKE.parse().unwrap());
-        tracelake_lake::Lake::open_or_create_in(store, &url, tracelake_lake::system_clock()).await.unwrap()
+        tracelake_store::Lake::open_or_create_in(store, &url, tracelake_store::system_clock()).await.unwrap()
     }
 
     /// A sandbox whose lake is here. With keys and an endpoint, no client looks for a cloud's metadata service.

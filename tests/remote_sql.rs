@@ -53,7 +53,7 @@ fn a_query_gives_rows_in_each_format_and_reaches_any_attribute() {
         )
         .unwrap();
         assert_eq!(
-            tracelake_analytics::json_rows(&reader.next().unwrap().unwrap()).unwrap()[2].last().unwrap(),
+            tracelake_query::records::json_rows(&reader.next().unwrap().unwrap()).unwrap()[2].last().unwrap(),
             "acme"
         );
     }

@@ -4,8 +4,9 @@ use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
 use serde_json::{Value, json};
-use tracelake_lake::{Lake, system_clock};
 use tracelake_model::Time;
+use tracelake_notify::ScheduleLog;
+use tracelake_store::{Lake, system_clock};
 
 use crate::inbox::Inbox;
 use crate::support::{Helper, Sandbox, assert_close, now_seconds, python};
@@ -21,7 +22,7 @@ fn after_downtime(targets: &str) -> Sandbox {
     sandbox.configure(&format!("[[schedule]]\nname = 'daily'\ncron = '0 0 * * *'\nreport = 'day'\n{targets}"));
     tokio::runtime::Runtime::new().unwrap().block_on(async {
         let lake = Lake::open(sandbox.path("lake").to_str().unwrap(), system_clock()).await.unwrap();
-        lake.schedule_position("daily", Time((midnight - 3 * DAY) as i64 * 1_000_000)).await.unwrap();
+        ScheduleLog::new(&lake, "daily").position(Time((midnight - 3 * DAY) as i64 * 1_000_000)).await.unwrap();
     });
     sandbox
 }
@@ -66,8 +67,7 @@ fn two_servers_and_restarts_neither_skip_nor_repeat_a_run() {
         servers.push(sandbox.serve(""));
     }
     let messages = inbox.messages();
-    let due =
-        |message: &Value| tracelake_analytics::parse_moment(message["due_at"].as_str().unwrap(), Time(0)).unwrap().0;
+    let due = |message: &Value| tracelake_query::parse_moment(message["due_at"].as_str().unwrap(), Time(0)).unwrap().0;
     assert!(messages.windows(2).all(|pair| due(&pair[1]) - due(&pair[0]) == 2_000_000), "{messages:?}");
     assert_eq!(
         (&messages[0]["result"]["columns"][0], &messages[0]["result"]["rows"][0][0]),

@@ -14,8 +14,8 @@ use rdkafka::producer::{BaseRecord, Producer};
 use serde_json::{Value, json};
 use tracelake_traffic::{Encoding, Scenario, Timeline, encode};
 
-use crate::in_process::{HOUR, START};
 use crate::kafka::{produce, producer};
+use crate::messages::{HOUR, START};
 use crate::real_kafka::Topic;
 use crate::real_servers::{Broker, S3};
 use crate::real_store::{wait_for_outage, wait_until_ready};

@@ -1,10 +1,10 @@
 //! `maintain`, retention and `forget`.
 
 use serde_json::{Value, json};
-use tracelake_lake::{Lake, system_clock};
 use tracelake_model::{Row, Span, Time};
+use tracelake_store::{Commit, Lake, system_clock};
 
-use crate::in_process::batch;
+use crate::messages::batch;
 use crate::support::{Sandbox, assert_close, lines, now_seconds};
 
 const PRICE: &str = "[[price]]\nmodel = 'm'\ninput = 0\noutput = 1000\n";
@@ -138,7 +138,7 @@ async fn files_whose_old_spans_are_all_spared_do_not_hide_later_ones() {
             .map(|span| Span { received_at: lake.now(), ..span });
         records.spans = vec![Span::to_batch(&received.collect::<Vec<_>>())];
         records.ranges[0].source = trace.to_string();
-        lake.commit_stream(&records).await.unwrap();
+        assert_eq!(records.commit(&lake).await.unwrap(), Commit::Landed);
     }
     sandbox.configure("[retention]\nspans = '7d'");
     sandbox.sh("maintain").exits(0).says("Expired 3 rows of spans");

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
-use tracelake_ingest::BuiltInBroker;
+use tracelake_traffic::BuiltInBroker;
 
 use crate::kafka::{produce, producer};
 use crate::support::Sandbox;

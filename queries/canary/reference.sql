@@ -15,12 +15,19 @@ WITH amounts AS (
         AND NOT coalesce(is_candidate, false)
         AND (start_time >= $from AND start_time < $to OR start_time IS NULL AND $takes_untimed)
         AND (start_time < $start OR is_compared)
+),
+
+binned AS (
+    SELECT task_type, amount, CAST(ceil(100 * ln(greatest(value, 1e-9))) AS BIGINT) AS bin,
+        count(*) AS tasks,
+        sum(value) AS total,
+        count(*) FILTER (WHERE success) AS successes
+    FROM amounts
+    WHERE value IS NOT NULL
+    GROUP BY ALL
 )
 
-SELECT task_type, amount, CAST(ceil(100 * ln(greatest(value, 1e-9))) AS BIGINT) AS bin,
-    count(*) AS tasks,
-    sum(value) AS total,
-    count(*) FILTER (WHERE success) AS successes
-FROM amounts
-WHERE value IS NOT NULL
-GROUP BY ALL
+-- The amounts get their names last, since numbers are quicker to group by.
+SELECT task_type, CASE amount WHEN 0 THEN 'cost' WHEN 1 THEN 'latency' WHEN 2 THEN 'output' WHEN 3 THEN 'label_delay' END AS amount,
+    bin, tasks, total, successes
+FROM binned

@@ -48,19 +48,22 @@ measured AS (
 ),
 
 units AS (
-    SELECT unit % 2 <> 0 AS is_candidate,
+    SELECT nearly_unique(unit) % 2 <> 0 AS is_candidate,
         min(start_and_type) AS start_and_type,
         sum(CAST(is_mature AS BIGINT)) AS mature,
         sum(CAST(is_due AS BIGINT)) AS due,
         count(failure) AS closed, sum(failure) AS failures,
         count(success) AS labelled, sum(success) AS successes,
         count(cost) AS priced, sum(cost) AS cost, sum(uncapped_cost) AS uncapped_cost, sum(runaway) AS runaways,
-        count(success + cost) AS labelled_and_priced, sum(success + 0 * cost) AS priced_successes, sum(cost + 0 * success) AS labelled_cost,
+        count(success + cost) AS labelled_and_priced,
+        sum(judged_successes(cost, success)) FILTER (WHERE cost IS NOT NULL) AS priced_successes,
+        sum(judged_usd(cost, success)) AS labelled_cost,
         count(latency) AS timed, sum(latency) AS latency,
         count(output) AS with_reasoning, sum(output) AS output, sum(output * reasoning_share) AS reasoning,
         count(score) AS scored, sum(score) AS score
     FROM measured
-    GROUP BY unit
+    -- A unit has a task or two, so it is quicker to group them in one pass.
+    GROUP BY nearly_unique(unit)
 )
 
 SELECT is_candidate,

@@ -5,8 +5,8 @@ WITH observations AS (
 ),
 
 steps AS (
-    SELECT window_index * 900 / $step AS step,
-        count(*) FILTER (WHERE metric = CASE WHEN $metric LIKE '%:%' THEN 'tasks' ELSE $metric END) AS tasks,
+    SELECT window_index * $window_seconds / $step AS step,
+        count(*) FILTER (WHERE metric = $denominator) AS tasks,
         coalesce(sum(value) FILTER (WHERE metric = $metric), 0) AS total
     FROM observations
     WHERE task_type IS NOT DISTINCT FROM $task_type
@@ -16,7 +16,7 @@ steps AS (
 SELECT CAST(to_timestamp_seconds(step * $step) AS TIMESTAMP WITH TIME ZONE) AS time,
     CAST(to_timestamp_seconds((step + 1) * $step) AS TIMESTAMP WITH TIME ZONE) AS until,
     tasks,
-    CASE WHEN $metric IN ('cost', 'latency', 'reasoning_ratio') THEN exp(total / tasks) ELSE total / tasks END AS value
+    CASE WHEN $is_amount THEN exp(total / tasks) ELSE total / tasks END AS value
 FROM steps
 WHERE tasks > 0
 ORDER BY step

@@ -4,7 +4,7 @@ SELECT left(coalesce(agent, ''), $longest_name) AS agent, left(coalesce(release,
     count(*) AS tasks,
     avg(CAST(success AS DOUBLE)) AS success_rate,
     sum(cost_usd) AS cost_usd,
-    sum(cost_usd) FILTER (WHERE success IS NOT NULL) / nullif(sum(CAST(success AS DOUBLE)), 0) AS cost_per_success_usd,
+    cost_per_success(cost_usd, success) AS cost_per_success_usd,
     CAST(sum(reasoning_tokens) AS DOUBLE) / nullif(sum(reasoning_output_tokens), 0) AS reasoning_ratio,
     percentile_cont(0.95) WITHIN GROUP (ORDER BY duration_ms) / 1000 AS p95_seconds
 FROM tasks

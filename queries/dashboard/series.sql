@@ -7,7 +7,8 @@ WITH steps AS (
         count(success) AS judged,
         sum(CAST(success AS DOUBLE)) AS successes,
         sum(cost_usd) AS usd,
-        sum(cost_usd) FILTER (WHERE success IS NOT NULL) AS judged_usd,
+        sum(judged_usd(cost_usd, success)) AS judged_usd,
+        sum(judged_successes(cost_usd, success)) AS judged_successes,
         sum(reasoning_tokens) AS reasoning,
         sum(reasoning_output_tokens) AS output,
         percentile_cont(0.95) WITHIN GROUP (ORDER BY duration_ms) / 1000 AS p95_seconds
@@ -20,7 +21,7 @@ rolling AS (
     SELECT name, step, tasks, usd, p95_seconds,
         sum(judged) OVER recent AS judged,
         sum(successes) OVER recent AS successes,
-        sum(judged_usd) OVER recent AS judged_usd,
+        usd_per_success(sum(judged_usd) OVER recent, sum(judged_successes) OVER recent) AS cost_per_success_usd,
         CAST(sum(reasoning) OVER recent AS DOUBLE) / nullif(sum(output) OVER recent, 0) AS reasoning_ratio,
         sum(tasks) OVER (PARTITION BY name) AS size
     FROM steps
@@ -34,7 +35,7 @@ SELECT name,
     successes / nullif(judged, 0) AS success_rate,
     wilson_low(successes, judged) AS low,
     wilson_high(successes, judged) AS high,
-    judged_usd / nullif(successes, 0) AS cost_per_success_usd
+    cost_per_success_usd
 FROM (SELECT *, dense_rank() OVER (ORDER BY size DESC, name) AS place FROM rolling)
 WHERE place <= 6
 ORDER BY place, step

@@ -7,7 +7,7 @@ SELECT {name} AS name,
     wilson_low(sum(CAST(success AS DOUBLE)), count(success)) AS low,
     wilson_high(sum(CAST(success AS DOUBLE)), count(success)) AS high,
     sum(cost_usd) FILTER (WHERE state <> 'running') AS total_usd,
-    sum(cost_usd) FILTER (WHERE success IS NOT NULL) / nullif(sum(CAST(success AS DOUBLE)), 0) AS cost_per_success_usd,
+    cost_per_success(cost_usd, success) AS cost_per_success_usd,
     sum(CAST(state <> 'running' AND (cost_usd IS NULL OR unpriced_calls > 0) AS BIGINT)) AS unpriced_tasks,
     CAST(sum(reasoning_tokens) FILTER (WHERE state <> 'running') AS DOUBLE)
         / nullif(sum(reasoning_output_tokens) FILTER (WHERE state <> 'running'), 0) AS reasoning_ratio,

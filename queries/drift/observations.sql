@@ -4,13 +4,14 @@
 -- the tasks that are in it; its denominator is the metric named `tasks`.
 --
 -- param least_tasks integer: types with fewer tasks are also watched together
+-- param window_seconds integer: the length of the windows that tasks are added up in
 
 WITH closed AS (
     SELECT
         trace_id, agent, task_type, model, release, environment, user_id, state, success, error_type,
         duration_ms, reasoning_tokens, reasoning_output_tokens,
         CASE WHEN unpriced_calls = 0 THEN cost_usd END AS cost_usd,
-        to_unixtime(start_time) / 900 AS window_index,
+        to_unixtime(start_time) / $window_seconds AS window_index,
         coalesce(session_id, trace_id) AS unit
     FROM tasks
     WHERE state <> 'running' AND start_time IS NOT NULL

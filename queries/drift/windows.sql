@@ -1,4 +1,4 @@
--- The sums that the drift test needs, for each series and 15-minute window.
+-- The sums that the drift test needs, for each series and window.
 --
 -- A unit is one session's tasks within a window: they resemble each other, so they are not independent evidence.
 

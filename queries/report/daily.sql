@@ -6,6 +6,8 @@ WITH sums AS (
     SELECT step_of(CAST(start_time AS BIGINT)) AS day, agent, task_type, release, state, success, success_source,
         count(*) AS tasks,
         sum(cost_usd) AS usd,
+        sum(judged_usd(cost_usd, success)) AS judged_usd,
+        sum(judged_successes(cost_usd, success)) AS judged_successes,
         sum(subagent_cost_usd) AS subagent_usd,
         sum(unpriced_calls) AS unpriced_calls,
         sum(CAST(cost_usd IS NULL OR unpriced_calls > 0 AS BIGINT)) AS unpriced_tasks

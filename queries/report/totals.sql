@@ -6,7 +6,7 @@ WITH closed AS (
         CASE WHEN count(*) = 0 THEN 0 ELSE sum(usd) END AS total_usd,
         coalesce(sum(tasks) FILTER (WHERE success), 0) AS successes,
         CAST(coalesce(sum(tasks) FILTER (WHERE success), 0) AS DOUBLE) / sum(tasks) FILTER (WHERE success IS NOT NULL) AS success_rate,
-        sum(usd) FILTER (WHERE success IS NOT NULL) / sum(tasks) FILTER (WHERE success) AS cost_per_success_usd,
+        usd_per_success(sum(judged_usd), sum(judged_successes)) AS cost_per_success_usd,
         sum(subagent_usd) AS subagent_usd,
         coalesce(sum(unpriced_tasks), 0) AS unpriced_tasks,
         coalesce(sum(unpriced_calls), 0) AS unpriced_calls

@@ -3,8 +3,10 @@
 use rand::{Rng, SeedableRng};
 use serde_json::{Value, json};
 use tracelake_assemble::{Rules, UserPrice};
-use tracelake_lake::{RefreshSettings, Refresher};
+use tracelake_derive::{RefreshSettings, Refresher};
 use tracelake_model::{Row, Span, SpanKind};
+use tracelake_store::Load;
+use tracelake_store::pending::pending_rows;
 
 use super::{Cluster, RUNS_HERE};
 use crate::real_kafka::Topic;
@@ -69,13 +71,13 @@ async fn revise_a_task(s3: &S3) {
         reported_cost_usd: Some(7.0),
         ..Span::default()
     };
-    let mut load = lake.start_load();
+    let mut load = Load::new(&lake);
     load.add(Span::to_batch(&[late]), Vec::new(), Vec::new()).await.unwrap();
     load.commit().await.unwrap();
     let settings = RefreshSettings { most_rows_rewritten_at_once: 0, ..RefreshSettings::default() };
     Refresher::new(&lake, rules(), settings).refresh(false).await.unwrap();
     for table in [&lake.tasks, &lake.calls] {
-        assert!(!lake.pending_rows(&table.snapshot().await.unwrap()).await.unwrap().is_empty());
+        assert!(!pending_rows(&lake, &table.snapshot().await.unwrap()).await.unwrap().is_empty());
     }
 }
 

@@ -1,6 +1,7 @@
 //! What the tests share.
 
 mod client;
+#[path = "../shared/compare.rs"]
 mod compare;
 mod records;
 mod sandbox;
@@ -17,6 +18,8 @@ pub(crate) use self::compare::*;
 pub(crate) use self::records::*;
 pub(crate) use self::sandbox::*;
 pub(crate) use self::server::*;
+
+pub(crate) const TASK_TRUTH: &str = "SELECT * FROM tasks ORDER BY trace_id";
 
 pub(crate) fn repository() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
@@ -59,4 +62,14 @@ pub(crate) fn eventually(mut condition: impl FnMut() -> bool) -> bool {
 
 pub(crate) fn now_seconds() -> u64 {
     std::time::UNIX_EPOCH.elapsed().unwrap().as_secs()
+}
+
+/// Compares a file with what the code would write there, or with `UPDATE_GENERATED` set, writes it.
+#[track_caller]
+pub(crate) fn assert_generated(path: &str, expected: &str) {
+    if std::env::var_os("UPDATE_GENERATED").is_some() {
+        std::fs::write(repository().join(path), expected).unwrap();
+    }
+    let is_current = std::fs::read_to_string(repository().join(path)).unwrap() == expected;
+    assert!(is_current, "{path} is out of date; run this test with UPDATE_GENERATED=1");
 }

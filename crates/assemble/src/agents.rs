@@ -36,7 +36,8 @@ pub(crate) fn attribute<'a>(tree: &Tree<'a>) -> Agents<'a> {
         }
     }
 
-    let (mut name, mut in_subagent) = (vec![None; spans.len()], vec![false; spans.len()]);
+    let mut name = vec![None; spans.len()];
+    let mut in_subagent = vec![false; spans.len()];
     let mut run = vec![None; spans.len()];
     for &index in &tree.preorder {
         let (inherited_name, is_inside) = match tree.parent[index] {

@@ -32,7 +32,8 @@ impl Assembler {
 
     /// What this usage, spread over that many calls, costs on a model at a time. `None` if the model has no price.
     pub fn quote(&mut self, model: &str, usage: Usage, calls: i64, time: Time) -> Option<f64> {
-        let (price_time, stands_for) = (Some(time), Some(calls.max(1)));
+        let price_time = Some(time);
+        let stands_for = Some(calls.max(1));
         let mut call = Call { kind: SpanKind::Llm, model: Some(model), price_time, stands_for, ..Call::default() };
         call.set_usage(usage);
         self.pricer.price(&mut call, Unbilled::Unknown);

@@ -72,7 +72,9 @@ pub(crate) fn count<'a>(
     }
 
     for index in (0..tree.spans.len()).filter(|index| stands_in(*index)) {
-        let (span, covered, mut rule) = (&tree.spans[index], covered.remove(&index).unwrap_or_default(), None);
+        let span = &tree.spans[index];
+        let covered = covered.remove(&index).unwrap_or_default();
+        let mut rule = None;
         let mut total = Call { kind: SpanKind::Agent, ..merge(tree, &[index], agents) };
         if let Some(example) = covered.iter().map(|call| &counted[*call].call).find(|call| call.model.is_some()) {
             total.model = total.model.or(example.model);

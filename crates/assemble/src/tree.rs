@@ -26,7 +26,8 @@ pub(crate) fn is_call(span: &Span) -> bool {
 impl<'a> Tree<'a> {
     /// `has_timed_out` says whether the trace has been silent for so long that no root will come.
     pub(crate) fn new(delivered: Vec<Span<'a>>, has_timed_out: impl FnOnce(&[Span]) -> bool) -> Self {
-        let (mut spans, mut copies) = (delivered, None);
+        let mut spans = delivered;
+        let mut copies = None;
         let mut parent = loop {
             spans.sort_by(|a, b| {
                 (a.start_time.or(a.end_time), a.span_id).cmp(&(b.start_time.or(b.end_time), b.span_id))
@@ -75,7 +76,9 @@ impl<'a> Tree<'a> {
 
     fn walk(&mut self) {
         let count = self.spans.len();
-        let (mut first_child, mut next_sibling, mut stack) = (vec![None; count], vec![None; count], Vec::new());
+        let mut first_child = vec![None; count];
+        let mut next_sibling = vec![None; count];
+        let mut stack = Vec::new();
         for index in (0..count).rev() {
             match self.parent[index] {
                 Some(parent) => next_sibling[index] = first_child[parent].replace(index),

@@ -53,7 +53,8 @@ pub(crate) fn find(tree: &Tree) -> Twins {
     let innermost_first = || tree.preorder.iter().rev().filter_map(|outer| Some((*outer, inner.get(outer)?)));
 
     finder.join_by_response_id();
-    let (mut undecided, mut is_undecided) = (Vec::new(), vec![false; spans.len()]);
+    let mut undecided = Vec::new();
+    let mut is_undecided = vec![false; spans.len()];
     for (outer, inner) in innermost_first() {
         match finder.leaders(inner).as_slice() {
             [only] if !is_undecided[*only] => finder.join(outer, *only, Evidence::Nested),
@@ -135,7 +136,8 @@ struct Finder<'a> {
 
 impl Finder<'_> {
     fn join(&mut self, a: usize, b: usize, evidence: Evidence) {
-        let (kept, gone) = (self.leader[a], self.leader[b]);
+        let kept = self.leader[a];
+        let gone = self.leader[b];
         if kept != gone {
             self.evidence[a].get_or_insert(evidence);
             self.evidence[b].get_or_insert(evidence);
@@ -180,7 +182,8 @@ impl Finder<'_> {
         let mut latest: HashMap<&str, usize> = HashMap::default();
         for (index, span) in spans.iter().enumerate().filter(|(_, span)| span.kind == SpanKind::Llm) {
             let Some(earlier) = span.response_id.and_then(|id| latest.insert(id, index)) else { continue };
-            let (ours, theirs) = (span.usage(), spans[earlier].usage());
+            let ours = span.usage();
+            let theirs = spans[earlier].usage();
             let counts_allow = !ours.is_reported() || !theirs.is_reported() || counts_match(ours, theirs);
             if !self.share_a_scope(earlier, index) || (counts_allow && overlap(span, &spans[earlier])) {
                 self.join(earlier, index, Evidence::ResponseId);
@@ -229,7 +232,8 @@ impl Finder<'_> {
     }
 
     fn look_alike(&self, a: usize, b: usize, is_contained: bool) -> bool {
-        let (ours, theirs) = (&self.spans[a], &self.spans[b]);
+        let ours = &self.spans[a];
+        let theirs = &self.spans[b];
         if ours.kind != theirs.kind || self.has_failed(a) != self.has_failed(b) || self.share_a_scope(a, b) {
             return false;
         }
@@ -237,7 +241,8 @@ impl Finder<'_> {
             return is_contained && ours.tool.is_some() && ours.tool == theirs.tool;
         }
         let id_of = |index| self.group(index).find_map(|span| span.response_id);
-        let (our_usage, their_usage) = (self.usage(a), self.usage(b));
+        let our_usage = self.usage(a);
+        let their_usage = self.usage(b);
         let have_counts = our_usage.is_reported() && their_usage.is_reported();
         !conflict(&id_of(a), &id_of(b))
             && models_agree(ours, theirs)
@@ -275,7 +280,8 @@ impl Finder<'_> {
                 continue;
             }
             let opened_it = |opener: &usize| {
-                let (usage, opening) = (self.usage(*opener), &spans[*opener]);
+                let usage = self.usage(*opener);
+                let opening = &spans[*opener];
                 opening.scope == span.scope
                     && opening.parent_span_id == span.parent_span_id
                     && models_agree(opening, span)

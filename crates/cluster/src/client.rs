@@ -12,7 +12,7 @@ use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
-use tracelake_analytics::Engine;
+use tracelake_query::Engine;
 
 use crate::split::split;
 use crate::{LARGEST_MESSAGE, subqueries};

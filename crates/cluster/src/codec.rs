@@ -8,7 +8,7 @@ use datafusion::execution::TaskContext;
 use datafusion::logical_expr::ScalarUDF;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
-use tracelake_analytics::{pack_function, unpack_function};
+use tracelake_query::{pack_function, unpack_function};
 
 /// Ballista's codec, and our functions that hold data.
 #[derive(Debug, Default)]

@@ -10,8 +10,8 @@ use ballista_executor::health::ExecutorHealth;
 use datafusion::datasource::object_store::ObjectStoreUrl;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::prelude::SessionConfig;
-use tracelake_analytics::Engine;
-use tracelake_lake::Lake;
+use tracelake_query::Engine;
+use tracelake_store::Lake;
 
 use crate::codec::Codec;
 use crate::scheduler::state_without_lake;
@@ -46,14 +46,16 @@ impl Executor {
             tempfile::Builder::new().prefix("tracelake-executor-").tempdir_in(&self.scratch).with_context(|| {
                 format!("cannot write in {}; choose another folder with --scratch", self.scratch.display())
             })?;
-        let (store, spills) = (lake.store(), scratch.path().to_owned());
+        let store = lake.store();
+        let spills = scratch.path().to_owned();
         let runtime = move |_: &SessionConfig| {
             let runtime = RuntimeEnvBuilder::new().with_temp_file_path(&spills).build_arc()?;
             runtime.register_object_store(ObjectStoreUrl::parse(Engine::STORE_URL)?.as_ref(), store.clone());
             Ok(runtime)
         };
         let functions = BallistaFunctionRegistry::from(&state_without_lake(SessionConfig::new())?);
-        let (health, scheduler) = (ExecutorHealth::new(), format!("{}:{}", self.scheduler_host, self.scheduler_port));
+        let health = ExecutorHealth::new();
+        let scheduler = format!("{}:{}", self.scheduler_host, self.scheduler_port);
         let config = ExecutorProcessConfig {
             bind_host: if listen.is_ipv6() { format!("[{}]", listen.ip()) } else { listen.ip().to_string() },
             external_host: Some(self.node.host),

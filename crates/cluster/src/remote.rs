@@ -16,7 +16,7 @@ use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use datafusion::prelude::SessionConfig;
 use datafusion_proto::protobuf::PhysicalPlanNode;
 use futures::TryStreamExt;
-use tracelake_analytics::AnalyticsError;
+use tracelake_query::QueryError;
 
 use crate::Cluster;
 use crate::codec::Codec;
@@ -42,7 +42,8 @@ impl Remote {
     /// first half of an answer, all of it goes to a temporary file first.
     async fn fetched(self) -> Result<std::fs::File> {
         let explain = |error| explained(&self.cluster.scheduler, &error);
-        let (session, settings) = (uuid::Uuid::new_v4().to_string(), self.config.ballista_config());
+        let session = uuid::Uuid::new_v4().to_string();
+        let settings = self.config.ballista_config();
         let codec = Codec::default();
         let run = execute_physical_plan::<PhysicalPlanNode>(
             self.cluster.url(),
@@ -83,7 +84,7 @@ impl PartitionStream for Remote {
 fn explained(scheduler: &str, error: &DataFusionError) -> DataFusionError {
     let text = error.message().replace('\\', "");
     if let Some((mistake, _)) = text.split_once("Usage(\"").and_then(|(_, rest)| rest.split_once("\")")) {
-        return DataFusionError::External(Box::new(AnalyticsError::Usage(mistake.into())));
+        return DataFusionError::External(Box::new(QueryError::Usage(mistake.into())));
     }
     DataFusionError::Execution(match text.split_once("runtime execution error: ") {
         Some((_, cause)) if cause.contains("NotFound") || cause.contains("not found") => format!(

@@ -11,7 +11,7 @@ use datafusion::object_store::memory::InMemory;
 use datafusion::prelude::SessionConfig;
 use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
 use tokio::net::TcpListener;
-use tracelake_analytics::Engine;
+use tracelake_query::Engine;
 
 use crate::codec::Codec;
 use crate::{LARGEST_MESSAGE, Node};

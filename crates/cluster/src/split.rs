@@ -66,7 +66,8 @@ impl Splitter<'_> {
 
     /// `plan` with its first step in this process, and as much as can be of the rest on the cluster.
     fn kept(&self, plan: Plan) -> Result<Plan> {
-        let (mut inputs, mut is_to_blame) = (Vec::new(), true);
+        let mut inputs = Vec::new();
+        let mut is_to_blame = true;
         for input in plan.children() {
             inputs.push(match reads_files(input).then(|| self.sent(input)).transpose()? {
                 None => input.clone(),
@@ -90,7 +91,8 @@ impl Splitter<'_> {
         let codec = Codec::default();
         let arrived = PhysicalPlanNode::try_from_physical_plan(plan.clone(), &codec)
             .and_then(|encoded| encoded.try_into_physical_plan(&self.far_side, &codec));
-        let (sent, arrived) = (describe(plan), arrived.map(|arrived| describe(&arrived)));
+        let sent = describe(plan);
+        let arrived = arrived.map(|arrived| describe(&arrived));
         let survives = arrived.as_ref().is_ok_and(|arrived| *arrived == sent);
         if !survives {
             tracing::debug!("sent:\n{sent}\narrived:\n{}", arrived.unwrap_or_else(|error| error.to_string()));

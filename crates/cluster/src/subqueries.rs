@@ -60,7 +60,8 @@ fn subqueries_in(query: &LogicalPlan) -> Result<Vec<LogicalPlan>> {
 
 async fn value_of(subquery: &LogicalPlan, cluster: &Cluster, session: &dyn Session) -> Result<ScalarValue> {
     let mut batches = execute_stream(cluster.create_physical_plan(subquery, session).await?, session.task_ctx())?;
-    let (mut value, mut rows) = (ScalarValue::try_from(batches.schema().field(0).data_type())?, 0);
+    let mut value = ScalarValue::try_from(batches.schema().field(0).data_type())?;
+    let mut rows = 0;
     while let Some(batch) = batches.try_next().await? {
         rows += batch.num_rows();
         if rows > 1 {

@@ -149,7 +149,8 @@ impl Field {
 /// Lower case, with `_` between words however they were separated.
 pub(crate) fn snake_case(name: &str) -> Text {
     let mut result = Text::default();
-    let (mut after_lower, mut gap) = (false, false);
+    let mut after_lower = false;
+    let mut gap = false;
     for letter in name.chars() {
         if !letter.is_alphanumeric() {
             gap = true;

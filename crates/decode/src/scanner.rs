@@ -16,7 +16,8 @@ pub(crate) struct Scanner<'a> {
 /// A bit for each byte that is a quote, a backslash or a control character.
 #[inline(always)]
 fn special_bytes(bytes: [u8; 32]) -> u32 {
-    let (bytes, all) = (u8x32::from(bytes), u8x32::splat);
+    let bytes = u8x32::from(bytes);
+    let all = u8x32::splat;
     (bytes.simd_eq(all(b'"')) | bytes.simd_eq(all(b'\\')) | bytes.simd_eq(bytes.min(all(b' ' - 1)))).to_bitmask()
 }
 
@@ -98,7 +99,8 @@ impl<'a> Scanner<'a> {
 
     /// A value of any kind, as it is written.
     pub(crate) fn any_value(&mut self) -> Option<&'a str> {
-        let (first, start) = (self.peek()?, self.at);
+        let first = self.peek()?;
+        let start = self.at;
         let digits = self.rest().iter().take_while(|byte| byte.is_ascii_digit()).count();
         if digits > 0 && (first != b'0' || digits == 1) && matches!(self.rest().get(digits), Some(b',' | b'}')) {
             self.at += digits;

@@ -19,8 +19,10 @@ pub(crate) struct Counting {
 /// A part counts as outside its whole if the source says so, if only that explains the total, or if it exceeds the whole.
 pub(crate) fn inclusive(mut usage: Usage, counting: Counting) -> Usage {
     usage.cache_write = usage.cache_write.max(usage.cache_write_1h.filter(|tokens| *tokens > 0));
-    let (input, output) = (usage.input.unwrap_or(0), usage.output.unwrap_or(0));
-    let (cached, reasoning) = (usage.cached(), usage.reasoning.unwrap_or(0));
+    let input = usage.input.unwrap_or(0);
+    let output = usage.output.unwrap_or(0);
+    let cached = usage.cached();
+    let reasoning = usage.reasoning.unwrap_or(0);
     let surplus = counting.total.map(|total| total - input - output).filter(|surplus| *surplus > 0);
     let both_explain = surplus == Some(cached + reasoning);
     let is_outside = |stated: Option<Counted>, explains: bool, exceeds: bool| {

@@ -16,7 +16,7 @@ pub enum IngestError {
     #[error("{0}")]
     Inconsistent(String),
     #[error(transparent)]
-    Lake(#[from] tracelake_lake::LakeError),
+    Lake(#[from] tracelake_store::LakeError),
     #[error("a background task failed: {0}")]
     Task(#[from] tokio::task::JoinError),
 }

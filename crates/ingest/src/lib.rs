@@ -1,4 +1,13 @@
-//! Moves records from files, Kafka topics and pushes into the lake, in bounded memory. Knows nothing of SQL.
+//! Moves records from files, Kafka topics and pushes into the store, in bounded memory. It knows nothing of tasks or SQL.
+//!
+//! Every source takes the same three steps:
+//!
+//! 1. Bytes are cut into pieces: chunks of a file, a batch of a topic's records, or the requests that arrived together.
+//! 2. Worker threads hand each piece to `decode`. They turn its spans into Arrow columns, and its refusals into rejects.
+//! 3. The rows are committed. A [`TopicReader`] commits each partition's next offset with them, [`Pushes`] commits a
+//!    batch's number, and [`load_files`] commits all of its inputs or none.
+//!
+//! A [`Summary`] then says what was stored. [`replay_rejects`] sends rejected bytes through the same steps again.
 
 mod error;
 mod files;
@@ -12,7 +21,7 @@ mod summary;
 
 pub use error::IngestError;
 pub use files::{Input, find_inputs, load_files, loaded_otherwise, preview};
-pub use kafka::{BuiltInBroker, ConsumerHealth, KafkaSettings, TopicReader, TopicWriter};
+pub use kafka::{ConsumerHealth, KafkaSettings, TopicReader, reach_brokers};
 pub use meters::Meters;
 pub use push::{LARGEST_PUSH, Push, PushEncoding, PushError, Pushes};
 pub use replay::replay_rejects;

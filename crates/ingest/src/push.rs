@@ -2,15 +2,17 @@
 //! answered once that commit is durable.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use arrow::array::RecordBatch;
+use backon::{ConstantBuilder, Retryable};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tracelake_decode::{Decoded, Mapping, Receipt, Settings};
-use tracelake_lake::{Commit, Lake, LakeError, Positioned, SourceRange, StreamBatch};
 use tracelake_model::{Reject, Score, Span};
+use tracelake_store::{Lake, LakeError, Positioned, SourceRange, StreamBatch, stored_offset};
 
 use crate::source::{Source, memory_of, worker_count};
 use crate::spans::Spans;
@@ -25,7 +27,8 @@ const MOST_REQUESTS_WAITING: usize = 4096;
 const PATIENCE: Duration = Duration::from_secs(5);
 /// Keeps a busy server from writing a file for every request.
 const COMMIT_INTERVAL: Duration = Duration::from_millis(40);
-const ATTEMPTS: u32 = 3;
+/// The senders are waiting, so a commit that fails is tried again at once.
+const COMMIT_RETRIES: ConstantBuilder = ConstantBuilder::new().with_delay(Duration::ZERO).with_max_times(2);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum PushEncoding {
@@ -143,8 +146,8 @@ impl Pushes {
 
     /// Commits what [`Self::store`] queues, until it is stopped and the queue is empty.
     pub async fn run(&self, stop: CancellationToken) {
-        let (mut waiting, source) =
-            (self.waiting.lock().await, format!("tracelake/push/{}", uuid::Uuid::new_v4().simple()));
+        let mut waiting = self.waiting.lock().await;
+        let source = format!("tracelake/push/{}", uuid::Uuid::new_v4().simple());
         let mut stored = None;
         for number in 0.. {
             let mut requests = Vec::new();
@@ -155,7 +158,9 @@ impl Pushes {
             if requests.is_empty() {
                 return;
             }
-            let (started, mut batch, mut total) = (Instant::now(), StreamBatch::default(), Summary::default());
+            let started = Instant::now();
+            let mut batch = StreamBatch::default();
+            let mut total = Summary::default();
             for request in &mut requests {
                 batch.spans.push(request.spans.clone());
                 batch.scores.extend(request.scores.drain(..).map(|row| Positioned { range: 0, offset: number, row }));
@@ -183,15 +188,13 @@ impl Pushes {
 
     /// Each batch has a number, as a Kafka record has an offset, so that trying it again cannot store it twice.
     async fn commit(&self, batch: &mut StreamBatch) -> Result<(), LakeError> {
-        let mut attempt = 1;
         loop {
-            match self.lake.commit_stream(batch).await {
-                Ok(Commit::Stored) => return Ok(()),
-                // An earlier batch was given up, and had landed after all.
-                Ok(Commit::Fenced) => batch.ranges[0].stored = self.lake.stored_offset(&batch.ranges[0].source).await?,
-                Err(error) if attempt == ATTEMPTS => return Err(error),
-                Err(_) => attempt += 1,
+            let commit = || batch.commit(&self.lake);
+            if commit.retry(COMMIT_RETRIES).await?.has_landed() {
+                return Ok(());
             }
+            // An earlier batch was given up, and had landed after all.
+            batch.ranges[0].stored = stored_offset(&self.lake, &batch.ranges[0].source).await?;
         }
     }
 }
@@ -203,7 +206,8 @@ fn decode(reading: &Reading, lake: &Lake, push: &Push) -> Result<(Decoded, Vec<R
     let own = (push.encoding == PushEncoding::Records)
         .then(|| Source::new(&reading.settings, &reading.mapping))
         .transpose()?;
-    let (source, received_at) = (own.as_ref().unwrap_or(&reading.otlp), lake.now());
+    let source = own.as_ref().unwrap_or(&reading.otlp);
+    let received_at = lake.now();
     let read = |receipt| {
         let mut decoded = Decoded::default();
         match push.encoding {

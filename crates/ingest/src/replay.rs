@@ -3,8 +3,8 @@
 use std::collections::{HashMap, HashSet};
 
 use tracelake_decode::{Decoded, Mapping, Receipt, Settings};
-use tracelake_lake::Lake;
 use tracelake_model::Reject;
+use tracelake_store::{Lake, Load};
 
 use crate::Summary;
 use crate::error::Result;
@@ -18,12 +18,14 @@ pub async fn replay_rejects(
     settings: &Settings,
     overrides: impl Fn(Option<&str>) -> Mapping,
 ) -> Result<Summary> {
-    let (mut load, mut summary) = (lake.start_load(), Summary::default());
+    let mut load = Load::new(lake);
+    let mut summary = Summary::default();
     // One decoder for each input, since identical rows are numbered within their file.
     let mut sources: HashMap<String, Source> = HashMap::new();
     let mut seen = HashSet::new();
     for file in lake.rejects.snapshot().await?.files() {
-        let (mut decoded, mut remaining) = (Decoded::default(), Vec::new());
+        let mut decoded = Decoded::default();
+        let mut remaining = Vec::new();
         for reject in lake.rejects.read_rows::<Reject>(file).await? {
             let Some(raw) = &reject.raw else {
                 remaining.push(reject);

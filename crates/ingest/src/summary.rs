@@ -1,3 +1,4 @@
+use tracelake_decode::Cause;
 use tracelake_model::Reject;
 
 const MOST_EXAMPLES: usize = 5;
@@ -24,6 +25,13 @@ impl Summary {
             examples: rejects.take(MOST_EXAMPLES).map(|reject| Reject { raw: None, ..reject.clone() }).collect(),
             ..Self::default()
         }
+    }
+
+    /// Whether nothing came of the input, because it is in no format that is known.
+    pub fn is_unreadable(&self) -> bool {
+        let causes = [Cause::Malformed, Cause::Unrecognised].map(Cause::as_str);
+        self.spans + self.scores + self.ignored_logs == 0
+            && self.examples.iter().any(|reject| causes.contains(&reject.cause.as_str()))
     }
 
     pub(crate) fn add(&mut self, other: Self) {

@@ -1,3 +1,5 @@
+use std::collections::BTreeMap;
+
 use crate::column::text_enum;
 use crate::row::row;
 use crate::{Text, Time};
@@ -32,5 +34,11 @@ row! {
         pub fired_at: Time,
         /// When it resolved.
         pub resolved_at: Option<Time>,
+    }
+}
+
+impl Alert {
+    pub fn parsed_labels(&self) -> BTreeMap<String, String> {
+        serde_json::from_str(&self.labels).unwrap_or_default()
     }
 }

@@ -1,16 +1,26 @@
-//! The rows of every table, and their Arrow schemas. Knows nothing of decoding, storage or SQL.
+//! Defines the rows of every table, and converts them to and from Arrow.
 //!
-//! A field's doc comment is its column's description, in `schemas/` and in the lake.
+//! 1. A record that arrives becomes a [`Span`], a [`Score`] or a [`Reject`]. The spans of one trace later become a
+//!    [`Task`] and its [`Call`]s. Other crates do that work, and pass these types between them.
+//! 2. Each row is declared once, with the `row!` macro, which derives its Arrow schema and its [`Row`] methods. A
+//!    field's doc comment is its column's description, in `schemas/` and in the lake.
+//! 3. On the way to storage, a [`BatchBuilder`] takes rows one by one and gives an Arrow batch.
+//! 4. On the way back, [`Row::from_batch`] copies rows out of a batch, or [`Lend`] gives rows whose text stays in it.
+//!    A column that the batch lacks is left unknown, so a projection or an older file can be read.
+//!
+//! The crate knows nothing of decoding, storage or SQL.
 
 mod alert;
 mod call;
 mod column;
 mod description;
+pub mod figures;
 mod reject;
 mod result;
 mod row;
 mod score;
 mod span;
+mod table;
 mod task;
 mod time;
 mod usage;
@@ -24,6 +34,7 @@ pub use result::ScheduledResult;
 pub use row::{BatchBuilder, Lend, Row, SchemaMismatch};
 pub use score::{SUCCESS_SCORE, Score};
 pub use span::{FLAT_DIALECT, Span, SpanKind, SpanOf, Status};
+pub use table::TableKind;
 pub use task::{AgentSpend, SuccessSource, Task, TaskState};
 pub use time::Time;
 pub use usage::Usage;

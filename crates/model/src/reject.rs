@@ -26,3 +26,8 @@ row! {
         pub received_at: Time,
     }
 }
+
+impl Reject {
+    /// The cause that stands for records which Kafka deleted before they were stored.
+    pub const EXPIRED: &str = "expired";
+}

@@ -282,7 +282,9 @@ mod tests {
     #[test]
     fn a_lent_row_is_the_same_row() {
         let rows: Vec<_> = (0..130).map(|row| if row % 3 == 0 { span() } else { Span::default() }).collect();
-        let (batch, mut lent, mut builder) = (Span::to_batch(&rows), Vec::new(), Span::builder(0));
+        let batch = Span::to_batch(&rows);
+        let mut lent = Vec::new();
+        let mut builder = Span::builder(0);
         (0..rows.len()).for_each(|row| Span::reader(&batch).unwrap()(row, &mut lent).unwrap());
         lent.iter().for_each(|row| Span::push_lent(&mut builder, row));
         assert_eq!(lent, rows.iter().map(Span::lend).collect::<Vec<_>>());

@@ -17,6 +17,11 @@ impl Time {
         Self(self.0.saturating_sub(micros(duration)))
     }
 
+    /// The time that has passed since `earlier`, which is zero if that is in fact later.
+    pub fn since(self, earlier: Self) -> Duration {
+        Duration::from_micros(self.0.saturating_sub(earlier.0).max(0).unsigned_abs())
+    }
+
     pub fn millis_since(self, earlier: Self) -> f64 {
         self.0.saturating_sub(earlier.0) as f64 / 1000.0
     }

@@ -1,27 +1,22 @@
 //! Holds the lease that lets one process check alerts and run schedules, or stands by for it.
 
-use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use futures::future::OptionFuture;
 use tokio_util::sync::CancellationToken;
-use tracelake_lake::{Duty, Lease};
-
-use crate::shared::Shared;
+use tracelake_store::{Duty, DutyFlag, Lake, Lease};
 
 const INTERVAL: Duration = Duration::from_millis(500);
 
-pub(crate) async fn run(shared: Arc<Shared>, stop: CancellationToken) {
+pub(crate) async fn run(lake: Lake, has_duty: DutyFlag, stop: CancellationToken) {
     let mut lease = None;
     let hold = async {
         loop {
             if !lease.as_ref().is_some_and(Lease::is_held) {
-                shared.holds_schedules.store(false, Ordering::Relaxed);
+                has_duty.set(false);
                 // The watchdog reports a store that fails.
-                lease = Lease::try_acquire(&shared.service.lake, Duty::Schedules).await.ok().flatten();
+                lease = Lease::try_acquire(&lake, Duty::Schedules).await.ok().flatten();
                 if lease.is_some() {
-                    shared.holds_schedules.store(true, Ordering::Relaxed);
+                    has_duty.set(true);
                     tracing::info!("this process now runs the alerts and schedules");
                 }
             }
@@ -29,5 +24,7 @@ pub(crate) async fn run(shared: Arc<Shared>, stop: CancellationToken) {
         }
     };
     stop.run_until_cancelled(hold).await;
-    OptionFuture::from(lease.map(Lease::release)).await;
+    if let Some(lease) = lease {
+        lease.release().await;
+    }
 }

@@ -1,27 +1,41 @@
-//! The long-running service: it consumes, refreshes, runs scheduled analyses, raises alerts, and answers HTTP, gRPC and Postgres.
-//! Knows nothing of how tables are laid out.
+//! The long-running service. It answers HTTP, gRPC and Postgres, and wires the other crates into roles. It knows nothing
+//! of how tables are laid out.
+//!
+//! [`run`] starts the parts of each [`Role`] that the process has, and hands each part what it needs:
+//!
+//! - Ingest: records from Kafka and from the routes in `http` go to the `ingest` crate, which stores them.
+//! - Refresh: `keeper` has `derive` turn them into tasks, twice a second, while the process holds that lease.
+//! - Query: a route checks its `Access`, and then asks `analyses` through the `Analyst`, or sends a user's SQL to the
+//!   workers of `query`. `render` writes what people read.
+//! - Schedules: `alerts` and `schedule` run analyses by the clock and store what they find, and `notify` sends it on.
+//!
+//! The parts meet in the lake. Beyond it they share only what `health` reports.
 
 mod alerts;
+mod analyst;
 mod budgets;
+mod health;
 mod http;
 mod keeper;
+mod lag;
 mod leadership;
 mod logged_jobs;
-mod outbound;
 mod postgres;
 mod role;
+mod row_format;
 mod schedule;
 mod service;
-mod shared;
-mod sql;
 mod threads;
+mod ticker;
 mod tokens;
 mod watchdog;
+mod wiring;
 
-pub use alerts::{AlertSettings, Receiver, ReceiverKind};
+pub use alerts::AlertSettings;
 pub use logged_jobs::LoggedJob;
 pub use role::Role;
-pub use schedule::{Schedule, ScheduleSettings, SmtpSettings};
-pub use service::{Listeners, Service};
-pub use sql::{SqlLimits, WorkerLaunch, run_sql_worker};
+pub use row_format::run_sql_worker;
+pub use schedule::{Schedule, ScheduleSettings};
+pub use service::Service;
 pub use tokens::Tokens;
+pub use wiring::{Listeners, run};

@@ -1,17 +1,10 @@
 //! Threads for analyses, apart from those that store and answer.
 
-use thread_priority::{ThreadPriority, set_current_thread_priority};
 use tokio::runtime::{Builder, Handle, Runtime};
+use tracelake_query::workers::give_way;
 
-/// About a tenth of a core that others also want.
-const YIELDING: u8 = 25;
-/// A checkpoint reads a hundred files at once. A thread for each would keep megabytes of the allocator's for good.
+/// Upkeep may read many files at once. A thread for each would keep megabytes of the allocator's for good.
 const MOST_BLOCKING_THREADS: usize = 8;
-
-/// Lowers the priority of this thread, and of those that it starts.
-pub(crate) fn give_way() {
-    let _ = YIELDING.try_into().map(|value| set_current_thread_priority(ThreadPriority::Crossplatform(value)));
-}
 
 /// A runtime that may be dropped inside another.
 pub(crate) struct Threads {

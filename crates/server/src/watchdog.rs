@@ -1,32 +1,40 @@
 //! Notices an outage of the store while nothing is being stored, and one in which requests hang instead of failing.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use crate::shared::Shared;
+use parking_lot::Mutex;
+use tokio::time::Instant;
+use tracelake_store::Lake;
 
 const PROBE_INTERVAL: Duration = Duration::from_secs(3);
 const LONGEST_SILENCE: Duration = Duration::from_secs(10);
 
+/// Clones share their state.
+#[derive(Clone, Default)]
+pub(crate) struct Watchdog(Arc<Mutex<LastProbe>>);
+
 #[derive(Default)]
-pub(crate) struct StoreHealth {
+struct LastProbe {
     failure: Option<String>,
+    /// It is set while a probe waits for its answer.
     asked_at: Option<Instant>,
 }
 
-impl StoreHealth {
+impl Watchdog {
     pub(crate) fn problem(&self) -> Option<String> {
-        let silence = self.asked_at.map(|time| time.elapsed()).filter(|silence| *silence > LONGEST_SILENCE);
+        let last = self.0.lock();
+        let silence = last.asked_at.map(|time| time.elapsed()).filter(|silence| *silence > LONGEST_SILENCE);
         let silence = silence.map(|silence| format!("the lake's storage has not answered for {} s", silence.as_secs()));
-        self.failure.clone().or(silence)
+        last.failure.clone().or(silence)
     }
-}
 
-pub(crate) async fn run(shared: Arc<Shared>) {
-    loop {
-        shared.store_health.lock().asked_at = Some(Instant::now());
-        let failure = shared.service.lake.probe().await.err().map(|error| error.to_string());
-        *shared.store_health.lock() = StoreHealth { failure, asked_at: None };
-        tokio::time::sleep(PROBE_INTERVAL).await;
+    pub(crate) async fn run(self, lake: Lake) {
+        loop {
+            self.0.lock().asked_at = Some(Instant::now());
+            let failure = lake.probe().await.err().map(|error| error.to_string());
+            *self.0.lock() = LastProbe { failure, asked_at: None };
+            tokio::time::sleep(PROBE_INTERVAL).await;
+        }
     }
 }

@@ -28,7 +28,8 @@ pub fn rate(sums: &Sums) -> Option<[f64; 2]> {
 pub fn wilson(rate: f64, tries: f64) -> Option<[f64; 2]> {
     let spread = Some(rate * (1.0 - rate)).filter(|spread| *spread >= 0.0 && tries > 0.0)?;
     let weight = Z * Z / tries;
-    let (centre, reach) = (rate + weight / 2.0, (weight * (spread + weight / 4.0)).sqrt());
+    let centre = rate + weight / 2.0;
+    let reach = (weight * (spread + weight / 4.0)).sqrt();
     Some([centre - reach, centre + reach].map(|bound| (bound / (1.0 + weight)).clamp(0.0, 1.0)))
 }
 

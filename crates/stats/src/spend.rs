@@ -72,7 +72,8 @@ fn cells(counts: Pair, sums: Pair) -> (Cell, Cell) {
 }
 
 pub fn explain(groups: &[Group]) -> Causes {
-    let (tasks, usd) = (total(groups.iter().map(|group| group.tasks)), total(groups.iter().map(|group| group.usd)));
+    let tasks = total(groups.iter().map(|group| group.tasks));
+    let usd = total(groups.iter().map(|group| group.usd));
     let mut causes = Causes {
         volume: change(tasks) * average(ratios(usd, tasks)),
         mix: vec![0.0; groups.len()],
@@ -97,7 +98,8 @@ impl Causes {
         group.lines.iter().filter(is_counted).for_each(|line| kinds.entry(&line.kind).or_default().push(line));
         self.other += weight * change(ratios(group.usd, group.tasks));
         for lines in kinds.values() {
-            let (tokens, usd) = (total(lines.iter().map(|line| line.tokens)), total(lines.iter().map(|line| line.usd)));
+            let tokens = total(lines.iter().map(|line| line.tokens));
+            let usd = total(lines.iter().map(|line| line.usd));
             let per_task = ratios(tokens, group.tasks);
             self.other -= weight * change(ratios(usd, group.tasks));
             self.tokens[index] += weight * change(per_task) * average(ratios(usd, tokens));

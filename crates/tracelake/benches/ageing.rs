@@ -2,6 +2,7 @@
 //!
 //! `cargo bench --bench ageing`, which takes a quarter of an hour. A grace of one minute lets upkeep reach its steady
 //! state in that time.
+#![allow(clippy::disallowed_methods, reason = "a benchmark measures real time")]
 
 mod support;
 

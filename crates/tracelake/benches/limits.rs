@@ -1,6 +1,7 @@
 //! Loads each awkward shape at its limit and at a tenth of that, to show that cost grows no faster than size.
 //!
 //! `cargo bench --bench limits`
+#![allow(clippy::disallowed_methods, reason = "a benchmark measures real time")]
 
 mod support;
 

@@ -1,6 +1,7 @@
 //! Verdicts, budgets, the report and the dashboard, over a million tasks with all their spans.
 //!
 //! `cargo bench --bench serve`. With `TRACELAKE_TEST_PYTHON` set, as `.ci/run` sets it, pages are timed in Chromium.
+#![allow(clippy::disallowed_methods, reason = "a benchmark measures real time")]
 
 mod support;
 

@@ -2,6 +2,7 @@
 //!
 //! `cargo bench --bench sizing`, or some of its parts: `-- steady backlog index commits`. The last needs MinIO, whose
 //! program `TRACELAKE_TEST_MINIO` names.
+#![allow(clippy::disallowed_methods, reason = "a benchmark measures real time")]
 
 mod support;
 

@@ -1,11 +1,10 @@
 //! Flags and kinds of value that several commands share.
 
-use std::time::SystemTime;
-
 use anyhow::Result;
-use tracelake_analytics::{Period, parse_moment};
 use tracelake_ingest::KafkaSettings;
 use tracelake_model::Time;
+use tracelake_query::{Period, parse_moment};
+use tracelake_store::system_clock;
 
 use crate::Misuse;
 use crate::config::Config;
@@ -101,7 +100,7 @@ impl std::fmt::Display for Address {
 
 /// A time, a date, `now`, or that long ago.
 pub(crate) fn moment(text: &str) -> Result<Time, String> {
-    parse_moment(text, SystemTime::now().into()).map_err(|error| error.to_string())
+    parse_moment(text, system_clock()()).map_err(|error| error.to_string())
 }
 
 pub(crate) fn pair(text: &str) -> Result<(String, String), String> {

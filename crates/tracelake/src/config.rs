@@ -7,13 +7,22 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 use serde::Deserialize;
-use tracelake_analytics::{Budget, CanaryRequest, DriftSettings, Job, JobRequest};
+use tracelake_analyses::budget::Budget;
+use tracelake_analyses::canary::CanaryRequest;
+use tracelake_analyses::drift::DriftSettings;
 use tracelake_assemble::{Rules, UserPrice};
 use tracelake_decode::{Decoder, Mapping, Settings};
-use tracelake_lake::{RefreshSettings, Retention, SHORTEST_GRACE};
-use tracelake_server::{AlertSettings, LoggedJob, Schedule, ScheduleSettings, SmtpSettings, SqlLimits};
+use tracelake_derive::{RefreshSettings, Retention, UpkeepSettings};
+use tracelake_notify::SmtpSettings;
+use tracelake_query::workers::SqlLimits;
+use tracelake_query::{Job, JobRequest};
+use tracelake_server::{AlertSettings, LoggedJob, Schedule, ScheduleSettings};
+use tracelake_store::garbage::SHORTEST_GRACE;
+use tracelake_store::system_clock;
 
 use crate::Misuse;
+
+pub(crate) const USUAL_ADDRESS: &str = "127.0.0.1:4318";
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -94,7 +103,7 @@ impl Default for Serve {
         };
         let job = ["success_rate", "cost_distribution", "reasoning_ratio"].map(job).into();
         Self {
-            listen: crate::commands::serve::USUAL_ADDRESS.into(),
+            listen: USUAL_ADDRESS.into(),
             grpc: None,
             postgres: None,
             hosts: Vec::new(),
@@ -118,7 +127,8 @@ struct ServeJob {
 
 impl Default for ServeJob {
     fn default() -> Self {
-        let (every, since) = (Duration::from_secs(60), Duration::from_secs(3600));
+        let every = Duration::from_secs(60);
+        let since = Duration::from_secs(3600);
         Self { name: String::new(), every, since, by: Vec::new(), params: BTreeMap::new() }
     }
 }
@@ -142,17 +152,14 @@ impl Config {
             receiver.token.iter_mut().chain([&mut receiver.url]).try_for_each(resolve_secret)?;
         }
         for (name, request) in &config.canary {
-            request
-                .clone()
-                .check(std::time::SystemTime::now().into())
-                .map_err(|error| anyhow!("[canary.{name}]: {error}"))?;
+            request.clone().check(system_clock()()).map_err(|error| anyhow!("[canary.{name}]: {error}"))?;
         }
         config.alerts.validate()?;
         config.serve.sql.validate()?;
         Budget::validate(&config.budget).map_err(anyhow::Error::msg)?;
         config.rules().validate()?;
         config.retention.validate().map_err(anyhow::Error::msg)?;
-        ensure!(config.refresh().grace >= SHORTEST_GRACE, "upkeep.grace is below {SHORTEST_GRACE:?}; raise it");
+        ensure!(config.upkeep().grace >= SHORTEST_GRACE, "upkeep.grace is below {SHORTEST_GRACE:?}; raise it");
         for mapping in config.mapping.values().chain([&Mapping::default()]) {
             Decoder::new(&config.ingest, mapping)?;
         }
@@ -170,7 +177,8 @@ impl Config {
 
     /// Their secrets are looked up here, so that only `serve` needs them.
     pub(crate) fn schedules(&self) -> Result<Vec<Schedule>> {
-        let (mut schedules, mut smtp) = (self.schedule.clone(), self.smtp.clone());
+        let mut schedules = self.schedule.clone();
+        let mut smtp = self.smtp.clone();
         let of_schedules =
             schedules.iter_mut().flat_map(|own| [&mut own.slack, &mut own.webhook, &mut own.webhook_token]).flatten();
         let of_smtp = smtp.iter_mut().flat_map(|smtp| smtp.password.iter_mut().chain([&mut smtp.url]));
@@ -206,9 +214,14 @@ impl Config {
             revision_window: self.tasks.revision_window.unwrap_or(defaults.revision_window),
             index_bytes: self.tasks.index_mib.map_or(defaults.index_bytes, |mib| mib.get().saturating_mul(1 << 20)),
             most_running: self.tasks.most_running.unwrap_or(defaults.most_running),
-            grace: self.upkeep.grace.unwrap_or(defaults.grace),
-            retention: self.retention,
             ..defaults
+        }
+    }
+
+    pub(crate) fn upkeep(&self) -> UpkeepSettings {
+        UpkeepSettings {
+            grace: self.upkeep.grace.unwrap_or(UpkeepSettings::default().grace),
+            retention: self.retention,
         }
     }
 

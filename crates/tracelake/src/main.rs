@@ -1,4 +1,7 @@
 //! The command line and the configuration file. The work is done in the other crates.
+//!
+//! `cli` parses the arguments, and `config` reads and checks the file. Each module of `commands` turns those into the
+//! settings of one crate and calls it, and `output` prints what comes back. An error's type decides the exit status.
 
 mod arguments;
 mod cli;
@@ -11,8 +14,9 @@ use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use clap::Parser;
-use tracelake_analytics::AnalyticsError;
 use tracelake_ingest::IngestError;
+use tracelake_query::QueryError;
+use tracelake_traffic::ProducerError;
 use tracing_subscriber::EnvFilter;
 
 use crate::cli::{Cli, Command};
@@ -65,8 +69,9 @@ fn main() -> ExitCode {
         }
         output::note(&format!("error: {}", describe(&error)));
         let is_misuse = error.is::<Misuse>()
-            || matches!(error.downcast_ref(), Some(AnalyticsError::Usage(_)))
-            || matches!(error.downcast_ref(), Some(IngestError::Settings(_)));
+            || matches!(error.downcast_ref(), Some(QueryError::Usage(_)))
+            || matches!(error.downcast_ref(), Some(IngestError::Settings(_)))
+            || matches!(error.downcast_ref(), Some(ProducerError::Settings(_)));
         ExitCode::from(if is_misuse { MISUSED } else { FAILED })
     })
 }

@@ -9,8 +9,9 @@ use clap::ValueEnum;
 use comfy_table::{CellAlignment, ContentArrangement, Table};
 use serde::Serialize;
 use serde_json::Value;
-pub(crate) use tracelake_analytics::rounded;
-use tracelake_analytics::{Records, csv_line};
+use tracelake_model::figures::Records;
+use tracelake_render::table::{csv_line, to_markdown};
+pub(crate) use tracelake_render::words::{counted, rounded};
 
 use crate::Misuse;
 
@@ -100,7 +101,7 @@ impl Printer {
         match self.format {
             Format::Json => writeln!(self.out, "{}", if self.count == 0 { "[]" } else { "\n]" })?,
             Format::Table if self.count > 0 => writeln!(self.out, "{}", table(&self.held, self.is_terminal))?,
-            Format::Markdown if self.count > 0 => writeln!(self.out, "{}", self.held.to_markdown())?,
+            Format::Markdown if self.count > 0 => writeln!(self.out, "{}", to_markdown(&self.held))?,
             _ => {}
         }
         self.out.flush()?;
@@ -168,9 +169,4 @@ pub(crate) fn for_people(value: &Value) -> String {
         Value::Number(number) if number.is_f64() => rounded(number.as_f64().unwrap_or_default()),
         other => other.to_string(),
     }
-}
-
-/// `3 spans`, `1 span`.
-pub(crate) fn counted(count: u64, noun: &str) -> String {
-    format!("{} {noun}{}", indicatif::HumanCount(count), if count == 1 { "" } else { "s" })
 }

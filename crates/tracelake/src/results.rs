@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use futures::TryStreamExt;
 use parquet::arrow::ArrowWriter;
-use tracelake_analytics::{AnalyticsError, Batches, Records, json_rows, parquet_properties, without_unions};
+use tracelake_query::records;
+use tracelake_query::records::{json_rows, parquet_properties, without_unions};
+use tracelake_query::{Batches, QueryError};
 
 use crate::output::{Format, Printer, counted, note};
 
@@ -30,14 +32,14 @@ impl OutputArgs {
             (Format::Parquet, Some(file)) => {
                 let schema = without_unions(&arrow::array::RecordBatch::new_empty(batches.schema()))?.schema();
                 let mut writer = ArrowWriter::try_new(file, schema, Some(parquet_properties()))?;
-                while let Some(batch) = batches.try_next().await.map_err(AnalyticsError::from)? {
+                while let Some(batch) = batches.try_next().await.map_err(QueryError::from)? {
                     writer.write(&without_unions(&batch)?)?;
                 }
                 writer.close()?.file_metadata().num_rows() as usize
             }
             (_, file) => {
-                let mut printer = Printer::new(format, Records::columns_of(&batches.schema()), file)?;
-                while let Some(batch) = batches.try_next().await.map_err(AnalyticsError::from)? {
+                let mut printer = Printer::new(format, records::column_names(&batches.schema()), file)?;
+                while let Some(batch) = batches.try_next().await.map_err(QueryError::from)? {
                     json_rows(&batch)?.into_iter().try_for_each(|row| printer.row(row))?;
                 }
                 printer.finish()?

@@ -28,7 +28,8 @@ pub fn encode(records: &[Record], encoding: Encoding) -> Vec<Vec<u8>> {
     if encoding == Encoding::Flat {
         return records.iter().map(flat).map(line).collect();
     }
-    let (mut spans, mut scores) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+    let mut spans = BTreeMap::<_, Vec<_>>::new();
+    let mut scores = Vec::new();
     for record in records {
         match record {
             Record::Span(span) => spans.entry((&span.release, &span.environment)).or_default().push(otlp_span(span)),

@@ -52,9 +52,10 @@ pub struct Truth {
     pub subagents: i64,
     pub input_tokens: i64,
     pub cache_read_tokens: i64,
-    pub cache_write_tokens: i64,
+    /// Like `reasoning_tokens`, it is unknown unless some call reports it.
+    pub cache_write_tokens: Option<i64>,
     pub output_tokens: i64,
-    pub reasoning_tokens: i64,
+    pub reasoning_tokens: Option<i64>,
     pub cost_usd: f64,
     pub subagent_cost_usd: f64,
 }
@@ -89,7 +90,10 @@ pub(crate) fn play(
     task_key: Text,
 ) -> GeneratedTask {
     let kind = session.task_type;
-    let (mut success_rate, mut error_rate, mut token_factor, mut time_factor) = (kind.success, ERROR_RATE, 1.0, 1.0);
+    let mut success_rate = kind.success;
+    let mut error_rate = ERROR_RATE;
+    let mut token_factor = 1.0;
+    let mut time_factor = 1.0;
     let mut price_factor = 1.0;
     for regression in scenario.regressions.iter().filter(|regression| regression.start <= start) {
         if regression.release.is_none_or(|release| release == session.release)
@@ -196,7 +200,9 @@ impl Run<'_> {
 
     /// Model calls on a growing context, with a tool call or a sub-agent between each two. Gives their total usage.
     fn work(&mut self, agent: &Span, kind: &TaskType, steps: u32) -> Usage {
-        let (mut context, mut cached, mut total) = (self.around(kind.prompt_tokens, 0.7), 0.0, Usage::default());
+        let mut context = self.around(kind.prompt_tokens, 0.7);
+        let mut cached = 0.0;
+        let mut total = Usage::default();
         for step in 1..=steps {
             if self.chance(RATE_LIMIT_RATE) {
                 self.failed_call(agent, &kind.model, "RateLimitError");
@@ -266,7 +272,14 @@ impl Run<'_> {
             reasoning,
             ..Usage::default()
         };
-        let (written, truth) = (written.unwrap_or(0), &mut self.task.truth);
+        let truth = &mut self.task.truth;
+        if let Some(written) = written {
+            *truth.cache_write_tokens.get_or_insert(0) += written;
+        }
+        if let Some(reasoning) = reasoning {
+            *truth.reasoning_tokens.get_or_insert(0) += reasoning;
+        }
+        let written = written.unwrap_or(0);
         let price_factor = if model.name == GPT_5.name { self.price_factor } else { 1.0 };
         let cost = price_factor
             * ((input - read - written) as f64 * model.input
@@ -277,9 +290,7 @@ impl Run<'_> {
         truth.llm_calls += 1;
         truth.input_tokens += input;
         truth.cache_read_tokens += read;
-        truth.cache_write_tokens += written;
         truth.output_tokens += output;
-        truth.reasoning_tokens += reasoning.unwrap_or(0);
         truth.cost_usd += cost;
 
         let mut span = self.open_call(agent, model);

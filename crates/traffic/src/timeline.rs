@@ -47,7 +47,8 @@ impl Tasks {
         let volume_until = |micros: i64| {
             micros as f64 - DAILY_SWING * DAY_MICROS / TAU * (TAU * (micros as f64 / DAY_MICROS - 0.33)).cos()
         };
-        let (mut early, mut late) = (self.scenario.start.0, self.scenario.start.plus(self.scenario.duration).0);
+        let mut early = self.scenario.start.0;
+        let mut late = self.scenario.start.plus(self.scenario.duration).0;
         let wanted = volume_until(early) + self.elapsed * (volume_until(late) - volume_until(early));
         while late - early > 1000 {
             let middle = early.midpoint(late);

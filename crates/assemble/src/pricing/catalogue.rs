@@ -116,9 +116,12 @@ impl Probe<'_> {
 
     fn schedule(&self) -> Option<Schedule> {
         let matched = self.price(&[])?;
-        let (mut tiers, mut first_input) = (vec![(0, self.rates(1)?)], 1);
+        let mut tiers = vec![(0, self.rates(1)?)];
+        let mut first_input = 1;
         while self.headline(first_input)? != self.headline(LONGEST_INPUT)? {
-            let (headline, mut same, mut different) = (self.headline(first_input)?, first_input, LONGEST_INPUT);
+            let headline = self.headline(first_input)?;
+            let mut same = first_input;
+            let mut different = LONGEST_INPUT;
             while different - same > 1 {
                 let middle = same.midpoint(different);
                 *(if self.headline(middle)? == headline { &mut same } else { &mut different }) = middle;
@@ -207,7 +210,8 @@ mod tests {
                         reasoning: Some(400),
                         web_searches: Some(2),
                     };
-                    let (ours, theirs) = (schedule.bill(usage, 1).total(), direct.unwrap().total_price);
+                    let ours = schedule.bill(usage, 1).total();
+                    let theirs = direct.unwrap().total_price;
                     assert!((ours - theirs).abs() < 1e-8, "{} at {input}: {ours} against {theirs}", schedule.rule);
                     compared += 1;
                 }

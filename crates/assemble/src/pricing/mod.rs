@@ -86,7 +86,8 @@ impl Pricer {
 
     /// Gives the name of the rule that priced it.
     pub(crate) fn price(&mut self, call: &mut Call, unbilled: Unbilled) -> Option<Arc<str>> {
-        let (usage, time) = (call.usage(), call.price_time.or(call.start_time).unwrap_or_default());
+        let usage = call.usage();
+        let time = call.price_time.or(call.start_time).unwrap_or_default();
         // It decides whether any of the calls was long enough for a dearer tier.
         let calls = call.stands_for.unwrap_or(1);
         let quote = |schedule: &Schedule| (schedule.rule.clone(), schedule.bill(usage, calls));

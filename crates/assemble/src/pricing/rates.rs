@@ -68,7 +68,8 @@ impl Schedule {
         let tier =
             self.tiers.iter().rfind(|(above, _)| *above == 0 || count(usage.input) / calls as f64 > *above as f64);
         let rates = tier.map(|(_, rates)| *rates).unwrap_or_default();
-        let (written, written_1h) = (count(usage.cache_write), count(usage.cache_write_1h));
+        let written = count(usage.cache_write);
+        let written_1h = count(usage.cache_write_1h);
         Bill {
             uncached: (count(usage.input) - usage.cached() as f64).max(0.0) * rates.input,
             cache_read: count(usage.cache_read) * rates.cache_read,

@@ -102,7 +102,8 @@ impl UserPrice {
     }
 
     fn rates(&self, stated: &PriceTier) -> Rates {
-        let (input, output) = (stated.input.unwrap_or(0.0), stated.output.unwrap_or(0.0));
+        let input = stated.input.unwrap_or(0.0);
+        let output = stated.output.unwrap_or(0.0);
         Rates {
             input,
             cache_read: stated.cache_read.unwrap_or(input),
@@ -133,7 +134,8 @@ impl UserPrice {
         let closeness = match (&self.tool, &self.model) {
             (Some(tool), _) => (call.kind == SpanKind::Tool && call.tool == Some(tool)).then_some(0)?,
             (None, wanted) => {
-                let (wanted, model) = (wanted.as_deref()?, call.model.filter(|_| call.usage().is_reported())?);
+                let wanted = wanted.as_deref()?;
+                let model = call.model.filter(|_| call.usage().is_reported())?;
                 let spellings =
                     [alias.map(bare_model), alias, Some(bare_model(model)), model.rsplit('/').next(), Some(model)];
                 spellings.iter().rposition(|name| name.is_some_and(|name| name.eq_ignore_ascii_case(wanted)))? as u8

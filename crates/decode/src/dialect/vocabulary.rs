@@ -184,7 +184,8 @@ impl Vocabulary {
             has_unreadable_value: false,
         };
         for (index, attribute) in item.attributes.0.iter().enumerate() {
-            let (value, index) = (&attribute.value, Some(index));
+            let value = &attribute.value;
+            let index = Some(index);
             for meaning in self.meanings_of(attribute) {
                 match *meaning {
                     Meaning::Field(source) => findings.consider(Candidate { source, value, index }, is_root),

@@ -53,7 +53,8 @@ pub(super) fn shows_agent_work(field: Field) -> bool {
 
 fn read_span(reader: &FlatReader, row: &mut Row<'_>, receipt: Receipt<'_>, span: &mut Span) -> Result<(), Refusal> {
     (span.dialect, span.received_at) = (Some(Text::const_new(FLAT_DIALECT)), receipt.received_at);
-    let (trace_id, span_id) = (take_id(row, Field::TraceId), take_id(row, Field::SpanId));
+    let trace_id = take_id(row, Field::TraceId);
+    let span_id = take_id(row, Field::SpanId);
     span.parent_span_id = take_id(row, Field::ParentSpanId).filter(|id| *id != "0000000000000000");
     if trace_id.is_none() && span.parent_span_id.is_some() {
         return Err(Cause::BadId.because("the record has a parent_span_id but no trace_id to find it in; add one"));
@@ -78,7 +79,8 @@ fn read_span(reader: &FlatReader, row: &mut Row<'_>, receipt: Receipt<'_>, span:
     let total = row.take_count(Field::TotalTokens)?;
     row.put_back(Field::TotalTokens);
     let counting = Counting { total, cache: reader.mapping.cache, reasoning: reader.mapping.reasoning };
-    let (received, usage) = (span.usage(), inclusive(span.usage(), counting));
+    let received = span.usage();
+    let usage = inclusive(span.usage(), counting);
     for (field, changed) in
         [(Field::InputTokens, received.input != usage.input), (Field::OutputTokens, received.output != usage.output)]
     {
@@ -161,7 +163,8 @@ fn read_times(row: &mut Row<'_>, receipt: Receipt<'_>) -> Result<(Option<Time>, 
 }
 
 fn read_score(reader: &FlatReader, row: &mut Row<'_>, receipt: Receipt<'_>) -> Result<Score, Refusal> {
-    let (trace_id, response_id) = (take_id(row, Field::TraceId), row.take_text(Field::ResponseId));
+    let trace_id = take_id(row, Field::TraceId);
+    let response_id = row.take_text(Field::ResponseId);
     if trace_id.is_none() && response_id.is_none() {
         return Err(Cause::BadId.because("the score has no trace_id, so it judges nothing; add one"));
     }

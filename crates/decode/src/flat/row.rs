@@ -287,7 +287,8 @@ impl<'a> Row<'a> {
         if nested.is_some() {
             self.discard(Field::Attributes);
         }
-        let (entries, is_taken) = (std::mem::take(&mut self.entries), std::mem::take(&mut self.is_taken));
+        let entries = std::mem::take(&mut self.entries);
+        let is_taken = std::mem::take(&mut self.is_taken);
         let rest = entries.iter().zip(is_taken).filter(|(_, is_taken)| !is_taken).map(|(entry, _)| entry);
         let mut object = JsonObject::default();
         for (key, cell) in nested.iter().flat_map(|nested| &nested.0).chain(rest) {
@@ -372,7 +373,8 @@ fn find<'a>(entries: &[Entry<'a>], path: &str) -> Option<Cell<'a>> {
         return Some(entries[index].1.clone());
     }
     path.match_indices('.').find_map(|(dot, _)| {
-        let (json, rest) = (&entries[position(entries, &path[..dot])?].1, &path[dot + 1..]);
+        let json = &entries[position(entries, &path[..dot])?].1;
+        let rest = &path[dot + 1..];
         match json {
             Cell::Json(json) => find(&JsonRow::parse_container(json)?.0, rest),
             // JSON inside a string or a CSV cell.

@@ -325,7 +325,8 @@ fn add_attribute<'a>(attributes: &mut Vec<KeyValue<'a>>, bytes: &'a [u8], depth:
         && value.len() == usize::from(*length)
         && let Ok(key) = std::str::from_utf8(key)
     {
-        let (pair, mut value) = (|value| KeyValue { key: Str(key.into()), value }, value);
+        let pair = |value| KeyValue { key: Str(key.into()), value };
+        let mut value = value;
         match next_field(&mut value).filter(|_| value.is_empty()) {
             Some((1, Wire::Bytes(text))) if let Ok(text) = std::str::from_utf8(text) => {
                 return push_with(attributes, || pair(Value::Text(text.into())));

@@ -66,7 +66,8 @@ fn code<'a>(scanner: &mut Scanner<'a>) -> Option<Scalar<'a>> {
 }
 
 fn group<'a>(scanner: &mut Scanner<'a>) -> Option<Group<'a>> {
-    let (mut group, mut _unused) = (Group::default(), Str::default());
+    let mut group = Group::default();
+    let mut _unused = Str::default();
     members!(scanner {
         "resource" => group.resource, Some(described(scanner)?);
         "scopeSpans" | "scopeLogs" => group.scopes, list(scanner, scoped)?;
@@ -86,7 +87,8 @@ fn scoped<'a>(scanner: &mut Scanner<'a>) -> Option<Scoped<'a>> {
 }
 
 fn described<'a>(scanner: &mut Scanner<'a>) -> Option<Described<'a>> {
-    let (mut described, mut _unused) = (Described::default(), Scalar::default());
+    let mut described = Described::default();
+    let mut _unused = Scalar::default();
     members!(scanner {
         "attributes" => described.attributes, attributes(scanner)?;
         "name" => described.name, text(scanner)?;

@@ -101,7 +101,8 @@ pub(super) fn convert<'a>(
     });
     let in_columns = decoder.vocabulary.read(span, item, &resource.inherited, scope.dialects);
 
-    let (mut attributes, mut content) = (JsonObject::default(), JsonObject::default());
+    let mut attributes = JsonObject::default();
+    let mut content = JsonObject::default();
     for (index, attribute) in item.attributes.0.iter().enumerate() {
         if attribute.value.needs_cutting() && decoder.keep_text {
             warn(span, "text_cut");

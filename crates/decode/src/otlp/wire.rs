@@ -189,7 +189,8 @@ impl Id<'_> {
             Self::Text(text) => STANDARD.decode(&**text).is_ok_and(|bytes| hex::encode_to_slice(bytes, digits).is_ok()),
         };
         if !is_read {
-            let (sent, count) = (excerpt(&self.as_sent()), 2 * length);
+            let sent = excerpt(&self.as_sent());
+            let count = 2 * length;
             return Err(Cause::BadId.because(format!("the {what} {sent} is not {count} hex digits; mend the exporter")));
         }
         Ok(Text::from_utf8(&*digits).ok().filter(|_| digits.iter().any(|digit| *digit != b'0')))

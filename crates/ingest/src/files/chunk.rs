@@ -44,8 +44,10 @@ impl Chunk {
         mut after_each: impl FnMut(&mut Decoded),
     ) -> Result<(Decoded, Vec<Reject>)> {
         let OpenFile { name, source } = &*self.file;
-        let (decoder, receipt) = (&source.decoder, Receipt { received_at, ..Receipt::default() });
-        let (mut decoded, mut rejects) = (Decoded::default(), Vec::new());
+        let decoder = &source.decoder;
+        let receipt = Receipt { received_at, ..Receipt::default() };
+        let mut decoded = Decoded::default();
+        let mut rejects = Vec::new();
         let mut record = |line: u64, decode: &dyn Fn(&mut Decoded)| {
             decode(&mut decoded);
             // Storing the rest would leave a file half read under a guess.

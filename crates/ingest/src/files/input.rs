@@ -73,7 +73,8 @@ impl Input {
 
     /// Recognises a file by its size and its first bytes; `None` for a stream.
     pub(super) fn fingerprint(&self) -> Option<String> {
-        let (size, mut start) = (self.size()?, Vec::new());
+        let size = self.size()?;
+        let mut start = Vec::new();
         self.open().ok()?.take(1 << 16).read_to_end(&mut start).ok()?;
         Some(format!("{:016x}", xxhash_rust::xxh3::xxh3_64_with_seed(&start, size)))
     }

@@ -10,8 +10,8 @@ use std::sync::atomic::AtomicU64;
 use futures::{StreamExt, TryStreamExt};
 use tokio::sync::mpsc;
 use tracelake_decode::{Decoded, Mapping, Settings};
-use tracelake_lake::Lake;
 use tracelake_model::{Reject, Time};
+use tracelake_store::{Lake, Load};
 
 use self::chunk::Chunk;
 pub use self::input::{Input, find_inputs};
@@ -33,8 +33,11 @@ pub async fn load_files(
     bytes_read: Arc<AtomicU64>,
 ) -> Result<Summary> {
     let (sender, mut chunks) = mpsc::channel::<Chunk>(2);
-    let (loaded, used) = (inputs.iter().filter_map(Input::fingerprint).collect::<Vec<_>>(), mapping);
-    let (settings, mapping, clock) = (settings.clone(), mapping.clone(), lake.clone());
+    let loaded = inputs.iter().filter_map(Input::fingerprint).collect::<Vec<_>>();
+    let used = mapping;
+    let settings = settings.clone();
+    let mapping = mapping.clone();
+    let clock = lake.clone();
     let reader = tokio::task::spawn_blocking(move || {
         for input in &inputs {
             let source = Source::new(&settings, &mapping)?;
@@ -54,7 +57,9 @@ pub async fn load_files(
     };
     let mut decoded =
         futures::stream::poll_fn(|context| chunks.poll_recv(context)).map(decode).buffered(worker_count() + 1);
-    let (mut load, mut total, mut current) = (lake.start_load(), Summary::default(), None::<Arc<chunk::OpenFile>>);
+    let mut load = Load::new(lake);
+    let mut total = Summary::default();
+    let mut current = None::<Arc<chunk::OpenFile>>;
     while let Some(result) = decoded.try_next().await? {
         let (file, spans, scores, rejects, summary) = result?;
         if let Some(finished) = current.replace(file.clone()).filter(|previous| !Arc::ptr_eq(previous, &file)) {
@@ -66,7 +71,7 @@ pub async fn load_files(
     reader.await??;
     current.map_or(Ok(()), |last| last.check_mapping())?;
     load.commit().await?;
-    let remember = |name: String| async move { lake.write_note(&format!("{LOADS}/{name}"), used).await };
+    let remember = |name: String| async move { lake.notes.write(&format!("{LOADS}/{name}"), used).await };
     futures::stream::iter(loaded).map(remember).buffer_unordered(16).try_collect::<()>().await?;
     Ok(total)
 }
@@ -76,7 +81,7 @@ pub async fn load_files(
 pub async fn loaded_otherwise(lake: &Lake, inputs: &[Input], mapping: &Mapping) -> Result<Vec<String>> {
     let mut names = Vec::new();
     for (input, fingerprint) in inputs.iter().filter_map(|input| Some((input, input.fingerprint()?))) {
-        let earlier = lake.read_note::<Mapping>(&format!("{LOADS}/{fingerprint}")).await?;
+        let earlier = lake.notes.read::<Mapping>(&format!("{LOADS}/{fingerprint}")).await?;
         names.extend(earlier.filter(|earlier| earlier != mapping).map(|_| input.name()));
     }
     Ok(names)

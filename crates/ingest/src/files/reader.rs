@@ -141,7 +141,8 @@ fn too_large(most: u64) -> io::Error {
 }
 
 fn json_lines(stream: Stream, emit: &mut Emit<'_>) -> io::Result<()> {
-    let (mut stream, mut first_line) = (BufReader::new(stream), 1);
+    let mut stream = BufReader::new(stream);
+    let mut first_line = 1;
     loop {
         let mut bytes = Vec::with_capacity(CHUNK_BYTES * 3 / 4);
         stream.by_ref().take(CHUNK_BYTES as u64 / 2).read_to_end(&mut bytes)?;
@@ -236,7 +237,8 @@ fn json_document(stream: Stream, emit: &mut Emit<'_>) -> io::Result<()> {
 /// A request is a run of length-prefixed resources, each a request in itself. The Collector's file exporter puts a
 /// four-byte length before each request.
 fn protobuf(stream: Stream, emit: &mut Emit<'_>) -> io::Result<()> {
-    let (mut stream, mut batcher) = (BufReader::new(stream), Batcher::new(emit, Records::Protobuf));
+    let mut stream = BufReader::new(stream);
+    let mut batcher = Batcher::new(emit, Records::Protobuf);
     while let Some(&next) = stream.fill_buf()?.first().filter(|_| batcher.is_wanted) {
         let mut record = Vec::new();
         let length = if next == b'\n' {
@@ -276,7 +278,8 @@ fn delimited(stream: Stream, header: &tracelake_decode::Header, emit: &mut Emit<
     let unfinished = Rc::new(Cell::new(0));
     let mut reader =
         header.reader(Bounded { source: Watched(stream, watch), unfinished: unfinished.clone(), most: LARGEST_ROW });
-    let (mut rows, mut bytes) = (Vec::new(), 0);
+    let mut rows = Vec::new();
+    let mut bytes = 0;
     for row in reader.byte_records().skip(header.rows_before_data) {
         let row = row?;
         unfinished.set(0);

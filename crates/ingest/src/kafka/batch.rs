@@ -1,12 +1,14 @@
 //! Decodes a batch of Kafka records and commits it.
 
 use std::ops::Range;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use backon::{ExponentialBuilder, Retryable};
 use futures::{StreamExt, TryStreamExt};
+use tokio::time::Instant;
 use tracelake_decode::{Decoded, Receipt};
-use tracelake_lake::{Commit, Positioned, SourceRange, StreamBatch};
 use tracelake_model::{Reject, Row, Time};
+use tracelake_store::{Commit, LakeError, Positioned, SourceRange, StreamBatch};
 
 use super::TopicReader;
 use super::client::PartitionId;
@@ -19,7 +21,8 @@ const BYTES_PER_TASK: usize = 1 << 20;
 const USUAL_SPANS_IN_A_TASK: usize = 2560;
 /// Several times what a batch of real records becomes.
 const MOST_DECODED_BYTES: usize = 192 << 20;
-const LONGEST_RETRY_DELAY: Duration = Duration::from_secs(10);
+const RETRY_DELAYS: ExponentialBuilder =
+    ExponentialBuilder::new().with_min_delay(Duration::from_millis(200)).with_max_delay(Duration::from_secs(10));
 
 pub(super) struct Record {
     pub(super) offset: i64,
@@ -73,26 +76,20 @@ struct Piece {
     is_whole: bool,
 }
 
-/// Tries `attempts` times while the store fails.
-pub(super) async fn store(reader: TopicReader, slices: Vec<Slice>, attempts: u32) -> Result<Outcome> {
+/// Tries again up to `retries` times while the store fails.
+pub(super) async fn store(reader: TopicReader, slices: Vec<Slice>, retries: usize) -> Result<Outcome> {
     let Prepared { batch, summary, reached, is_whole } = prepare(&reader, slices).await?;
-    let (mut attempt, started) = (1, Instant::now());
-    loop {
-        match reader.lake.commit_stream(&batch).await {
-            Err(error) if attempt < attempts => {
-                tracing::error!(%error, "cannot store records; they wait in Kafka meanwhile");
-                reader.health.lock().problem = Some(error.to_string());
-                tokio::time::sleep(Duration::from_millis(100 << attempt.min(10)).min(LONGEST_RETRY_DELAY)).await;
-                attempt += 1;
-            }
-            commit => {
-                if matches!(commit, Ok(Commit::Stored)) {
-                    reader.meters.count(&summary, started.elapsed());
-                }
-                return Ok(Outcome { commit: commit?, summary, reached, is_whole });
-            }
-        }
+    let started = Instant::now();
+    let report = |error: &LakeError, _| {
+        tracing::error!(%error, "cannot store records; they wait in Kafka meanwhile");
+        reader.health.lock().problem = Some(error.to_string());
+    };
+    let commit = || batch.commit(&reader.lake);
+    let commit = commit.retry(RETRY_DELAYS.with_max_times(retries)).notify(report).await?;
+    if commit.has_landed() {
+        reader.meters.count(&summary, started.elapsed());
     }
+    Ok(Outcome { commit, summary, reached, is_whole })
 }
 
 async fn prepare(reader: &TopicReader, mut slices: Vec<Slice>) -> Result<Prepared> {
@@ -132,22 +129,28 @@ async fn prepare(reader: &TopicReader, mut slices: Vec<Slice>) -> Result<Prepare
 }
 
 fn cut(slice: Slice) -> Vec<Slice> {
-    let (mut pieces, mut bytes) = (Vec::<Slice>::new(), BYTES_PER_TASK);
+    let mut pieces = Vec::<Slice>::new();
+    let mut bytes = BYTES_PER_TASK;
     for record in slice.records {
         if bytes >= BYTES_PER_TASK {
             pieces.push(Slice { id: slice.id.clone(), range: slice.range.clone(), records: Vec::new() });
             bytes = 0;
         }
         bytes += record.size();
-        pieces.last_mut().into_iter().zip([record]).for_each(|(piece, record)| piece.records.push(record));
+        if let Some(piece) = pieces.last_mut() {
+            piece.records.push(record);
+        }
     }
     pieces
 }
 
 fn decode(reader: &TopicReader, range: usize, slice: &Slice) -> Piece {
     let ((topic, partition), received_at) = (&slice.id, reader.lake.now());
-    let (mut decoded, mut batch) = (Decoded::default(), StreamBatch::default());
-    let (mut spans, mut taken, mut memory) = (Spans::expecting(USUAL_SPANS_IN_A_TASK), 0, 0);
+    let mut decoded = Decoded::default();
+    let mut batch = StreamBatch::default();
+    let mut spans = Spans::expecting(USUAL_SPANS_IN_A_TASK);
+    let mut taken = 0;
+    let mut memory = 0;
     for (record, source) in slice.records.iter().zip(reader.sources.get(topic).into_iter().cycle()) {
         if memory > MOST_DECODED_BYTES / 2 {
             break;
@@ -173,7 +176,7 @@ fn decode(reader: &TopicReader, range: usize, slice: &Slice) -> Piece {
                     lost.start,
                     lost.end - 1
                 );
-                vec![Reject { reason: reason.into(), cause: "expired".into(), ..origin() }]
+                vec![Reject { reason: reason.into(), cause: Reject::EXPIRED.into(), ..origin() }]
             }
         };
         memory += decoded.spans.iter().map(Row::memory).sum::<usize>();

@@ -1,11 +1,12 @@
 //! Questions to the brokers, over a connection of their own so that they never wait behind a fetch.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::types::RDKafkaErrorCode;
 use rdkafka::{Offset, TopicPartitionList};
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::client::{Callbacks, KafkaSettings, PartitionId, bad_setting};

@@ -6,7 +6,6 @@ mod cluster;
 mod partition;
 mod session;
 mod topic_id;
-mod writer;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,11 +14,12 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use tracelake_decode::{Mapping, Settings};
-use tracelake_lake::{Lake, ProgressReport};
+use tracelake_store::Lake;
+use tracelake_store::progress::{self, ProgressReport};
 
 pub use self::client::KafkaSettings;
+use self::cluster::Cluster;
 use self::session::{Extent, Session};
-pub use self::writer::{BuiltInBroker, TopicWriter};
 use crate::error::Result;
 use crate::source::Source;
 use crate::{IngestError, Meters, Summary};
@@ -32,6 +32,13 @@ pub struct ConsumerHealth {
     pub problem: Option<String>,
     /// Records in this consumer's partitions that are not yet stored; `None` until it has been given partitions.
     pub lag: Option<i64>,
+}
+
+/// Checks the settings and that a broker answers. Gives what another kind of client needs to reach the same brokers.
+pub fn reach_brokers(settings: &KafkaSettings) -> Result<rdkafka::ClientConfig> {
+    settings.check()?;
+    Cluster::connect(settings, &CancellationToken::new())?;
+    Ok(settings.client_config(&[]))
 }
 
 #[derive(Clone)]
@@ -85,7 +92,7 @@ impl TopicReader {
     /// Tells the refresh that spans may be waiting in these topics. Call it before a refresh can start.
     pub async fn announce(&self) -> Result<()> {
         let partitions = self.settings.topics.iter().map(|topic| (partition::progress_name(topic, 0), None)).collect();
-        Ok(self.lake.report_progress(&self.id, ProgressReport { partitions, ..ProgressReport::default() }).await?)
+        Ok(progress::report(&self.lake, &self.id, ProgressReport { partitions, ..ProgressReport::default() }).await?)
     }
 
     /// Reads as a member of the group until it is stopped, outlasting outages of Kafka and of the store.
@@ -106,7 +113,8 @@ impl TopicReader {
     }
 
     async fn run(&self, extent: Extent, stop: CancellationToken) -> Result<Summary> {
-        let (reader, runtime) = (self.clone(), tokio::runtime::Handle::current());
+        let reader = self.clone();
+        let runtime = tokio::runtime::Handle::current();
         tokio::task::spawn_blocking(move || match Session::connect(reader, runtime, extent, &stop)? {
             Some(session) => session.run(&stop),
             None => Ok(Summary::default()),

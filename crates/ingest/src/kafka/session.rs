@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::error::KafkaError;
@@ -10,9 +10,11 @@ use rdkafka::types::RDKafkaErrorCode;
 use rdkafka::{Message, Offset, TopicPartitionList};
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
-use tracelake_lake::{Commit, ProgressReport, SourceRange};
 use tracelake_model::Time;
+use tracelake_store::progress::{self, ProgressReport};
+use tracelake_store::{Commit, SourceRange, stored_offset};
 
 use super::batch::{self, Content, Outcome, Record, Slice};
 use super::client::{Callbacks, PartitionId, Rebalance, assign, bad_setting};
@@ -129,7 +131,8 @@ impl Session {
             Extent::ToPresentEnd => self.take_on(&self.all_partitions())?,
         }
         self.report(None)?;
-        let (mut last_check, mut checks) = (Instant::now(), 0_u64);
+        let mut last_check = Instant::now();
+        let mut checks = 0_u64;
         while !stop.is_cancelled() {
             let is_idle = !self.poll()?;
             let has_read_all = self.extent == Extent::ToPresentEnd && is_idle && self.has_read_to_the_end()?;
@@ -256,10 +259,10 @@ impl Session {
         let mut stored = Vec::new();
         for (topic, partition) in ids {
             let source = format!("{}/{partition}", self.topics.get(topic).map_or("", |topic| &topic.identity));
-            stored.push((self.runtime.block_on(self.reader.lake.stored_offset(&source))?, source));
+            stored.push((self.runtime.block_on(stored_offset(&self.reader.lake, &source))?, source));
         }
-        let (firsts, ends) =
-            (self.cluster.offsets(ids.iter(), Offset::Beginning)?, self.cluster.offsets(ids.iter(), Offset::End)?);
+        let firsts = self.cluster.offsets(ids.iter(), Offset::Beginning)?;
+        let ends = self.cluster.offsets(ids.iter(), Offset::End)?;
         let mut starts = TopicPartitionList::new();
         for (id, (stored, source)) in ids.iter().zip(stored) {
             let ((topic, partition), available) =
@@ -340,8 +343,8 @@ impl Session {
         };
         let slices: Vec<_> = std::mem::take(&mut self.buffer).records.into_iter().filter_map(slice).collect();
         if !slices.is_empty() {
-            let attempts = if self.extent == Extent::Endless { u32::MAX } else { 4 };
-            self.in_flight = Some(self.runtime.spawn(batch::store(self.reader.clone(), slices, attempts)));
+            let retries = if self.extent == Extent::Endless { usize::MAX } else { 3 };
+            self.in_flight = Some(self.runtime.spawn(batch::store(self.reader.clone(), slices, retries)));
         }
     }
 
@@ -353,7 +356,7 @@ impl Session {
         };
         (self.in_flight, self.last_advance) = (None, Instant::now());
         let Outcome { commit, summary, reached, is_whole } = finished??;
-        if commit == Commit::Fenced {
+        if commit == Commit::Lost {
             tracing::info!("another consumer stored these records first; going on from the lake's offsets");
             return self.start_over().map(|()| true);
         }
@@ -421,6 +424,6 @@ impl Session {
             |id: PartitionId| (progress_name(&id.0, id.1), finished_at.or_else(|| self.partitions.get(&id)?.progress));
         let partitions = self.all_partitions().into_iter().map(progress).collect();
         let report = ProgressReport { partitions, ..ProgressReport::default() };
-        Ok(self.runtime.block_on(self.reader.lake.report_progress(&self.id, report))?)
+        Ok(self.runtime.block_on(progress::report(&self.reader.lake, &self.id, report))?)
     }
 }

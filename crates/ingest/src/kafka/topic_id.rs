@@ -52,7 +52,8 @@ unsafe fn read_id(event: *mut native::rd_kafka_event_t) -> Result<Option<u128>, 
         if native::rd_kafka_event_error(event) != RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR {
             return Err(CStr::from_ptr(native::rd_kafka_event_error_string(event)).to_string_lossy().into_owned());
         }
-        let (result, mut count) = (native::rd_kafka_event_DescribeTopics_result(event), 0);
+        let result = native::rd_kafka_event_DescribeTopics_result(event);
+        let mut count = 0;
         let topics = if result.is_null() {
             std::ptr::null_mut()
         } else {

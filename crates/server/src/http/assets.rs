@@ -9,7 +9,7 @@ use axum::http::{HeaderMap, Method, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use include_dir::{Dir, include_dir};
 
-use super::ApiError;
+use super::error::ApiError;
 
 static WEB: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/web");
 
@@ -29,7 +29,8 @@ static ASSETS: LazyLock<HashMap<String, Asset>> = LazyLock::new(|| {
     let plotly =
         scripts.split_once('>').and_then(|(_, rest)| rest.split_once("</script>")).map_or("", |(script, _)| script);
     let asset = |(name, plain): (String, Bytes)| {
-        let (version, to_compress) = (format!("W/\"{:016x}\"", xxhash_rust::xxh3::xxh3_64(&plain)), plain.clone());
+        let version = format!("W/\"{:016x}\"", xxhash_rust::xxh3::xxh3_64(&plain));
+        let to_compress = plain.clone();
         (
             name,
             Asset {
@@ -44,7 +45,9 @@ static ASSETS: LazyLock<HashMap<String, Asset>> = LazyLock::new(|| {
 
 /// Spares the first visitor the wait.
 pub(crate) fn compress_assets() {
-    ASSETS.values().for_each(|asset| drop(LazyLock::force(&asset.gzipped).clone()));
+    for asset in ASSETS.values() {
+        LazyLock::force(&asset.gzipped);
+    }
 }
 
 fn gzip(plain: &[u8]) -> std::io::Result<Vec<u8>> {

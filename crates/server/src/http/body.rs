@@ -10,11 +10,10 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout_at};
 use tracelake_ingest::{LARGEST_PUSH, PushError};
 
-use super::ApiError;
-use crate::shared::Shared;
+use super::error::ApiError;
 
 /// For all the bodies that are on their way in.
-pub(crate) const MOST_BYTES_ARRIVING: usize = 4 * LARGEST_PUSH;
+pub(super) const MOST_BYTES_ARRIVING: usize = 4 * LARGEST_PUSH;
 /// A sender that stalls must not keep its share of that room.
 pub(super) const LONGEST_UPLOAD: Duration = Duration::from_secs(20);
 static DECOMPRESSING: Semaphore = Semaphore::const_new(4);
@@ -33,7 +32,8 @@ fn too_large() -> ApiError {
     )
 }
 
-pub(super) async fn read(shared: &Shared, headers: &HeaderMap, body: Body) -> Result<Vec<u8>, ApiError> {
+/// `arriving` has a permit for each byte that may be on its way in.
+pub(super) async fn read(arriving: &Semaphore, headers: &HeaderMap, body: Body) -> Result<Vec<u8>, ApiError> {
     let is_gzip =
         match headers.get(header::CONTENT_ENCODING).map(|value| value.as_bytes().to_ascii_lowercase()).as_deref() {
             None | Some(b"identity" | b"") => false,
@@ -45,16 +45,18 @@ pub(super) async fn read(shared: &Shared, headers: &HeaderMap, body: Body) -> Re
                 ));
             }
         };
-    let (mut chunks, mut bytes, mut room) = (body.into_data_stream(), Vec::new(), Vec::new());
-    let (deadline, too_slow) =
-        (Instant::now() + LONGEST_UPLOAD, |_| PushError::Unavailable("the body took too long to arrive".into()));
+    let mut chunks = body.into_data_stream();
+    let mut bytes = Vec::new();
+    let mut room = Vec::new();
+    let deadline = Instant::now() + LONGEST_UPLOAD;
+    let too_slow = |_| PushError::Unavailable("the body took too long to arrive".into());
     while let Some(chunk) =
         timeout_at(deadline, chunks.try_next()).await.map_err(too_slow)?.map_err(ApiError::mistake)?
     {
         if bytes.len() + chunk.len() > LARGEST_PUSH {
             return Err(too_large());
         }
-        room.push(shared.arriving.try_acquire_many(chunk.len() as u32).map_err(|_| PushError::Busy)?);
+        room.push(arriving.try_acquire_many(chunk.len() as u32).map_err(|_| PushError::Busy)?);
         bytes.extend_from_slice(&chunk);
     }
     if !is_gzip || bytes.is_empty() {
@@ -62,7 +64,8 @@ pub(super) async fn read(shared: &Shared, headers: &HeaderMap, body: Body) -> Re
     }
     let turn = DECOMPRESSING.acquire().await;
     let decompress = move || {
-        let (_turn, mut plain) = (turn, Vec::new());
+        let _turn = turn;
+        let mut plain = Vec::new();
         let read = flate2::read::MultiGzDecoder::new(&bytes[..]).take(LARGEST_PUSH as u64 + 1).read_to_end(&mut plain);
         match read.map_err(|error| ApiError::mistake(format!("the body is not valid gzip: {error}")))? {
             ..=LARGEST_PUSH => Ok(plain),

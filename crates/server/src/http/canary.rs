@@ -11,13 +11,29 @@ use axum::extract::{Path, Query, State};
 use axum::http::{HeaderMap, StatusCode};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tracelake_analytics::{AnalyticsError, CanaryReport, CanaryRequest, CanarySettings};
+use tracelake_analyses::canary::{self, CanaryReport, CanaryRequest, CanarySettings, Verdict};
+use tracelake_query::QueryError;
+use tracelake_render::sentence;
 
 use super::error::{ApiError, ApiResult, Problem};
-use super::guard::has_right;
-use super::{Parameters, apart};
-use crate::shared::Shared;
+use super::guard::Gate;
+use super::parameters::Parameters;
+use crate::analyst::Analyst;
 use crate::tokens::Right;
+
+#[derive(Clone)]
+pub(super) struct Canaries {
+    pub(super) analyst: Analyst,
+    pub(super) configured: Arc<BTreeMap<String, CanaryRequest>>,
+    pub(super) gate: Arc<Gate>,
+}
+
+/// What a request that is sound gets.
+enum Answer {
+    Judged(Box<CanaryReport>),
+    /// No verdict could be computed, so the answer is to wait, for this reason.
+    Failed(String),
+}
 
 fn wants_explanation(parameters: &mut Vec<(String, String)>) -> bool {
     parameters.extract_if(.., |(name, _)| name == "explain").filter(|(_, value)| value != "false").count() > 0
@@ -32,11 +48,14 @@ fn wants_explanation(parameters: &mut Vec<(String, String)>) -> bool {
     responses((status = 200, description = "`verdict` is promote, rollback or wait; with `reasons` and `metrics`", body = Object),
         (status = 400, description = "The request is wrong", body = Problem)))]
 pub(super) async fn verdict(
-    State(shared): State<Arc<Shared>>,
+    State(canaries): State<Canaries>,
     Query(mut parameters): Parameters,
 ) -> ApiResult<Json<Value>> {
     let explain = wants_explanation(&mut parameters);
-    judge(shared, &parameters, explain, "api").await.map(Json).map_err(ApiError::mistake)
+    Ok(Json(match canaries.judge(&parameters, explain, "api").await.map_err(ApiError::mistake)? {
+        Answer::Judged(report) => json!(report),
+        Answer::Failed(reason) => json!({ "verdict": Verdict::Wait, "reasons": [reason], "metrics": [] }),
+    }))
 }
 
 /// The same without recording it, for looking
@@ -44,13 +63,16 @@ pub(super) async fn verdict(
     params(("baseline" = Option<String>, Query), ("candidate" = Option<String>, Query), ("name" = Option<String>, Query), ("explain" = Option<bool>, Query)),
     responses((status = 200, description = "The verdict, with its `request` and its `sql`", body = Object), (status = 400, description = "The request is wrong", body = Problem)))]
 pub(super) async fn preview(
-    State(shared): State<Arc<Shared>>,
+    State(canaries): State<Canaries>,
     Query(mut parameters): Parameters,
 ) -> ApiResult<Json<Value>> {
-    let (explain, settings) = (wants_explanation(&mut parameters), settings(&shared, &parameters)?);
+    let explain = wants_explanation(&mut parameters);
+    let settings = canaries.settings(&parameters)?;
     let request = json!(settings.request);
-    let mut report = json!(apart(&shared, async move |shared| shared.engine.canary(&settings, explain).await).await?);
-    (report["request"], report["sql"]) = (request, CanaryReport::queries().collect());
+    let judged = canaries.analyst.view(async move |engine| canary::judge(&engine, &settings, explain, sentence).await);
+    let mut report = json!(judged.await?);
+    report["request"] = request;
+    report["sql"] = CanaryReport::queries().collect();
     Ok(Json(report))
 }
 
@@ -67,7 +89,7 @@ pub(super) struct Hook {
     params(("hook" = String, Path, description = "rollout, confirm-traffic-increase, confirm-promotion or rollback")),
     responses((status = 200, description = "Yes", body = String), (status = 409, description = "No", body = String)))]
 pub(super) async fn flagger(
-    State(shared): State<Arc<Shared>>,
+    State(canaries): State<Canaries>,
     Path(hook): Path<String>,
     headers: HeaderMap,
     Query(mut parameters): Parameters,
@@ -75,63 +97,58 @@ pub(super) async fn flagger(
 ) -> (StatusCode, String) {
     parameters.extend(payload.metadata.unwrap_or_default());
     let token = parameters.extract_if(.., |(name, _)| name == "token").last().map(|(_, token)| token);
-    if !has_right(&shared, &headers, Right::Read)
-        && !token.is_some_and(|token| shared.service.tokens.allow(Right::Read, &token))
+    if !canaries.gate.grants(&headers, Right::Read)
+        && !token.is_some_and(|token| canaries.gate.tokens.allow(Right::Read, &token))
     {
         return (StatusCode::UNAUTHORIZED, "this server needs its token, as `token` in the metadata".into());
     }
-    let agrees_with: &[&str] = match hook.as_str() {
-        "rollout" | "confirm-traffic-increase" => &["promote", "wait"],
-        "confirm-promotion" => &["promote"],
-        "rollback" => &["rollback"],
+    let agrees_with: &[Verdict] = match hook.as_str() {
+        "rollout" | "confirm-traffic-increase" => &[Verdict::Promote, Verdict::Wait],
+        "confirm-promotion" => &[Verdict::Promote],
+        "rollback" => &[Verdict::Rollback],
         _ => {
-            return (
-                StatusCode::NOT_FOUND,
-                "the hooks are rollout, confirm-traffic-increase, confirm-promotion and rollback".into(),
-            );
+            let hooks = "the hooks are rollout, confirm-traffic-increase, confirm-promotion and rollback";
+            return (StatusCode::NOT_FOUND, hooks.into());
         }
     };
-    match judge(shared, &parameters, false, "flagger").await {
-        Ok(report) => {
-            let verdict = report["verdict"].as_str().unwrap_or_default();
-            let reasons: Vec<_> =
-                report["reasons"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
-            (
-                if agrees_with.contains(&verdict) { StatusCode::OK } else { StatusCode::CONFLICT },
-                format!("{verdict}: {}", reasons.join(" ")),
-            )
+    let (verdict, reasons) = match canaries.judge(&parameters, false, "flagger").await {
+        Ok(Answer::Judged(report)) => (report.verdict, report.reasons.join(" ")),
+        Ok(Answer::Failed(reason)) => (Verdict::Wait, reason),
+        Err(mistake) => return (StatusCode::BAD_REQUEST, mistake),
+    };
+    let status = if agrees_with.contains(&verdict) { StatusCode::OK } else { StatusCode::CONFLICT };
+    (status, format!("{}: {reasons}", verdict.as_str()))
+}
+
+impl Canaries {
+    /// `name` starts from a configured canary, and the other parameters go over it.
+    fn settings(&self, parameters: &[(String, String)]) -> Result<CanarySettings, QueryError> {
+        let mut request = CanaryRequest::default();
+        if let Some((_, name)) = parameters.iter().find(|(key, _)| key == "name") {
+            let unknown = || QueryError::Usage(format!("the configuration has no [canary.{name}]"));
+            request = self.configured.get(name).cloned().ok_or_else(unknown)?;
         }
-        Err(mistake) => (StatusCode::BAD_REQUEST, mistake),
+        for (key, value) in parameters.iter().filter(|(key, _)| key != "name") {
+            request.set(key, value)?;
+        }
+        request.check(self.analyst.lake().now())
     }
-}
 
-/// `name` starts from a configured canary, and the other parameters go over it.
-fn settings(shared: &Shared, parameters: &[(String, String)]) -> Result<CanarySettings, AnalyticsError> {
-    let unknown = |name: &String| AnalyticsError::Usage(format!("the configuration has no [canary.{name}]"));
-    let configured = parameters
-        .iter()
-        .find(|(key, _)| key == "name")
-        .map(|(_, name)| shared.service.canaries.get(name).cloned().ok_or_else(|| unknown(name)));
-    let mut request: CanaryRequest = configured.transpose()?.unwrap_or_default();
-    parameters.iter().filter(|(key, _)| key != "name").try_for_each(|(key, value)| request.set(key, value))?;
-    request.check(shared.service.lake.now())
-}
-
-/// The error is a mistake in the request.
-async fn judge(
-    shared: Arc<Shared>,
-    parameters: &[(String, String)],
-    explain: bool,
-    asked_by: &'static str,
-) -> Result<Value, String> {
-    let settings = settings(&shared, parameters).map_err(|error| error.to_string())?;
-    let queries = shared.queries.clone();
-    let problem = match queries.spawn(async move { shared.verdict(&settings, explain, asked_by).await }).await {
-        Ok(Ok(report)) => return Ok(json!(report)),
-        Ok(Err(AnalyticsError::Usage(mistake))) => return Err(mistake),
-        Ok(Err(error)) => error.to_string(),
-        Err(error) => error.to_string(),
-    };
-    tracing::error!(error = problem, "cannot compute a verdict");
-    Ok(json!({ "verdict": "wait", "reasons": [format!("No verdict could be computed: {problem}.")], "metrics": [] }))
+    /// The error is a mistake in the request.
+    async fn judge(
+        &self,
+        parameters: &[(String, String)],
+        explain: bool,
+        asked_by: &'static str,
+    ) -> Result<Answer, String> {
+        let settings = self.settings(parameters).map_err(|error| error.to_string())?;
+        match self.analyst.verdict(settings, explain, asked_by).await {
+            Ok(report) => Ok(Answer::Judged(report.into())),
+            Err(QueryError::Usage(mistake)) => Err(mistake),
+            Err(error) => {
+                tracing::error!(error = error.to_string(), "cannot compute a verdict");
+                Ok(Answer::Failed(format!("No verdict could be computed: {error}.")))
+            }
+        }
+    }
 }

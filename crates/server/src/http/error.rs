@@ -2,11 +2,10 @@ use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use serde::Serialize;
-use tracelake_analytics::AnalyticsError;
-use tracelake_lake::LakeError;
+use tracelake_query::QueryError;
+use tracelake_query::workers::{Failure, FailureKind};
+use tracelake_store::LakeError;
 use utoipa::ToSchema;
-
-use crate::sql::{Failure, FailureKind};
 
 pub(super) type ApiResult<T> = Result<T, ApiError>;
 
@@ -36,9 +35,9 @@ impl IntoResponse for ApiError {
     }
 }
 
-impl From<AnalyticsError> for ApiError {
-    fn from(error: AnalyticsError) -> Self {
-        if matches!(error, AnalyticsError::Usage(_)) { Self::mistake(error) } else { Self::fault(error) }
+impl From<QueryError> for ApiError {
+    fn from(error: QueryError) -> Self {
+        if matches!(error, QueryError::Usage(_)) { Self::mistake(error) } else { Self::fault(error) }
     }
 }
 

@@ -1,7 +1,5 @@
 //! OTLP over gRPC. A message is handed on undecoded, so that a reject keeps its bytes.
 
-use std::sync::Arc;
-
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
@@ -13,35 +11,30 @@ use tonic::codec::{Codec, CompressionEncoding, DecodeBuf, Decoder, EncodeBuf, En
 use tonic::server::{Grpc, UnaryService};
 use tracelake_ingest::{LARGEST_PUSH, PushEncoding};
 
-use super::otlp::{Exported, Signal, export};
-use super::{ApiError, body};
-use crate::shared::Shared;
+use super::body;
+use super::error::ApiError;
+use super::otlp::{Exported, Intake, Signal, export};
+use super::refusal::grpc_status;
 
-pub(super) const GRPC_TRACES: &str = "/opentelemetry.proto.collector.trace.v1.TraceService/Export";
-pub(super) const GRPC_LOGS: &str = "/opentelemetry.proto.collector.logs.v1.LogsService/Export";
+pub(super) const TRACES: &str = "/opentelemetry.proto.collector.trace.v1.TraceService/Export";
+pub(super) const LOGS: &str = "/opentelemetry.proto.collector.logs.v1.LogsService/Export";
 /// Each may hold a whole request in memory. Further calls wait, unread.
 static GRPC_CALLS: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(16);
 
-/// Only `Unavailable` is retried by every gRPC exporter, so back-pressure is that too.
-pub(super) fn grpc_status(status: StatusCode, message: &str) -> tonic::Status {
-    let code = match status {
-        StatusCode::UNAUTHORIZED => tonic::Code::Unauthenticated,
-        StatusCode::FORBIDDEN => tonic::Code::PermissionDenied,
-        StatusCode::NOT_FOUND => tonic::Code::Unimplemented,
-        StatusCode::PAYLOAD_TOO_LARGE => tonic::Code::ResourceExhausted,
-        _ if status.is_client_error() && status != StatusCode::TOO_MANY_REQUESTS => tonic::Code::InvalidArgument,
-        _ => tonic::Code::Unavailable,
-    };
-    tonic::Status::new(code, message)
+pub(super) async fn traces(State(intake): State<Intake>, request: Request) -> Response {
+    over_grpc(intake, Signal::Traces, request).await
 }
 
-pub(super) async fn over_grpc(State(shared): State<Arc<Shared>>, request: Request) -> Response {
-    let signal = if request.uri().path() == GRPC_TRACES { Signal::Traces } else { Signal::Logs };
+pub(super) async fn logs(State(intake): State<Intake>, request: Request) -> Response {
+    over_grpc(intake, Signal::Logs, request).await
+}
+
+async fn over_grpc(intake: Intake, signal: Signal, request: Request) -> Response {
     let grpc =
         Grpc::new(Undecoded).accept_compressed(CompressionEncoding::Gzip).accept_compressed(CompressionEncoding::Zstd);
     let call = async {
         let _turn = GRPC_CALLS.acquire().await;
-        grpc.max_decoding_message_size(LARGEST_PUSH).unary(Export(shared, signal), request).await
+        grpc.max_decoding_message_size(LARGEST_PUSH).unary(Export(intake, signal), request).await
     };
     let Ok(response) = tokio::time::timeout(body::LONGEST_UPLOAD, call).await else {
         return grpc_status(StatusCode::SERVICE_UNAVAILABLE, "the request took too long; send it again").into_http();
@@ -55,15 +48,16 @@ pub(super) async fn over_grpc(State(shared): State<Arc<Shared>>, request: Reques
     }
 }
 
-struct Export(Arc<Shared>, Signal);
+struct Export(Intake, Signal);
 
 impl UnaryService<Vec<u8>> for Export {
     type Response = Exported;
     type Future = BoxFuture<'static, Result<tonic::Response<Exported>, tonic::Status>>;
 
     fn call(&mut self, request: tonic::Request<Vec<u8>>) -> Self::Future {
-        let (shared, signal) = (self.0.clone(), self.1);
-        let exported = async move { export(&shared, signal, PushEncoding::OtlpProtobuf, request.into_inner()).await };
+        let intake = self.0.clone();
+        let signal = self.1;
+        let exported = async move { export(&intake, signal, PushEncoding::OtlpProtobuf, request.into_inner()).await };
         exported
             .map(|exported| exported.map(Into::into).map_err(|ApiError(status, message)| grpc_status(status, &message)))
             .boxed()

@@ -1,108 +1,133 @@
-//! Every HTTP route. Their OpenAPI document is generated from the handlers' annotations.
+//! Every HTTP route, with the access that it needs. The OpenAPI document is generated from the handlers' annotations.
 
+mod access;
 mod assets;
 mod body;
+mod budgets;
 mod canary;
 mod error;
 mod grpc;
 mod guard;
+mod health;
 mod metrics;
 mod otlp;
+mod parameters;
+mod refusal;
+mod reports;
 mod sql;
 mod views;
 
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use axum::extract::{Query, State};
-use axum::http::StatusCode;
-use axum::routing::{get, post};
+use axum::routing::{MethodRouter, any, get, post};
 use axum::{Json, Router, middleware};
-use tokio_util::task::AbortOnDropHandle;
-use tracelake_analytics::AnalyticsError;
+use tracelake_analyses::canary::CanaryRequest;
+use tracelake_model::Time;
+use tracelake_query::workers::Workers;
 use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
-use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouter};
 use utoipa_axum::routes;
 
+use self::access::Access;
 pub(crate) use self::assets::compress_assets;
-pub(crate) use self::body::MOST_BYTES_ARRIVING;
-use self::error::{ApiError, ApiResult};
-pub(crate) use self::metrics::AgentFigures;
-use crate::shared::Shared;
+pub(crate) use self::guard::Gate;
+use crate::analyst::Analyst;
+use crate::budgets::LatestLedger;
+use crate::health::Health;
+use crate::role::Role;
 
-type Parameters = Query<Vec<(String, String)>>;
+/// What answers the routes. Each group of routes is handed its own part of it.
+pub(crate) struct Backing {
+    pub(crate) analyst: Analyst,
+    pub(crate) workers: Arc<Workers>,
+    pub(crate) budgets: LatestLedger,
+    pub(crate) health: Health,
+    pub(crate) canaries: BTreeMap<String, CanaryRequest>,
+    pub(crate) jobs_folder: Option<PathBuf>,
+    pub(crate) started_at: Time,
+}
 
 #[derive(OpenApi)]
 #[openapi(info(title = "tracelake", description = "Streaming analytics for LLM-agent traces."), security(("token" = []), ()))]
 struct Document;
 
-pub(crate) fn routes(shared: Arc<Shared>) -> Router {
-    let (described, mut document) = OpenApiRouter::with_openapi(Document::openapi())
-        .routes(routes!(health))
-        .routes(routes!(readiness))
-        .routes(routes!(metrics::metrics))
-        .routes(routes!(otlp::traces))
-        .routes(routes!(otlp::logs))
-        .routes(routes!(otlp::records))
-        .routes(routes!(sql::query))
-        .routes(routes!(sql::jobs))
-        .routes(routes!(sql::job))
-        .routes(routes!(canary::verdict))
-        .routes(routes!(canary::preview))
-        .routes(routes!(canary::flagger))
-        .routes(routes!(views::status))
-        .routes(routes!(views::overview))
-        .routes(routes!(views::facets))
-        .routes(routes!(views::tasks))
-        .routes(routes!(views::trace))
-        .routes(routes!(views::alerts))
-        .routes(routes!(views::drift_series))
-        .routes(routes!(views::report))
-        .routes(routes!(views::results))
-        .routes(routes!(views::result))
-        .routes(routes!(views::budget))
-        .routes(routes!(views::budgets))
-        .routes(routes!(views::schema))
-        .split_for_parts();
-    document
-        .components
-        .get_or_insert_default()
-        .add_security_scheme("token", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
+pub(crate) fn routes(gate: Gate, backing: Backing) -> Router {
+    let Backing { analyst, workers, budgets, health, canaries, jobs_folder, started_at } = backing;
+    let gate = Arc::new(gate);
+    let canaries = Arc::new(canaries);
+    let intake = otlp::Intake::new(health.pushes.clone());
+    let sql = sql::Sql { workers, jobs_folder, lake: analyst.lake().clone() };
+    let canary = canary::Canaries { analyst: analyst.clone(), configured: canaries.clone(), gate: gate.clone() };
+    let advisor = budgets::Advisor { analyst: analyst.clone(), ledger: budgets };
+    let meters = metrics::Meters::new(health.clone(), analyst.clone(), started_at, gate.roles.contains(&Role::Query));
+    let status = health::Status {
+        health: health.clone(),
+        engine: analyst.engine.clone(),
+        started_at,
+        canaries,
+        gate: gate.clone(),
+    };
+
+    let mut api = Api { routes: OpenApiRouter::with_openapi(Document::openapi()), gate: gate.clone() };
+    api.add(Access::Anyone, &(), routes!(health::health));
+    api.add(Access::Anyone, &health, routes!(health::readiness));
+    api.add(Access::Metrics, &meters, routes!(metrics::metrics));
+    api.add(Access::Export, &intake, routes!(otlp::traces));
+    api.add(Access::Export, &intake, routes!(otlp::logs));
+    api.add(Access::Records, &intake, routes!(otlp::records));
+    api.add(Access::Read, &sql, routes!(sql::query));
+    api.add(Access::Read, &sql, routes!(sql::jobs));
+    api.add(Access::Read, &sql, routes!(sql::job));
+    api.add(Access::Read, &canary, routes!(canary::verdict));
+    api.add(Access::Read, &canary, routes!(canary::preview));
+    api.add(Access::TokenInBody, &canary, routes!(canary::flagger));
+    api.add(Access::Read, &status, routes!(health::status));
+    api.add(Access::Read, &analyst, routes!(views::overview));
+    api.add(Access::Read, &analyst, routes!(views::facets));
+    api.add(Access::Read, &analyst, routes!(views::tasks));
+    api.add(Access::Read, &analyst, routes!(views::trace));
+    api.add(Access::Read, &analyst, routes!(views::alerts));
+    api.add(Access::Read, &analyst, routes!(views::drift_series));
+    api.add(Access::Read, &analyst, routes!(reports::report));
+    api.add(Access::Read, &analyst, routes!(reports::results));
+    api.add(Access::Read, &analyst, routes!(reports::result));
+    api.add(Access::Read, &advisor, routes!(budgets::budget));
+    api.add(Access::Read, &advisor, routes!(budgets::budgets));
+    api.add(Access::Read, &analyst, routes!(views::schema));
+
+    let (described, mut document) = api.routes.split_for_parts();
+    let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    document.components.get_or_insert_default().add_security_scheme("token", bearer);
+    let guarded = |access, route| guarded(&gate, access, route);
+    let page = guarded(Access::Page, any(assets::serve));
+    let sign_in = guarded(Access::TokenInBody, post(guard::sign_in).with_state(gate.clone()));
     described
-        .route("/api/v1/openapi.json", get(async || Json(document)))
-        .route(grpc::GRPC_TRACES, post(grpc::over_grpc))
-        .route(grpc::GRPC_LOGS, post(grpc::over_grpc))
-        .fallback(assets::serve)
-        .layer(middleware::from_fn_with_state(shared.clone(), guard::check))
-        .with_state(shared)
+        .route("/api/v1/openapi.json", guarded(Access::Read, get(async || Json(document))))
+        .route(grpc::TRACES, guarded(Access::Export, post(grpc::traces).with_state(intake.clone())))
+        .route(grpc::LOGS, guarded(Access::Export, post(grpc::logs).with_state(intake)))
+        .route("/", page.clone().merge(sign_in))
+        .route("/index.html", page)
+        .fallback_service(guarded(Access::Read, any(assets::serve)))
+        .layer(middleware::map_response(guard::with_safe_headers))
 }
 
-/// Whether the process lives
-#[utoipa::path(get, path = "/healthz", tag = "health", security(()), responses((status = 200, description = "It does", body = String)))]
-async fn health() -> &'static str {
-    "ok\n"
+/// The documented routes. None can be added without saying what access it needs.
+struct Api {
+    routes: OpenApiRouter,
+    gate: Arc<Gate>,
 }
 
-/// Whether records are being stored and tasks refreshed
-#[utoipa::path(get, path = "/readyz", tag = "health", security(()),
-    responses((status = 200, description = "They are", body = String), (status = 503, description = "Why they are not", body = String)))]
-async fn readiness(State(shared): State<Arc<Shared>>) -> (StatusCode, String) {
-    match shared.problem() {
-        Some(problem) => (StatusCode::SERVICE_UNAVAILABLE, format!("{problem}\n")),
-        None => (StatusCode::OK, "ready\n".into()),
+impl Api {
+    fn add<S: Clone + Send + Sync + 'static>(&mut self, access: Access, state: &S, route: UtoipaMethodRouter<S>) {
+        let (schemas, paths, handler) = route;
+        let handler = guarded(&self.gate, access, handler.with_state(state.clone()));
+        self.routes = std::mem::take(&mut self.routes).routes((schemas, paths, handler));
     }
 }
 
-/// Runs one of our own analyses on the threads for queries, and stops it if the client goes away.
-async fn apart<T: Send + 'static, Work>(shared: &Arc<Shared>, work: impl FnOnce(Arc<Shared>) -> Work) -> ApiResult<T>
-where
-    Work: Future<Output = Result<T, AnalyticsError>> + Send + 'static,
-{
-    let _turn = shared.views.acquire().await;
-    Ok(AbortOnDropHandle::new(shared.queries.spawn(work(shared.clone()))).await.map_err(ApiError::fault)??)
-}
-
-/// Removes a parameter, and gives its last value unless that is empty.
-fn take(parameters: &mut Vec<(String, String)>, name: &str) -> Option<String> {
-    parameters.extract_if(.., |(key, _)| key == name).last().map(|(_, value)| value).filter(|value| !value.is_empty())
+fn guarded(gate: &Arc<Gate>, access: Access, route: MethodRouter) -> MethodRouter {
+    route.layer(middleware::from_fn_with_state((gate.clone(), access), guard::check))
 }

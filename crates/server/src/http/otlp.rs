@@ -3,18 +3,28 @@
 use std::sync::Arc;
 
 use axum::extract::{Request, State};
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use prost::Message;
 use serde_json::{Value, json};
-use tracelake_ingest::{Push, PushEncoding};
+use tokio::sync::Semaphore;
+use tracelake_ingest::{Push, PushEncoding, Pushes};
 
-use super::error::Problem;
-use super::grpc::{GRPC_LOGS, GRPC_TRACES, grpc_status};
-use super::{ApiError, body};
-use crate::shared::Shared;
+use super::body::{self, MOST_BYTES_ARRIVING};
+use super::error::{ApiError, Problem};
+use super::refusal::{PROTOBUF, media_type, refusal};
 
-const PROTOBUF: &str = "application/x-protobuf";
+#[derive(Clone)]
+pub(super) struct Intake {
+    pushes: Arc<Pushes>,
+    arriving: Arc<Semaphore>,
+}
+
+impl Intake {
+    pub(super) fn new(pushes: Arc<Pushes>) -> Self {
+        Self { pushes, arriving: Arc::new(Semaphore::new(MOST_BYTES_ARRIVING)) }
+    }
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Signal {
@@ -37,49 +47,16 @@ struct PartialSuccess {
     error_message: String,
 }
 
-/// `google.rpc.Status`.
-#[derive(Message, serde::Serialize)]
-struct RpcStatus {
-    #[prost(int32, tag = "1")]
-    code: i32,
-    #[prost(string, tag = "2")]
-    message: String,
-}
-
-pub(super) fn is_route(path: &str) -> bool {
-    ["/v1/traces", "/v1/logs", GRPC_TRACES, GRPC_LOGS].contains(&path)
-}
-
-fn media_type(headers: &HeaderMap) -> String {
-    let value = headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
-    value.split([';', '+']).next().unwrap_or_default().trim().to_lowercase()
-}
-
-/// In the request's own encoding.
-pub(super) fn refusal(headers: &HeaderMap, status: StatusCode, message: &str) -> Response {
-    let body = RpcStatus { code: grpc_status(status, "").code().into(), message: message.into() };
-    let retry = [StatusCode::TOO_MANY_REQUESTS, StatusCode::SERVICE_UNAVAILABLE]
-        .contains(&status)
-        .then_some([(header::RETRY_AFTER, "1")]);
-    match media_type(headers).as_str() {
-        "application/grpc" => grpc_status(status, message).into_http(),
-        PROTOBUF => (status, retry, [(header::CONTENT_TYPE, PROTOBUF)], body.encode_to_vec()).into_response(),
-        _ => (status, retry, axum::Json(body)).into_response(),
-    }
-}
-
 pub(super) async fn export(
-    shared: &Shared,
+    intake: &Intake,
     signal: Signal,
     encoding: PushEncoding,
     bytes: Vec<u8>,
 ) -> Result<Exported, ApiError> {
     let route = if signal == Signal::Traces { "/v1/traces" } else { "/v1/logs" };
-    let stored = shared.service.pushes.store(Push { bytes, encoding, route, key: None }).await?;
+    let stored = intake.pushes.store(Push { bytes, encoding, route, key: None }).await?;
     let reason = stored.examples.first().map(|reject| format!("{}; it is kept in the table `rejects`", reject.reason));
-    let is_unreadable =
-        stored.examples.iter().any(|reject| ["malformed", "unrecognised"].contains(&reject.cause.as_str()));
-    if is_unreadable && stored.spans + stored.scores + stored.ignored_logs == 0 {
+    if stored.is_unreadable() {
         return Err(ApiError::mistake(reason.unwrap_or_default()));
     }
     let reason = reason.or((stored.ignored_logs > 0)
@@ -88,7 +65,7 @@ pub(super) async fn export(
     Ok(Exported { partial_success: reason.map(|error_message| PartialSuccess { rejected, error_message }) })
 }
 
-async fn over_http(shared: &Shared, signal: Signal, request: Request) -> Response {
+async fn over_http(intake: &Intake, signal: Signal, request: Request) -> Response {
     let (parts, content) = request.into_parts();
     let answer = async {
         let encoding = match media_type(&parts.headers).as_str() {
@@ -101,7 +78,8 @@ async fn over_http(shared: &Shared, signal: Signal, request: Request) -> Respons
                 ));
             }
         };
-        let exported = export(shared, signal, encoding, body::read(shared, &parts.headers, content).await?).await?;
+        let exported =
+            export(intake, signal, encoding, body::read(&intake.arriving, &parts.headers, content).await?).await?;
         let count = if signal == Signal::Traces { "rejectedSpans" } else { "rejectedLogRecords" };
         Ok(match (encoding, &exported.partial_success) {
             (PushEncoding::OtlpProtobuf, _) => {
@@ -123,8 +101,8 @@ async fn over_http(shared: &Shared, signal: Signal, request: Request) -> Respons
 #[utoipa::path(post, path = "/v1/traces", tag = "ingest", request_body(content((Object = "application/json"), ("application/x-protobuf"))),
     responses((status = 200, description = "Stored; `partialSuccess` counts the spans that were rejected", body = Object),
         (status = 429, description = "Send it again after Retry-After"), (status = 503, description = "Send it again after Retry-After")))]
-pub(super) async fn traces(State(shared): State<Arc<Shared>>, request: Request) -> Response {
-    over_http(&shared, Signal::Traces, request).await
+pub(super) async fn traces(State(intake): State<Intake>, request: Request) -> Response {
+    over_http(&intake, Signal::Traces, request).await
 }
 
 /// Store evaluation events as scores
@@ -132,8 +110,8 @@ pub(super) async fn traces(State(shared): State<Arc<Shared>>, request: Request) 
 /// An OTLP `ExportLogsServiceRequest`. Other log records are counted as rejected, and dropped.
 #[utoipa::path(post, path = "/v1/logs", tag = "ingest", request_body(content((Object = "application/json"), ("application/x-protobuf"))),
     responses((status = 200, description = "Stored", body = Object)))]
-pub(super) async fn logs(State(shared): State<Arc<Shared>>, request: Request) -> Response {
-    over_http(&shared, Signal::Logs, request).await
+pub(super) async fn logs(State(intake): State<Intake>, request: Request) -> Response {
+    over_http(&intake, Signal::Logs, request).await
 }
 
 /// Store flat records
@@ -143,19 +121,13 @@ pub(super) async fn logs(State(shared): State<Arc<Shared>>, request: Request) ->
     params(("Idempotency-Key" = Option<String>, Header, description = "The same for a request that is sent again")),
     responses((status = 200, description = "The counts of `spans`, `scores` and `rejects`, and the first `reasons`", body = Object),
         (status = 400, description = "Every record was rejected", body = Problem)))]
-pub(super) async fn records(
-    State(shared): State<Arc<Shared>>,
-    request: Request,
-) -> Result<axum::Json<Value>, Response> {
+pub(super) async fn records(State(intake): State<Intake>, request: Request) -> Result<axum::Json<Value>, Response> {
     let (parts, content) = request.into_parts();
     let key = parts.headers.get("idempotency-key").filter(|key| !key.is_empty()).map(|key| hex::encode(key.as_bytes()));
     let store = async {
-        let bytes = body::read(&shared, &parts.headers, content).await?;
-        let stored = shared
-            .service
-            .pushes
-            .store(Push { bytes, encoding: PushEncoding::Records, route: "/api/v1/records", key })
-            .await?;
+        let bytes = body::read(&intake.arriving, &parts.headers, content).await?;
+        let stored =
+            intake.pushes.store(Push { bytes, encoding: PushEncoding::Records, route: "/api/v1/records", key }).await?;
         let reasons: Vec<_> = stored.examples.iter().map(|reject| reject.reason.as_str()).collect();
         if stored.spans + stored.scores == 0 && !reasons.is_empty() {
             return Err(ApiError::mistake(format!("no record could be read: {}", reasons[0])));

@@ -1,5 +1,6 @@
 //! The user's own SQL and the jobs, which run in the workers.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use axum::Json;
@@ -9,14 +10,23 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tracelake_analytics::{Job, parse_moment};
 use tracelake_model::Time;
+use tracelake_query::workers::Workers;
+use tracelake_query::{Job, parse_moment};
+use tracelake_store::Lake;
 use utoipa::ToSchema;
 
-use super::Parameters;
 use super::error::{ApiError, ApiResult, Problem};
-use crate::shared::Shared;
-use crate::sql::{Request, RowFormat};
+use super::parameters::Parameters;
+use crate::row_format::{Request, RowFormat};
+
+#[derive(Clone)]
+pub(super) struct Sql {
+    pub(super) workers: Arc<Workers>,
+    pub(super) jobs_folder: Option<PathBuf>,
+    /// Ages count back from its clock.
+    pub(super) lake: Lake,
+}
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -30,12 +40,12 @@ pub(super) struct SqlRequest {
     format: RowFormat,
 }
 
-fn moment(shared: &Shared, text: Option<&String>) -> ApiResult<Option<Time>> {
-    Ok(text.map(|text| parse_moment(text, shared.service.lake.now())).transpose()?)
+fn moment(server: &Sql, text: Option<&String>) -> ApiResult<Option<Time>> {
+    Ok(text.map(|text| parse_moment(text, server.lake.now())).transpose()?)
 }
 
-async fn respond(shared: &Shared, request: Request, format: RowFormat) -> ApiResult<Response> {
-    Ok(([(header::CONTENT_TYPE, format.media_type())], shared.workers.encoded(&request).await?).into_response())
+async fn respond(server: &Sql, request: Request, format: RowFormat) -> ApiResult<Response> {
+    Ok(([(header::CONTENT_TYPE, format.media_type())], server.workers.encoded(&request).await?).into_response())
 }
 
 /// Run a query
@@ -44,12 +54,12 @@ async fn respond(shared: &Shared, request: Request, format: RowFormat) -> ApiRes
 #[utoipa::path(post, path = "/api/v1/sql", tag = "sql", request_body = SqlRequest,
     responses((status = 200, description = "The rows", body = Vec<Object>), (status = 400, description = "The query is wrong, or does not only read", body = Problem),
         (status = 422, description = "The query is past a limit", body = Problem)))]
-pub(super) async fn query(State(shared): State<Arc<Shared>>, body: Bytes) -> ApiResult<Response> {
+pub(super) async fn query(State(server): State<Sql>, body: Bytes) -> ApiResult<Response> {
     let SqlRequest { sql, since, until, format } = serde_json::from_slice(&body)
         .map_err(|error| ApiError::mistake(format!("send JSON such as {{\"sql\": \"SELECT 1\"}}: {error}")))?;
     respond(
-        &shared,
-        Request::Sql { sql, since: moment(&shared, since.as_ref())?, until: moment(&shared, until.as_ref())?, format },
+        &server,
+        Request::Sql { sql, since: moment(&server, since.as_ref())?, until: moment(&server, until.as_ref())?, format },
         format,
     )
     .await
@@ -57,8 +67,8 @@ pub(super) async fn query(State(shared): State<Arc<Shared>>, body: Bytes) -> Api
 
 /// List the jobs, with their parameters and SQL
 #[utoipa::path(get, path = "/api/v1/jobs", tag = "sql", responses((status = 200, description = "The jobs", body = Vec<Object>)))]
-pub(super) async fn jobs(State(shared): State<Arc<Shared>>) -> ApiResult<Json<Value>> {
-    Ok(Json(json!(Job::all(shared.service.jobs_folder.as_deref())?)))
+pub(super) async fn jobs(State(server): State<Sql>) -> ApiResult<Json<Value>> {
+    Ok(Json(json!(Job::all(server.jobs_folder.as_deref())?)))
 }
 
 /// Run a job
@@ -69,12 +79,12 @@ pub(super) async fn jobs(State(shared): State<Arc<Shared>>) -> ApiResult<Json<Va
         ("since" = Option<String>, Query), ("until" = Option<String>, Query), ("format" = Option<RowFormat>, Query)),
     responses((status = 200, description = "The rows", body = Vec<Object>), (status = 404, description = "There is no such job", body = Problem)))]
 pub(super) async fn job(
-    State(shared): State<Arc<Shared>>,
+    State(server): State<Sql>,
     Path(name): Path<String>,
     Query(parameters): Parameters,
 ) -> ApiResult<Response> {
     // By name alone: a path from the network must not be opened.
-    let job = Job::named(&name, shared.service.jobs_folder.as_deref())
+    let job = Job::named(&name, server.jobs_folder.as_deref())
         .map_err(|error| ApiError(StatusCode::NOT_FOUND, error.to_string()))?;
     let mut parameters: std::collections::BTreeMap<_, _> = parameters.into_iter().collect();
     let [since, until, by, format] = ["since", "until", "by", "format"].map(|name| parameters.remove(name));
@@ -84,6 +94,7 @@ pub(super) async fn job(
         .map_err(ApiError::mistake)?
         .unwrap_or_default();
     let by = by.iter().flat_map(|by| by.split(',')).filter(|column| !column.is_empty()).map(Into::into).collect();
-    let (since, until) = (moment(&shared, since.as_ref())?, moment(&shared, until.as_ref())?);
-    respond(&shared, Request::Job { name, sql: job.sql, since, until, by, parameters, format }, format).await
+    let since = moment(&server, since.as_ref())?;
+    let until = moment(&server, until.as_ref())?;
+    respond(&server, Request::Job { name, sql: job.sql, since, until, by, parameters, format }, format).await
 }

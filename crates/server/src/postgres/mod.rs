@@ -13,31 +13,33 @@ use datafusion_postgres::pgwire::api::{ConnectionManager, PgWireServerHandlers};
 use datafusion_postgres::pgwire::tokio::process_socket;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
+use tracelake_query::workers::Workers;
 
 use self::queries::Queries;
 use self::startup::Startup;
-use crate::shared::Shared;
+use crate::tokens::Tokens;
 
 /// Further connections wait to be accepted.
 const MOST_CONNECTIONS: usize = 256;
 
 #[derive(Clone)]
 struct Handlers {
-    shared: Arc<Shared>,
+    workers: Arc<Workers>,
+    tokens: Tokens,
     connections: Arc<ConnectionManager>,
 }
 
 impl PgWireServerHandlers for Handlers {
     fn startup_handler(&self) -> Arc<impl StartupHandler> {
-        Arc::new(Startup { shared: self.shared.clone(), connections: self.connections.clone() })
+        Arc::new(Startup { tokens: self.tokens.clone(), connections: self.connections.clone() })
     }
 
     fn simple_query_handler(&self) -> Arc<impl SimpleQueryHandler> {
-        Arc::new(Queries(self.shared.clone()))
+        Arc::new(Queries(self.workers.clone()))
     }
 
     fn extended_query_handler(&self) -> Arc<impl ExtendedQueryHandler> {
-        Arc::new(Queries(self.shared.clone()))
+        Arc::new(Queries(self.workers.clone()))
     }
 
     fn cancel_handler(&self) -> Arc<impl CancelHandler> {
@@ -46,9 +48,9 @@ impl PgWireServerHandlers for Handlers {
 }
 
 /// Dropping it closes every connection.
-pub(crate) async fn serve(shared: Arc<Shared>, listener: TcpListener) {
-    let (handlers, mut connections) =
-        (Handlers { shared, connections: Arc::new(ConnectionManager::new()) }, JoinSet::new());
+pub(crate) async fn serve(listener: TcpListener, workers: Arc<Workers>, tokens: Tokens) {
+    let handlers = Handlers { workers, tokens, connections: Arc::new(ConnectionManager::new()) };
+    let mut connections = JoinSet::new();
     loop {
         while connections.try_join_next().is_some() {}
         if connections.len() >= MOST_CONNECTIONS {

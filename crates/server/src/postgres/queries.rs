@@ -23,15 +23,15 @@ use datafusion_postgres::pgwire::messages::extendedquery::Execute;
 use datafusion_postgres::pgwire::messages::response::TransactionStatus;
 use datafusion_postgres::pgwire::messages::simplequery::Query;
 use futures::Sink;
+use tracelake_query::workers::{Failure, FailureKind, Rows, Statement, Workers};
 
-use crate::shared::Shared;
-use crate::sql::{Failure, FailureKind, Request, Rows, Statement};
+use crate::row_format::Request;
 
 /// Where a connection keeps its `statement_timeout`, in milliseconds.
 const TIMEOUT: &str = "tracelake.timeout";
 
 #[derive(Clone)]
-pub(super) struct Queries(pub(super) Arc<Shared>);
+pub(super) struct Queries(pub(super) Arc<Workers>);
 
 #[derive(Clone)]
 pub(super) struct Prepared {
@@ -42,20 +42,18 @@ pub(super) struct Prepared {
     parameters: SchemaRef,
 }
 
-impl From<Failure> for PgWireError {
-    fn from(failure: Failure) -> Self {
-        let code = match failure.kind {
-            FailureKind::Query => "42000",
-            FailureKind::Limit => "54000",
-            FailureKind::Timeout => "57014",
-            FailureKind::Server => "58000",
-        };
-        Self::UserError(Box::new(ErrorInfo::new("ERROR".into(), code.into(), failure.message)))
-    }
+fn refusal(failure: Failure) -> PgWireError {
+    let code = match failure.kind {
+        FailureKind::Query => "42000",
+        FailureKind::Limit => "54000",
+        FailureKind::Timeout => "57014",
+        FailureKind::Server => "58000",
+    };
+    PgWireError::UserError(Box::new(ErrorInfo::new("ERROR".into(), code.into(), failure.message)))
 }
 
 fn mistake(message: impl ToString) -> PgWireError {
-    Failure::new(FailureKind::Query, message).into()
+    refusal(Failure::new(FailureKind::Query, message))
 }
 
 fn sql_type(given: &Type) -> Option<&'static str> {
@@ -95,7 +93,7 @@ fn forget_failure(client: &mut impl ClientInfo) {
 
 impl Queries {
     async fn split(&self, sql: &str) -> PgWireResult<Vec<Statement>> {
-        Ok(self.0.workers.ask(&Request::Split { sql: sql.into() }, &[], None).await?.0)
+        Ok(self.0.ask(&Request::Split { sql: sql.into() }, &[], None).await.map_err(refusal)?.0)
     }
 
     /// The request is sent only if the statement is a query.
@@ -117,13 +115,8 @@ impl Queries {
             Statement::Query => {
                 let millis =
                     client.metadata().get(TIMEOUT).and_then(|millis| millis.parse().ok()).filter(|millis| *millis > 0);
-                self.0
-                    .workers
-                    .ask(&request, &[values], millis.map(Duration::from_millis))
-                    .await?
-                    .1
-                    .pop()
-                    .unwrap_or_default()
+                let answer = self.0.ask(&request, &[values], millis.map(Duration::from_millis)).await;
+                answer.map_err(refusal)?.1.pop().unwrap_or_default()
             }
         };
         // The client reads the rows by the types that it was told, which a parameter's value must not change.
@@ -163,9 +156,13 @@ impl SimpleQueryHandler for Queries {
     {
         // Every result is held until the last is ready.
         const MOST_QUERIES: usize = 16;
-        let (statements, mut responses) = (self.split(sql).await?, Vec::new());
+        let statements = self.split(sql).await?;
+        let mut responses = Vec::new();
         if statements.iter().filter(|statement| matches!(statement, Statement::Query)).count() > MOST_QUERIES {
-            return Err(Failure::new(FailureKind::Limit, format!("send at most {MOST_QUERIES} queries at once")).into());
+            return Err(refusal(Failure::new(
+                FailureKind::Limit,
+                format!("send at most {MOST_QUERIES} queries at once"),
+            )));
         }
         for (index, statement) in statements.iter().enumerate() {
             let request = Request::Postgres { sql: sql.into(), index, types: Vec::new() };
@@ -193,15 +190,11 @@ impl QueryParser for Queries {
         let types: Vec<_> = types.iter().map(|given| Some(sql_type(given.as_ref()?)?.to_owned())).collect();
         let mut described = Vec::new();
         if matches!(statement, Statement::Query) {
-            described = self
-                .0
-                .workers
-                .ask(&Request::Postgres { sql: sql.into(), index: 0, types: types.clone() }, &[], None)
-                .await?
-                .1;
+            let request = Request::Postgres { sql: sql.into(), index: 0, types: types.clone() };
+            described = self.0.ask(&request, &[], None).await.map_err(refusal)?.1;
         }
-        let (parameters, columns) =
-            (described.pop().unwrap_or_default().schema, described.pop().unwrap_or_default().schema);
+        let parameters = described.pop().unwrap_or_default().schema;
+        let columns = described.pop().unwrap_or_default().schema;
         Ok(Some(Prepared { sql: sql.into(), statement, types, columns, parameters }))
     }
 

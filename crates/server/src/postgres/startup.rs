@@ -12,11 +12,10 @@ use datafusion_postgres::pgwire::messages::startup::Authentication;
 use datafusion_postgres::pgwire::messages::{PgWireBackendMessage, PgWireFrontendMessage};
 use futures::{Sink, SinkExt};
 
-use crate::shared::Shared;
-use crate::tokens::Right;
+use crate::tokens::{Right, Tokens};
 
 pub(super) struct Startup {
-    pub(super) shared: Arc<Shared>,
+    pub(super) tokens: Tokens,
     pub(super) connections: Arc<ConnectionManager>,
 }
 
@@ -28,7 +27,7 @@ impl StartupHandler for Startup {
         C::Error: Debug,
         PgWireError: From<C::Error>,
     {
-        let tokens = &self.shared.service.tokens;
+        let tokens = &self.tokens;
         match message {
             PgWireFrontendMessage::Startup(startup) => {
                 auth::protocol_negotiation(client, &startup).await?;

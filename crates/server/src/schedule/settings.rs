@@ -1,4 +1,4 @@
-//! The `[[schedule]]` and `[smtp]` entries of the configuration.
+//! The `[[schedule]]` entries of the configuration.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -7,13 +7,13 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use chrono_tz::Tz;
 use croner::Cron;
-use lettre::message::Mailbox;
-use lettre::{AsyncSmtpTransport, Tokio1Executor};
 use serde::Deserialize;
-use tracelake_analytics::{CalendarUnit, Job, JobRequest};
 use tracelake_model::Time;
+use tracelake_model::figures::CalendarUnit;
+use tracelake_notify::{SmtpSettings, Target, is_http};
+use tracelake_query::{Job, JobRequest};
 
-use crate::outbound::{REQUEST_TIMEOUT, is_http};
+use super::work::Work;
 
 /// After a long time down, older runs than these are skipped.
 const MOST_MADE_UP: usize = 100;
@@ -40,56 +40,12 @@ pub struct ScheduleSettings {
     pub webhook_token: Option<String>,
 }
 
-#[derive(Clone, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct SmtpSettings {
-    pub url: String,
-    username: Option<String>,
-    pub password: Option<String>,
-    from: String,
-}
-
 pub struct Schedule {
     pub(crate) name: String,
     cron: Cron,
     pub(super) zone: Tz,
-    pub(super) work: Work,
-    pub(super) targets: Vec<Target>,
-}
-
-pub(super) enum Work {
-    Report(CalendarUnit),
-    Job { job: Job, request: JobRequest, lookback: Option<Duration> },
-}
-
-pub(super) enum Target {
-    Email(Box<Mail>),
-    Slack(String),
-    Webhook { url: String, token: Option<String> },
-}
-
-/// Each address gets a message of its own, so that one which is refused holds up no other.
-pub(super) struct Mail {
-    pub(super) transport: AsyncSmtpTransport<Tokio1Executor>,
-    pub(super) from: Mailbox,
-    pub(super) to: Mailbox,
-}
-
-impl SmtpSettings {
-    fn mail_to(&self, address: &str) -> Result<Target> {
-        // The error would quote the URL, which may hold a password.
-        let transport = AsyncSmtpTransport::<Tokio1Executor>::from_url(&self.url).map_err(|_| {
-            anyhow!("write smtp.url as smtps://HOST, smtp://HOST:587?tls=required, or smtp://HOST:25 for no TLS")
-        })?;
-        let transport = match (&self.username, &self.password) {
-            (Some(username), Some(password)) => transport.credentials((username, password).into()),
-            (None, None) => transport,
-            _ => bail!("[smtp] needs both `username` and `password`, or neither"),
-        };
-        let mailbox = |text: &str| text.parse().with_context(|| format!("`{text}` is not an email address"));
-        let transport = transport.timeout(Some(REQUEST_TIMEOUT)).build();
-        Ok(Target::Email(Box::new(Mail { transport, from: mailbox(&self.from)?, to: mailbox(address)? })))
-    }
+    pub(crate) work: Work,
+    pub(crate) targets: Vec<Target>,
 }
 
 impl Schedule {
@@ -131,9 +87,11 @@ impl Schedule {
             settings.slack.iter().chain(&settings.webhook).all(|url| is_http(url)),
             "`slack` and `webhook` must start with http:// or https://"
         );
-        let mail =
-            |address: &String| smtp.context("email needs an [smtp] section with `url` and `from`")?.mail_to(address);
-        let mut targets = settings.email.iter().map(mail).collect::<Result<Vec<_>>>()?;
+        let mut targets = Vec::new();
+        for address in &settings.email {
+            let smtp = smtp.context("email needs an [smtp] section with `url` and `from`")?;
+            targets.push(Target::Email(Box::new(smtp.mail_to(address)?)));
+        }
         targets.extend(settings.slack.clone().map(Target::Slack));
         targets
             .extend(settings.webhook.clone().map(|url| Target::Webhook { url, token: settings.webhook_token.clone() }));

@@ -38,7 +38,8 @@ impl Arm {
     fn new(strata: &[(f64, Sums)], scale: Scale) -> Self {
         let mean =
             |part: fn(&Sums) -> f64| strata.iter().map(|(weight, sums)| weight * part(sums) / sums.n).sum::<f64>();
-        let (y, x) = (mean(|sums| sums.y), mean(|sums| sums.x));
+        let y = mean(|sums| sums.y);
+        let x = mean(|sums| sums.x);
         let ratio = y / x;
         let weights: Vec<f64> = strata.iter().map(|(weight, sums)| weight * weight / sums.n).collect();
         let tasks = 1.0 / weights.iter().sum::<f64>();
@@ -72,7 +73,8 @@ impl Estimate {
                 scale,
             )
         };
-        let (baseline, candidate) = (arm(|stratum| stratum.baseline), arm(|stratum| stratum.candidate));
+        let baseline = arm(|stratum| stratum.baseline);
+        let candidate = arm(|stratum| stratum.candidate);
         // Borrowing the baseline's spread keeps a candidate that has yet to meet a costly task from looking precise.
         let candidate_variance =
             candidate.variance_with(&candidate.variances).max(candidate.variance_with(&baseline.variances));

@@ -55,7 +55,8 @@ fn mismatch(cells: &[Cell], step: usize, expected: f64) -> Option<Objection> {
             .map(|cell| cell.started_units)
             .sum::<f64>()
     };
-    let (candidates, units) = (started(true), started(true) + started(false));
+    let candidates = started(true);
+    let units = started(true) + started(false);
     let tuning = (stabilise(1.2 * expected) - stabilise(expected)).max(0.01);
     let gap = (stabilise((candidates + 0.5) / (units + 1.0)) - stabilise(expected)).abs();
     (units > 0.0 && gap > radius(1.0 / units, tuning, SHARE_ALPHA)).then_some(Objection::Share {

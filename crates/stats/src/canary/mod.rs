@@ -131,7 +131,8 @@ pub fn decide(design: &Design, cells: &[Cell]) -> Decision {
             .collect()
     };
 
-    let (metrics, breaker) = (judge_all(1.0), judge_breaker(cells, rollback_alpha));
+    let metrics = judge_all(1.0);
+    let breaker = judge_breaker(cells, rollback_alpha);
     let objections = guards::objections(design, cells, judged.iter().filter_map(|index| estimates[*index]));
     let verdict = match combine(&metrics) {
         _ if breaker.state == State::Fail => Verdict::Rollback,

@@ -31,10 +31,12 @@ impl Arrivals {
 /// The positions at which later steps begin, by binary segmentation. `clustering` is how many tasks arrive together
 /// in one arm, which makes chance runs longer.
 pub fn find_steps(periods: &[Arrivals], clustering: f64) -> Vec<usize> {
-    let (mut starts, mut to_split) = (Vec::new(), vec![(0, periods.len())]);
+    let mut starts = Vec::new();
+    let mut to_split = vec![(0, periods.len())];
     while let Some((first, end)) = to_split.pop().filter(|_| starts.len() + 1 < MOST_STEPS) {
         let whole = periods[first..end].iter().fold(Arrivals::default(), |sum, period| sum.plus(*period, 1.0));
-        let (mut before, mut best) = (Arrivals::default(), (EVIDENCE_NEEDED * clustering.max(1.0), None));
+        let mut before = Arrivals::default();
+        let mut best = (EVIDENCE_NEEDED * clustering.max(1.0), None);
         for split in first + 1..end {
             before = before.plus(periods[split - 1], 1.0);
             let after = whole.plus(before, -1.0);

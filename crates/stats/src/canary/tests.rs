@@ -10,7 +10,9 @@ fn units(tasks: f64, ones: f64) -> Sums {
 }
 
 fn cell(is_candidate: bool, task_type: Option<usize>, tasks: f64, successes: f64) -> Cell {
-    let (all, closed, metrics) = (units(tasks, tasks), units(tasks, tasks - successes), vec![units(tasks, successes)]);
+    let all = units(tasks, tasks);
+    let closed = units(tasks, tasks - successes);
+    let metrics = vec![units(tasks, successes)];
     Cell {
         is_candidate,
         step: 0,
@@ -88,7 +90,8 @@ fn tasks_of_an_unknown_or_a_new_type_count_against_their_release() {
 
 #[test]
 fn each_guard_turns_a_promotion_into_a_wait() {
-    let (baseline, candidate) = (cell(false, Some(0), 27_000.0, 21_600.0), cell(true, Some(0), 3000.0, 2400.0));
+    let baseline = cell(false, Some(0), 27_000.0, 21_600.0);
+    let candidate = cell(true, Some(0), 3000.0, 2400.0);
     let objections = |design: &Design, cells: &[Cell]| {
         let decision = decide(design, cells);
         assert_eq!(decision.verdict, if decision.objections.is_empty() { Verdict::Promote } else { Verdict::Wait });

@@ -8,7 +8,8 @@ use std::ops::Range;
 
 use self::reference::Reference;
 
-pub const WINDOWS_PER_DAY: i64 = 96;
+pub const WINDOW_SECONDS: i64 = 15 * 60;
+pub const WINDOWS_PER_DAY: i64 = 24 * 3600 / WINDOW_SECONDS;
 pub const REFERENCE_DAYS: i64 = 14;
 /// A series is watched once it has a day of history and this many tasks.
 pub const LEAST_TASKS: f64 = 200.0;
@@ -91,7 +92,8 @@ impl Detector {
         let mut assessment = Assessment::default();
         let mut sides = [Side::default(); 2];
         let Some((start, first)) = self.first_reference(windows) else { return assessment };
-        let (learned_until, mut refit_at) = (first.baseline.windows.end, first.baseline.windows.end + WINDOWS_PER_DAY);
+        let learned_until = first.baseline.windows.end;
+        let mut refit_at = first.baseline.windows.end + WINDOWS_PER_DAY;
         let mut reference = first;
 
         for (position, window) in windows.iter().enumerate().skip(start) {
@@ -131,7 +133,8 @@ impl Detector {
         let period = match &self.pinned_reference {
             Some(pinned) => pinned.clone(),
             None => {
-                let (first, mut tasks) = (windows.first()?.index, 0.0);
+                let first = windows.first()?.index;
+                let mut tasks = 0.0;
                 let last = windows.iter().find(|window| {
                     tasks += window.tasks;
                     tasks >= LEAST_TASKS && window.index + 1 >= first + WINDOWS_PER_DAY

@@ -36,7 +36,8 @@ impl Reference {
             .filter(|window| !was_alerted(window.index))
             .collect();
         let total = |part: fn(&Window) -> f64| windows.iter().map(|window| part(window)).sum::<f64>();
-        let (tasks, sum) = (total(|window| window.tasks), total(|window| window.sum));
+        let tasks = total(|window| window.tasks);
+        let sum = total(|window| window.sum);
         if tasks < LEAST_TASKS {
             return None;
         }
@@ -89,7 +90,9 @@ impl Reference {
 
     /// The log-likelihood ratio of a shift in one direction, discounted for sessions and wobble.
     pub(super) fn evidence(&self, window: &Window, is_rise: bool) -> f64 {
-        let (n, y, shift) = (window.tasks, window.sum, if is_rise { self.effect } else { -self.effect });
+        let n = window.tasks;
+        let y = window.sum;
+        let shift = if is_rise { self.effect } else { -self.effect };
         let Baseline { tasks, mean, .. } = self.baseline;
         let likelihood_ratio = match self.scale {
             Scale::Log => shift * (y - n * mean) / self.spread - n * shift * shift / 2.0,

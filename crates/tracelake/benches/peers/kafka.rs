@@ -12,8 +12,9 @@ use rdkafka::error::KafkaError;
 use rdkafka::producer::{BaseProducer, BaseRecord};
 use rdkafka::{Offset, TopicPartitionList};
 use serde_json::json;
-use tracelake_ingest::{KafkaSettings, TopicWriter};
+use tracelake_ingest::{KafkaSettings, reach_brokers};
 use tracelake_traffic::Encoding;
+use tracelake_traffic::TopicWriter;
 
 use crate::files::Traffic;
 use crate::support::broker::{Broker, PARTITIONS, client};
@@ -49,7 +50,7 @@ pub(crate) fn compare(traffic: Traffic, peers_cpu_seconds: [f64; 2]) -> Result<(
     let backlog = ["--brokers", brokers, "--topic", "backlog"];
     let settings =
         KafkaSettings { brokers: brokers.clone(), topics: vec!["backlog".into()], ..KafkaSettings::default() };
-    let writer = TopicWriter::connect(&settings)?;
+    let writer = TopicWriter::new(reach_brokers(&settings)?, "backlog")?;
     traffic.send(Encoding::OtlpProto, |message| Ok(writer.send(message)?))?;
     writer.flush()?;
     let ours = measured(command(&lake).arg("ingest").args(backlog))?;

@@ -1,6 +1,7 @@
 //! tracelake, DuckDB and ClickHouse on the same generated traffic. It fails if their answers differ.
 //!
 //! `cargo bench --bench peers [-- PART...]`, where the parts are `plain`, `text`, `large` and `kafka`.
+#![allow(clippy::disallowed_methods, reason = "a benchmark measures real time")]
 
 mod files;
 mod kafka;

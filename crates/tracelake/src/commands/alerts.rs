@@ -1,11 +1,12 @@
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use tracelake_analytics::{Decision, SeriesOverride, Silence};
-use tracelake_lake::Lake;
+use tracelake_derive::Freshness;
+use tracelake_model::figures::SeriesOverride;
 use tracelake_model::{Alert, Time};
+use tracelake_notify::{AlertLedger, Decision, Silence};
+use tracelake_store::Lake;
 
 use super::Context;
 use crate::Misuse;
@@ -110,13 +111,16 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
         None => return list(context, &lake, args.since).await,
         Some(Action::Decisions) => return list_decisions(context, &lake).await,
         Some(Action::Undo { decision }) => {
-            return Ok(Decision::undo(&lake, decision)
-                .await
-                .map(|()| note(&format!("Took back decision {decision}.")))?);
+            if !Decision::undo(&lake, decision).await? {
+                let mistake = format!("there is no decision {decision}; list them with `tracelake alerts decisions`");
+                return Err(Misuse(mistake).into());
+            }
+            note(&format!("Took back decision {decision}."));
+            return Ok(());
         }
         Some(Action::Silence { alert, label, duration }) => {
             let (name, labels) = match alert.parse() {
-                Ok(id) => find(&lake, id).await.map(|alert| (alert.name.to_string(), labels_of(&alert)))?,
+                Ok(id) => find(&lake, id).await.map(|alert| (alert.name.to_string(), alert.parsed_labels()))?,
                 Err(_) => (alert, label.into_iter().collect()),
             };
             Decision::Silence(Silence { name, labels, from: now, until: now.plus(duration) })
@@ -127,7 +131,7 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
             let onset = alert
                 .onset
                 .ok_or_else(|| Misuse(format!("alert {id} is no drift alert; silence it, or change its rule")))?;
-            let label = |name: &str| Some(labels_of(&alert).remove(name).unwrap_or_default());
+            let label = |name: &str| Some(alert.parsed_labels().remove(name).unwrap_or_default());
             Series { agent: label("agent"), task_type: label("task_type"), metric: label("metric") }
                 .normal_from(onset, None)
         }
@@ -141,12 +145,8 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
     Ok(())
 }
 
-fn labels_of(alert: &Alert) -> BTreeMap<String, String> {
-    serde_json::from_str(&alert.labels).unwrap_or_default()
-}
-
 async fn find(lake: &Lake, id: i64) -> Result<Alert> {
-    let alert = lake.read_alerts(Time(i64::MIN)).await?.alerts.into_iter().find(|alert| alert.id == id);
+    let alert = AlertLedger::read(lake, Time(i64::MIN)).await?.alerts.into_iter().find(|alert| alert.id == id);
     Ok(alert.ok_or_else(|| Misuse(format!("there is no alert {id}; list them with `tracelake alerts`")))?)
 }
 
@@ -155,8 +155,8 @@ fn shown(time: Option<Time>) -> Value {
 }
 
 async fn list(context: &Context, lake: &Lake, since: Option<Time>) -> Result<()> {
-    let (alerts, decisions) =
-        (lake.read_alerts(since.unwrap_or(Time(i64::MAX))).await?.alerts, Decision::all(lake).await?);
+    let alerts = AlertLedger::read(lake, since.unwrap_or(Time(i64::MAX))).await?.alerts;
+    let decisions = Decision::all(lake).await?;
     let describe = |alert: &Alert| {
         json!({
             "id": alert.id,
@@ -165,12 +165,12 @@ async fn list(context: &Context, lake: &Lake, since: Option<Time>) -> Result<()>
             "silenced": decisions.iter().any(|(_, decision)| decision.silences(alert, alert.resolved_at.unwrap_or(lake.now()))),
             "fired_at": shown(Some(alert.fired_at)),
             "resolved_at": shown(alert.resolved_at),
-            "labels": labels_of(alert),
+            "labels": alert.parsed_labels(),
             "summary": alert.summary,
         })
     };
     if output::print(context.format, output::records(alerts.iter().map(describe)))? == 0 {
-        let is_attended = lake.freshness(&context.config.rules()).await?.is_attended;
+        let is_attended = Freshness::of(lake, &context.config.rules()).await?.is_attended;
         note(if is_attended {
             "No alert is firing."
         } else {

@@ -1,14 +1,15 @@
 use anyhow::Result;
 use serde_json::json;
-use tracelake_analytics::{Ledger, Standing};
-use tracelake_lake::system_clock;
+use tracelake_analyses::budget::{Ledger, Standing};
+use tracelake_render::sentence;
 
 use super::Context;
 use crate::output::{self, Format, note};
 
 pub(super) async fn run(context: &Context) -> Result<()> {
-    let ledger = Ledger::new(context.config.budget.clone()).refreshed(&context.engine().await?).await?;
-    let standings = ledger.standings(system_clock()());
+    let engine = context.engine().await?;
+    let ledger = Ledger::new(context.config.budget.clone(), sentence).refreshed(engine.lake(), engine.rules()).await?;
+    let standings = ledger.standings(engine.lake().now());
     let brief = |standing: &Standing| {
         let Standing { budget, subject, level, unit, spent, limit, used, uncounted, .. } = standing;
         json!({ "budget": budget, "subject": subject, "level": level, "unit": unit, "spent": spent, "limit": limit, "used": used, "uncounted": uncounted })

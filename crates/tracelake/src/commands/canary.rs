@@ -1,9 +1,12 @@
 use std::process::ExitCode;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::Duration;
 
 use anyhow::Result;
 use serde_json::json;
-use tracelake_analytics::{CanaryReport, CanaryRequest, Verdict};
+use tokio::time::Instant;
+use tracelake_analyses::canary::{self, CanaryReport, CanaryRequest, Verdict};
+use tracelake_render::sentence;
+use tracelake_store::system_clock;
 
 use super::Context;
 use crate::Misuse;
@@ -94,17 +97,20 @@ impl Args {
 }
 
 pub(super) async fn run(context: &Context, args: Args) -> Result<ExitCode> {
-    let settings = args.request(context)?.check(SystemTime::now().into())?;
-    let (engine, started, mut last_note) = (context.engine().await?, Instant::now(), None::<Instant>);
+    let settings = args.request(context)?.check(system_clock()())?;
+    let engine = context.engine().await?;
+    let started = Instant::now();
+    let mut last_note: Option<Instant> = None;
     let mut report = loop {
         let time_left = args.wait.map_or(Duration::ZERO, |deadline| deadline.saturating_sub(started.elapsed()));
-        let report = engine.canary(&settings, time_left.is_zero()).await?;
+        let report = canary::judge(&engine, &settings, time_left.is_zero(), sentence).await?;
         if time_left.is_zero() {
             break report;
         }
         if report.verdict != Verdict::Wait {
             // The first verdict stands, whatever has arrived by the time that it is explained.
-            let CanaryReport { tools, error_types, spend_curve, recovery, .. } = engine.canary(&settings, true).await?;
+            let CanaryReport { tools, error_types, spend_curve, recovery, .. } =
+                canary::judge(&engine, &settings, true, sentence).await?;
             break CanaryReport { tools, error_types, spend_curve, recovery, ..report };
         }
         if last_note.is_none_or(|time| time.elapsed() >= 12 * POLL_INTERVAL) {
@@ -116,7 +122,7 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<ExitCode> {
     if args.wait.is_some() && report.verdict == Verdict::Wait {
         report.reasons.insert(0, "The deadline has passed, so the canary is inconclusive.".into());
     }
-    if let Err(error) = engine.record(&settings, &report, "cli").await {
+    if let Err(error) = canary::record(engine.lake(), &settings, &report, "cli").await {
         note(&format!("warning: the verdict was not recorded: {error}"));
     }
     // A closed pipe must not turn a rollback into exit status 0.

@@ -7,7 +7,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use tracelake_analytics::Engine;
+use tracelake_query::Engine;
 
 use super::Context;
 use crate::Misuse;
@@ -112,7 +112,8 @@ impl NetworkArgs {
 pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
     match args.part {
         Part::Scheduler { listen, network } => {
-            let (node, stop) = (network.node(listen)?, super::serve::stop_on_signal()?);
+            let node = network.node(listen)?;
+            let stop = super::serve::stop_on_signal()?;
             stop.run_until_cancelled(tracelake_cluster::run_scheduler(&node)).await.unwrap_or(Ok(()))
         }
         Part::Executor { scheduler, listen, cores, scratch, network } => {

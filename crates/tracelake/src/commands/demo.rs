@@ -1,19 +1,22 @@
 //! The whole pipeline on synthetic traffic: history from a file, then a stream through a broker and the real consumer.
 
 use std::io::{BufWriter, Write};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use tokio::net::TcpListener;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
-use tracelake_analytics::{DriftState, Engine, Job, JobRequest, Period, Rule};
+use tracelake_analyses::drift::DriftState;
+use tracelake_analyses::rule::Rule;
 use tracelake_decode::Mapping;
-use tracelake_ingest::{BuiltInBroker, Input, KafkaSettings, TopicReader, TopicWriter, load_files};
-use tracelake_lake::{Lake, system_clock};
+use tracelake_ingest::{Input, KafkaSettings, TopicReader, load_files};
 use tracelake_model::Time;
-use tracelake_traffic::{Canary, Delivery, Effect, Regression, Scenario, Timeline};
+use tracelake_query::{Engine, Job, JobRequest, Period};
+use tracelake_store::{Lake, progress, system_clock};
+use tracelake_traffic::{BuiltInBroker, Canary, Delivery, Effect, Regression, Scenario, Timeline};
 
-use super::generate::{Wire, send};
+use super::generate::{Wire, send, topic_writer};
 use super::{Context, drift, job, serve};
 use crate::output::{self, Format, counted, line};
 
@@ -50,7 +53,8 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
         "{location} already holds traces, and the demo's are made up; give it a new folder with --lake"
     );
 
-    let (now, change) = (lake.now(), lake.now().minus(STREAMED_HOURS * HOUR));
+    let now = lake.now();
+    let change = lake.now().minus(STREAMED_HOURS * HOUR);
     let harm = |effect| Regression {
         start: change,
         release: Some(Scenario::CANARY_RELEASE),
@@ -116,22 +120,25 @@ async fn stream(
     deliveries: Vec<Delivery>,
 ) -> Result<()> {
     let reader = TopicReader::new(lake, kafka.clone(), &context.config.ingest, |_| Mapping::default()).await?;
-    let (listener, stop) = (TcpListener::bind("127.0.0.1:0").await?, CancellationToken::new());
+    let listener = TcpListener::bind("127.0.0.1:0").await?;
+    let stop = CancellationToken::new();
     let mut service = serve::service(context, location, lake.clone(), Some(reader.clone()))?;
     // Hours of traffic in a few seconds would mislead the alerts, which go by the clock.
     service.alerts.disable =
         Rule::built_in().into_iter().map(|rule| rule.name).chain(["drift".into(), "budget".into()]).collect();
-    let service = tokio::spawn(service.run(serve::listeners(listener, None, None).await?, stop.clone()));
+    let service =
+        tokio::spawn(tracelake_server::run(service, serve::listeners(listener, None, None).await?, stop.clone()));
 
     let produce = move || {
-        let topic = TopicWriter::connect(&kafka)?;
+        let topic = topic_writer(&kafka)?;
         let records = send(deliveries.into_iter(), Wire::Mixed, false, |message| Ok(topic.send(message)?))?;
         topic.flush()?;
         anyhow::Ok(records)
     };
     let records = tokio::task::spawn_blocking(produce).await??;
-    let (sent_at, started) = (lake.now(), Instant::now());
-    while lake.watermark().await? < sent_at && !service.is_finished() {
+    let sent_at = lake.now();
+    let started = Instant::now();
+    while progress::watermark(lake).await? < sent_at && !service.is_finished() {
         if started.elapsed() > PATIENCE {
             bail!("the consumer did not catch up: {}", reader.health().problem.unwrap_or_default());
         }
@@ -139,7 +146,7 @@ async fn stream(
     }
     stop.cancel();
     service.await??;
-    context.refresher(lake).catch_up().await?;
+    tracelake_derive::catch_up(&mut context.refresher(lake), &context.config.upkeep()).await?;
     Ok(line(&format!("Consumed {}, in OTLP protobuf, OTLP JSON and flat JSON.", counted(records, "record")))?)
 }
 
@@ -161,7 +168,7 @@ async fn show_results(context: &Context, lake: &Lake, change: Time) -> Result<()
         };
         job::show(&engine, &Job::find(name, None)?, &request, Format::Table).await?;
     }
-    let report = engine.drift(&context.config.drift, Period::default()).await?;
+    let report = drift::check(context, &engine, Period::default()).await?;
     line(&format!("\nDrift. {}\n", drift::summary(&report)))?;
     output::print(
         Format::Table,

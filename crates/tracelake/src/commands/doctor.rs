@@ -1,5 +1,6 @@
 use anyhow::Result;
-use tracelake_analytics::{Job, JobRequest, Records};
+use tracelake_query::records;
+use tracelake_query::{Job, JobRequest};
 
 use super::Context;
 use crate::arguments::PeriodArgs;
@@ -16,7 +17,7 @@ pub(crate) struct Args {
 
 pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
     let request = JobRequest { period: args.period.period()?, ..JobRequest::default() };
-    let findings = Records::collect(context.engine().await?.job(&Job::find("doctor", None)?, &request).await?).await?;
+    let findings = records::collect(Job::find("doctor", None)?.run(&context.engine().await?, &request).await?).await?;
     if findings.rows.is_empty() {
         note("There is nothing to examine. Load traces with `tracelake ingest`, or widen --since and --until.");
     }

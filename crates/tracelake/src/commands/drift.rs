@@ -1,5 +1,8 @@
 use anyhow::Result;
-use tracelake_analytics::{DriftReport, DriftState};
+use tracelake_analyses::drift::{self, DriftReport, DriftState};
+use tracelake_notify::Decision;
+use tracelake_query::{Engine, Period};
+use tracelake_render::sentence;
 
 use super::Context;
 use crate::arguments::PeriodArgs;
@@ -20,16 +23,23 @@ pub(crate) struct Args {
 }
 
 pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
-    let report = context.engine().await?.drift(&context.config.drift, args.period.period()?).await?;
+    let report = check(context, &context.engine().await?, args.period.period()?).await?;
     let shown = report.series.iter().filter(|series| !args.firing || series.state == DriftState::Firing);
     output::print(context.format, output::records(shown))?;
     note(&summary(&report));
     Ok(())
 }
 
+pub(super) async fn check(context: &Context, engine: &Engine, period: Period) -> Result<DriftReport> {
+    let overrides = Decision::overrides(engine.lake()).await?;
+    Ok(drift::check(engine, &context.config.drift, &overrides, period, sentence).await?)
+}
+
 pub(super) fn summary(report: &DriftReport) -> String {
     let count = |state| report.series.iter().filter(|series| series.state == state).count();
-    let (firing, ok, learning) = (count(DriftState::Firing), count(DriftState::Ok), count(DriftState::Learning));
+    let firing = count(DriftState::Firing);
+    let ok = count(DriftState::Ok);
+    let learning = count(DriftState::Learning);
     let advice = match (firing + ok, learning) {
         (0, 0) => " No closed task started before then; load traces with their times, or check --since and --until.",
         (0, _) => " A series is watched once it has a day of history and 200 tasks.",

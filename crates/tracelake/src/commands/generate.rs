@@ -1,12 +1,15 @@
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use anyhow::{Context as _, Result};
-use tracelake_ingest::TopicWriter;
+use tracelake_ingest::{KafkaSettings, reach_brokers};
 use tracelake_model::Time;
-use tracelake_traffic::{Canary, Delivery, Effect, Encoding, Record, Regression, Scenario, Timeline, encode};
+use tracelake_store::system_clock;
+use tracelake_traffic::{
+    Canary, Delivery, Effect, Encoding, Record, Regression, Scenario, Timeline, TopicWriter, encode,
+};
 
 use super::Context;
 use crate::Misuse;
@@ -103,7 +106,7 @@ fn effect(text: &str) -> Result<Effect, String> {
 }
 
 fn now() -> Time {
-    SystemTime::now().into()
+    system_clock()()
 }
 
 impl Args {
@@ -140,13 +143,16 @@ pub(super) fn run(context: &Context, args: &Args) -> Result<()> {
     if wire == Wire::Mixed && kafka.is_none() {
         return Err(Misuse("a file holds one encoding; --encoding mixed is for a topic".into()).into());
     }
-    let topic = kafka.as_ref().map(TopicWriter::connect).transpose()?;
+    let topic = kafka.as_ref().map(topic_writer).transpose()?;
     let output = args.output.as_deref().filter(|path| *path != Path::new("-"));
     let mut file = BufWriter::new(output.map_or_else(|| Ok(Box::new(std::io::stdout()) as Box<dyn Write>), create)?);
     let mut truth_file =
         BufWriter::new(args.truth.as_deref().map_or_else(|| Ok(Box::new(std::io::sink()) as Box<dyn Write>), create)?);
 
-    let (scenario, mut cost, mut successes, mut truth_written) = (args.scenario(), 0.0, 0, Ok(()));
+    let scenario = args.scenario();
+    let mut cost = 0.0;
+    let mut successes = 0;
+    let mut truth_written = Ok(());
     let timeline = Timeline::new(&scenario, |truth| {
         (cost, successes) = (cost + truth.cost_usd, successes + u64::from(truth.success));
         if args.truth.is_some() && truth_written.is_ok() {
@@ -168,6 +174,11 @@ pub(super) fn run(context: &Context, args: &Args) -> Result<()> {
     Ok(())
 }
 
+/// It writes to the first of the settings' topics.
+pub(super) fn topic_writer(kafka: &KafkaSettings) -> Result<TopicWriter> {
+    Ok(TopicWriter::new(reach_brokers(kafka)?, kafka.topics.first().map_or("", String::as_str))?)
+}
+
 /// Batches records as an exporter would, and gives their number. When `live`, each waits for its time.
 pub(super) fn send(
     deliveries: impl Iterator<Item = Delivery>,
@@ -175,7 +186,9 @@ pub(super) fn send(
     live: bool,
     mut write: impl FnMut(&[u8]) -> Result<()>,
 ) -> Result<u64> {
-    let (mut deliveries, mut batch, mut count) = (deliveries.peekable(), Vec::<Record>::new(), 0);
+    let mut deliveries = deliveries.peekable();
+    let mut batch = Vec::<Record>::new();
+    let mut count = 0;
     let mut encodings =
         [(Wire::OtlpProto, Encoding::OtlpProto), (Wire::OtlpJson, Encoding::OtlpJson), (Wire::Flat, Encoding::Flat)]
             .to_vec();

@@ -1,6 +1,8 @@
 use anyhow::Result;
 use serde_json::{Value, json};
-use tracelake_analytics::{Engine, Job, JobRequest, Parameter, Records};
+use tracelake_model::figures::Records;
+use tracelake_query::records;
+use tracelake_query::{Engine, Job, JobRequest, Parameter};
 
 use super::Context;
 use super::cluster::ClusterArgs;
@@ -47,17 +49,17 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
     }
     let engine = args.cluster.engine(context).await?;
     if args.destination.output.is_some() {
-        return args.destination.write(context.chosen_format, engine.job(&job, &request).await?).await.map(drop);
+        return args.destination.write(context.chosen_format, job.run(&engine, &request).await?).await.map(drop);
     }
     show(&engine, &job, &request, context.format).await
 }
 
 pub(super) async fn show(engine: &Engine, job: &Job, request: &JobRequest, format: Format) -> Result<()> {
-    let mut records = Records::collect(engine.job(job, request).await?).await?;
+    let records = records::collect(job.run(engine, request).await?).await?;
     if job.name == "cost_histogram" && format == Format::Table && !records.rows.is_empty() {
         return histograms(&records);
     }
-    if output::print(format, std::mem::take(&mut records))? == 0 {
+    if output::print(format, records)? == 0 {
         let advice = if request.period == Default::default() {
             "Load traces with `tracelake ingest`"
         } else {
@@ -68,7 +70,7 @@ pub(super) async fn show(engine: &Engine, job: &Job, request: &JobRequest, forma
         ));
     } else if job.name == "cost_distribution" && format == Format::Table {
         let request = JobRequest { parameters: Default::default(), ..request.clone() };
-        histograms(&Records::collect(engine.job(&Job::find("cost_histogram", None)?, &request).await?).await?)?;
+        histograms(&records::collect(Job::find("cost_histogram", None)?.run(engine, &request).await?).await?)?;
     }
     Ok(())
 }
@@ -97,8 +99,8 @@ fn histograms(bins: &Records) -> Result<()> {
         let tallest = group.iter().map(|bin| number(bin, 2)).fold(1.0, f64::max);
         for bin in *group {
             let bar = "█".repeat((BAR_WIDTH * number(bin, 2) / tallest).round() as usize);
-            let (range, bar) =
-                (format!("${} to ${}", number(bin, 0), number(bin, 1)), if bar.is_empty() { "▏" } else { &bar });
+            let range = format!("${} to ${}", number(bin, 0), number(bin, 1));
+            let bar = if bar.is_empty() { "▏" } else { &bar };
             line(&format!("{range:>24} {bar} {}", number(bin, 2)))?;
         }
     }

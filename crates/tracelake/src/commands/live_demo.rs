@@ -6,11 +6,11 @@ use anyhow::Result;
 use serde_json::json;
 use tokio::net::TcpListener;
 use tracelake_decode::Mapping;
-use tracelake_ingest::{KafkaSettings, TopicReader, TopicWriter};
-use tracelake_lake::Lake;
+use tracelake_ingest::{KafkaSettings, TopicReader};
+use tracelake_store::Lake;
 use tracelake_traffic::{Canary, Delivery, Effect, Record, Regression, Scenario, Timeline};
 
-use super::generate::{Wire, send};
+use super::generate::{Wire, send, topic_writer};
 use super::{Context, serve};
 use crate::output::line;
 
@@ -19,7 +19,8 @@ const TASKS: u64 = 15_000;
 const CANDIDATE: &str = "v44";
 
 pub(super) async fn run(context: &Context, location: &str, lake: Lake, kafka: KafkaSettings, seed: u64) -> Result<()> {
-    let (stop, start) = (serve::stop_on_signal()?, lake.now());
+    let stop = serve::stop_on_signal()?;
+    let start = lake.now();
     let reader = TopicReader::new(&lake, kafka.clone(), &context.config.ingest, |_| Mapping::default()).await?;
     let mut service = serve::service(context, location, lake, Some(reader))?;
     let canary = json!({ "baseline": Scenario::BASELINE_RELEASE, "candidate": CANDIDATE, "horizon": "1m" });
@@ -31,7 +32,7 @@ pub(super) async fn run(context: &Context, location: &str, lake: Lake, kafka: Ka
     // The live traffic is far denser than the history.
     service.alerts.disable = vec!["cost_spike".into()];
 
-    let http = match TcpListener::bind(serve::USUAL_ADDRESS).await {
+    let http = match TcpListener::bind(crate::config::USUAL_ADDRESS).await {
         Ok(listener) => listener,
         Err(_) => TcpListener::bind("127.0.0.1:0").await?,
     };
@@ -44,7 +45,7 @@ pub(super) async fn run(context: &Context, location: &str, lake: Lake, kafka: Ka
         regressions: vec![harm(Effect::Errors(0.25)), harm(Effect::Cost(1.3))],
         ..Scenario::steady(seed.wrapping_add(1), start, DURATION, TASKS)
     };
-    let topic = TopicWriter::connect(&kafka)?;
+    let topic = topic_writer(&kafka)?;
     std::thread::spawn(move || {
         send(Timeline::new(&scenario, |_| {}).map(as_next_release), Wire::OtlpProto, true, |message| {
             Ok(topic.send(message)?)
@@ -56,7 +57,7 @@ Within a few minutes its verdict turns from wait to rollback. Ctrl-C stops the d
   http://{address}/#/canary?name=demo\n
 The dashboard is at http://{address}"
     ))?;
-    service.run(listeners, stop).await
+    tracelake_server::run(service, listeners, stop).await
 }
 
 fn as_next_release(mut delivery: Delivery) -> Delivery {

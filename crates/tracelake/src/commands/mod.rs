@@ -22,8 +22,9 @@ pub(crate) mod upkeep;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use tracelake_analytics::Engine;
-use tracelake_lake::{Lake, Refresher, system_clock};
+use tracelake_derive::{Freshness, Refresher};
+use tracelake_query::Engine;
+use tracelake_store::{Lake, system_clock};
 
 use crate::cli::{Cli, Command};
 use crate::config::Config;
@@ -95,8 +96,9 @@ impl Context {
 
     /// Opens the lake for queries, and says so if their answers would be out of date.
     async fn engine(&self) -> Result<Engine> {
-        let (lake, rules) = (self.open_lake().await?, self.config.rules());
-        let freshness = lake.freshness(&rules).await?;
+        let lake = self.open_lake().await?;
+        let rules = self.config.rules();
+        let freshness = Freshness::of(&lake, &rules).await?;
         if freshness.unread_since.is_some() && !freshness.is_attended {
             note(
                 "warning: some stored spans or scores are not yet in `tasks`, and no server is adding them; run `tracelake maintain`",

@@ -2,14 +2,15 @@
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::time::Instant;
 
 use anyhow::Result;
 use rustyline::completion::Completer;
 use rustyline::error::ReadlineError;
 use rustyline::history::FileHistory;
 use rustyline::{CompletionType, Editor, Helper, Highlighter, Hinter, Validator};
-use tracelake_analytics::{Engine, Period, Records};
+use tokio::time::Instant;
+use tracelake_query::records;
+use tracelake_query::{Engine, Period};
 
 use crate::output::{Format, counted, note};
 use crate::results::OutputArgs;
@@ -49,10 +50,11 @@ pub(super) async fn run(engine: &Engine, period: Period, format: Format) -> Resu
     note(
         "End a query with ; and leave with Ctrl-D. Tab completes names, and Ctrl-C stops a query. Try SELECT * FROM columns;",
     );
-    let names = Records::collect(engine.sql(NAMES, Period::default()).await?).await?;
+    let names = records::collect(engine.sql(NAMES, Period::default()).await?).await?;
     let words = names.rows.iter().filter_map(|row| row[0].as_str()).chain(KEYWORDS.split(' '));
     let settings = rustyline::Config::builder().completion_type(CompletionType::List).max_history_size(1000)?;
-    let (mut editor, history) = (Editor::<Words, FileHistory>::with_config(settings.build())?, history_file());
+    let mut editor = Editor::<Words, FileHistory>::with_config(settings.build())?;
+    let history = history_file();
     editor.set_helper(Some(Words(words.map(Into::into).collect())));
     // The prompt works without a history, and there is none at first.
     let _ = history.as_ref().map(|file| editor.load_history(file));

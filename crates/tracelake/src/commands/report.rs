@@ -3,7 +3,9 @@ use std::path::PathBuf;
 
 use anyhow::{Context as _, Result};
 use chrono_tz::Tz;
-use tracelake_analytics::ReportRequest;
+use tracelake_analyses::report::{self, ReportRequest};
+use tracelake_render::CostReport;
+use tracelake_render::table::to_csv;
 
 use super::Context;
 use super::cluster::ClusterArgs;
@@ -46,13 +48,15 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
     let Args { week, since, until, timezone, output, cluster } = args;
     let format = Format::of_output(context.chosen_format, output.as_deref())?;
     let engine = cluster.engine(context).await?;
-    let report = engine.report(engine.report_period(&ReportRequest { week, since, until, timezone }).await?).await?;
+    let period = report::period(&engine, &ReportRequest { week, since, until, timezone }).await?;
+    let (figures, coverage) = report::figures(&engine, period).await?;
+    let report = CostReport::new(figures, &coverage);
     let content = match format {
         Format::Html => report.to_html()?.into_bytes(),
         Format::Table | Format::Markdown => report.to_markdown().into_bytes(),
         Format::Json => format!("{:#}\n", serde_json::json!(report)).into_bytes(),
         Format::Jsonl => format!("{}\n", serde_json::json!(report)).into_bytes(),
-        Format::Csv => report.to_records().to_csv(),
+        Format::Csv => to_csv(&report.to_records()),
         Format::Parquet => return Err(Misuse("a report is html, markdown, json or csv".into()).into()),
     };
     let Some(path) = output else { return Ok(std::io::stdout().write_all(&content)?) };

@@ -4,17 +4,17 @@ use anyhow::{Context as _, Result};
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
-use tracelake_analytics::Engine;
 use tracelake_ingest::{Pushes, TopicReader};
-use tracelake_lake::{Lake, system_clock};
-use tracelake_server::{AlertSettings, Listeners, Role, Service, Tokens, WorkerLaunch};
+use tracelake_query::Engine;
+use tracelake_query::workers::WorkerLaunch;
+use tracelake_server::{AlertSettings, Listeners, Role, Service, Tokens};
+use tracelake_store::{Lake, system_clock};
 
 use super::Context;
 use crate::Misuse;
 use crate::arguments::{Address, KafkaArgs};
 use crate::config::Config;
 
-pub(crate) const USUAL_ADDRESS: &str = "127.0.0.1:4318";
 const USUAL_PORT: u16 = 4318;
 const GRPC_PORT: u16 = 4317;
 const POSTGRES_PORT: u16 = 5433;
@@ -57,7 +57,8 @@ fn role() -> impl TypedValueParser<Value = Role> {
 }
 
 pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
-    let (config, stop) = (&context.config, stop_on_signal()?);
+    let config = &context.config;
+    let stop = stop_on_signal()?;
     let roles: Vec<_> = Role::ALL.into_iter().filter(|role| args.role.is_empty() || args.role.contains(role)).collect();
     let grpc = address_for(Role::Ingest, &roles, ("--grpc", &args.grpc), &config.serve.grpc)?;
     let postgres = address_for(Role::Query, &roles, ("--postgres", &args.postgres), &config.serve.postgres)?;
@@ -76,7 +77,7 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
         None => None,
     };
     let service = Service { roles, ..service(context, context.location(), lake, topics)? };
-    with_analyses(service, config)?.run(listeners, stop).await
+    tracelake_server::run(with_analyses(service, config)?, listeners, stop).await
 }
 
 /// Adds the configuration's alerts, canaries, logged jobs and schedules.
@@ -162,6 +163,7 @@ pub(super) fn service(context: &Context, location: &str, lake: Lake, topics: Opt
         topics,
         rules: config.rules(),
         refresh: config.refresh(),
+        upkeep: config.upkeep(),
         jobs: Vec::new(),
         jobs_folder: config.jobs.folder.clone(),
         schedules: Vec::new(),
@@ -188,7 +190,8 @@ pub(crate) fn run_sql_worker(location: &str) -> Result<()> {
 
 pub(super) fn stop_on_signal() -> Result<CancellationToken> {
     use tokio::signal::unix::{SignalKind, signal};
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     let stop = CancellationToken::new();
     let stopper = stop.clone();
     tokio::spawn(async move {

@@ -4,7 +4,7 @@ use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result};
-use tracelake_lake::{Lake, system_clock};
+use tracelake_store::{Lake, system_clock};
 
 use super::{Context, serve};
 use crate::Misuse;

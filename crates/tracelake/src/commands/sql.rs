@@ -28,7 +28,8 @@ pub(crate) struct Args {
 }
 
 pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
-    let (period, engine) = (args.period.period()?, args.cluster.engine(context).await?);
+    let period = args.period.period()?;
+    let engine = args.cluster.engine(context).await?;
     let query = match args.query {
         Some(query) => query,
         None if std::io::stdin().is_terminal() && args.destination.output.is_none() => {

@@ -1,6 +1,6 @@
 use anyhow::{Context as _, Result};
 use serde_json::{Value, json};
-use tracelake_analytics::TraceView;
+use tracelake_analyses::trace::{self, TraceView};
 use tracelake_assemble::{ExplainedSpan, Role};
 use tracelake_model::{Status, Task, Time};
 
@@ -26,7 +26,7 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
         )
     };
     let TraceView { task, spans, scores } =
-        context.engine().await?.trace(args.id.trim()).await?.with_context(absent)?;
+        trace::find(&context.engine().await?, args.id.trim()).await?.with_context(absent)?;
     if context.format != Format::Table {
         output::print(context.format, output::records(spans.iter().map(full_row)))?;
         return Ok(());

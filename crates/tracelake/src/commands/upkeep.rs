@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use serde_json::json;
-use tracelake_analytics::stored_id;
-use tracelake_lake::{Affected, Level, Maintained, Subject};
+use tracelake_analyses::trace::stored_id;
+use tracelake_derive::{Affected, Forgetting, Freshness, Level, Maintained, Subject};
 
 use super::Context;
 use crate::output::{self, Format, counted, note};
@@ -49,14 +49,17 @@ fn listed(affected: &Affected) -> String {
 }
 
 pub(super) async fn rebuild(context: &Context) -> Result<()> {
-    let rebuilt = context.refresher(&context.open_lake().await?).rebuild().await?;
+    let rebuilt =
+        tracelake_derive::rebuild(&mut context.refresher(&context.open_lake().await?), &context.config.upkeep())
+            .await?;
     note(&format!("Derived {} anew.", counted(rebuilt.tasks, "task")));
     Ok(())
 }
 
 pub(super) async fn maintain(context: &Context) -> Result<()> {
     let Maintained { merged_files, expired, deleted_objects, was_refreshed } =
-        context.refresher(&context.open_lake().await?).maintain().await?;
+        tracelake_derive::maintain(&mut context.refresher(&context.open_lake().await?), &context.config.upkeep())
+            .await?;
     if !was_refreshed {
         note(
             "warning: `tasks` was derived under other prices or settings than these, so it was not refreshed; pass the same --config",
@@ -68,7 +71,8 @@ pub(super) async fn maintain(context: &Context) -> Result<()> {
         output::print(context.format, output::records([row]))?;
     }
     let expired = if expired.0.is_empty() { "Nothing expired".into() } else { format!("Expired {}", listed(&expired)) };
-    let (merged, deleted) = (counted(merged_files, "small file"), counted(deleted_objects, "old object"));
+    let merged = counted(merged_files, "small file");
+    let deleted = counted(deleted_objects, "old object");
     note(&format!("Merged {merged} and deleted {deleted}. {expired}."));
     Ok(())
 }
@@ -79,9 +83,9 @@ pub(super) async fn forget(context: &Context, args: ForgetArgs) -> Result<()> {
         SubjectArgs { trace, .. } => Subject::Trace(stored_id(trace.unwrap_or_default().trim()).into()),
     };
     let lake = context.open_lake().await?;
-    let is_attended = lake.freshness(&context.config.rules()).await?.is_attended;
+    let is_attended = Freshness::of(&lake, &context.config.rules()).await?.is_attended;
     let patience = (!args.dry_run).then_some(if is_attended { PATIENCE } else { Duration::ZERO });
-    let affected = context.refresher(&lake).forget(&subject, patience).await?;
+    let affected = Forgetting::new(&lake, &context.config.refresh()).forget(&subject, patience).await?;
     if context.format != Format::Table {
         let rows = affected.0.iter().map(|(table, rows)| json!({ "table": table, "rows": rows }));
         output::print(context.format, output::records(rows))?;
@@ -95,7 +99,7 @@ pub(super) async fn forget(context: &Context, args: ForgetArgs) -> Result<()> {
 }
 
 pub(super) async fn verify(context: &Context) -> Result<ExitCode> {
-    let findings = context.refresher(&context.open_lake().await?).verify().await?;
+    let findings = tracelake_derive::verify(&mut context.refresher(&context.open_lake().await?)).await?;
     output::print(context.format, output::records(&findings))?;
     let problems = findings.iter().filter(|finding| finding.level == Level::Problem).count() as u64;
     note(&if problems == 0 { "The lake is sound.".into() } else { format!("Found {}.", counted(problems, "problem")) });

@@ -1,13 +1,12 @@
 //! Shows how the first records of each input would be read.
 
-use std::time::SystemTime;
-
 use anyhow::Result;
 use serde_json::Value;
-use tracelake_analytics::Records;
 use tracelake_decode::Mapping;
 use tracelake_ingest::{Input, preview};
 use tracelake_model::Time;
+use tracelake_model::figures::Records;
+use tracelake_store::system_clock;
 
 use super::summary::note_reject;
 use crate::commands::Context;
@@ -16,9 +15,10 @@ use crate::output::{self, Format, counted, note};
 const PREVIEW_ROWS: usize = 10;
 
 pub(super) fn run(context: &Context, inputs: &[Input], mapping: &Mapping) -> Result<()> {
-    let (mut spans, mut scores) = (Vec::new(), Vec::new());
+    let mut spans = Vec::new();
+    let mut scores = Vec::new();
     for input in inputs {
-        let (decoded, rejects) = preview(input, &context.config.ingest, mapping, SystemTime::now().into())?;
+        let (decoded, rejects) = preview(input, &context.config.ingest, mapping, system_clock()())?;
         note(&format!(
             "{} starts with {}, {} and {}.",
             input.name(),

@@ -5,13 +5,15 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
+use tokio::time::Instant;
 use tracelake_decode::{Counted, DateOrder, DecimalMark, Mapping};
+use tracelake_derive::{Freshness, catch_up};
 use tracelake_ingest::{Input, TopicReader, find_inputs, load_files, replay_rejects};
-use tracelake_lake::Lake;
+use tracelake_store::Lake;
 
 use super::Context;
 use crate::Misuse;
@@ -94,7 +96,9 @@ impl MappingArgs {
 }
 
 pub(super) async fn run(context: &Context, args: Args) -> Result<ExitCode> {
-    let (started, config, mapping) = (Instant::now(), &context.config, args.mapping.resolve(context)?);
+    let started = Instant::now();
+    let config = &context.config;
+    let mapping = args.mapping.resolve(context)?;
     let mapping_of = |topic: &str| config.mapping_of(topic).overridden_by(&mapping);
     let (lake, summary) = if args.rejects {
         let lake = context.open_lake().await?;
@@ -114,7 +118,8 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<ExitCode> {
         }
         let lake = context.open_or_create_lake().await?;
         let reloaded = tracelake_ingest::loaded_otherwise(&lake, &inputs, &mapping).await?;
-        let (size, read) = (inputs.iter().map(Input::size).sum(), Arc::new(AtomicU64::default()));
+        let size = inputs.iter().map(Input::size).sum();
+        let read = Arc::new(AtomicU64::default());
         let summary =
             with_progress("Loading", size, &read, load_files(&lake, inputs, &config.ingest, &mapping, read.clone()))
                 .await?;
@@ -136,9 +141,11 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<ExitCode> {
 
 /// The number of task rows written, if this process did the work.
 async fn refresh(context: &Context, lake: &Lake) -> Result<Option<u64>> {
+    let mut refresher = context.refresher(lake);
+    let upkeep = context.config.upkeep();
     let refreshed =
-        with_progress("Assembling tasks", None, &AtomicU64::default(), context.refresher(lake).catch_up()).await?;
-    if refreshed.is_none() && !lake.freshness(&context.config.rules()).await?.follows_rules {
+        with_progress("Assembling tasks", None, &AtomicU64::default(), catch_up(&mut refresher, &upkeep)).await?;
+    if refreshed.is_none() && !Freshness::of(lake, &context.config.rules()).await?.follows_rules {
         note(
             "warning: a running server derived the tasks, under its own prices and settings; restart it with these to apply them",
         );
@@ -164,7 +171,10 @@ async fn with_progress<T>(
     let mut work = std::pin::pin!(work);
     loop {
         match tokio::time::timeout(Duration::from_millis(100), &mut work).await {
-            Ok(result) => break (result, bar.finish_and_clear()).0,
+            Ok(result) => {
+                bar.finish_and_clear();
+                return result;
+            }
             Err(_) => bar.set_position(done.load(Ordering::Relaxed)),
         }
     }

@@ -1,0 +1,195 @@
+//! Adds both arms up, and chooses the test for each metric.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use serde::Deserialize;
+use tracelake_model::Time;
+use tracelake_query::{Arguments, QueryError, Result, Session, moments, step_of};
+use tracelake_stats::canary::{Cell, Design, RUNAWAY_MARGIN, SUCCESS_MARGIN, Scale, Sums, Test, rate_margin};
+
+use super::metric::Metric;
+use super::reference::{Amount, Reference};
+use super::rollout::Rollout;
+use super::settings::{CanarySettings, Judged};
+use super::unit::unit_number;
+use crate::sql::query;
+
+const DEFAULT_RISE: f64 = 0.2;
+
+/// Everything that went into a decision.
+pub(super) struct Comparison<'a> {
+    pub(super) settings: &'a CanarySettings,
+    pub(super) rollout: Rollout,
+    pub(super) reference: Reference,
+    pub(super) as_of: Time,
+    /// How far the data is behind the time that was asked about, if that is too far.
+    pub(super) excess_lag: Option<Duration>,
+    pub(super) horizon: Duration,
+    pub(super) label_horizon: Duration,
+    pub(super) design: Design,
+    pub(super) cells: Vec<Cell>,
+}
+
+/// What `moments` gives in SQL.
+type Moments = [f64; 10];
+
+/// A row of `sums.sql`.
+#[derive(Deserialize)]
+struct CellRow {
+    is_candidate: bool,
+    step: usize,
+    type_number: i64,
+    started_units: f64,
+    mature: Moments,
+    labelled: Moments,
+    uncapped_cost: Moments,
+    closed: Moments,
+    success_rate: Moments,
+    cost_per_task: Moments,
+    cost_per_success: Moments,
+    latency: Moments,
+    reasoning_ratio: Moments,
+    runaway_rate: Moments,
+    /// Of the one score that the query was run for.
+    score: Moments,
+}
+
+impl CellRow {
+    fn sums_of(&self, metric: &Metric) -> Sums {
+        Sums::from(match metric {
+            Metric::SuccessRate => self.success_rate,
+            Metric::CostPerTask => self.cost_per_task,
+            Metric::CostPerSuccess => self.cost_per_success,
+            Metric::Latency => self.latency,
+            Metric::ReasoningRatio => self.reasoning_ratio,
+            Metric::RunawayRate => self.runaway_rate,
+            Metric::Score(_) | Metric::Penalty(_) => self.score,
+        })
+    }
+
+    /// The cell has room for that many metrics, and none of their sums yet.
+    fn empty_cell(&self, metrics: usize) -> Cell {
+        Cell {
+            is_candidate: self.is_candidate,
+            step: self.step,
+            task_type: usize::try_from(self.type_number - 1).ok(),
+            started_units: self.started_units,
+            mature: self.mature.into(),
+            labelled: self.labelled.into(),
+            uncapped_cost: self.uncapped_cost.into(),
+            closed: self.closed.into(),
+            metrics: vec![Sums::default(); metrics],
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct ScoreRange {
+    least: Option<f64>,
+    most: Option<f64>,
+}
+
+/// Makes the view `scored_arms`. Gives whether the score lies between 0 and 1, and so is a rate.
+async fn add_score(session: &Session, score: Option<&str>) -> Result<bool> {
+    let none = Arguments::default();
+    let Some(score) = score else {
+        session.add_view("scored_arms", "SELECT *, CAST(NULL AS DOUBLE) AS score FROM arms", &none).await?;
+        return Ok(false);
+    };
+    session.add_view("task_scores", query!("canary/scores"), &none.clone().with("score", score)).await?;
+    let scored_arms = "SELECT arms.*, score FROM arms LEFT JOIN task_scores USING (trace_id)";
+    session.add_view("scored_arms", scored_arms, &none).await?;
+    let range = "SELECT min(score) AS least, max(score) AS most FROM task_scores";
+    let ranges: Vec<ScoreRange> = session.rows(range, &none).await?;
+    if ranges.iter().any(|range| range.least.is_some_and(|least| least < 0.0)) {
+        return Err(QueryError::Usage(format!(
+            "the score {score} has negative values, which have no ratio; shift it above zero"
+        )));
+    }
+    Ok(ranges.iter().all(|range| range.most.is_none_or(|most| most <= 1.0)))
+}
+
+impl Comparison<'_> {
+    /// Runs the sums once, and once more for each score after the first.
+    pub(super) async fn measure(&mut self, session: &Session) -> Result<()> {
+        // The query keeps times to the millisecond.
+        let steps = self.rollout.steps.iter().map(|start| start.floor(Duration::from_millis(1))).collect();
+        session.context().register_udf(step_of(steps));
+        session.context().register_udf(unit_number());
+        session.context().register_udaf(moments());
+        session.add_rows("caps", self.reference.caps(&self.rollout.types)?)?;
+        // Without durations nothing says how long is too long.
+        let has_durations = self.settings.horizon.or(self.reference.horizon()).is_some();
+        let arguments = Arguments::default()
+            .with_time("start", self.rollout.start)
+            .with_time("mature_before", Some(self.as_of.minus(self.horizon)))
+            .with_time("labelled_before", Some(self.as_of.minus(self.label_horizon)))
+            .with("horizon_ms", if has_durations { self.horizon.as_secs_f64() * 1000.0 } else { 0.0 })
+            .with("label_horizon_ms", self.label_horizon.as_secs_f64() * 1000.0)
+            .with("cost_cap", self.reference.cap(None, Amount::Cost))
+            .with("latency_cap", self.reference.cap(None, Amount::Latency))
+            .with("output_cap", self.reference.cap(None, Amount::Output));
+
+        let metrics = &self.settings.metrics;
+        let mut scores: Vec<Option<&str>> =
+            metrics.iter().filter_map(|judged| judged.metric.score()).map(Some).collect();
+        if scores.is_empty() {
+            scores.push(None);
+        }
+        let mut cells = BTreeMap::new();
+        let mut shares = BTreeSet::new();
+        for score in scores {
+            if add_score(session, score).await? {
+                shares.extend(score);
+            }
+            for row in session.rows::<CellRow>(query!("canary/sums"), &arguments).await? {
+                let place = (row.is_candidate, row.step, row.type_number);
+                let cell = cells.entry(place).or_insert_with(|| row.empty_cell(metrics.len()));
+                for (Judged { metric, .. }, sums) in metrics.iter().zip(&mut cell.metrics) {
+                    if metric.score().is_none() || metric.score() == score {
+                        *sums = row.sums_of(metric);
+                    }
+                }
+            }
+        }
+        self.cells = cells.into_values().collect();
+        for (index, judged) in metrics.iter().enumerate() {
+            let is_share = judged.metric.score().is_some_and(|score| shares.contains(score));
+            self.design.tests.push(self.test(index, judged, is_share));
+        }
+        let cost = metrics.iter().find(|judged| judged.metric.is_cost());
+        self.design.cost_limit = cost.map(|judged| 1.0 + judged.margin.unwrap_or(DEFAULT_RISE));
+        Ok(())
+    }
+
+    fn test(&self, index: usize, judged: &Judged, is_share: bool) -> Test {
+        let rise = judged.margin.unwrap_or(DEFAULT_RISE);
+        let higher_is_better = judged.metric.higher_is_better();
+        let baseline = |part: fn(&Sums) -> f64| {
+            self.cells.iter().filter(|cell| !cell.is_candidate).map(|cell| part(&cell.metrics[index])).sum::<f64>()
+        };
+        let around = |rate: f64, default| {
+            judged.margin.map_or(default, |size| rate_margin(rate, if higher_is_better { -size } else { size }))
+        };
+        let (scale, margin) = match judged.metric {
+            Metric::SuccessRate => (Scale::Rate, around(self.reference.success_rate(), SUCCESS_MARGIN)),
+            Metric::RunawayRate => (Scale::Rate, around(0.01, RUNAWAY_MARGIN)),
+            Metric::CostPerTask | Metric::CostPerSuccess => (Scale::Log, self.reference.margin(Amount::Cost, rise)),
+            Metric::Latency => (Scale::Log, self.reference.margin(Amount::Latency, rise)),
+            Metric::Score(_) | Metric::Penalty(_) if is_share => {
+                let rate = (baseline(|sums| sums.y) + 0.5) / (baseline(|sums| sums.x) + 1.0);
+                (Scale::Rate, around(rate, SUCCESS_MARGIN))
+            }
+            Metric::Score(_) => (Scale::Log, -(1.0 - rise.min(0.99)).ln()),
+            Metric::ReasoningRatio | Metric::Penalty(_) => (Scale::Log, rise.ln_1p()),
+        };
+        Test {
+            scale,
+            higher_is_better,
+            margin,
+            least_denominator: if judged.metric == Metric::CostPerSuccess { 10.0 } else { 0.0 },
+            is_optional: !judged.was_asked_for && judged.metric != Metric::SuccessRate,
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! Works out from the traffic what the user did not say: when the rollout began, its steps, and its task types.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use tracelake_model::Time;
+use tracelake_query::{Arguments, Result, Session};
+use tracelake_stats::canary::{Arrivals, find_steps};
+
+use super::settings::CanarySettings;
+use crate::sql::query;
+
+const PERIODS: i64 = 256;
+const MOST_ARMS_NAMED: usize = 8;
+/// Sessions are not counted for finding steps; this allows for runs of a few tasks in one arm.
+const ASSUMED_CLUSTERING: f64 = 2.0;
+/// `sums.sql` has room for 4,095.
+const MOST_TYPES: usize = 4000;
+/// Caps that come from the baseline arm are frozen once it has had this many tasks.
+const ENOUGH_BASELINE_TASKS: f64 = 50_000.0;
+
+pub(super) struct Rollout {
+    /// `None` if the candidate's tasks have no times.
+    pub(super) start: Option<Time>,
+    pub(super) steps: Vec<Time>,
+    /// The commonest first. A type's number is its position plus one.
+    pub(super) types: Vec<String>,
+    /// Tasks since the start: the baseline's, and the candidate's.
+    pub(super) tasks: [u64; 2],
+    pub(super) enough_baseline_by: Option<Time>,
+    /// The commonest values of the arms' column, for a message.
+    pub(super) arms_seen: Vec<String>,
+    pub(super) has_baseline_before: bool,
+}
+
+/// A row of `extent.sql`.
+#[derive(Deserialize)]
+struct Arm {
+    arm: Option<String>,
+    first_start: Option<Time>,
+    last_start: Option<Time>,
+}
+
+/// A row of `arrivals.sql`.
+#[derive(Deserialize)]
+struct Started {
+    period: Option<i64>,
+    is_candidate: bool,
+    task_type: Option<String>,
+    tasks: u64,
+}
+
+impl Rollout {
+    pub(super) async fn find(session: &Session, settings: &CanarySettings) -> Result<Self> {
+        let since = settings.since.max(settings.steps.first().map(|(time, _)| *time));
+        let arms: Vec<Arm> =
+            session.rows(query!("canary/extent"), &Arguments::default().with_time("since", since)).await?;
+        let name_of = |arm: &Arm| arm.arm.clone().unwrap_or_else(|| "(none)".into());
+        let arms_seen = arms.iter().take(MOST_ARMS_NAMED).map(name_of).collect();
+        let has_baseline_before = arms.iter().any(|arm| name_of(arm) == settings.request.baseline);
+        let candidate = arms.iter().find(|arm| name_of(arm) == settings.request.candidate);
+        let start = if settings.steps.is_empty() { candidate.and_then(|arm| arm.first_start) } else { since };
+        let last = candidate.and_then(|arm| arm.last_start);
+        let period = start.zip(last).map_or(1, |(start, last)| (last.0 - start.0).max(0) / PERIODS + 1);
+
+        let arguments = Arguments::default().with_time("start", start).with("period_micros", period);
+        let mut periods = vec![Arrivals::default(); PERIODS as usize + 1];
+        let mut types = BTreeMap::<String, u64>::new();
+        let mut tasks = [0; 2];
+        for started in session.rows::<Started>(query!("canary/arrivals"), &arguments).await? {
+            tasks[usize::from(started.is_candidate)] += started.tasks;
+            if let Some(position) = started.period {
+                // The last period takes whatever the baseline ran after the candidate's last task.
+                let arrivals = &mut periods[position.clamp(0, PERIODS) as usize];
+                let arm = if started.is_candidate { &mut arrivals.candidate } else { &mut arrivals.baseline };
+                *arm += started.tasks as f64;
+            }
+            if let Some(task_type) = started.task_type.filter(|_| !started.is_candidate) {
+                *types.entry(task_type).or_default() += started.tasks;
+            }
+        }
+
+        let time_of = |position: usize| start.map(|start| Time(start.0 + position as i64 * period));
+        let steps = match settings.steps.as_slice() {
+            [] => [0].into_iter().chain(find_steps(&periods, ASSUMED_CLUSTERING)).filter_map(time_of).collect(),
+            given => given.iter().map(|(time, _)| *time).collect(),
+        };
+        let mut baseline_so_far =
+            periods.iter().scan(0.0, |sum, period| Some(std::mem::replace(sum, *sum + period.baseline)));
+        let mut types: Vec<_> = types.into_iter().collect();
+        types.sort_by_key(|(_, tasks)| std::cmp::Reverse(*tasks));
+        Ok(Self {
+            start,
+            steps,
+            types: types.into_iter().take(MOST_TYPES).map(|(name, _)| name).collect(),
+            tasks,
+            enough_baseline_by: baseline_so_far.position(|tasks| tasks >= ENOUGH_BASELINE_TASKS).and_then(time_of),
+            arms_seen,
+            has_baseline_before,
+        })
+    }
+}

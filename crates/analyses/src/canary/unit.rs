@@ -1,0 +1,22 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
+
+use arrow::array::{AsArray, Int64Array};
+use arrow::datatypes::DataType;
+use datafusion::logical_expr::{ColumnarValue, ScalarUDF, Volatility, create_udf};
+use xxhash_rust::xxh3::xxh3_64;
+
+/// `unit_number(key)`: the same even number for the same key, and a new one for each row that has none. Numbers are far
+/// quicker to group by than text, and among a million units two collide about once in ten million queries.
+pub(super) fn unit_number() -> ScalarUDF {
+    let last = AtomicI64::new(0);
+    let number = move |values: &[ColumnarValue]| {
+        let keys = ColumnarValue::values_to_arrays(values)?.remove(0);
+        let first = last.fetch_add(keys.len() as i64, Ordering::Relaxed);
+        let number = |(key, row): (Option<&str>, i64)| key.map_or(row, |key| xxh3_64(key.as_bytes()) as i64) << 1;
+        Ok(ColumnarValue::Array(Arc::new(Int64Array::from_iter_values(
+            keys.as_string::<i32>().iter().zip(first..).map(number),
+        ))))
+    };
+    create_udf("unit_number", vec![DataType::Utf8], DataType::Int64, Volatility::Volatile, Arc::new(number))
+}

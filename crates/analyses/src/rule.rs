@@ -1,0 +1,166 @@
+//! An alert rule: a query, a condition on its rows, and how long the condition must hold.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use datafusion::logical_expr::ident;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use tracelake_model::Time;
+use tracelake_query::{Arguments, Engine, Period, QueryError, Result, placeholders_in, records};
+
+use crate::sql::query;
+
+const MOST_BREACHES: usize = 100;
+const LAG: &str = "lag_seconds";
+const MINUTE: Duration = Duration::from_secs(60);
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Rule {
+    pub name: String,
+    /// May use `$now` and `$lag_seconds`. Its text columns say what a row is about, and the others are its figures.
+    pub sql: String,
+    /// A SQL expression over the query's columns. Each row that meets it is an alert.
+    pub condition: String,
+    #[serde(default, rename = "for", with = "humantime_serde")]
+    pub duration: Duration,
+    /// Narrows `tasks` and `calls` to those that started within this time.
+    #[serde(default, with = "humantime_serde")]
+    pub since: Option<Duration>,
+    #[serde(default = "default_severity")]
+    pub severity: String,
+    /// `{column}` stands for that column's value.
+    pub summary: Option<String>,
+}
+
+fn default_severity() -> String {
+    "warning".into()
+}
+
+/// A row that meets a rule's condition.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Breach {
+    pub labels: BTreeMap<String, String>,
+    pub figures: Map<String, Value>,
+    pub summary: String,
+}
+
+impl Rule {
+    /// Drift takes hours by design; these catch what cannot wait.
+    pub fn built_in() -> Vec<Self> {
+        let rule = |name: &str, sql: &str, condition: &str, minutes: u32, days: u32, summary: &str| Self {
+            name: name.into(),
+            sql: sql.into(),
+            condition: condition.into(),
+            duration: minutes * MINUTE,
+            since: Some(days * 1440 * MINUTE),
+            severity: "critical".into(),
+            summary: Some(summary.into()),
+        };
+        vec![
+            rule(
+                "success_fall",
+                query!("alerts/success_fall"),
+                "tasks >= 20 AND usual_tasks >= 50 AND usual_success_rate - success_rate >= 0.2 AND z >= 5",
+                0,
+                2,
+                "The success rate of {agent} is {success_rate} over its last {tasks} tasks, against {usual_success_rate} before",
+            ),
+            rule(
+                "cost_spike",
+                query!("alerts/cost_spike"),
+                "usual_tasks >= 50 AND usd >= 1 AND ((tasks >= 20 AND usd_per_task >= 3 * usual_usd_per_task) \
+                 OR (hours_of_history >= 12 AND usd >= 3 * usual_peak_usd))",
+                0,
+                2,
+                "{agent} spent ${usd} in half an hour, ${usd_per_task} a task against ${usual_usd_per_task} before",
+            ),
+            rule(
+                "no_data",
+                query!("alerts/no_data"),
+                "usual_tasks >= 50 AND silent_minutes > greatest(15, 2 * longest_lull_minutes)",
+                0,
+                30,
+                "No task has been heard from for {silent_minutes} minutes",
+            ),
+            rule(
+                "ingest_lag",
+                query!("alerts/ingest_lag"),
+                "lag_seconds > 120",
+                2,
+                0,
+                "Tasks are {lag_seconds} seconds behind what has been sent, so the other alerts are on hold",
+            ),
+        ]
+    }
+
+    /// Whether it has something to say while the data is behind. Any other rule would mistake the lag for a change.
+    pub fn watches_lag(&self) -> bool {
+        placeholders_in(&self.sql).is_ok_and(|names| names.contains(LAG))
+    }
+
+    fn breach(&self, row: Map<String, Value>, is_label: impl Fn(&str) -> bool) -> Breach {
+        let show = |value: &Value| match value {
+            Value::String(text) => text.clone(),
+            Value::Null => "(unknown)".into(),
+            Value::Number(number) if number.is_f64() => {
+                ((number.as_f64().unwrap_or_default() * 1e4).round() / 1e4).to_string()
+            }
+            other => other.to_string(),
+        };
+        // In one pass, so that a value which looks like a placeholder stays as it is.
+        let fill = |piece: &str| {
+            let filled = piece.split_once('}').and_then(|(column, rest)| Some(show(row.get(column)?) + rest));
+            filled.unwrap_or_else(|| format!("{{{piece}"))
+        };
+        let summary = match self.summary.as_deref().map(|summary| summary.split('{')) {
+            Some(mut pieces) => pieces.next().map(str::to_owned).into_iter().chain(pieces.map(fill)).collect(),
+            None => format!(
+                "{}: {}",
+                self.condition,
+                row.iter().map(|(name, value)| format!("{name} is {}", show(value))).collect::<Vec<_>>().join(", ")
+            ),
+        };
+        let (labels, figures): (Map<_, _>, Map<_, _>) = row.into_iter().partition(|(name, _)| is_label(name));
+        let labels = labels.into_iter().filter_map(|(name, value)| Some((name, value.as_str()?.to_owned()))).collect();
+        Breach { labels, figures, summary }
+    }
+
+    pub async fn breaches(&self, engine: &Engine, now: Time, lag: Duration) -> Result<Vec<Breach>> {
+        self.find_breaches(engine, now, lag).await.map_err(|error| {
+            if !error.is_mistake_in_sql() {
+                return error;
+            }
+            QueryError::Usage(format!("in the alert rule {}: {error}", self.name))
+        })
+    }
+
+    async fn find_breaches(&self, engine: &Engine, now: Time, lag: Duration) -> Result<Vec<Breach>> {
+        let period = Period { since: self.since.map(|since| now.minus(since)), until: None };
+        let arguments = Arguments::of(period).with_time("now", Some(now)).with(LAG, lag.as_secs() as i64);
+        let frame = engine.session(period.into())?.plan(&self.sql, &arguments).await?;
+        let texts = frame.schema().fields().iter().filter(|field| field.data_type().is_string());
+        let labels: Vec<String> = texts.map(|field| field.name().clone()).collect();
+        let condition = frame.parse_sql_expr(&self.condition)?;
+        let mut rows = frame.filter(condition)?;
+        // They are sorted so that the same rows are kept from one check to the next.
+        if !labels.is_empty() {
+            rows = rows.sort(labels.iter().map(|name| ident(name).sort(true, false)).collect())?;
+        }
+        let records = records::collect(rows.limit(0, Some(MOST_BREACHES))?.execute_stream().await?).await?;
+        Ok(records.objects().map(|row| self.breach(row, |name| labels.iter().any(|label| label == name))).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rule_watches_the_lag_only_if_its_query_uses_it() {
+        let watches = |sql: &str| Rule { sql: sql.into(), ..Rule::built_in().remove(0) }.watches_lag();
+        assert!(watches("SELECT * FROM (SELECT $lag_seconds AS behind)"));
+        assert!(!watches("-- It ignores $lag_seconds.\nSELECT '$lag_seconds', $lag_seconds_before"));
+    }
+}

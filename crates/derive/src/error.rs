@@ -1,0 +1,27 @@
+use tracelake_model::TableKind;
+use tracelake_store::LakeError;
+
+pub(crate) type Result<T> = std::result::Result<T, DeriveError>;
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum DeriveError {
+    #[error("a running server has other prices or settings, and would undo this; restart it with the new ones instead")]
+    RulesInUse,
+    #[error(
+        "more than {0} tasks are running at once, so `tasks` waits until some time out; send each trace's root span, shorten tasks.timeout, or raise tasks.most_running"
+    )]
+    TooManyRunning(usize),
+    #[error(
+        "a file of `{0}` has fewer rows than when it was first read; if another program changed it, run `tracelake verify` and restart"
+    )]
+    RowsMissing(TableKind),
+    #[error(transparent)]
+    Lake(#[from] LakeError),
+    #[error(transparent)]
+    Arrow(#[from] arrow::error::ArrowError),
+    #[error(transparent)]
+    Schema(#[from] tracelake_model::SchemaMismatch),
+    #[error("a background task failed: {0}")]
+    Task(#[from] tokio::task::JoinError),
+}

@@ -1,0 +1,36 @@
+use tracelake_assemble::Rules;
+use tracelake_model::Time;
+use tracelake_store::{Duty, Lake, Result};
+
+use crate::refresh::View;
+
+/// How `tasks` and `calls` stand to the facts.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Freshness {
+    /// When the oldest facts that they do not yet reflect were committed.
+    pub unread_since: Option<Time>,
+    /// Whether they were derived under the rules that were asked about.
+    pub follows_rules: bool,
+    /// Whether a process is keeping them up to date.
+    pub is_attended: bool,
+    /// The time up to which everything that was sent has been stored.
+    pub watermark: Time,
+}
+
+impl Freshness {
+    pub async fn of(lake: &Lake, rules: &Rules) -> Result<Self> {
+        let view = View::read(lake).await?;
+        let (spans, scores) = view.unread_files();
+        Ok(Self {
+            unread_since: spans.iter().chain(&scores).map(|file| file.added_at).min(),
+            follows_rules: view.follows(rules.fingerprint()),
+            is_attended: Duty::Refresh.is_taken(lake).await?,
+            watermark: view.watermark,
+        })
+    }
+
+    /// The time up to which `tasks` reflects everything that was sent.
+    pub fn complete_until(&self) -> Time {
+        self.unread_since.map_or(self.watermark, |since| since.min(self.watermark))
+    }
+}

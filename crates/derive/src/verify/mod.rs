@@ -1,0 +1,72 @@
+//! Checks a lake without changing it, beside whatever else is running.
+
+mod derived;
+mod finding;
+
+use tracelake_model::Reject;
+use tracelake_store::check::{self, FileCheck, OffsetCheck};
+use tracelake_store::{Lake, Table};
+
+use self::finding::some_of;
+pub use self::finding::{Check, Finding, Level};
+use crate::error::Result;
+use crate::refresh::Refresher;
+
+/// `refresher` derives each task again for comparison, and stores nothing.
+pub async fn verify(refresher: &mut Refresher) -> Result<Vec<Finding>> {
+    let lake = refresher.lake.clone();
+    let mut findings = Vec::new();
+    for table in lake.tables() {
+        findings.push(check_files(&lake, table).await?);
+    }
+    let are_readable = findings.iter().all(|finding| finding.level == Level::Ok);
+    findings.push(check_offsets(&lake.spans).await?);
+    if are_readable {
+        findings.extend(lost_in_kafka(&lake).await?);
+        findings.push(derived::check(refresher).await?);
+    } else {
+        let detail = "not compared until the files are sound".into();
+        findings.push(Finding::new(Check::Derived, &lake.tasks, Level::Note, detail));
+    }
+    Ok(findings)
+}
+
+async fn check_files(lake: &Lake, table: &Table) -> Result<Finding> {
+    let FileCheck { rows, files, faults } = check::files(lake, table).await?;
+    if faults.is_empty() {
+        return Ok(Finding::new(Check::Files, table, Level::Ok, format!("rows: {rows}, files: {files}")));
+    }
+    let fix = if table.kind().is_derived() {
+        "Run `tracelake rebuild`, and if that fails, restore a backup"
+    } else {
+        "Restore it from a backup"
+    };
+    Ok(Finding::new(Check::Files, table, Level::Problem, format!("{}. {fix}", some_of(&faults))))
+}
+
+async fn check_offsets(table: &Table) -> Result<Finding> {
+    let OffsetCheck { ranges, entries, faults } = check::offsets(table).await?;
+    if faults.is_empty() {
+        let detail = format!("{ranges} ranges follow each other, in entries {} to {}", entries.start(), entries.end());
+        return Ok(Finding::new(Check::Offsets, table, Level::Ok, detail));
+    }
+    let detail = format!("{}. Restore the lake from a backup", some_of(&faults));
+    Ok(Finding::new(Check::Offsets, table, Level::Problem, detail))
+}
+
+/// The one kind of gap that a sound lake can have.
+async fn lost_in_kafka(lake: &Lake) -> Result<Option<Finding>> {
+    let mut losses = Vec::new();
+    for file in lake.rejects.snapshot().await?.files() {
+        let note = |reject: Reject| {
+            if reject.cause == Reject::EXPIRED {
+                let topic = reject.topic.unwrap_or_default();
+                let partition = reject.partition.unwrap_or(0);
+                losses.push(format!("{topic}/{partition} up to offset {}", reject.offset.unwrap_or(0)));
+            }
+        };
+        lake.rejects.visit(file, &["cause", "topic", "partition", "offset"], note).await?;
+    }
+    let detail = format!("Kafka deleted records before they were stored: {}", some_of(&losses));
+    Ok((!losses.is_empty()).then(|| Finding::new(Check::Offsets, &lake.rejects, Level::Note, detail)))
+}

@@ -1,0 +1,194 @@
+//! Whichever request of a step goes wrong, and however, the lake ends as it does without the fault.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use object_store::ObjectStoreExt;
+use rand::SeedableRng;
+use rand::seq::IteratorRandom;
+use rand_chacha::ChaCha8Rng;
+use tracelake_assemble::{Rules, UserPrice};
+use tracelake_derive::{
+    Affected, DeriveError, Expiry, Forgetting, Level, RefreshSettings, Refresher, Retention, Subject, compact, verify,
+};
+use tracelake_model::{Call, Reject, Score, Span, Task};
+use tracelake_store::{Commit, Lake, garbage, stored_offset};
+
+use crate::faulty_store::{Fault, FaultyStore};
+use crate::messages::{HOUR, START, batch};
+use crate::world::{DAY, TRACES, World, messages, rows};
+
+/// Of each step's requests, with each fault. `TRACELAKE_TEST_SEEDS` multiplies it.
+const REQUESTS_TRIED: usize = 12;
+
+#[derive(Debug, Clone, Copy)]
+enum Step {
+    Commit,
+    Refresh,
+    Compact,
+    Expire,
+    Reprice,
+    Forget,
+    Tidy,
+}
+
+fn settings() -> RefreshSettings {
+    RefreshSettings { most_rows_rewritten_at_once: 3, most_rows_in_a_round: 6, ..RefreshSettings::default() }
+}
+
+fn refresher(lake: &Lake, step: Step) -> Refresher {
+    let output = if (step as u8) < Step::Reprice as u8 { 2.0 } else { 5.0 };
+    let price = UserPrice { model: Some("m".into()), input: Some(1.0), output: Some(output), ..UserPrice::default() };
+    Refresher::new(lake, Rules { prices: vec![price], ..Rules::default() }, settings())
+}
+
+/// The cutoffs fall at noon, between the traces.
+fn retention(lake: &Lake) -> Retention {
+    let days = |days: u32| Some(lake.now().since(START) + DAY * days + DAY / 2);
+    Retention { spans: days(3), calls: days(6), tasks: days(9), rejects: Some(DAY), ..Retention::default() }
+}
+
+async fn take(step: Step, lake: &Lake) -> Result<(), DeriveError> {
+    let (mut refresher, messages) = (refresher(lake, step), messages());
+    match step {
+        Step::Commit => {
+            while let Some(stored) = stored_offset(lake, "t/0").await?.filter(|stored| *stored < messages.len() as i64)
+            {
+                // If it is lost, the next turn starts from the offset that won.
+                let _ = batch(&messages, Some(stored), 10).commit(lake).await?;
+            }
+        }
+        Step::Refresh | Step::Reprice => while refresher.refresh(false).await?.is_none() {},
+        Step::Compact => drop(compact(lake).await?),
+        Step::Expire => {
+            let expiry = Expiry::new(&refresher, retention(lake));
+            while expiry.step(refresher.cache(), Duration::ZERO, &mut Affected::default()).await? {}
+        }
+        Step::Forget => {
+            drop(Forgetting::new(lake, &settings()).forget(&Subject::User("1".into()), Some(Duration::ZERO)).await?)
+        }
+        Step::Tidy => garbage::tidy(lake, HOUR).await?,
+    }
+    Ok(())
+}
+
+/// Every fact and derived row, once the lake has settled after a step.
+async fn content(world: &World, step: Step) -> Result<[Vec<String>; 5], String> {
+    let lake = world.start().await;
+    let mut refresher = refresher(&lake, step);
+    refresher.refresh(true).await.unwrap().unwrap();
+    if let Some(problem) = verify(&mut refresher).await.unwrap().iter().find(|finding| finding.level != Level::Ok) {
+        return Err(format!("{problem:?}"));
+    }
+    let Lake { spans, scores, rejects, tasks, calls, .. } = &lake;
+    Ok([
+        rows::<Span>(spans).await,
+        rows::<Score>(scores).await,
+        rows::<Reject>(rejects).await,
+        rows::<Task>(tasks).await,
+        rows::<Call>(calls).await,
+    ])
+}
+
+/// The step meets the fault, and then is taken again as the product would: by the same process, or by its successor.
+async fn disturb(world: &World, step: Step, fault: Fault, at: usize) {
+    let store = FaultyStore::new(&world.store, Some((fault, at)));
+    let (lake, finished) = (std::cell::OnceCell::new(), tokio::sync::Notify::new());
+    let first = async {
+        if let Ok(started) = world.try_start(Arc::new(store.clone())).await {
+            let _ = take(step, lake.get_or_init(|| started)).await;
+        }
+        finished.notify_one();
+    };
+    let successor = async || {
+        tokio::select! { () = store.has_struck.cancelled() => {}, () = finished.notified() => {} }
+        if matches!(fault, Fault::Stalls | Fault::DiesAfterLanding) {
+            world.wait(Duration::from_secs(600));
+            let taken = take(step, &world.start().await).await;
+            store.resume();
+            taken.unwrap();
+        }
+    };
+    futures::join!(first, successor());
+    world.wait(Duration::from_secs(600));
+    match lake.get().filter(|_| fault != Fault::DiesAfterLanding && store.has_struck.is_cancelled()) {
+        Some(survivor) => take(step, survivor).await.unwrap(),
+        None => take(step, &world.start().await).await.unwrap(),
+    }
+}
+
+/// A lake in which every step has work to do: small files, a log that is due a checkpoint, and a crashed load.
+async fn prepared() -> World {
+    let (world, messages) = (World::new(), messages());
+    let lake = world.start().await;
+    for offset in 0..TRACES as i64 + 10 {
+        assert_eq!(batch(&messages, (offset > 0).then_some(offset), 1).commit(&lake).await.unwrap(), Commit::Landed);
+    }
+    for number in 0..80 {
+        let mut empty = batch(&[], None, 0);
+        (empty.ranges[0].source, empty.ranges[0].next) = (format!("idle/{number}"), 1);
+        assert_eq!(empty.commit(&lake).await.unwrap(), Commit::Landed);
+    }
+    take(Step::Refresh, &lake).await.unwrap();
+    let some_file = lake.spans.location_of(&lake.spans.snapshot().await.unwrap().files()[0]);
+    world
+        .store
+        .copy(&format!("lake/{some_file}").into(), &format!("lake/spans/1-{:032x}.parquet", 7).into())
+        .await
+        .unwrap();
+    world
+}
+
+async fn survives_faults(step: Step) {
+    let before = prepared().await;
+    let steps = [Step::Commit, Step::Refresh, Step::Compact, Step::Expire, Step::Reprice, Step::Forget];
+    for earlier in &steps[..step as usize] {
+        take(*earlier, &before.start().await).await.unwrap();
+    }
+    let undisturbed = before.fork();
+    let counted = FaultyStore::new(&undisturbed.store, None);
+    take(step, &undisturbed.try_start(Arc::new(counted.clone())).await.unwrap()).await.unwrap();
+    let (expected, writes) = (content(&undisturbed, step).await.unwrap(), counted.writes.lock().unwrap().clone());
+    // By hand, from `messages` and the periods: spans, scores, rejects, tasks and calls.
+    let counts = match step {
+        Step::Commit | Step::Refresh | Step::Compact => [24, 12, 12, 12, 12],
+        Step::Expire | Step::Reprice => [8, 12, 0, 10, 7],
+        Step::Forget | Step::Tidy => [6, 9, 0, 7, 5],
+    };
+    assert_eq!(expected.each_ref().map(Vec::len), counts);
+    assert!(writes.len() > 3, "{step:?} had nothing to do");
+
+    let tried = REQUESTS_TRIED * std::env::var("TRACELAKE_TEST_SEEDS").map_or(1, |seeds| seeds.parse().unwrap());
+    let mut rng = ChaCha8Rng::seed_from_u64(step as u64);
+    for fault in [Fault::Fails, Fault::FailsAfterLanding, Fault::DiesAfterLanding, Fault::Stalls] {
+        // The first two writes are those of starting up.
+        let mut requests = writes[2..].iter().copied().choose_multiple(&mut rng, tried);
+        if matches!(fault, Fault::Fails | Fault::Stalls) {
+            requests.extend((0..counted.requests()).choose_multiple(&mut rng, tried / 3));
+        }
+        for at in requests {
+            let world = before.fork();
+            disturb(&world, step, fault, at).await;
+            assert_eq!(content(&world, step).await.as_ref(), Ok(&expected), "{step:?}, {fault:?} at request {at}");
+        }
+    }
+}
+
+macro_rules! step_tests {
+    ($($name:ident: $step:ident,)*) => {$(
+        #[tokio::test(flavor = "multi_thread")]
+        async fn $name() {
+            survives_faults(Step::$step).await;
+        }
+    )*};
+}
+
+step_tests! {
+    a_commit_survives_faults: Commit,
+    a_refresh_survives_faults: Refresh,
+    compaction_survives_faults: Compact,
+    expiry_survives_faults: Expire,
+    repricing_sealed_tasks_survives_faults: Reprice,
+    forgetting_survives_faults: Forget,
+    trimming_and_deleting_survive_faults: Tidy,
+}

@@ -1,0 +1,16 @@
+//! Tests of derivation and upkeep on a store in memory, which link no query engine.
+#![cfg(test)]
+
+#[path = "../../../../tests/shared/compare.rs"]
+mod compare;
+mod faults;
+#[path = "../../../../tests/shared/faulty_store.rs"]
+mod faulty_store;
+mod invariant;
+mod keeper;
+mod limits;
+#[path = "../../../../tests/shared/messages.rs"]
+mod messages;
+mod visible;
+#[path = "../../../../tests/shared/world.rs"]
+mod world;

@@ -1,0 +1,100 @@
+//! The things that an analysis has to say beside its figures, before they are put into words.
+
+use std::time::Duration;
+
+/// Puts a remark into words. An analysis is handed one, and so knows no phrasing itself.
+pub type Wording = fn(Remark<'_>) -> String;
+
+#[derive(Debug, Clone)]
+pub enum Remark<'a> {
+    Canary(CanaryRemark<'a>),
+    Budget(BudgetRemark<'a>),
+    Drift(DriftRemark<'a>),
+}
+
+/// A reason for a verdict. Shares are fractions of one.
+#[derive(Debug, Clone)]
+pub enum CanaryRemark<'a> {
+    AllWithinMargins,
+    MostTasksFail {
+        baseline: f64,
+        candidate: f64,
+    },
+    WorseBeyondChance {
+        metric: &'a str,
+        baseline: Option<f64>,
+        candidate: Option<f64>,
+    },
+    /// The lag is unknown while a consumer has yet to report.
+    IngestLags(Option<Duration>),
+    NoCandidateTasks {
+        column: &'a str,
+        candidate: &'a str,
+        seen: &'a [String],
+    },
+    NoBaselineTasks {
+        column: &'a str,
+        baseline: &'a str,
+        seen: &'a [String],
+    },
+    BaselineHasStopped {
+        baseline: &'a str,
+        candidate: &'a str,
+    },
+    NoneIsMature {
+        started: u64,
+        horizon: Duration,
+    },
+    LacksData(Vec<&'a str>),
+    TooFewUnits {
+        metrics: Vec<&'a str>,
+        least_units: f64,
+    },
+    BaselineIsZero(Vec<&'a str>),
+    IntervalReachesMargin(Vec<&'a str>),
+    LowCoverage(f64),
+    UncappedCostRatio(f64),
+    UnequallyLabelled {
+        baseline: f64,
+        candidate: f64,
+    },
+    UnequallyPriced {
+        baseline: f64,
+        candidate: f64,
+    },
+    /// Steps count from zero.
+    WrongShare {
+        step: usize,
+        expected: f64,
+        found: f64,
+    },
+    TasksNeeded(u64),
+}
+
+#[derive(Debug, Clone)]
+pub enum BudgetRemark<'a> {
+    Used {
+        budget: &'a str,
+        /// What kind of thing the pool belongs to, such as "Task type".
+        scope: &'a str,
+        subject: &'a str,
+        spent: f64,
+        limit: f64,
+        /// Otherwise the amounts are tokens.
+        is_in_dollars: bool,
+        is_monthly: bool,
+        sliding_window: Option<Duration>,
+        uncounted: u64,
+    },
+    NoneApplies,
+    DataIsBehind,
+}
+
+/// Each pair is a value in the reference period, and the same since. An amount is any value that is not a rate.
+#[derive(Debug, Clone)]
+pub enum DriftRemark<'a> {
+    Shift { is_amount: bool, values: [f64; 2] },
+    NoSingleCause,
+    ShareMoved { dimension: &'a str, name: &'a str, shares: [f64; 2] },
+    MovedWithin { dimension: &'a str, name: &'a str, is_amount: bool, values: [f64; 2] },
+}

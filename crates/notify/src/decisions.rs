@@ -1,0 +1,72 @@
+//! What people have decided about alerts. Each decision is a note in the lake, so every process sees it.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use tracelake_model::figures::SeriesOverride;
+use tracelake_model::{Alert, Time};
+use tracelake_store::{Lake, Result};
+
+const FOLDER: &str = "decisions";
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Decision {
+    Silence(Silence),
+    Override(SeriesOverride),
+}
+
+/// Alerts that match still fire and are recorded, but are sent to nobody.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Silence {
+    pub name: String,
+    pub labels: BTreeMap<String, String>,
+    pub from: Time,
+    pub until: Time,
+}
+
+impl Decision {
+    /// With their ids, oldest first.
+    pub async fn all(lake: &Lake) -> Result<Vec<(i64, Self)>> {
+        let notes = lake.notes.read_all::<Self>(FOLDER).await?.into_iter();
+        let numbered = notes.filter_map(|(name, decision)| Some((name.rsplit('/').next()?.parse().ok()?, decision)));
+        Ok(numbered.collect::<BTreeMap<_, _>>().into_iter().collect())
+    }
+
+    /// Gives its id.
+    pub async fn save(&self, lake: &Lake) -> Result<i64> {
+        let mut id = Self::all(lake).await?.last().map_or(1, |(last, _)| last + 1);
+        while !lake.notes.create(&format!("{FOLDER}/{id}"), self).await? {
+            id += 1;
+        }
+        Ok(id)
+    }
+
+    /// Gives false if there is no such decision.
+    pub async fn undo(lake: &Lake, id: i64) -> Result<bool> {
+        let exists = Self::all(lake).await?.iter().any(|(known, _)| *known == id);
+        if exists {
+            lake.notes.delete(&format!("{FOLDER}/{id}")).await?;
+        }
+        Ok(exists)
+    }
+
+    /// The decisions that bear on drift, oldest first.
+    pub async fn overrides(lake: &Lake) -> Result<Vec<SeriesOverride>> {
+        let mut overrides = Vec::new();
+        for (_, decision) in Self::all(lake).await? {
+            if let Self::Override(series) = decision {
+                overrides.push(series);
+            }
+        }
+        Ok(overrides)
+    }
+
+    pub fn silences(&self, alert: &Alert, time: Time) -> bool {
+        let Self::Silence(silence) = self else { return false };
+        let labels = alert.parsed_labels();
+        (silence.from..silence.until).contains(&time)
+            && silence.name == alert.name
+            && silence.labels.iter().all(|(name, value)| labels.get(name) == Some(value))
+    }
+}

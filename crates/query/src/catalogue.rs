@@ -1,0 +1,176 @@
+//! The tables that SQL can name. Each is opened when a query first needs it, and then stays at that version.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use arrow::array::{AsArray, RecordBatch};
+use datafusion::catalog::{MemTable, SchemaProvider, TableProvider};
+use datafusion::datasource::{ViewTable, provider_as_source};
+use datafusion::error::{DataFusionError, Result};
+use datafusion::logical_expr::{Expr, LogicalPlanBuilder, col, ident, in_subquery, lit};
+use parking_lot::Mutex;
+use tracelake_assemble::{Assembler, Rules};
+use tracelake_model::{ColumnDescription, Price, Row, TableKind};
+use tracelake_store::pending::pending_rows;
+use tracelake_store::{Lake, LakeError, Snapshot, Table};
+
+use crate::arguments::timestamp;
+use crate::column_cache::ColumnCache;
+use crate::period::Period;
+use crate::recipe::Recipe;
+use crate::scan::Files;
+use crate::scope::Scope;
+
+pub(crate) const CATALOGUE: &str = "lake";
+pub(crate) const SCHEMA: &str = "public";
+const TRACE_ID: &str = "trace_id";
+const PRICES: &str = "prices";
+const COLUMNS: &str = "columns";
+
+pub(crate) struct Catalogue {
+    pub(crate) lake: Lake,
+    pub(crate) rules: Arc<Rules>,
+    pub(crate) task_columns: Option<Arc<ColumnCache>>,
+    pub(crate) scope: Scope,
+    pub(crate) opened: Mutex<BTreeMap<String, Arc<dyn TableProvider>>>,
+    /// The version of each table that has been opened.
+    pub(crate) snapshots: Mutex<HashMap<TableKind, Snapshot>>,
+}
+
+impl std::fmt::Debug for Catalogue {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Catalogue").field("scope", &self.scope).finish_non_exhaustive()
+    }
+}
+
+pub(crate) fn in_memory(batch: RecordBatch) -> Result<Arc<dyn TableProvider>> {
+    Ok(Arc::new(MemTable::try_new(batch.schema(), vec![vec![batch]])?))
+}
+
+pub(crate) fn table_names(lake: &Lake) -> impl Iterator<Item = &'static str> {
+    lake.tables().into_iter().map(|table| table.kind().name()).chain([PRICES, COLUMNS])
+}
+
+pub(crate) fn descriptions(lake: &Lake) -> Vec<ColumnDescription> {
+    let stored = lake.tables().into_iter().flat_map(|table| table.columns().to_vec());
+    stored
+        .chain(ColumnDescription::of::<Price>(PRICES))
+        .chain(ColumnDescription::of::<ColumnDescription>(COLUMNS))
+        .collect()
+}
+
+fn external(error: LakeError) -> DataFusionError {
+    DataFusionError::External(Box::new(error))
+}
+
+impl Catalogue {
+    /// The version at which this session reads the table. The first call fixes it.
+    pub(crate) async fn snapshot_of(&self, table: &Table) -> tracelake_store::Result<Snapshot> {
+        if let Some(pinned) = self.snapshots.lock().get(&table.kind()) {
+            return Ok(pinned.clone());
+        }
+        let snapshot = table.snapshot().await?;
+        Ok(self.snapshots.lock().entry(table.kind()).or_insert(snapshot).clone())
+    }
+
+    async fn open_stored(&self, table: &Table) -> Result<Arc<dyn TableProvider>> {
+        let snapshot = self.snapshot_of(table).await.map_err(external)?;
+        Ok(Arc::new(Files { table: table.clone(), files: snapshot.files().to_vec(), cache: None }))
+    }
+
+    /// A derived table is narrowed to the scope, and its pending rows stand in for those that they revise.
+    async fn open_derived(&self, table: &Table) -> Result<Arc<dyn TableProvider>> {
+        let snapshot = self.snapshot_of(table).await.map_err(external)?;
+        let Scope { period, filter, computed } = &self.scope;
+        let is_tasks = table.kind() == TableKind::Tasks;
+        let cache = self.task_columns.clone().filter(|_| is_tasks);
+        if let Some(cache) = &cache {
+            cache.keep_only(&snapshot);
+        }
+        let files = snapshot.files().iter().filter(|file| file.may_hold(period.since, period.until)).cloned().collect();
+        let files = Arc::new(Files { table: table.clone(), files, cache });
+        let pending = pending_rows(&self.lake, &snapshot).await.map_err(external)?;
+        if pending.is_empty() && *period == Period::default() && filter.is_empty() && computed.is_empty() {
+            return Ok(files);
+        }
+
+        let mut plan = LogicalPlanBuilder::scan("stored", provider_as_source(files), None)?;
+        if !pending.is_empty() {
+            plan = overlaid(plan, table, pending)?;
+        }
+        let mut conditions = Vec::new();
+        if period.since.is_some() {
+            conditions.push(col(table.time_column()).gt_eq(lit(timestamp(period.since))));
+        }
+        if period.until.is_some() {
+            conditions.push(col(table.time_column()).lt(lit(timestamp(period.until))));
+        }
+        if is_tasks {
+            conditions.extend(filter.on_task.iter().cloned());
+            for condition in &filter.on_a_span {
+                conditions.push(self.has_a_span_that_meets(condition).await?);
+            }
+        }
+        if let Some(all) = conditions.into_iter().reduce(Expr::and) {
+            plan = plan.filter(all)?;
+        }
+        let schema = table.schema();
+        let mut columns: Vec<Expr> = schema.fields().iter().map(|field| ident(field.name())).collect();
+        for expression in computed {
+            if expression.column_refs().iter().all(|column| schema.column_with_name(&column.name).is_some()) {
+                columns.push(expression.clone());
+            }
+        }
+        Ok(Arc::new(ViewTable::new(plan.project(columns)?.build()?, None)))
+    }
+
+    async fn has_a_span_that_meets(&self, condition: &Expr) -> Result<Expr> {
+        let spans = provider_as_source(self.open_stored(&self.lake.spans).await?);
+        let spans = LogicalPlanBuilder::scan("searched", spans, None)?.filter(condition.clone())?;
+        Ok(in_subquery(col(TRACE_ID), Arc::new(spans.project([col(TRACE_ID)])?.build()?)))
+    }
+}
+
+fn overlaid(stored: LogicalPlanBuilder, table: &Table, pending: Vec<RecordBatch>) -> Result<LogicalPlanBuilder> {
+    let ids = pending.iter().filter_map(|batch| batch.column_by_name(TRACE_ID)?.as_string_opt::<i32>());
+    let not_revised = Recipe::NotAmong(Arc::new(ids.flatten().flatten().map(Into::into).collect())).into_function();
+    let pending = provider_as_source(Arc::new(MemTable::try_new(table.schema(), vec![pending])?));
+    let revised = LogicalPlanBuilder::scan("revised", pending, None)?.build()?;
+    stored.filter(not_revised.call(vec![col(TRACE_ID)]))?.union(revised)
+}
+
+#[async_trait::async_trait]
+impl SchemaProvider for Catalogue {
+    fn table_names(&self) -> Vec<String> {
+        table_names(&self.lake).map(Into::into).collect()
+    }
+
+    fn table_exist(&self, name: &str) -> bool {
+        self.table_names().iter().any(|known| known == name)
+    }
+
+    async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
+        if let Some(table) = self.opened.lock().get(name) {
+            return Ok(Some(table.clone()));
+        }
+        let table = match self.lake.tables().into_iter().find(|table| table.kind().name() == name) {
+            Some(table) if table.kind().is_derived() => self.open_derived(table).await?,
+            Some(table) => self.open_stored(table).await?,
+            None if name == PRICES => {
+                in_memory(Price::to_batch(&Assembler::new((*self.rules).clone()).prices(self.lake.now())))?
+            }
+            None if name == COLUMNS => in_memory(ColumnDescription::to_batch(&descriptions(&self.lake)))?,
+            None => return Ok(None),
+        };
+        Ok(Some(self.opened.lock().entry(name.into()).or_insert(table).clone()))
+    }
+
+    async fn table_type(&self, name: &str) -> Result<Option<datafusion::logical_expr::TableType>> {
+        Ok(self.table_exist(name).then_some(datafusion::logical_expr::TableType::Base))
+    }
+
+    /// For the views and small inputs of one analysis.
+    fn register_table(&self, name: String, table: Arc<dyn TableProvider>) -> Result<Option<Arc<dyn TableProvider>>> {
+        Ok(self.opened.lock().insert(name, table))
+    }
+}

@@ -1,0 +1,139 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use datafusion::datasource::object_store::ObjectStoreUrl;
+use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
+use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+use datafusion::execution::{FunctionRegistry, SendableRecordBatchStream, SessionState, SessionStateBuilder};
+use datafusion::prelude::SessionConfig;
+use parking_lot::Mutex;
+use tracelake_assemble::Rules;
+use tracelake_model::ColumnDescription;
+use tracelake_store::Lake;
+
+use crate::arguments::Arguments;
+use crate::catalogue::{CATALOGUE, Catalogue, SCHEMA, descriptions, table_names};
+use crate::column_cache::ColumnCache;
+use crate::error::Result;
+use crate::files::views;
+use crate::one_pass::OnePassByNearlyUniqueKey;
+use crate::period::Period;
+use crate::recipe::Recipe;
+use crate::scan::STORE_URL;
+use crate::scope::Scope;
+use crate::session::Session;
+
+/// Shared by the queries that run at once. Sorts and groupings spill to disk beyond it.
+const QUERY_MEMORY_BYTES: usize = 4 << 30;
+/// For decoded columns of `tasks`.
+const CACHE_BYTES: usize = 384 << 20;
+
+/// Runs read-only SQL over one lake. Clones share their memory budget.
+#[derive(Clone)]
+pub struct Engine {
+    lake: Lake,
+    rules: Arc<Rules>,
+    runtime: Arc<RuntimeEnv>,
+    place: Place,
+}
+
+/// Where the lake's files are read.
+#[derive(Clone)]
+enum Place {
+    Here { task_columns: Arc<ColumnCache> },
+    Elsewhere(Arc<dyn Fn(SessionState) -> SessionState + Send + Sync>),
+}
+
+impl Engine {
+    pub fn new(lake: &Lake, rules: Rules) -> Result<Self> {
+        let runtime = RuntimeEnvBuilder::new().with_memory_limit(QUERY_MEMORY_BYTES, 1.0);
+        Self::with(lake, Arc::new(rules), runtime, CACHE_BYTES)
+    }
+
+    /// The same lake, for queries that get this much memory and can reach no file of this machine, not even to spill to.
+    pub fn confined(self, memory_bytes: usize) -> Result<Self> {
+        let no_disk = DiskManagerBuilder::default().with_mode(DiskManagerMode::Disabled);
+        let runtime = RuntimeEnvBuilder::new().with_memory_limit(memory_bytes, 1.0).with_disk_manager_builder(no_disk);
+        let engine = Self::with(&self.lake, self.rules, runtime, memory_bytes / 4)?;
+        engine.runtime.deregister_object_store(ObjectStoreUrl::local_filesystem().as_ref())?;
+        Ok(engine)
+    }
+
+    /// The same lake, for queries that other processes run. `adapt` gives each session the planner that sends them there.
+    pub fn distributed(self, adapt: impl Fn(SessionState) -> SessionState + Send + Sync + 'static) -> Self {
+        Self { place: Place::Elsewhere(Arc::new(adapt)), ..self }
+    }
+
+    /// The settings and functions that a plan of ours counts on, wherever it runs. Plans read the lake at [`Self::STORE_URL`].
+    pub fn bare_state(config: SessionConfig, runtime: Arc<RuntimeEnv>) -> datafusion::error::Result<SessionState> {
+        let mut config = config.with_information_schema(true).with_default_catalog_and_schema(CATALOGUE, SCHEMA);
+        config.options_mut().execution.time_zone = Some("UTC".into());
+        // The check fails sound queries that group by a `coalesce`, over whether it can be NULL.
+        config.options_mut().execution.skip_physical_aggregate_schema_check = true;
+        config.options_mut().sql_parser.map_string_types_to_utf8view = false;
+        let state = SessionStateBuilder::new().with_config(config).with_runtime_env(runtime);
+        let mut state =
+            state.with_physical_optimizer_rule(Arc::new(OnePassByNearlyUniqueKey)).with_default_features().build();
+        datafusion_functions_json::register_all(&mut state)?;
+        crate::functions::register(&mut state)?;
+        state.register_udf(crate::one_pass::nearly_unique().into())?;
+        Ok(state)
+    }
+
+    /// The name under which plans look for [`Lake::store`].
+    pub const STORE_URL: &str = STORE_URL;
+
+    fn with(lake: &Lake, rules: Arc<Rules>, runtime: RuntimeEnvBuilder, cache_bytes: usize) -> Result<Self> {
+        let runtime = runtime.build_arc()?;
+        runtime.register_object_store(ObjectStoreUrl::parse(STORE_URL)?.as_ref(), lake.store());
+        let place = Place::Here { task_columns: Arc::new(ColumnCache::new(&lake.tasks, cache_bytes)) };
+        Ok(Self { lake: lake.clone(), rules, runtime, place })
+    }
+
+    pub fn lake(&self) -> &Lake {
+        &self.lake
+    }
+
+    /// The rules that SQL's own prices follow.
+    pub fn rules(&self) -> &Rules {
+        &self.rules
+    }
+
+    pub fn columns(&self) -> Vec<ColumnDescription> {
+        descriptions(&self.lake)
+    }
+
+    /// Whether the name is that of one of the lake's tables or views.
+    pub(crate) fn has_table(&self, name: &str) -> bool {
+        table_names(&self.lake).chain(views().map(|(view, _)| view)).any(|known| known == name)
+    }
+
+    /// `period` narrows `tasks` and `calls`.
+    pub async fn sql(&self, query: &str, period: Period) -> Result<SendableRecordBatchStream> {
+        Ok(self.session(period.into())?.plan(query, &Arguments::of(period)).await?.execute_stream().await?)
+    }
+
+    pub fn session(&self, mut scope: Scope) -> Result<Session> {
+        // Otherwise a task from a wrong clock would be within "the last hour" for years.
+        let tomorrow = self.lake.now().plus(Duration::from_secs(24 * 3600));
+        if scope.period.until.is_none() && scope.period.since.is_some_and(|since| since < tomorrow) {
+            scope.period.until = Some(tomorrow);
+        }
+
+        let mut state = Self::bare_state(SessionConfig::new(), self.runtime.clone())?;
+        state.register_udf(Arc::new(Recipe::CostOn((*self.rules).clone()).into_function()))?;
+        let (state, task_columns) = match &self.place {
+            Place::Here { task_columns } => (state, Some(task_columns.clone())),
+            Place::Elsewhere(adapt) => (adapt(state), None),
+        };
+        let catalogue = Catalogue {
+            lake: self.lake.clone(),
+            rules: self.rules.clone(),
+            task_columns,
+            scope,
+            opened: Mutex::default(),
+            snapshots: Mutex::default(),
+        };
+        Session::new(state, catalogue)
+    }
+}

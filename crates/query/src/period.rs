@@ -1,0 +1,43 @@
+//! The stretch of time that a query covers, as users write it.
+
+use std::time::Duration;
+
+use chrono::{NaiveDate, NaiveTime, TimeDelta, TimeZone};
+use chrono_tz::Tz;
+use tracelake_model::Time;
+
+use crate::error::{QueryError, Result};
+
+/// `[since, until)`, by the time that tasks started. The default is all time.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Period {
+    pub since: Option<Time>,
+    pub until: Option<Time>,
+}
+
+/// Reads a time, a date in UTC, `now`, or an age such as `24h`.
+pub fn parse_moment(text: &str, now: Time) -> Result<Time> {
+    parse_local_moment(text, now, chrono_tz::UTC)
+}
+
+/// As [`parse_moment`], with a date or a time that names no offset read in `zone`.
+pub fn parse_local_moment(text: &str, now: Time, zone: Tz) -> Result<Time> {
+    if let Ok(date) = text.parse() {
+        return Ok(start_of(date, zone));
+    }
+    let age = if text == "now" { Some(Duration::ZERO) } else { humantime::parse_duration(text).ok() };
+    let time = age.map(|age| now.minus(age)).or_else(|| tracelake_decode::parse_time(text, zone, None).ok());
+    time.ok_or_else(|| {
+        QueryError::Usage(format!("`{text}` is not a time (2026-11-02T09:00:00Z), a date (2026-11-02) or an age (24h)"))
+    })
+}
+
+/// The first instant of a local day, which is not midnight where the clocks skip that.
+pub fn start_of(date: NaiveDate, zone: Tz) -> Time {
+    let midnight = date.and_time(NaiveTime::MIN);
+    let quarters = (0..200).filter_map(|quarter| midnight.checked_add_signed(TimeDelta::minutes(15 * quarter)));
+    quarters
+        .filter_map(|local| zone.from_local_datetime(&local).earliest())
+        .next()
+        .map_or_else(|| midnight.and_utc().into(), Into::into)
+}

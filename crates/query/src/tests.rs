@@ -1,0 +1,134 @@
+//! What a session promises, on a small lake in memory.
+
+use std::sync::Arc;
+
+use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::logical_expr::{ident, lit};
+use datafusion::physical_plan::displayable;
+use datafusion::prelude::{SessionConfig, SessionContext};
+use object_store::memory::InMemory;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tracelake_assemble::Rules;
+use tracelake_model::{Row, Span, Task, Time};
+use tracelake_store::pending::write_pending;
+use tracelake_store::{Change, Lake, Marker};
+
+use crate::{Arguments, Engine, Scope, Session, TaskFilter};
+
+const ODD_NAME: &str = "it\\'s '' $odd";
+
+fn task(trace_id: &str, agent: &str) -> Task {
+    Task { trace_id: trace_id.into(), agent: Some(agent.into()), ..Task::default() }
+}
+
+async fn engine() -> Engine {
+    let url = "memory:///lake".parse().unwrap();
+    let lake = Lake::open_or_create_in(Arc::new(InMemory::new()), &url, Arc::new(|| Time(1))).await.unwrap();
+    lake.tasks.append(&[task("a", ODD_NAME), task("b", ODD_NAME), task("c", "other")]).await.unwrap();
+    let span =
+        |trace_id: &str, input: &str| Span { trace_id: trace_id.into(), input: Some(input.into()), ..Span::default() };
+    lake.spans.append(&[span("a", "hello"), span("b", "goodbye"), span("c", "hello")]).await.unwrap();
+    Engine::new(&lake, Rules::default()).unwrap()
+}
+
+async fn session() -> Session {
+    engine().await.session(Scope::default()).unwrap()
+}
+
+async fn table(session: &Session, sql: &str) -> Value {
+    json!(session.records(sql, &Arguments::default()).await.unwrap().rows)
+}
+
+#[tokio::test]
+async fn a_filter_holds_however_a_query_names_tasks_and_so_does_its_written_form() {
+    let engine = engine().await;
+    let filter = TaskFilter {
+        on_task: vec![ident("agent").eq(lit(ODD_NAME))],
+        on_a_span: vec![ident("input").eq(lit("hello"))],
+    };
+    let narrowed = engine.session(Scope { filter: filter.clone(), ..Scope::default() }).unwrap();
+    let whole = engine.session(Scope::default()).unwrap();
+    for sql in [
+        "SELECT trace_id FROM\n    TASKS",
+        "SELECT t.trace_id FROM spans JOIN \"tasks\" AS t USING (trace_id)",
+        "SELECT trace_id FROM spans WHERE trace_id IN (SELECT trace_id FROM tasks)",
+        "-- With a comment: é\r\n\n  with own AS (SELECT * FROM tasks) SELECT trace_id FROM own",
+    ] {
+        assert_eq!(table(&narrowed, sql).await, json!([["a"]]), "{sql}");
+        let written = filter.written_into(sql).unwrap();
+        assert_eq!(table(&whole, &written).await, json!([["a"]]), "{written}");
+    }
+}
+
+#[tokio::test]
+async fn a_pending_row_stands_in_for_the_stored_one_and_meets_the_filter_itself() {
+    let engine = engine().await;
+    let lake = engine.lake();
+    let snapshot = lake.tasks.snapshot().await.unwrap();
+    let id = write_pending(lake, &lake.tasks, &snapshot, Task::to_batch(&[task("b", "other")])).await.unwrap();
+    let change = Change { markers: vec![(Marker::Pending, id)], ..Change::default() };
+    assert!(lake.tasks.commit_after(&snapshot, &change).await.unwrap().has_landed());
+    for (agent, expected) in [(ODD_NAME, json!([["a"]])), ("other", json!([["b"], ["c"]]))] {
+        let filter = TaskFilter { on_task: vec![ident("agent").eq(lit(agent))], ..TaskFilter::default() };
+        let session = engine.session(Scope { filter, ..Scope::default() }).unwrap();
+        assert_eq!(table(&session, "SELECT trace_id FROM tasks ORDER BY 1").await, expected);
+    }
+}
+
+#[tokio::test]
+async fn a_view_is_planned_only_if_the_statement_reads_it() {
+    let session = session().await;
+    table(&session, "SELECT 'latest_scores' AS call_inputs -- not latest_scores").await;
+    assert!(session.context().table_provider("latest_scores").await.is_err());
+    table(&session, "SELECT count(*) FROM public.LATEST_SCORES").await;
+    assert!(session.context().table_provider("latest_scores").await.is_ok());
+}
+
+#[derive(Debug, PartialEq, Deserialize)]
+struct Sums {
+    tasks: f64,
+    usd: Option<f64>,
+    first: Option<Time>,
+}
+
+#[tokio::test]
+async fn a_missing_column_or_an_unexpected_null_is_an_error_and_never_a_zero() {
+    let session = session().await;
+    let read = async |columns: &str| {
+        let sql = format!("SELECT to_timestamp_seconds(2) AS first, {columns}");
+        session.rows::<Sums>(&sql, &Arguments::default()).await.map_err(|error| error.to_string())
+    };
+    assert_eq!(
+        read("3 AS tasks, NULL AS usd").await,
+        Ok(vec![Sums { tasks: 3.0, usd: None, first: Some(Time(2_000_000)) }])
+    );
+    assert!(read("3 AS tasks, 1.5 AS uds").await.unwrap_err().contains("no column `usd`"));
+    assert!(read("3 AS tasks, 1.5 AS uds WHERE false").await.unwrap_err().contains("no column `usd`"));
+    assert!(read("CAST(NULL AS DOUBLE) AS tasks, 1.5 AS usd").await.unwrap_err().contains("column `tasks`"));
+    assert!(read("'three' AS tasks, 1.5 AS usd").await.unwrap_err().contains("column `tasks`"));
+}
+
+#[tokio::test]
+async fn a_macro_keeps_its_arguments_whole_and_refuses_a_clause_that_it_would_drop() {
+    let session = session().await;
+    // The arguments have the names of each other's parameters.
+    let swapped = "SELECT 2 * usd_per_success(successes + 1, usd) FROM (SELECT 5.0 AS successes, 3.0 AS usd)";
+    assert_eq!(table(&session, swapped).await, json!([[4.0]]));
+    for call in ["cost_per_success(cost_usd, success) FILTER (WHERE false)", "cost_per_success(cost_usd)"] {
+        let refusal = session.plan(&format!("SELECT {call} FROM tasks"), &Arguments::default()).await.unwrap_err();
+        assert!(refusal.to_string().contains("write it as cost_per_success(cost_usd, success)"), "{refusal}");
+    }
+}
+
+#[tokio::test]
+async fn only_a_key_that_is_marked_nearly_unique_is_grouped_in_one_pass() {
+    let config = SessionConfig::new().with_target_partitions(2);
+    let context = SessionContext::new_with_state(Engine::bare_state(config, RuntimeEnv::default().into()).unwrap());
+    for (key, is_one_pass) in [("nearly_unique(unit)", true), ("unit", false)] {
+        let sql = format!("SELECT count(*) FROM (SELECT value % 999 AS unit FROM range(100000)) GROUP BY {key}");
+        let plan = context.sql(&sql).await.unwrap().create_physical_plan().await.unwrap();
+        let plan = displayable(plan.as_ref()).indent(false).to_string();
+        assert_eq!(plan.contains("mode=SinglePartitioned"), is_one_pass, "{plan}");
+    }
+}

@@ -1,0 +1,163 @@
+//! Puts an analysis's remarks into words.
+
+use std::time::Duration;
+
+use tracelake_model::figures::{BudgetRemark, CanaryRemark, DriftRemark, Remark};
+
+use crate::words::{count, percent, usd};
+
+/// This is the `Wording` that analyses are handed.
+pub fn sentence(remark: Remark<'_>) -> String {
+    match remark {
+        Remark::Canary(remark) => on_canary(remark),
+        Remark::Budget(remark) => on_budget(remark),
+        Remark::Drift(remark) => on_drift(remark),
+    }
+}
+
+fn on_canary(remark: CanaryRemark<'_>) -> String {
+    use CanaryRemark::*;
+    let brief = |value: Option<f64>| value.map_or_else(|| "unknown".into(), three_digits);
+    let seconds = |duration: Duration| humantime::format_duration(Duration::from_secs(duration.as_secs()));
+    let others = |seen: &[String]| match seen {
+        [] => "there are no tasks at all".into(),
+        _ => format!("tasks have {}", seen.join(", ")),
+    };
+    let unequal = |what: &str, baseline: f64, candidate: f64| {
+        format!(
+            "{} of the candidate's tasks have {what}, against {} of the baseline's.",
+            percent(candidate),
+            percent(baseline)
+        )
+    };
+    match remark {
+        AllWithinMargins => "Every metric is within its margin.".into(),
+        MostTasksFail { baseline, candidate } => format!(
+            "Most of the candidate's tasks fail: {}, against {} of the baseline's.",
+            percent(candidate),
+            percent(baseline)
+        ),
+        WorseBeyondChance { metric, baseline, candidate } => {
+            format!("{metric} is worse beyond chance: {} against {}.", brief(candidate), brief(baseline))
+        }
+        IngestLags(None) => {
+            "Ingest lags: a consumer has yet to catch up, and nothing is promoted on stale data.".into()
+        }
+        IngestLags(Some(lag)) => format!(
+            "Ingest lags by {}, and nothing is promoted on stale data; check the consumer, or raise max_lag.",
+            seconds(lag)
+        ),
+        NoCandidateTasks { column, candidate, seen } => {
+            format!("No task has the {column} {candidate} yet; {}.", others(seen))
+        }
+        NoBaselineTasks { column, baseline, seen } => format!("No task has the {column} {baseline}; {}.", others(seen)),
+        BaselineHasStopped { baseline, candidate } => {
+            format!("{baseline} has had no task since {candidate} began; the arms must run side by side.")
+        }
+        NoneIsMature { started, horizon } => format!(
+            "None of the candidate's {started} tasks is yet {} old, the age at which tasks are judged.",
+            seconds(horizon)
+        ),
+        LacksData(metrics) => format!(
+            "An arm has no data yet for {}; `tracelake doctor` shows what is missing, and the metric setting chooses which to judge.",
+            metrics.join(", ")
+        ),
+        TooFewUnits { metrics, least_units } => format!(
+            "Too few mature units for {}: each arm needs {least_units}, over the same period and task types.",
+            metrics.join(", ")
+        ),
+        BaselineIsZero(metrics) => {
+            format!("The baseline's {} is zero and the candidate's is not, so there is no ratio.", metrics.join(", "))
+        }
+        IntervalReachesMargin(metrics) => format!("The interval still reaches the margin for {}.", metrics.join(", ")),
+        LowCoverage(share) => {
+            format!("Only {} of the traffic is of task types and steps that both arms have run.", percent(share))
+        }
+        UncappedCostRatio(ratio) => {
+            format!("Without caps the candidate costs {ratio:.2} times the baseline; look at its costliest tasks.")
+        }
+        UnequallyLabelled { baseline, candidate } => unequal("an outcome", baseline, candidate),
+        UnequallyPriced { baseline, candidate } => unequal("a cost", baseline, candidate),
+        WrongShare { step, expected, found } => format!(
+            "In step {} the candidate had {} of the units instead of {}; its traces may be getting lost.",
+            step + 1,
+            percent(found),
+            percent(expected)
+        ),
+        TasksNeeded(tasks) => format!("About {tasks} more candidate tasks are needed, very roughly."),
+    }
+}
+
+fn on_budget(remark: BudgetRemark<'_>) -> String {
+    match remark {
+        BudgetRemark::Used {
+            budget,
+            scope,
+            subject,
+            spent,
+            limit,
+            is_in_dollars,
+            is_monthly,
+            sliding_window,
+            uncounted,
+        } => {
+            let amounts = if is_in_dollars {
+                format!("{} of {}", usd(spent), usd(limit))
+            } else {
+                format!("{} of {} tokens", count(spent), count(limit))
+            };
+            let when = match sliding_window {
+                Some(length) if length.as_secs() == 86_400 => " in the last 24h".into(),
+                Some(length) => format!(" in the last {}", humantime::format_duration(length)),
+                None if is_monthly => " this month".into(),
+                None => String::new(),
+            };
+            let unknown = match uncounted {
+                0 => String::new(),
+                _ => format!(", not counting unknown amounts ({})", count(uncounted as f64)),
+            };
+            let share = percent(spent / limit);
+            format!("{scope} {subject} has used {amounts}{when}, {share} of the budget {budget}{unknown}.")
+        }
+        BudgetRemark::NoneApplies => "No budget applies to what was asked about.".into(),
+        BudgetRemark::DataIsBehind => "The data is behind, so more may have been spent.".into(),
+    }
+}
+
+fn on_drift(remark: DriftRemark<'_>) -> String {
+    match remark {
+        DriftRemark::Shift { is_amount, values: [before, after] } => {
+            let direction = if after < before { "down" } else { "up" };
+            if is_amount {
+                format!("{direction} {:.0}%", 100.0 * (after / before - 1.0).abs())
+            } else {
+                format!("{direction} {:.1} points", 100.0 * (after - before).abs())
+            }
+        }
+        DriftRemark::NoSingleCause => "no one release, model, environment or user".into(),
+        DriftRemark::ShareMoved { dimension, name, shares: [before, after] } => {
+            format!("{dimension} {name} went from {:.0}% to {:.0}% of tasks", 100.0 * before, 100.0 * after)
+        }
+        DriftRemark::MovedWithin { dimension, name, is_amount, values } => {
+            let [before, after] = values.map(|value| if is_amount { three_digits(value) } else { percent(value) });
+            format!("within {dimension} {name} it went from {before} to {after}")
+        }
+    }
+}
+
+/// Three significant digits, in eight decimals at most.
+fn three_digits(value: f64) -> String {
+    let decimals = (2.0 - value.abs().log10().floor()).clamp(0.0, 8.0);
+    format!("{value:.*}", decimals as usize)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rate_moves_in_points_and_an_amount_in_percent() {
+        let shift = |is_amount, values| sentence(Remark::Drift(DriftRemark::Shift { is_amount, values }));
+        assert_eq!([shift(false, [0.8, 0.6]), shift(true, [0.8, 1.0])], ["down 20.0 points", "up 25%"]);
+    }
+}

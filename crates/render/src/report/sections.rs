@@ -1,0 +1,262 @@
+//! The sections of a report, each with its text, its chart and its tables.
+
+use chrono::NaiveDate;
+use itertools::Itertools;
+use serde::Serialize;
+use tracelake_model::figures::{Bin, Change, CostFigures, Day, Spend, Totals};
+
+use super::chart::{self, Bar};
+use super::grid::{Cell, Grid, shown};
+use crate::words::{count, percent, signed_usd, usd};
+
+const MOST_CAUSES_LISTED: usize = 8;
+
+#[derive(Default, Serialize)]
+pub(super) struct Section {
+    pub(super) title: &'static str,
+    pub(super) text: String,
+    pub(super) chart: Option<String>,
+    pub(super) tables: Vec<Grid>,
+}
+
+/// Those that have something to show, in their order.
+pub(super) fn all(figures: &CostFigures) -> Vec<Section> {
+    if figures.current.tasks == 0 {
+        return Vec::new();
+    }
+    let mut sections = vec![daily(figures)];
+    if let Some(change) = figures.change.as_ref().filter(|_| figures.previous.tasks > 0) {
+        sections.push(what_changed(figures, change));
+    }
+    sections.extend([spend(figures), distribution(figures), losses(figures), parts(figures), costliest(figures)]);
+    sections.retain(|section| section.tables.iter().any(|table| !table.rows.is_empty()));
+    sections
+}
+
+/// Round amounts, as on an axis, need no cents.
+fn brief_usd(amount: f64) -> String {
+    let full = usd(amount);
+    match amount {
+        100.0.. => format!("${}", count(amount)),
+        _ => full.trim_end_matches('0').trim_end_matches('.').into(),
+    }
+}
+
+fn daily(figures: &CostFigures) -> Section {
+    let bar = |day: &Day, colour| Bar {
+        label: day.date.parse::<NaiveDate>().map(|date| date.format("%-d %b").to_string()).unwrap_or_default(),
+        from: 0.0,
+        to: day.usd.unwrap_or(0.0),
+        note: shown(day.usd, |amount| if amount < 100.0 { format!("${amount:.2}") } else { brief_usd(amount) }),
+        colour,
+    };
+    let earlier =
+        figures.previous_days.iter().filter(|_| figures.previous.tasks > 0).map(|day| bar(day, chart::EARLIER));
+    let bars: Vec<_> = earlier.chain(figures.days.iter().map(|day| bar(day, chart::PRESENT))).collect();
+    let table = Grid::of(figures.days.iter().map(|day| {
+        [("Day", Cell::Text(Some(&day.date))), ("Tasks", Cell::count(day.tasks)), ("Spend", Cell::Usd(day.usd))]
+    }));
+    Section {
+        title: "Spend by day",
+        text: "A task counts, with all its cost, on the day that it started.".into(),
+        chart: chart::bars(&bars, brief_usd),
+        tables: vec![table.repeating_the_chart()],
+    }
+}
+
+fn what_changed(figures: &CostFigures, change: &Change) -> Section {
+    let mut parts = vec![
+        ("Volume", change.volume_usd, "more or fewer tasks"),
+        ("Task mix", change.task_mix_usd, "a shift between cheap and costly kinds of task"),
+        (
+            "Tokens per task",
+            change.tokens_per_task_usd,
+            "more or fewer tokens for the same kind of task, or less of them cached",
+        ),
+        ("Price", change.price_usd, "what a token costs, through models' rates or the choice of model"),
+    ];
+    if signed_usd(change.other_usd) != usd(0.0) {
+        parts.push(("Other", change.other_usd, "fees, and costs that came without token counts"));
+    }
+    let total = |label: &str, amount: f64, colour| Bar {
+        label: label.into(),
+        from: 0.0,
+        to: amount,
+        note: usd(amount),
+        colour,
+    };
+    let mut level = figures.previous.total_usd.unwrap_or(0.0);
+    let mut bars = vec![total("Before", level, chart::EARLIER)];
+    for (name, amount, _) in &parts {
+        let colour = if *amount > 0.0 { chart::RISE } else { chart::FALL };
+        bars.push(Bar { label: (*name).into(), from: level, to: level + amount, note: signed_usd(*amount), colour });
+        level += amount;
+    }
+    bars.push(total("Now", level, chart::PRESENT));
+
+    parts.push(("Total", change.total_usd, ""));
+    let causes = parts.into_iter().map(|(name, amount, meaning)| {
+        [("Cause", Cell::Text(Some(name))), ("Meaning", Cell::Text(Some(meaning))), ("Effect", Cell::Effect(amount))]
+    });
+    let groups = change.groups.iter().take(MOST_CAUSES_LISTED).map(|group| {
+        [
+            ("Kind of task", Cell::Text(Some(&group.name))),
+            ("Share before", Cell::Percent(group.previous_share)),
+            ("Share now", Cell::Percent(group.share)),
+            ("Task mix", Cell::Effect(group.task_mix_usd)),
+            ("Tokens per task", Cell::Effect(group.tokens_per_task_usd)),
+        ]
+    });
+    let models = change.models.iter().take(MOST_CAUSES_LISTED);
+    let mut prices = models.map(|model| (model.name.as_deref(), model.rate_change, model.usd)).collect_vec();
+    prices.push((Some("(moves between models)"), None, change.model_choice_usd));
+    prices.retain(|(.., amount)| usd(*amount) != usd(0.0));
+    let prices = prices.into_iter().map(|(name, rate_change, amount)| {
+        [("Model", Cell::Text(name)), ("Change in rates", Cell::Percent(rate_change)), ("Price", Cell::Effect(amount))]
+    });
+    Section {
+        title: "What changed",
+        text: "The parts add up to the change exactly, before rounding.".into(),
+        chart: chart::bars(&bars, brief_usd),
+        tables: vec![Grid::of(causes), Grid::of(groups), Grid::of(prices)],
+    }
+}
+
+fn spend(figures: &CostFigures) -> Section {
+    let share = |amount| Cell::Share(figures.current.share(amount));
+    let of_tasks = |heading, rows: &[Spend]| {
+        Grid::of(rows.iter().map(|row| {
+            [
+                (heading, Cell::Text(row.name.as_deref())),
+                ("Spend", Cell::Usd(row.usd)),
+                ("Share", share(row.usd)),
+                ("Before", Cell::Usd(row.previous_usd)),
+                ("Tasks", Cell::count(row.tasks)),
+                ("Per success", Cell::Usd(row.cost_per_success_usd)),
+            ]
+        }))
+    };
+    let models = figures.by_model.iter().map(|row| {
+        [
+            ("Model", Cell::Text(row.name.as_deref())),
+            ("Spend", Cell::Usd(row.usd)),
+            ("Share", share(row.usd)),
+            ("Before", Cell::Usd(row.previous_usd)),
+            ("Calls", Cell::count(row.calls)),
+            ("Tokens", Cell::Count(row.tokens.map(|tokens| tokens as f64))),
+        ]
+    });
+    let users = figures.top_users.iter().map(|row| {
+        [
+            ("Top users", Cell::Text(Some(&row.name))),
+            ("Spend", Cell::Usd(row.usd)),
+            ("Share", share(row.usd)),
+            ("Before", Cell::Usd(row.previous_usd)),
+            ("Tasks", Cell::count(row.tasks)),
+        ]
+    });
+    let tables = vec![
+        of_tasks("Agent", &figures.by_agent),
+        of_tasks("Task type", &figures.by_task_type),
+        Grid::of(models),
+        of_tasks("Release", &figures.by_release),
+        Grid::of(users),
+    ];
+    Section { title: "Where it went", tables, ..Section::default() }
+}
+
+fn distribution(figures: &CostFigures) -> Section {
+    let bar = |bin: &Bin| Bar {
+        label: format!("<{}", brief_usd(bin.to_usd)),
+        from: 0.0,
+        to: bin.tasks as f64,
+        note: count(bin.tasks as f64),
+        colour: chart::PRESENT,
+    };
+    let costs = &figures.distribution;
+    let row = [
+        ("Mean", Cell::Usd(costs.mean_usd)),
+        ("Median", Cell::Usd(costs.p50_usd)),
+        ("90th percentile", Cell::Usd(costs.p90_usd)),
+        ("99th percentile", Cell::Usd(costs.p99_usd)),
+        ("Costliest", Cell::Usd(costs.max_usd)),
+    ];
+    Section {
+        title: "Cost per task",
+        text: "Among the tasks whose cost is known.".into(),
+        chart: chart::bars(&figures.histogram.iter().map(bar).collect_vec(), count),
+        tables: vec![Grid::of([row])],
+    }
+}
+
+fn losses(figures: &CostFigures) -> Section {
+    let rows = figures.losses.iter().map(|loss| {
+        [
+            ("Outcome", Cell::Text(Some(&loss.name))),
+            ("Spend", Cell::Usd(loss.usd)),
+            ("Share", Cell::Share(figures.current.share(loss.usd))),
+            ("Tasks", Cell::count(loss.tasks)),
+        ]
+    });
+    let text = "A retried task is one that a later task repeated. It may also have failed, so the total counts each task once.";
+    Section { title: "Money lost", text: text.into(), chart: None, tables: vec![Grid::of(rows)] }
+}
+
+fn parts(figures: &CostFigures) -> Section {
+    let now = &figures.current;
+    let part = |name, figure: fn(&Totals) -> Option<f64>| {
+        [
+            ("Part", Cell::Text(Some(name))),
+            ("Spend", Cell::Usd(figure(now))),
+            ("Share", Cell::Share(now.share(figure(now)))),
+            ("Before", Cell::Usd(figure(&figures.previous))),
+        ]
+    };
+    let parts = [
+        part("Sub-agents", |totals| totals.subagent_usd),
+        part("Reasoning", |totals| totals.reasoning_usd),
+        part("Tool fees", |totals| totals.tool_fee_usd),
+    ];
+    let caching = match now.cache_savings_usd {
+        Some(saved) if saved >= 0.0 => format!(
+            "Caching saved {}: {} of input tokens were read from the cache.",
+            usd(saved),
+            shown(now.cache_hit_rate, percent)
+        ),
+        Some(saved) => format!(
+            "Caching cost {} more than it saved: {} of input tokens were read from the cache.",
+            usd(-saved),
+            shown(now.cache_hit_rate, percent)
+        ),
+        None => "What caching saved is unknown: no priced call reports its use of the cache.".into(),
+    };
+    let unitemised = now.share(now.unitemised_usd).map(|share| {
+        format!(
+            " {} of the spend came as a total without a list price, and is in none of reasoning, fees or savings.",
+            percent(share)
+        )
+    });
+    Section {
+        title: "Sub-agents, reasoning, fees and caching",
+        text: format!(
+            "{caching} The parts below overlap, since sub-agents also reason.{}",
+            unitemised.unwrap_or_default()
+        ),
+        chart: None,
+        tables: vec![Grid::of(parts)],
+    }
+}
+
+fn costliest(figures: &CostFigures) -> Section {
+    let rows = figures.costliest_tasks.iter().map(|task| {
+        [
+            ("Trace", Cell::Text(Some(&task.trace_id))),
+            ("Agent", Cell::Text(task.agent.as_deref())),
+            ("Task type", Cell::Text(task.task_type.as_deref())),
+            ("Outcome", Cell::Text(task.outcome.as_deref())),
+            ("Model calls", Cell::Count(task.llm_calls.map(|calls| calls as f64))),
+            ("Cost", Cell::Usd(Some(task.usd))),
+        ]
+    });
+    Section { title: "The costliest tasks", tables: vec![Grid::of(rows)], ..Section::default() }
+}

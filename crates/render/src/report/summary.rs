@@ -1,0 +1,191 @@
+//! The sentences that a report opens with.
+
+use chrono::NaiveDateTime;
+use itertools::Itertools;
+use tracelake_model::figures::{CalendarUnit, Change, CostFigures, Coverage, GroupChange};
+
+use crate::words::{count, counted, percent, usd};
+
+/// A cause is named if it moved this share of the larger period's spend.
+const WORTH_NAMING: f64 = 0.01;
+
+/// Past this share of tasks with unknown costs, a change is neither sized nor explained in words.
+const MOST_UNPRICED: f64 = 0.05;
+
+pub(super) fn sentences(report: &CostFigures, unit: Option<CalendarUnit>) -> Vec<String> {
+    let current = &report.current;
+    let previous = &report.previous;
+    let before = match unit {
+        Some(CalendarUnit::Day) => "the day before",
+        Some(CalendarUnit::Week) => "the week before",
+        Some(CalendarUnit::Month) => "the month before",
+        None => "in the period before",
+    };
+    let tasks = counted(current.tasks, "task");
+    let at_least = if current.unpriced_tasks > 0 { "at least " } else { "" };
+    // Missing costs would pass for savings.
+    let is_comparable =
+        [current, previous].iter().all(|totals| totals.unpriced_tasks as f64 <= MOST_UNPRICED * totals.tasks as f64);
+    let spent = match current.total_usd {
+        _ if current.tasks == 0 => "No task that started in this period has ended".into(),
+        Some(total) => format!("Agents spent {}{} on {tasks}", at_least, usd(total)),
+        None => format!("Agents ran {tasks}, at an unknown cost"),
+    };
+    let comparison = match (current.total_usd, previous.total_usd) {
+        _ if previous.tasks == 0 => format!("; there were none {before}"),
+        (Some(now), Some(then)) if is_comparable && then > 0.0 && percent((now / then - 1.0).abs()) != percent(0.0) => {
+            format!(
+                ", {} {} from {} {before}",
+                if now > then { "up" } else { "down" },
+                percent((now / then - 1.0).abs()),
+                usd(then)
+            )
+        }
+        (_, Some(then)) => format!(", against {} {before}", usd(then)),
+        (_, None) => format!("; the cost {before} is unknown"),
+    };
+    let mut sentences = vec![format!("{spent}{comparison}.")];
+    if let Some(change) = report.change.as_ref().filter(|_| is_comparable && current.tasks > 0 && previous.tasks > 0) {
+        sentences.extend(causes(report, change));
+    }
+    if let Some(cost) = current.cost_per_success_usd {
+        let earlier = previous.cost_per_success_usd.map(|cost| format!(", against {} {before}", usd(cost)));
+        sentences.push(format!("A success cost {at_least}{}{}.", usd(cost), earlier.unwrap_or_default()));
+    }
+    let lost = report.losses.last().and_then(|total| total.usd).filter(|lost| *lost > 0.0);
+    if let Some((lost, share)) = lost.zip(current.share(lost)) {
+        sentences.push(format!(
+            "Tasks that failed, were abandoned or had to be retried took {}, or {} of the spend.",
+            usd(lost),
+            percent(share)
+        ));
+    }
+    sentences.extend(report.projection.iter().filter(|projection| projection.days_left > 0.0).map(|projection| {
+        format!(
+            "At this rate {} will end at {} {}.",
+            projection.month,
+            if at_least.is_empty() { "about" } else { "more than" },
+            usd(projection.month_end_usd)
+        )
+    }));
+    sentences
+}
+
+/// The largest first.
+fn causes(report: &CostFigures, change: &Change) -> Vec<String> {
+    let current = &report.current;
+    let previous = &report.previous;
+    let least = WORTH_NAMING * current.total_usd.unwrap_or(0.0).max(previous.total_usd.unwrap_or(0.0));
+    let tasks = format!("there were {}, against {}", counted(current.tasks, "task"), count(previous.tasks as f64));
+    let tokens = leaders(change, |group| group.tokens_per_task_usd).iter().map(|group| &group.name).join(" and ");
+    let mut shifted = leaders(change, |group| group.task_mix_usd);
+    shifted.sort_by(|a, b| share_moved(b).total_cmp(&share_moved(a)));
+    let shift = |group: &&GroupChange| {
+        let [from, to] = [group.previous_share, group.share].map(|share| percent(share.unwrap_or(0.0)));
+        format!("{} went from {from} to {to} of tasks", group.name)
+    };
+    let direction = |amount: f64, up: &'static str, down| if amount > 0.0 { up } else { down };
+    let mut causes = vec![
+        (change.volume_usd, "Volume", tasks),
+        (change.task_mix_usd, "The task mix", shifted.iter().map(shift).join(", and ")),
+        (
+            change.tokens_per_task_usd,
+            "Tokens per task",
+            format!("tasks used {}, most of all in {tokens}", direction(change.tokens_per_task_usd, "more", "fewer")),
+        ),
+        (
+            change.model_choice_usd,
+            "The choice of models",
+            format!("work moved to {} ones", direction(change.model_choice_usd, "dearer", "cheaper")),
+        ),
+        (change.other_usd, "Other costs", "these are fees, and costs that came without token counts".into()),
+    ];
+    causes.extend(change.models.iter().take(3).map(|model| {
+        let size = model.rate_change.map_or_else(String::new, |rate| format!("{} ", percent(rate.abs())));
+        let name = model.name.as_deref().unwrap_or("an unnamed model");
+        (
+            model.usd,
+            "A price change",
+            format!("the same tokens of {name} cost {size}{}", direction(model.usd, "more", "less")),
+        )
+    }));
+    causes.retain(|(amount, ..)| amount.abs() > least.max(1e-9));
+    causes.sort_by(|a, b| b.0.abs().total_cmp(&a.0.abs()));
+    causes
+        .iter()
+        .map(|(amount, cause, why)| {
+            format!("{cause} {} {}: {why}.", direction(*amount, "added", "saved"), usd(amount.abs()))
+        })
+        .collect()
+}
+
+fn share_moved(group: &GroupChange) -> f64 {
+    (group.share.unwrap_or(0.0) - group.previous_share.unwrap_or(0.0)).abs()
+}
+
+/// The group that did most for an effect, and the next if it did half as much.
+fn leaders(change: &Change, effect: fn(&GroupChange) -> f64) -> Vec<&GroupChange> {
+    let sign = change.groups.iter().map(effect).sum::<f64>().signum();
+    let ranked: Vec<_> =
+        change.groups.iter().sorted_by(|a, b| (sign * effect(b)).total_cmp(&(sign * effect(a)))).take(2).collect();
+    ranked.iter().copied().filter(|group| sign * effect(group) >= sign * effect(ranked[0]) / 2.0).collect()
+}
+
+pub(super) fn warnings(report: &CostFigures, coverage: &Coverage) -> Vec<String> {
+    let CostFigures { current, previous, conditions, .. } = report;
+    let tasks = |tasks: u64| counted(tasks, "task");
+    let begins = |first: NaiveDateTime| format!("The lake's first task is from {}", first.format("%-d %B %Y at %H:%M"));
+    let mut warnings = Vec::new();
+    let mut warn = |warning: &str| warnings.push(warning.to_owned());
+    if current.unpriced_tasks > 0 {
+        let mut warning = format!(
+            "The cost of {} is not fully known, so the totals are lower bounds.",
+            tasks(current.unpriced_tasks)
+        );
+        let models = conditions.unpriced_calls_by_model.keys().take(5).join(", ");
+        if !models.is_empty() {
+            warning += &format!(" Add a price for {models}, or make those calls report their tokens.");
+        }
+        warn(&warning);
+    }
+    if previous.unpriced_tasks > 0 {
+        warn(&format!(
+            "The cost of {} in the period before is not fully known, which distorts the comparison.",
+            tasks(previous.unpriced_tasks)
+        ));
+    }
+    if coverage.is_period_open {
+        warn("The period is not over, and is compared with the whole of the one before.");
+    }
+    if coverage.is_behind {
+        warn("Traces from this period are still being stored, so its figures will grow.");
+    }
+    if let Some(first) = coverage.begins_within_period {
+        warn(&format!("{}, so the period is only partly covered.", begins(first)));
+    }
+    if let Some(first) = coverage.begins_within_previous {
+        warn(&format!(
+            "{}, so the period before is only partly covered and the rise in volume is overstated.",
+            begins(first)
+        ));
+    }
+    if coverage.begins_within_month && report.projection.is_some() {
+        warn("The projection leaves out the days of the month before the lake's first task.");
+    }
+    if conditions.untimed_tasks > 0 {
+        warn(&format!("The lake has {} without a time, which no period includes.", tasks(conditions.untimed_tasks)));
+    }
+    if coverage.has_other_rules {
+        warn(
+            "The lake was priced under another configuration than this report's; `tracelake rebuild` applies this one.",
+        );
+    }
+    if coverage.lacks_calls {
+        warn(
+            "Calls from this period or the one before have expired, so the spend by model and the causes of the change are incomplete.",
+        );
+    } else if !current.calls_agree() || !previous.calls_agree() {
+        warn("A refresh was under way, so the spend by model differs from the total.");
+    }
+    warnings
+}

@@ -1,0 +1,42 @@
+use crate::role::Role;
+use crate::tokens::Right;
+
+/// What a route asks of a request, and of the server. There is no default.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Access {
+    /// The health checks, which are open even to other sites.
+    Anyone,
+    /// Every server has metrics, whatever its roles.
+    Metrics,
+    Read,
+    /// The dashboard's page. Another site may link to it, and it offers to sign in.
+    Page,
+    /// The token comes in the request's body, so the route itself must check it.
+    TokenInBody,
+    /// OTLP, whose refusals are in the request's own encoding.
+    Export,
+    /// Flat records. The dashboard's review page sends its scores this way, so either role will do.
+    Records,
+}
+
+impl Access {
+    /// The right that the guard asks of a request's headers.
+    pub(super) fn right(self) -> Option<Right> {
+        match self {
+            Self::Anyone | Self::TokenInBody => None,
+            Self::Metrics | Self::Read | Self::Page => Some(Right::Read),
+            Self::Export | Self::Records => Some(Right::Write),
+        }
+    }
+
+    /// The role that the route needs, if it is not among these.
+    pub(super) fn missing_role(self, roles: &[Role]) -> Option<Role> {
+        let needed = match self {
+            Self::Anyone | Self::Metrics => return None,
+            Self::Records if roles.contains(&Role::Query) => return None,
+            Self::Export | Self::Records => Role::Ingest,
+            Self::Read | Self::Page | Self::TokenInBody => Role::Query,
+        };
+        (!roles.contains(&needed)).then_some(needed)
+    }
+}

@@ -1,0 +1,237 @@
+//! Starts the parts of each role, hands each what it needs, and stops them in the right order.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use axum::Router;
+use futures::FutureExt;
+use futures::future::join_all;
+use tokio::net::TcpListener;
+use tokio::runtime::Handle;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+use tracelake_derive::{Keeper, Refresher};
+use tracelake_ingest::{Pushes, TopicReader};
+use tracelake_model::Time;
+use tracelake_notify::{AlertCourier, Receiver, ResultCourier};
+use tracelake_query::Engine;
+use tracelake_query::workers::Workers;
+use tracelake_store::{DutyFlag, Lake};
+
+use crate::alerts::Checks;
+use crate::analyst::Analyst;
+use crate::budgets::LatestLedger;
+use crate::health::Health;
+use crate::http::{self, Backing, Gate};
+use crate::keeper::{self, RefreshHealth};
+use crate::role::Role;
+use crate::schedule::{Runner, Schedule};
+use crate::service::Service;
+use crate::threads::Threads;
+use crate::watchdog::Watchdog;
+use crate::{leadership, postgres};
+
+/// Longer than any part needs to finish its work, and shorter than an orchestrator's usual 30 seconds.
+const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(20);
+/// Longer than a push waits for its commit.
+const REQUEST_PATIENCE: Duration = Duration::from_secs(6);
+
+pub struct Listeners {
+    pub http: TcpListener,
+    /// gRPC is also answered on the HTTP port.
+    pub grpc: Option<TcpListener>,
+    pub postgres: Option<TcpListener>,
+}
+
+/// Runs until it is stopped, or a part fails in a way that retrying cannot mend.
+pub async fn run(service: Service, listeners: Listeners, stop: CancellationToken) -> Result<()> {
+    let request_threads = Threads::for_requests()?;
+    let background_threads = Threads::for_background()?;
+    service.check().await?;
+    if let Some(topics) = &service.topics {
+        topics.announce().await?;
+    }
+    let Service { ref roles, ref lake, ref rules, .. } = service;
+    let has = |role| roles.contains(&role);
+    let started_at = lake.now();
+    let engine = Engine::new(lake, rules.clone())?;
+    let analyst = Analyst::new(engine.clone(), request_threads.handle.clone());
+    let workers = Arc::new(Workers::new(service.sql_worker, service.sql));
+    let budgets = LatestLedger::default();
+    let health = Health {
+        store: Watchdog::default(),
+        consumer: service.topics.filter(|_| has(Role::Ingest)),
+        pushes: Arc::new(service.pushes),
+        refresh: RefreshHealth::default(),
+        runs_schedules: DutyFlag::default(),
+    };
+
+    tracing::info!("roles: {}", roles.iter().map(|role| role.name()).collect::<Vec<_>>().join(", "));
+    let background = &background_threads.handle;
+    let mut parts = Parts { running: JoinSet::new(), stop };
+    parts.until_stopped(&Handle::current(), health.store.clone().run(lake.clone()));
+    let sources_stopped = parts.start_sources(health.consumer.clone(), health.pushes.clone());
+    if has(Role::Refresh) {
+        let refresher = Refresher::new(lake, rules.clone(), service.refresh);
+        let keeper = Keeper::new(refresher, service.upkeep.retention, health.refresh.has_duty.clone());
+        parts.start_keeper(keeper, health.refresh.clone(), sources_stopped);
+        parts.until_stopped(background, keeper::tidy(lake.clone(), service.upkeep.grace, health.refresh.clone()));
+    }
+    if has(Role::Schedules) {
+        let has_duty = &health.runs_schedules;
+        parts.start_schedules(background, service.schedules, &engine, has_duty, started_at);
+        parts.start_alert_couriers(background, &service.alerts.receiver, lake, has_duty);
+        let checks = Checks {
+            analyst: analyst.clone(),
+            settings: service.alerts,
+            canaries: service.canaries.clone(),
+            drift: service.drift,
+            budgets: budgets.clone(),
+            started_at,
+        };
+        parts.until_stopped(background, checks.run(has_duty.clone()));
+        for job in service.jobs {
+            parts.until_stopped(background, job.repeat(engine.clone()));
+        }
+    }
+    if has(Role::Query) || has(Role::Schedules) {
+        parts.until_stopped(&analyst.threads, budgets.clone().keep_up(lake.clone(), rules.clone(), service.budgets));
+    }
+
+    if let Some(listener) = listeners.postgres {
+        tracing::info!("SQL on postgresql://{}/lake", listener.local_addr()?);
+        parts.until_stopped(&analyst.threads, postgres::serve(listener, workers.clone(), service.tokens.clone()));
+    }
+    if let Some(listener) = &listeners.grpc {
+        tracing::info!("OTLP over gRPC on {}", listener.local_addr()?);
+    }
+    let address = listeners.http.local_addr()?;
+    tracing::info!("listening on http://{address}");
+    if has(Role::Query) {
+        tokio::task::spawn_blocking(http::compress_assets);
+    }
+    let gate = Gate {
+        tokens: service.tokens,
+        roles: roles.clone(),
+        hosts: service.hosts,
+        is_loopback: address.ip().is_loopback(),
+    };
+    let backing = Backing {
+        analyst,
+        workers,
+        budgets,
+        health,
+        canaries: service.canaries,
+        jobs_folder: service.jobs_folder,
+        started_at,
+    };
+    let routes = http::routes(gate, backing);
+    for listener in listeners.grpc.into_iter().chain([listeners.http]) {
+        parts.start_http(listener, routes.clone());
+    }
+    parts.wait().await
+}
+
+/// The running parts of the service. It stops when any of them ends.
+struct Parts {
+    running: JoinSet<Result<()>>,
+    stop: CancellationToken,
+}
+
+impl Parts {
+    /// For a loop that may be dropped at any point.
+    fn until_stopped(&mut self, threads: &Handle, part: impl Future<Output = ()> + Send + 'static) {
+        self.running.spawn_on(self.stop.clone().run_until_cancelled_owned(part).map(|_| Ok(())), threads);
+    }
+
+    /// Gives a token that is cancelled once both sources have stored their last batches.
+    fn start_sources(&mut self, consumer: Option<TopicReader>, pushes: Arc<Pushes>) -> CancellationToken {
+        let stop = self.stop.clone();
+        let stopped = CancellationToken::new();
+        let running = stopped.clone().drop_guard();
+        self.running.spawn(async move {
+            let _running = running;
+            let consume = async {
+                let Some(topics) = consumer else { return Ok(()) };
+                topics.follow(stop.clone()).await.inspect_err(|_| stop.cancel())
+            };
+            let (consumed, ()) = futures::join!(consume, pushes.run(stop.clone()));
+            Ok(consumed?)
+        });
+        stopped
+    }
+
+    /// The keeper computes on a thread of its own. It stops after the sources, so that it takes in their last batches.
+    fn start_keeper(&mut self, keeper: Keeper, health: RefreshHealth, sources_stopped: CancellationToken) {
+        let runtime = Handle::current();
+        self.running.spawn_blocking(move || {
+            runtime.block_on(keeper::run(keeper, health, sources_stopped));
+            Ok(())
+        });
+    }
+
+    /// The lease is given up only when the last result has been sent.
+    fn start_schedules(
+        &mut self,
+        threads: &Handle,
+        schedules: Vec<Schedule>,
+        engine: &Engine,
+        has_duty: &DutyFlag,
+        started_at: Time,
+    ) {
+        let mut couriers = Vec::new();
+        for mut schedule in schedules {
+            for target in std::mem::take(&mut schedule.targets) {
+                match ResultCourier::new(engine.lake(), &schedule.name, target, started_at) {
+                    Ok(courier) => couriers.push(courier.run(has_duty.clone(), self.stop.clone())),
+                    Err(error) => tracing::error!(%error, "cannot make an HTTP client, so no result is sent"),
+                }
+            }
+            self.until_stopped(threads, Runner::new(engine.clone(), schedule, started_at).run(has_duty.clone()));
+        }
+        let has_sent = CancellationToken::new();
+        let sending = has_sent.clone().drop_guard();
+        let stop = self.stop.clone();
+        let send = async move {
+            let _sending = sending;
+            // Without couriers it must still last until the stop.
+            futures::join!(join_all(couriers), stop.cancelled());
+            Ok(())
+        };
+        self.running.spawn_on(send, threads);
+        self.running.spawn(leadership::run(engine.lake().clone(), has_duty.clone(), has_sent).map(Ok));
+    }
+
+    fn start_alert_couriers(&mut self, threads: &Handle, receivers: &[Receiver], lake: &Lake, has_duty: &DutyFlag) {
+        for receiver in receivers {
+            match AlertCourier::new(lake, receiver.clone()) {
+                Ok(courier) => self.until_stopped(threads, courier.run(has_duty.clone())),
+                Err(error) => tracing::error!(%error, "cannot make an HTTP client, so no alert is sent"),
+            }
+        }
+    }
+
+    fn start_http(&mut self, listener: TcpListener, routes: Router) {
+        let listener = axum::serve::ListenerExt::tap_io(listener, |stream| drop(stream.set_nodelay(true)));
+        let server = axum::serve(listener, routes).with_graceful_shutdown(self.stop.clone().cancelled_owned());
+        let given_up = self.stop.clone().cancelled_owned().then(|()| tokio::time::sleep(REQUEST_PATIENCE));
+        self.running.spawn(async {
+            tokio::select! {
+                served = server.into_future() => served.context("the HTTP server failed"),
+                () = given_up => Ok(()),
+            }
+        });
+    }
+
+    async fn wait(mut self) -> Result<()> {
+        let first = self.running.join_next().await;
+        self.stop.cancel();
+        let rest = tokio::time::timeout(SHUTDOWN_PATIENCE, self.running.join_all()).await;
+        if rest.is_err() {
+            tracing::warn!("not every part stopped in time; what was not stored was not acknowledged");
+        }
+        tracing::info!("stopped");
+        first.transpose()?.into_iter().chain(rest.unwrap_or_default()).collect()
+    }
+}

@@ -1,0 +1,169 @@
+use std::sync::Arc;
+
+use object_store::ObjectStore;
+use object_store::path::Path;
+use object_store::prefix::PrefixStore;
+use serde::{Deserialize, Serialize};
+use tracelake_model::{TableKind, Time};
+use url::Url;
+
+use crate::clock::Clock;
+use crate::error::{LakeError, Result};
+use crate::location::{advice, locate};
+use crate::notes::Notes;
+use crate::table::{Site, Table};
+
+const FORMAT_VERSION: u32 = 1;
+const FORMAT_FILE: &str = "format.json";
+const PROBE: &str = "probe";
+
+/// A folder or a bucket prefix with all of tracelake's state. Clones share their cached snapshots.
+#[derive(Clone)]
+pub struct Lake {
+    pub spans: Table,
+    pub scores: Table,
+    pub rejects: Table,
+    pub tasks: Table,
+    pub calls: Table,
+    pub alerts: Table,
+    pub verdicts: Table,
+    pub results: Table,
+    pub notes: Notes,
+    pub(crate) url: Url,
+    store: Arc<dyn ObjectStore>,
+    clock: Clock,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Format {
+    version: u32,
+    #[serde(default)]
+    id: String,
+    /// Within a format, tables and columns are only ever added; this is how many columns the tables declare.
+    #[serde(default)]
+    columns: usize,
+}
+
+impl Lake {
+    /// Opens the lake at a path or URL, which must exist.
+    pub async fn open(location: &str, clock: Clock) -> Result<Self> {
+        let (store, url) = locate(location)?;
+        let lake = Self::at(store, &url, clock)?;
+        let exists = lake.exists(location).await.map_err(|error| lake.explain(location, error))?;
+        if exists { Ok(lake) } else { Err(LakeError::Missing(location.into())) }
+    }
+
+    /// For a process that will write.
+    pub async fn open_or_create(location: &str, clock: Clock) -> Result<Self> {
+        let (store, url) = locate(location)?;
+        let lake = Self::at(store, &url, clock)?;
+        lake.prepare(location).await.map_err(|error| lake.explain(location, error))?;
+        Ok(lake)
+    }
+
+    /// `url` is the lake's address, and its path leads from the root of `store` to the lake.
+    pub async fn open_or_create_in(store: Arc<dyn ObjectStore>, url: &Url, clock: Clock) -> Result<Self> {
+        let lake = Self::at(store, url, clock)?;
+        lake.prepare(url.as_str()).await?;
+        Ok(lake)
+    }
+
+    fn at(store: Arc<dyn ObjectStore>, url: &Url, clock: Clock) -> Result<Self> {
+        let root = Path::from_url_path(url.path()).map_err(object_store::Error::from)?;
+        let notes = Notes { store: Arc::new(PrefixStore::new(store.clone(), root.clone().join("_tracelake"))) };
+        let site = Site { store: &store, notes: &notes, url, root: &root, clock: &clock };
+        Ok(Self {
+            spans: Table::at(site, TableKind::Spans),
+            scores: Table::at(site, TableKind::Scores),
+            rejects: Table::at(site, TableKind::Rejects),
+            tasks: Table::at(site, TableKind::Tasks),
+            calls: Table::at(site, TableKind::Calls),
+            alerts: Table::at(site, TableKind::Alerts),
+            verdicts: Table::at(site, TableKind::Verdicts),
+            results: Table::at(site, TableKind::Results),
+            url: url.clone(),
+            notes,
+            store: Arc::new(PrefixStore::new(store, root)),
+            clock,
+        })
+    }
+
+    fn explain(&self, location: &str, error: LakeError) -> LakeError {
+        let LakeError::Store(error) = error else { return error };
+        LakeError::Unusable { location: location.into(), reason: format!("{error}; {}", advice(&self.url)) }
+    }
+
+    async fn prepare(&self, location: &str) -> Result<()> {
+        let exists = self.exists(location).await?;
+        self.probe().await?;
+        if self.notes.create(PROBE, &()).await? {
+            let reason = "the store overwrites objects that a conditional put must keep, so commits could be lost; use one that honours If-None-Match";
+            return Err(LakeError::Unusable { location: location.into(), reason: reason.into() });
+        }
+        if !exists {
+            futures::future::try_join_all(self.tables().map(Table::create)).await?;
+            // Written last: a lake with a format has all its tables.
+            let id = uuid::Uuid::new_v4().simple().to_string();
+            self.notes.create(FORMAT_FILE, &Format { version: FORMAT_VERSION, id, columns: self.columns() }).await?;
+        }
+        Ok(())
+    }
+
+    async fn exists(&self, location: &str) -> Result<bool> {
+        let Some(format) = self.notes.read::<Format>(FORMAT_FILE).await? else { return Ok(false) };
+        let newer = |what: String| LakeError::Unusable {
+            location: location.into(),
+            reason: format!("a newer tracelake wrote it ({what}); upgrade this one"),
+        };
+        if format.version > FORMAT_VERSION {
+            return Err(newer(format!(
+                "it has format {}, and this build reads up to {FORMAT_VERSION}",
+                format.version
+            )));
+        }
+        if format.columns > self.columns() {
+            return Err(newer("it has columns that this build would drop".into()));
+        }
+        if format.columns < self.columns() {
+            futures::future::try_join_all(self.tables().map(Table::declare_columns)).await?;
+            self.notes.write(FORMAT_FILE, &Format { columns: self.columns(), ..format }).await?;
+        }
+        Ok(true)
+    }
+
+    fn columns(&self) -> usize {
+        self.tables().iter().map(|table| table.schema().fields().len()).sum()
+    }
+
+    /// Fails if the store takes no write now.
+    pub async fn probe(&self) -> Result<()> {
+        self.notes.write(PROBE, &self.now()).await
+    }
+
+    /// Tells this lake from any other, wherever it is mounted.
+    pub async fn id(&self) -> Result<String> {
+        Ok(self.notes.read::<Format>(FORMAT_FILE).await?.map(|format| format.id).unwrap_or_default())
+    }
+
+    pub fn tables(&self) -> [&Table; 8] {
+        [
+            &self.spans,
+            &self.scores,
+            &self.rejects,
+            &self.tasks,
+            &self.calls,
+            &self.alerts,
+            &self.verdicts,
+            &self.results,
+        ]
+    }
+
+    /// The store that [`Table::location_of`] gives paths in. They are the same wherever the lake is mounted.
+    pub fn store(&self) -> Arc<dyn ObjectStore> {
+        self.store.clone()
+    }
+
+    pub fn now(&self) -> Time {
+        (self.clock)()
+    }
+}

@@ -1,0 +1,140 @@
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use tracelake_model::{ColumnDescription, Row, Time};
+
+use super::{DataFile, Snapshot, Table, written_at};
+use crate::error::{LakeError, Result};
+use crate::log::action::{Protocol, Remove, Transaction};
+use crate::log::{Commit, Entry, SourceRange};
+use crate::marker::Marker;
+
+/// What one log entry does.
+#[derive(Default)]
+pub struct Change {
+    pub added: Vec<DataFile>,
+    pub removed: Vec<Arc<DataFile>>,
+    pub markers: Vec<(Marker, i64)>,
+    /// Whether the added files hold the same rows as the removed ones.
+    pub is_compaction: bool,
+    /// The records that the added files hold, for checking that none is skipped or repeated.
+    pub offsets: Vec<SourceRange>,
+}
+
+impl Change {
+    pub fn is_empty(&self) -> bool {
+        self.added.is_empty() && self.removed.is_empty() && self.markers.is_empty()
+    }
+
+    fn rows_gained(&self) -> i64 {
+        let added: u64 = self.added.iter().map(|file| file.rows).sum();
+        let removed: u64 = self.removed.iter().map(|file| file.rows).sum();
+        if self.is_compaction { 0 } else { added as i64 - removed as i64 }
+    }
+}
+
+impl Table {
+    /// Commits as the version after `snapshot`. The commit is lost if another writer took that version.
+    pub async fn commit_after(&self, snapshot: &Snapshot, change: &Change) -> Result<Commit> {
+        let version = snapshot.version + 1;
+        let now = self.now();
+        let swept = snapshot.marker(&Marker::Swept).map(Time);
+        if swept.is_some() && change.added.iter().any(|file| written_at(&file.path) <= swept) {
+            return Err(LakeError::Swept(self.kind()));
+        }
+        let data_change = !change.is_compaction;
+        let mut actions = Vec::new();
+        for file in &change.added {
+            actions.push(json!({ "add": file.to_action(self.0.layout.time_column, version, now, data_change) }));
+        }
+        for file in &change.removed {
+            actions.push(json!({ "remove": Remove { path: file.path.clone(), data_change } }));
+        }
+        let rows = snapshot.marker(&Marker::Rows).unwrap_or(0) + change.rows_gained();
+        for (marker, value) in change.markers.iter().chain([&(Marker::Rows, rows)]) {
+            actions.push(json!({ "txn": Transaction { app_id: marker.id().into(), version: *value } }));
+        }
+        let operation = if change.is_compaction { "OPTIMIZE" } else { "WRITE" };
+        self.put_entry(version, operation, &change.offsets, actions).await
+    }
+
+    /// Commits on whatever version is latest. The commit is lost if a marker there is not as expected, or if a file to
+    /// remove is already gone.
+    pub async fn commit_if(&self, change: &Change, expected: &[(Marker, Option<i64>)]) -> Result<Commit> {
+        loop {
+            let snapshot = self.snapshot().await?;
+            let live = if change.removed.is_empty() { Default::default() } else { snapshot.paths() };
+            if expected.iter().any(|(marker, value)| snapshot.marker(marker) != *value)
+                || change.removed.iter().any(|removed| !live.contains(removed.name()))
+            {
+                return Ok(Commit::Lost);
+            }
+            if self.commit_after(&snapshot, change).await?.has_landed() {
+                return Ok(Commit::Landed);
+            }
+        }
+    }
+
+    /// Adds rows that depend on nothing else in the table, so the commit cannot be lost.
+    pub async fn append<R: Row>(&self, rows: &[R]) -> Result<()> {
+        let added = vec![self.write_file(vec![R::to_batch(rows)]).await?];
+        self.commit_if(&Change { added, ..Change::default() }, &[]).await.map(drop)
+    }
+
+    /// Writes version 0, unless it exists.
+    pub(crate) async fn create(&self) -> Result<()> {
+        let protocol = json!({ "protocol": Protocol::PLAIN });
+        let metadata = self.metadata(&uuid::Uuid::new_v4().to_string());
+        self.put_entry(0, "CREATE TABLE", &[], vec![protocol, metadata]).await.map(drop)
+    }
+
+    /// Tells other engines of the columns that this build adds. Older files read them as NULL.
+    pub(crate) async fn declare_columns(&self) -> Result<()> {
+        if self.log().horizon().await? == 0 {
+            self.create().await?;
+        }
+        loop {
+            let snapshot = self.snapshot().await?;
+            let metadata = self.metadata(&snapshot.table_id);
+            if self.put_entry(snapshot.version + 1, "ADD COLUMNS", &[], vec![metadata]).await?.has_landed() {
+                return Ok(());
+            }
+        }
+    }
+
+    fn metadata(&self, id: &str) -> Value {
+        let field = |column: &ColumnDescription| {
+            let delta_type = match column.data_type.as_str() {
+                "bigint" => "long",
+                "text" => "string",
+                same => same,
+            };
+            json!({ "name": column.column_name, "type": delta_type, "nullable": true, "metadata": { "comment": column.description } })
+        };
+        let fields: Vec<_> = self.columns().iter().map(field).collect();
+        json!({ "metaData": {
+            "id": id,
+            "name": self.kind().name(),
+            "description": self.columns().first().map(|column| &column.table_description),
+            "format": { "provider": "parquet", "options": {} },
+            "schemaString": json!({ "type": "struct", "fields": fields }).to_string(),
+            "partitionColumns": [],
+            "createdTime": self.now().0 / 1000,
+            "configuration": {},
+        }})
+    }
+
+    async fn put_entry(
+        &self,
+        version: i64,
+        operation: &str,
+        offsets: &[SourceRange],
+        actions: Vec<Value>,
+    ) -> Result<Commit> {
+        let commit = self.log().put(version, Entry { time: self.now(), operation, offsets, actions }).await;
+        if matches!(commit, Err(LakeError::Overtaken(_))) {
+            *self.0.latest.lock().await = None;
+        }
+        commit
+    }
+}

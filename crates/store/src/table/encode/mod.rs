@@ -1,0 +1,111 @@
+//! Encodes one Parquet file. The `parquet` crate writes the headers and the footer, and the values are encoded here: its
+//! writer serves nested data, and took a third of a load's time over these flat columns.
+
+mod bits;
+mod chunk;
+mod column;
+mod dictionary;
+mod numbers;
+#[cfg(test)]
+mod tests;
+mod texts;
+
+use std::sync::Arc;
+
+use arrow::array::{Array, AsArray, RecordBatch};
+use arrow::compute::{max, min};
+use arrow::datatypes::{SchemaRef, TimestampMicrosecondType};
+use parquet::arrow::ArrowSchemaConverter;
+use parquet::errors::ParquetError;
+use parquet::file::writer::SerializedFileWriter;
+use tracelake_model::Time;
+
+use self::chunk::Compressor;
+use self::column::Column;
+use self::texts::Texts;
+use crate::error::Result;
+
+/// A column of text gets no dictionary if more than this share of its first values are distinct.
+const MOSTLY_DISTINCT: f64 = 0.5;
+const SAMPLED_ROWS: usize = 1024;
+const FOOTER_ROOM: usize = 64 << 10;
+
+/// How a table's files are laid out.
+#[derive(Clone)]
+pub(super) struct Layout {
+    pub(super) schema: SchemaRef,
+    /// The column whose range each file's statistics give.
+    pub(super) time_column: &'static str,
+    /// Ids are random, so only a bloom filter can tell which files to open for one.
+    pub(super) filtered_column: Option<&'static str>,
+}
+
+pub(super) struct Encoder {
+    layout: Layout,
+    columns: Vec<Column>,
+    compressor: Compressor,
+    pub(super) rows: u64,
+    /// `None` if there are no rows, or one has no time.
+    pub(super) times: Option<(Time, Time)>,
+}
+
+impl Encoder {
+    /// The file's first batches decide its encodings. They are yet to be written.
+    pub(super) fn new(layout: &Layout, first: &[RecordBatch], expected_rows: usize) -> Result<Self> {
+        let column = |(index, field): (usize, &arrow::datatypes::FieldRef)| {
+            let filtered = (layout.filtered_column == Some(field.name())).then_some(expected_rows);
+            Column::new(field.data_type(), || Texts::new(repeats(first, index), filtered))
+        };
+        let columns = layout.schema.fields().iter().enumerate().map(column).collect::<parquet::errors::Result<_>>()?;
+        Ok(Self { layout: layout.clone(), columns, compressor: Compressor::new()?, rows: 0, times: None })
+    }
+
+    pub(super) fn write(mut self, batches: &[RecordBatch]) -> Result<Self> {
+        for batch in batches.iter().filter(|batch| batch.num_rows() > 0) {
+            if batch.schema_ref().fields() != self.layout.schema.fields() {
+                return Err(ParquetError::General("the rows have other columns than their table".into()).into());
+            }
+            let own = time_range(batch, self.layout.time_column);
+            let widened = self.times.zip(own).map(|(a, b)| (a.0.min(b.0), a.1.max(b.1)));
+            (self.times, self.rows) = (if self.rows == 0 { own } else { widened }, self.rows + batch.num_rows() as u64);
+            for (column, array) in self.columns.iter_mut().zip(batch.columns()) {
+                column.write(array, &mut self.compressor)?;
+            }
+        }
+        Ok(self)
+    }
+
+    pub(super) fn finish(mut self) -> Result<Vec<u8>> {
+        let schema = ArrowSchemaConverter::new().convert(&self.layout.schema)?;
+        let finish = |(column, descriptor): (Column, &_)| column.finish(Arc::clone(descriptor), &mut self.compressor);
+        let chunks =
+            self.columns.into_iter().zip(schema.columns()).map(finish).collect::<parquet::errors::Result<Vec<_>>>()?;
+        let room = chunks.iter().map(|(bytes, _)| bytes.len()).sum::<usize>() + FOOTER_ROOM;
+        let mut file = SerializedFileWriter::new(Vec::with_capacity(room), schema.root_schema_ptr(), Arc::default())?;
+        if self.rows > 0 {
+            let mut group = file.next_row_group()?;
+            chunks.into_iter().try_for_each(|(bytes, closed)| group.append_column(&bytes, closed))?;
+            group.close()?;
+        }
+        Ok(file.into_inner()?)
+    }
+}
+
+impl super::Table {
+    pub(crate) fn encode(&self, rows: RecordBatch) -> Result<Vec<u8>> {
+        let count = rows.num_rows();
+        let batches = [rows];
+        Encoder::new(&self.0.layout, &batches, count)?.write(&batches)?.finish()
+    }
+}
+
+fn repeats(batches: &[RecordBatch], column: usize) -> bool {
+    let texts = batches.iter().filter_map(|batch| batch.columns().get(column)?.as_string_opt::<i32>()).flatten();
+    let sample: Vec<&str> = texts.take(SAMPLED_ROWS).flatten().collect();
+    sample.iter().collect::<foldhash::HashSet<_>>().len() as f64 <= MOSTLY_DISTINCT * sample.len() as f64
+}
+
+fn time_range(batch: &RecordBatch, column: &str) -> Option<(Time, Time)> {
+    let times = batch.column_by_name(column)?.as_primitive_opt::<TimestampMicrosecondType>()?;
+    (times.null_count() == 0).then_some((Time(min(times)?), Time(max(times)?)))
+}

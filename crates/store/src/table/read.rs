@@ -1,0 +1,167 @@
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{AsArray, BooleanArray, RecordBatch, new_null_array};
+use arrow::datatypes::SchemaRef;
+use bytes::Bytes;
+use futures::future::BoxFuture;
+use futures::stream::BoxStream;
+use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
+use object_store::path::Path;
+use object_store::{ObjectStore, ObjectStoreExt};
+use parquet::arrow::arrow_reader::{ArrowPredicateFn, ArrowReaderOptions, RowFilter};
+use parquet::arrow::async_reader::AsyncFileReader;
+use parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask};
+use parquet::errors::ParquetError;
+use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
+use tracelake_model::Row;
+
+use super::{DataFile, Table};
+use crate::error::{LakeError, Result};
+
+const ROWS_PER_BATCH: usize = 1024;
+const FOOTER_GUESS: usize = 32 * 1024;
+
+/// Chooses rows by the text in one column.
+#[derive(Clone)]
+pub struct KeyTest {
+    pub column: &'static str,
+    pub passes: Arc<dyn Fn(&str) -> bool + Send + Sync>,
+}
+
+impl KeyTest {
+    pub fn apply(&self, batch: &RecordBatch) -> BooleanArray {
+        match batch.column_by_name(self.column).and_then(|keys| keys.as_string_opt::<i32>()) {
+            Some(keys) => keys.iter().map(|key| Some(key.is_some_and(&*self.passes))).collect(),
+            None => vec![false; batch.num_rows()].into(),
+        }
+    }
+}
+
+impl Table {
+    /// Streams the wanted columns of the rows that pass the test.
+    pub async fn scan(
+        &self,
+        file: &DataFile,
+        is_wanted: impl Fn(&str) -> bool,
+        test: Option<KeyTest>,
+    ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+        self.scan_in_batches(file, is_wanted, test, ROWS_PER_BATCH).await
+    }
+
+    async fn scan_in_batches(
+        &self,
+        file: &DataFile,
+        is_wanted: impl Fn(&str) -> bool,
+        test: Option<KeyTest>,
+        rows_per_batch: usize,
+    ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+        let source = StoredFile { store: self.store().clone(), path: file.path.as_str().into(), size: file.size };
+        let mut builder = ParquetRecordBatchStreamBuilder::new(source).await?;
+        let mask = |is_wanted: &dyn Fn(&str) -> bool| {
+            let fields = builder.schema().fields().iter().enumerate();
+            ProjectionMask::roots(
+                builder.parquet_schema(),
+                fields.filter(|(_, field)| is_wanted(field.name())).map(|(index, _)| index),
+            )
+        };
+        let projection = mask(&is_wanted);
+        if let Some(test) = test {
+            let predicate =
+                ArrowPredicateFn::new(mask(&|name| name == test.column), move |batch| Ok(test.apply(&batch)));
+            builder = builder.with_row_filter(RowFilter::new(vec![Box::new(predicate)]));
+        }
+        Ok(builder
+            .with_projection(projection)
+            .with_batch_size(rows_per_batch)
+            .build()?
+            .map_err(LakeError::from)
+            .boxed())
+    }
+
+    /// Streams whole rows in the table's present schema, ready to be written again.
+    pub async fn scan_whole(
+        &self,
+        file: &DataFile,
+        test: Option<KeyTest>,
+    ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+        self.scan_as(file, self.schema(), test, ROWS_PER_BATCH).await
+    }
+
+    /// Streams the columns of `schema`. Those that the file lacks are NULL.
+    pub async fn scan_as(
+        &self,
+        file: &DataFile,
+        schema: SchemaRef,
+        test: Option<KeyTest>,
+        rows_per_batch: usize,
+    ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+        let is_wanted = |name: &str| schema.column_with_name(name).is_some();
+        let batches = self.scan_in_batches(file, is_wanted, test, rows_per_batch).await?;
+        let conform = move |batch: Result<RecordBatch>| {
+            let batch = batch?;
+            let column = |field: &arrow::datatypes::FieldRef| {
+                batch
+                    .column_by_name(field.name())
+                    .cloned()
+                    .unwrap_or_else(|| new_null_array(field.data_type(), batch.num_rows()))
+            };
+            Ok(RecordBatch::try_new(schema.clone(), schema.fields().iter().map(column).collect())?)
+        };
+        Ok(batches.map(conform).boxed())
+    }
+
+    pub async fn read_rows<R: Row>(&self, file: &DataFile) -> Result<Vec<R>> {
+        self.stream_rows(file, |_| true).await?.try_concat().await
+    }
+
+    /// The columns that are not wanted read as unknown.
+    pub async fn stream_rows<R: Row>(
+        &self,
+        file: &DataFile,
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> Result<BoxStream<'static, Result<Vec<R>>>> {
+        Ok(self.scan(file, is_wanted, None).await?.map(|batch| Ok(R::from_batch(&batch?)?)).boxed())
+    }
+
+    /// Shows each row of a file to `visit`, with only these columns known.
+    pub async fn visit<R: Row>(&self, file: &DataFile, columns: &[&str], mut visit: impl FnMut(R)) -> Result<()> {
+        let mut rows = self.stream_rows::<R>(file, |column| columns.contains(&column)).await?;
+        while let Some(rows) = rows.try_next().await? {
+            rows.into_iter().for_each(&mut visit);
+        }
+        Ok(())
+    }
+}
+
+struct StoredFile {
+    store: Arc<dyn ObjectStore>,
+    path: Path,
+    size: u64,
+}
+
+fn external(error: object_store::Error) -> ParquetError {
+    ParquetError::External(error.into())
+}
+
+impl AsyncFileReader for StoredFile {
+    fn get_bytes(&mut self, range: Range<u64>) -> BoxFuture<'_, parquet::errors::Result<Bytes>> {
+        self.store.get_range(&self.path, range).map_err(external).boxed()
+    }
+
+    fn get_byte_ranges(&mut self, ranges: Vec<Range<u64>>) -> BoxFuture<'_, parquet::errors::Result<Vec<Bytes>>> {
+        async move { self.store.get_ranges(&self.path, &ranges).await.map_err(external) }.boxed()
+    }
+
+    fn get_metadata<'a>(
+        &'a mut self,
+        _: Option<&'a ArrowReaderOptions>,
+    ) -> BoxFuture<'a, parquet::errors::Result<Arc<ParquetMetaData>>> {
+        let size = self.size;
+        ParquetMetaDataReader::new()
+            .with_prefetch_hint(Some(FOOTER_GUESS))
+            .load_and_finish(self, size)
+            .map_ok(Arc::new)
+            .boxed()
+    }
+}

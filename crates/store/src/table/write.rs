@@ -1,0 +1,148 @@
+//! Writes data files. They are no part of a table until a commit adds them.
+
+use arrow::array::RecordBatch;
+use object_store::ObjectStoreExt;
+use tokio::task::{JoinHandle, spawn_blocking};
+use tracelake_model::Row;
+
+use super::encode::Encoder;
+use super::{DataFile, Table};
+use crate::error::Result;
+
+pub(crate) const FULL_FILE_ROWS: usize = 128 * 1024;
+const FULL_FILE_MEMORY: usize = 64 << 20;
+/// Batches are encoded once they come to this much, while they are still in the processor's cache.
+const STEP_MEMORY: usize = 1 << 20;
+const ROWS_PER_BATCH: usize = 1024;
+
+/// Cuts batches into files, which are encoded and stored in the background.
+pub struct FileWriter {
+    pub(super) may_cut: bool,
+    table: Table,
+    /// The batches that the encoder has yet to be given.
+    waiting: Vec<RecordBatch>,
+    waiting_memory: usize,
+    /// The rows and the memory of the whole of the present file.
+    rows: usize,
+    memory: usize,
+    encoding: Option<JoinHandle<Result<Encoder>>>,
+    storing: Option<JoinHandle<Result<DataFile>>>,
+    written: Vec<DataFile>,
+}
+
+impl FileWriter {
+    pub fn new(table: &Table) -> Self {
+        Self {
+            may_cut: true,
+            table: table.clone(),
+            waiting: Vec::new(),
+            waiting_memory: 0,
+            rows: 0,
+            memory: 0,
+            encoding: None,
+            storing: None,
+            written: Vec::new(),
+        }
+    }
+
+    pub async fn push(&mut self, batch: RecordBatch) -> Result<()> {
+        if batch.num_rows() == 0 {
+            return Ok(());
+        }
+        let memory = batch.get_array_memory_size();
+        self.rows += batch.num_rows();
+        self.memory += memory;
+        self.waiting.push(batch);
+        self.waiting_memory += memory;
+        if self.may_cut && (self.rows >= FULL_FILE_ROWS || self.memory >= FULL_FILE_MEMORY) {
+            self.end_file(true).await?;
+        } else if self.waiting_memory >= STEP_MEMORY {
+            self.encoding = Some(self.encode_waiting(FULL_FILE_ROWS).await?);
+        }
+        Ok(())
+    }
+
+    pub async fn finish(mut self) -> Result<Vec<DataFile>> {
+        if self.rows > 0 {
+            self.end_file(false).await?;
+        }
+        self.wait_for_store().await?;
+        Ok(self.written)
+    }
+
+    async fn encode_waiting(&mut self, expected_rows: usize) -> Result<JoinHandle<Result<Encoder>>> {
+        let so_far = match self.encoding.take() {
+            Some(encoding) => Some(encoding.await??),
+            None => None,
+        };
+        let table = self.table.clone();
+        let batches = std::mem::take(&mut self.waiting);
+        self.waiting_memory = 0;
+        Ok(spawn_blocking(move || {
+            so_far.map_or_else(|| Encoder::new(&table.0.layout, &batches, expected_rows), Ok)?.write(&batches)
+        }))
+    }
+
+    async fn end_file(&mut self, is_full: bool) -> Result<()> {
+        let table = self.table.clone();
+        let encoding = self.encode_waiting(self.rows).await?;
+        self.wait_for_store().await?;
+        let store = async move { Ok(DataFile { is_full, ..table.store_file(encoding.await??).await? }) };
+        (self.storing, self.rows, self.memory) = (Some(tokio::spawn(store)), 0, 0);
+        Ok(())
+    }
+
+    async fn wait_for_store(&mut self) -> Result<()> {
+        if let Some(storing) = self.storing.take() {
+            self.written.push(storing.await??);
+        }
+        Ok(())
+    }
+}
+
+/// A [`FileWriter`] that takes rows.
+pub(crate) struct RowWriter<R> {
+    pub(crate) files: FileWriter,
+    rows: Vec<R>,
+}
+
+impl<R: Row> RowWriter<R> {
+    pub(crate) fn new(table: &Table) -> Self {
+        Self { files: FileWriter::new(table), rows: Vec::new() }
+    }
+
+    pub(crate) async fn extend(&mut self, rows: impl IntoIterator<Item = R>) -> Result<()> {
+        self.rows.extend(rows);
+        if self.rows.len() >= ROWS_PER_BATCH { self.flush().await } else { Ok(()) }
+    }
+
+    pub(crate) async fn finish(mut self) -> Result<Vec<DataFile>> {
+        self.flush().await?;
+        self.files.finish().await
+    }
+
+    async fn flush(&mut self) -> Result<()> {
+        let batch = R::to_batch(&self.rows);
+        self.rows.clear();
+        self.files.push(batch).await
+    }
+}
+
+impl Table {
+    pub async fn write_file(&self, batches: Vec<RecordBatch>) -> Result<DataFile> {
+        let table = self.clone();
+        let rows = batches.iter().map(RecordBatch::num_rows).sum();
+        self.store_file(spawn_blocking(move || Encoder::new(&table.0.layout, &batches, rows)?.write(&batches)).await??)
+            .await
+    }
+
+    async fn store_file(&self, encoder: Encoder) -> Result<DataFile> {
+        let rows = encoder.rows;
+        let times = encoder.times;
+        let bytes = spawn_blocking(move || encoder.finish()).await??;
+        let path = super::file::new_name(self.now());
+        let size = bytes.len() as u64;
+        self.store().put(&path.as_str().into(), bytes.into()).await?;
+        Ok(DataFile { rows, times, ..DataFile::unlisted(path, size) })
+    }
+}
