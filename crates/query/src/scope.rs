@@ -3,6 +3,7 @@
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::DataFusionError;
 use datafusion::logical_expr::{Expr, ident, lit, placeholder};
+use datafusion::sql::sqlparser::ast::{self, BinaryOperator};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Location, Token, Tokenizer};
 use datafusion::sql::unparser::expr_to_sql;
@@ -57,7 +58,7 @@ impl TaskFilter {
         for condition in &self.on_a_span {
             conditions.push(format!("trace_id IN (SELECT trace_id FROM spans WHERE {})", as_sql(condition)?));
         }
-        let tasks = format!("WITH tasks AS (\n    SELECT * FROM public.tasks WHERE {}\n)", conditions.join(" AND "));
+        let tasks = format!("WITH tasks AS (\n    SELECT * FROM tasks WHERE {}\n)", conditions.join(" AND "));
 
         let tokens = Tokenizer::new(&LakeDialect, query).tokenize_with_location();
         let tokens = tokens.map_err(|error| DataFusionError::External(error.into()))?;
@@ -88,7 +89,13 @@ fn as_sql(condition: &Expr) -> Result<String> {
         Expr::Literal(value, _) => Ok(Transformed::yes(placeholder(literal(value)))),
         _ => Ok(Transformed::no(part)),
     })?;
-    Ok(expr_to_sql(&with_literals.data)?.to_string())
+    Ok(match expr_to_sql(&with_literals.data)? {
+        // Conditions are joined by AND, so only an OR needs its brackets.
+        ast::Expr::Nested(inner) if !matches!(*inner, ast::Expr::BinaryOp { op: BinaryOperator::Or, .. }) => {
+            inner.to_string()
+        }
+        whole => whole.to_string(),
+    })
 }
 
 /// A column of `tasks`, or a key of its `attributes`, checked and never pasted into SQL.
