@@ -29,8 +29,7 @@ impl Cluster {
     /// `partitions` is how many tasks each stage of a query is cut into.
     pub async fn connect(scheduler: &str, partitions: usize) -> Result<Self> {
         let cluster = Self { scheduler: scheduler.into(), partitions };
-        let client = reqwest::Client::builder().no_proxy().timeout(Duration::from_secs(10)).build()?;
-        let answer = client.get(format!("{}/readyz", cluster.url())).send().await.map_err(|_| {
+        let answer = cluster.readiness().await.map_err(|_| {
             anyhow!("no scheduler answers at {scheduler}; check --scheduler, or start `tracelake cluster scheduler`")
         })?;
         let server = answer.headers().get(reqwest::header::SERVER);
@@ -43,6 +42,28 @@ impl Cluster {
             "the scheduler at {scheduler} has no executor; start `tracelake cluster executor --scheduler {scheduler}`"
         );
         Ok(cluster)
+    }
+
+    async fn readiness(&self) -> reqwest::Result<reqwest::Response> {
+        let client = reqwest::Client::builder().no_proxy().timeout(Duration::from_secs(10)).build()?;
+        client.get(format!("{}/readyz", self.url())).send().await
+    }
+
+    /// Ballista tells it only in a sentence, such as "ready: 2 executors registered".
+    async fn executors(&self) -> Option<usize> {
+        self.readiness().await.ok()?.text().await.ok()?.split_whitespace().find_map(|word| word.parse().ok())
+    }
+
+    /// Returns once the scheduler has fewer executors than it had, and still has some.
+    pub(crate) async fn executor_lost(&self) {
+        let mut most = 0;
+        loop {
+            match self.executors().await {
+                Some(count) if (1..most).contains(&count) => return,
+                count => most = most.max(count.unwrap_or(0)),
+            }
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
     }
 
     pub fn drive(self, engine: Engine) -> Engine {

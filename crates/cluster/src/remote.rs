@@ -15,7 +15,8 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use datafusion::prelude::SessionConfig;
 use datafusion_proto::protobuf::PhysicalPlanNode;
-use futures::TryStreamExt;
+use futures::stream::FuturesUnordered;
+use futures::{StreamExt, TryStreamExt};
 use tracelake_query::QueryError;
 
 use crate::Cluster;
@@ -36,6 +37,19 @@ impl Remote {
         let schema = plan.schema();
         let remote = Self { plan, schema: schema.clone(), cluster: cluster.clone(), config: config.clone() };
         Ok(Arc::new(StreamingTableExec::try_new(schema, vec![Arc::new(remote)], None, order, false, None)?))
+    }
+
+    /// Ballista gives a lost executor's work to the others, but now and then a query is left waiting for good. So after
+    /// each loss the query is sent again, and the first to end counts.
+    async fn answered(self) -> Result<std::fs::File> {
+        let mut attempts = FuturesUnordered::new();
+        loop {
+            attempts.push(self.clone().fetched());
+            tokio::select! {
+                Some(answer) = attempts.next() => return answer,
+                () = self.cluster.executor_lost() => {}
+            }
+        }
     }
 
     /// Executors hand over their rows one after another, and one may die before its turn. So that nobody prints the
@@ -73,7 +87,7 @@ impl PartitionStream for Remote {
     fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
         let remote = self.clone();
         let batches = async move {
-            let reader = StreamReader::try_new_buffered(remote.fetched().await?, None)?;
+            let reader = StreamReader::try_new_buffered(remote.answered().await?, None)?;
             Ok::<_, DataFusionError>(futures::stream::iter(reader).map_err(DataFusionError::from))
         };
         Box::pin(RecordBatchStreamAdapter::new(self.schema.clone(), futures::stream::once(batches).try_flatten()))
