@@ -45,7 +45,7 @@ ranked AS (
 ),
 
 marks AS (
-    SELECT {by} tasks.trace_id, checklist.item, weight, is_required, met
+    SELECT {by} tasks.trace_id, checklist.item, checklist.weight, tasks.weight AS stands_for, is_required, met
     FROM tasks CROSS JOIN checklist
         LEFT JOIN (SELECT trace_id, item, min(CAST(is_met AS DOUBLE)) AS met FROM ranked WHERE rank = 1 GROUP BY ALL) AS scored
             ON scored.trace_id = tasks.trace_id AND scored.item = checklist.item
@@ -53,7 +53,7 @@ marks AS (
 ),
 
 totals AS (
-    SELECT {by} trace_id,
+    SELECT {by} trace_id, stands_for,
         sum(weight) AS weight,
         CASE WHEN count(met) = count(*) THEN sum(met * weight) / sum(weight) END AS earned,
         count(*) FILTER (WHERE is_required AND met = 0) AS missed
@@ -62,21 +62,21 @@ totals AS (
 ),
 
 results AS (
-    SELECT {by} false AS is_item, '(checklist)' AS item, weight, earned, CAST(earned >= $pass - 1e-9 AS DOUBLE) * CAST(missed = 0 AS DOUBLE) AS met
+    SELECT {by} false AS is_item, '(checklist)' AS item, weight, stands_for, earned, CAST(earned >= $pass - 1e-9 AS DOUBLE) * CAST(missed = 0 AS DOUBLE) AS met
     FROM totals
     UNION ALL
-    SELECT {by} true, item, weight, met AS earned, met FROM marks
+    SELECT {by} true, item, weight, stands_for, met AS earned, met FROM marks
 )
 
 SELECT {by} item,
     max(weight) AS weight,
-    count(met) AS tasks,
-    count(*) FILTER (WHERE met = 1) AS accepted,
-    avg(met) AS rate,
-    rate_low(met, 1) AS low,
-    rate_high(met, 1) AS high,
-    avg(earned) AS mean_earned,
-    count(*) - count(met) AS unscored
+    weighted_count(met IS NOT NULL, stands_for) AS tasks,
+    weighted_count(met = 1, stands_for) AS accepted,
+    weighted_avg(met, stands_for) AS rate,
+    rate_low(met * stands_for, stands_for) AS low,
+    rate_high(met * stands_for, stands_for) AS high,
+    weighted_avg(earned, stands_for) AS mean_earned,
+    weighted_count(met IS NULL, stands_for) AS unscored
 FROM results
 GROUP BY {by} is_item, item
 ORDER BY {by} is_item, item

@@ -5,7 +5,7 @@
 -- sub-agent's spans that ended in an error. `task_success_rate` is that of the tasks in which the agent took part.
 
 WITH failed_runs AS (
-    SELECT DISTINCT trace_id, span_id FROM spans WHERE kind = 'agent' AND status = 'error'
+    SELECT DISTINCT trace_id, span_id FROM all_spans WHERE kind = 'agent' AND status = 'error'
 ),
 
 work AS (
@@ -28,20 +28,20 @@ teams AS (
 ledger AS (
     SELECT {by} called_by,
         CASE WHEN in_subagent THEN 'subagent' ELSE 'main' END AS role,
-        count(*) AS tasks,
-        sum(runs) AS runs,
-        sum(failed_runs) AS failed_runs,
-        sum(model_steps) AS llm_calls,
-        sum(tool_steps) AS tool_calls,
-        sum(errors) AS failed_calls,
-        CAST(sum(errors) AS DOUBLE) / nullif(sum(model_steps + tool_steps), 0) AS error_rate,
-        rate_low(errors, model_steps + tool_steps) AS error_low,
-        rate_high(errors, model_steps + tool_steps) AS error_high,
-        avg(CAST(success AS DOUBLE)) AS task_success_rate,
-        rate_low(CAST(success AS DOUBLE), 1) AS success_low,
-        rate_high(CAST(success AS DOUBLE), 1) AS success_high,
-        sum(unpriced) AS unpriced_calls,
-        sum(usd) AS cost_usd
+        whole(sum(weight)) AS tasks,
+        whole(sum(runs * weight)) AS runs,
+        whole(sum(failed_runs * weight)) AS failed_runs,
+        whole(sum(model_steps * weight)) AS llm_calls,
+        whole(sum(tool_steps * weight)) AS tool_calls,
+        whole(sum(errors * weight)) AS failed_calls,
+        sum(errors * weight) / nullif(sum((model_steps + tool_steps) * weight), 0) AS error_rate,
+        rate_low(errors * weight, (model_steps + tool_steps) * weight) AS error_low,
+        rate_high(errors * weight, (model_steps + tool_steps) * weight) AS error_high,
+        weighted_avg(success, weight) AS task_success_rate,
+        rate_low(CAST(success AS DOUBLE) * weight, weight) AS success_low,
+        rate_high(CAST(success AS DOUBLE) * weight, weight) AS success_high,
+        whole(sum(unpriced * weight)) AS unpriced_calls,
+        sum(usd * weight) AS cost_usd
     FROM teams JOIN tasks USING (trace_id)
     WHERE members > 1 OR subagents > 0
     GROUP BY ALL

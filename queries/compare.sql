@@ -11,9 +11,9 @@
 
 WITH sides AS (
     SELECT {by} CASE WHEN CAST({column} AS VARCHAR) IN ($baseline, $candidate) THEN task_key END AS pair,
-        CASE CAST({column} AS VARCHAR) WHEN $candidate THEN true WHEN $baseline THEN false END AS is_candidate,
+        CASE CAST({column} AS VARCHAR) WHEN $candidate THEN true WHEN $baseline THEN false END AS is_candidate, weight,
         unnest([1, 2, 3]) AS position,
-        unnest([CAST(success AS DOUBLE), CASE WHEN unpriced_calls = 0 THEN cost_usd END, duration_ms]) AS value
+        unnest([CAST(success AS DOUBLE), known_usd(cost_usd, unpriced_calls), duration_ms]) AS value
     FROM tasks
     WHERE state <> 'running'
         AND insist($baseline <> $candidate, 'the baseline and the candidate are the same')
@@ -21,8 +21,8 @@ WITH sides AS (
 
 keys AS (
     SELECT {by} position, pair,
-        avg(value) FILTER (WHERE NOT is_candidate) AS before,
-        avg(value) FILTER (WHERE is_candidate) AS after
+        weighted_avg(CASE WHEN NOT is_candidate THEN value END, weight) AS before,
+        weighted_avg(CASE WHEN is_candidate THEN value END, weight) AS after
     FROM sides
     -- Other tasks only make sure of a row, which says so if the names match nothing.
     WHERE value IS NOT NULL AND (is_candidate IS NOT NULL OR position = 1)

@@ -6,16 +6,16 @@
 -- interpolate between neighbouring tasks.
 
 SELECT {by}
-    count(*) AS tasks,
-    sum(cost_usd) AS total_usd,
-    avg(cost_usd) AS mean_usd,
-    percentile_cont(0.5) WITHIN GROUP (ORDER BY cost_usd) AS p50_usd,
-    percentile_cont(0.9) WITHIN GROUP (ORDER BY cost_usd) AS p90_usd,
-    percentile_cont(0.99) WITHIN GROUP (ORDER BY cost_usd) AS p99_usd,
+    whole(sum(weight)) AS tasks,
+    sum(cost_usd * weight) AS total_usd,
+    weighted_avg(cost_usd, weight) AS mean_usd,
+    weighted_percentile(cost_usd, weight, 0.5) AS p50_usd,
+    weighted_percentile(cost_usd, weight, 0.9) AS p90_usd,
+    weighted_percentile(cost_usd, weight, 0.99) AS p99_usd,
     max(cost_usd) AS max_usd,
-    -- The spend of the tasks whose outcome is known, failures included, over their successes.
-    cost_per_success(cost_usd, success) AS cost_per_success_usd,
-    count(*) FILTER (WHERE cost_usd IS NULL OR unpriced_calls > 0) AS unpriced_tasks
+    -- The spend of the tasks whose outcome and cost are known, failures included, over their successes.
+    cost_per_success() AS cost_per_success_usd,
+    weighted_count(cost_usd IS NULL OR unpriced_calls > 0, weight) AS unpriced_tasks
 FROM tasks
 WHERE state <> 'running'
 GROUP BY ALL

@@ -1,7 +1,7 @@
 -- Closed tasks by cost, in bins that run 1, 2, 5, 10. A bin is [from_usd, to_usd).
 
 WITH scaled AS (
-    SELECT {by} cost_usd, power(10.0, floor(log10(greatest(cost_usd, 1e-6)))) AS decade
+    SELECT {by} cost_usd, weight, power(10.0, floor(log10(greatest(cost_usd, 1e-6)))) AS decade
     FROM tasks
     WHERE state <> 'running' AND cost_usd IS NOT NULL
 ),
@@ -9,8 +9,8 @@ WITH scaled AS (
 bins AS (
     SELECT {by} decade,
         CASE WHEN cost_usd < 1e-6 THEN 0 WHEN cost_usd < 2 * decade THEN 1 WHEN cost_usd < 5 * decade THEN 2 ELSE 5 END AS digit,
-        count(*) AS tasks,
-        sum(cost_usd) AS total_usd
+        whole(sum(weight)) AS tasks,
+        sum(cost_usd * weight) AS total_usd
     FROM scaled
     GROUP BY ALL
 )

@@ -1,6 +1,7 @@
 -- How far the numbers can be trusted, and what would mend each weakness.
 --
--- `share` is `count` over the tasks, model calls, spans or rejects that were looked at.
+-- `share` is `count` over the tasks, model calls, spans or rejects that were looked at. Counts are of what was received,
+-- without weights.
 
 WITH unpriced AS (
     SELECT model, input_tokens IS NOT NULL OR output_tokens IS NOT NULL AS has_usage, count(*) AS calls
@@ -14,7 +15,6 @@ recent_spans AS (
     FROM (
         SELECT dialect, count(*) AS spans, count(*) FILTER (WHERE warnings LIKE '%unreadable_value%') AS unreadable
         FROM spans
-        WHERE ($since IS NULL OR start_time >= $since) AND ($until IS NULL OR start_time < $until)
         GROUP BY dialect
     )
 ),
@@ -30,29 +30,36 @@ task_counts AS (
         count(*) FILTER (WHERE clock_suspect) AS wrong_clock,
         count(*) FILTER (WHERE success AND success_source = 'status') AS by_status,
         count(*) FILTER (WHERE success) AS successes,
-        count(*) FILTER (WHERE success IS NULL AND state <> 'running') AS no_outcome
+        count(*) FILTER (WHERE success IS NULL AND state NOT IN ('running', 'paused')) AS no_outcome,
+        count(*) FILTER (WHERE weight > 1) AS sampled
     FROM tasks
+),
+
+-- Short ids recur by chance.
+responses AS (
+    SELECT count(*) AS total, count(*) FILTER (WHERE traces > 1) AS repeated, min(response_id) FILTER (WHERE traces > 1) AS example
+    FROM (SELECT response_id, count(DISTINCT trace_id) AS traces FROM spans WHERE kind = 'llm' AND length(response_id) >= 16 GROUP BY 1)
 ),
 
 findings (finding, subject, count, total, remark) AS (
     SELECT 'rejects', cause, count(*), sum(count(*)) OVER (), 'For example: ' || min(reason) || '. '
     FROM rejects
-    WHERE coalesce(received_at >= $since, true) AND coalesce(received_at < $until, true)
     GROUP BY cause
 
     UNION ALL
-    SELECT CASE WHEN has_usage THEN 'unpriced_model' ELSE 'calls_without_usage' END, coalesce(model, '(no model named)'), calls, total, NULL
+    SELECT CASE WHEN has_usage THEN 'unpriced_model' ELSE 'calls_without_usage' END, coalesce(model, '(no model named)'), calls, total,
+        CASE WHEN has_usage THEN 'The catalogue is ' || price_catalogue() || '; `tracelake prices update` fetches the newest. ' END
     FROM unpriced CROSS JOIN (SELECT count(*) AS total FROM calls WHERE kind <> 'tool')
 
     UNION ALL
     SELECT
         unnest([
             'tasks_without_cost', 'success_by_status_alone', 'tasks_without_outcome', 'abandoned_tasks',
-            'tasks_without_release', 'tasks_without_type', 'tasks_without_time', 'wrong_clock'
+            'tasks_without_release', 'tasks_without_type', 'tasks_without_time', 'wrong_clock', 'sampled_tasks'
         ]),
         NULL,
-        unnest([no_cost, by_status, no_outcome, abandoned, no_release, no_type, no_time, wrong_clock]),
-        unnest([total, successes, total, total, total, total, total, total]),
+        unnest([no_cost, by_status, no_outcome, abandoned, no_release, no_type, no_time, wrong_clock, sampled]),
+        unnest([total, successes, total, total, total, total, total, total, total]),
         NULL
     FROM task_counts
 
@@ -60,6 +67,12 @@ findings (finding, subject, count, total, remark) AS (
     SELECT unnest(['unreadable_values', 'dialect']), unnest([NULL, coalesce(dialect, '(none)')]), unnest([unreadable, spans]), total,
         unnest([NULL, CASE WHEN dialect IS NULL THEN 'Plain spans, such as HTTP requests. If model calls are among them, name their attributes under [ingest.attributes].' END])
     FROM recent_spans
+
+    UNION ALL
+    SELECT 'response_ids_in_several_traces', example, repeated, total, NULL FROM responses
+
+    UNION ALL
+    SELECT 'price_catalogue', price_catalogue(), count(*) FILTER (WHERE price_source = 'catalogue'), count(*), NULL FROM calls WHERE kind <> 'tool'
 ),
 
 advice (position, level, finding, fix) AS (VALUES
@@ -84,10 +97,16 @@ advice (position, level, finding, fix) AS (VALUES
     (10, 'warning', 'tasks_without_time',
         'They are left out whenever --since or --until is given. Load logs with --map start_time=COLUMN or --set start_time=DATE.'),
     (11, 'warning', 'wrong_clock',
-        'Some spans are dated more than a day ahead, or long before their root. Set the producer''s clock, and check the unit of its timestamps.'),
+        'Some spans are dated more than a day ahead, before 2000, or long before their root. Set the producer''s clock, and check the unit of its timestamps.'),
     (12, 'warning', 'unreadable_values',
         'A token count, cost or outcome had a value that cannot be one, and was left in `attributes`. See the spans whose `warnings` say unreadable_value.'),
-    (13, 'note', 'dialect',
+    (13, 'warning', 'response_ids_in_several_traces',
+        'One reply is counted in each of these traces. If a resumed session logs its history again, or a cache replays replies with their usage, leave those spans out.'),
+    (14, 'note', 'sampled_tasks',
+        'Each stands for as many tasks as its `weight` says, so counts and totals are estimates. In your own SQL, multiply by it.'),
+    (15, 'note', 'price_catalogue',
+        'Prices that have changed since then are not in it. `tracelake prices update` fetches the newest.'),
+    (16, 'note', 'dialect',
         NULL)
 )
 

@@ -9,7 +9,7 @@
 
 WITH units AS (
     SELECT {by} task_type, environment = $offline AS is_offline, coalesce(task_key, trace_id) AS unit,
-        count(*) AS tries, sum(CAST(success AS DOUBLE)) AS passes
+        sum(weight) AS tries, sum(CAST(success AS DOUBLE) * weight) AS passes
     FROM tasks
     WHERE success IS NOT NULL AND environment IN ($offline, $production)
     GROUP BY ALL
@@ -17,11 +17,11 @@ WITH units AS (
 
 rates AS (
     SELECT {by} task_type,
-        coalesce(sum(tries) FILTER (WHERE is_offline), 0) AS offline_tasks,
+        weighted_count(is_offline, tries) AS offline_tasks,
         sum(passes) FILTER (WHERE is_offline) / sum(tries) FILTER (WHERE is_offline) AS offline_rate,
         rate_low(passes, tries) FILTER (WHERE is_offline) AS offline_low,
         rate_high(passes, tries) FILTER (WHERE is_offline) AS offline_high,
-        coalesce(sum(tries) FILTER (WHERE NOT is_offline), 0) AS production_tasks,
+        weighted_count(NOT is_offline, tries) AS production_tasks,
         sum(passes) FILTER (WHERE NOT is_offline) / sum(tries) FILTER (WHERE NOT is_offline) AS production_rate,
         rate_low(passes, tries) FILTER (WHERE NOT is_offline) AS production_low,
         rate_high(passes, tries) FILTER (WHERE NOT is_offline) AS production_high

@@ -11,7 +11,7 @@
 -- param local_tools text: tools to leave out, separated by commas
 
 WITH runs AS (
-    SELECT {by} trace_id, CAST(success AS DOUBLE) AS succeeded, CASE WHEN unpriced_calls = 0 THEN cost_usd END AS usd,
+    SELECT {by} trace_id, weight, CAST(success AS DOUBLE) AS succeeded, known_usd(cost_usd, unpriced_calls) AS usd,
         lower(attributes ->> 'ablation') AS mode, attributes ->> 'ablation_tool' AS given_tool
     FROM tasks
     WHERE state <> 'running'
@@ -22,7 +22,7 @@ addresses AS (
         attributes ->> 'server.address', attributes ->> 'url.full', attributes ->> 'http.url', attributes ->> 'net.peer.name',
         attributes ->> 'http.host', CASE WHEN kind = 'tool' THEN input ->> 'url' END
     ) AS address
-    FROM spans
+    FROM all_spans
     -- A server span's address is its own.
     WHERE coalesce(lower(otlp ->> 'kind'), '') NOT LIKE '%server'
 ),
@@ -55,27 +55,27 @@ assigned AS (
 ),
 
 sides AS (
-    SELECT {by} 'association' AS evidence, dependencies.kind, dependencies.name, used.name IS NOT NULL AS is_with, succeeded, usd
+    SELECT {by} 'association' AS evidence, dependencies.kind, dependencies.name, used.name IS NOT NULL AS is_with, succeeded, usd, weight
     FROM observed
         JOIN dependencies USING (peers)
         LEFT JOIN used ON used.trace_id = observed.trace_id AND used.kind = dependencies.kind AND used.name = dependencies.name
     UNION ALL
-    SELECT {by} 'ablation', 'tool', arms.name, mode <> 'none', succeeded, usd
+    SELECT {by} 'ablation', 'tool', arms.name, mode <> 'none', succeeded, usd, weight
     FROM assigned JOIN (SELECT DISTINCT peers, arm AS name FROM assigned WHERE arm IS NOT NULL) AS arms USING (peers)
     WHERE mode = 'none' OR arm = arms.name
 )
 
 SELECT {by} kind, name, evidence,
-    count(*) FILTER (WHERE is_with) AS tasks_with,
-    avg(succeeded) FILTER (WHERE is_with) AS success_with,
-    rate_low(succeeded, 1) FILTER (WHERE is_with) AS with_low,
-    rate_high(succeeded, 1) FILTER (WHERE is_with) AS with_high,
-    avg(usd) FILTER (WHERE is_with) AS mean_usd_with,
-    count(*) FILTER (WHERE NOT is_with) AS tasks_without,
-    avg(succeeded) FILTER (WHERE NOT is_with) AS success_without,
-    rate_low(succeeded, 1) FILTER (WHERE NOT is_with) AS without_low,
-    rate_high(succeeded, 1) FILTER (WHERE NOT is_with) AS without_high,
-    avg(usd) FILTER (WHERE NOT is_with) AS mean_usd_without
+    weighted_count(is_with, weight) AS tasks_with,
+    weighted_avg(CASE WHEN is_with THEN succeeded END, weight) AS success_with,
+    rate_low(succeeded * weight, weight) FILTER (WHERE is_with) AS with_low,
+    rate_high(succeeded * weight, weight) FILTER (WHERE is_with) AS with_high,
+    weighted_avg(CASE WHEN is_with THEN usd END, weight) AS mean_usd_with,
+    weighted_count(NOT is_with, weight) AS tasks_without,
+    weighted_avg(CASE WHEN NOT is_with THEN succeeded END, weight) AS success_without,
+    rate_low(succeeded * weight, weight) FILTER (WHERE NOT is_with) AS without_low,
+    rate_high(succeeded * weight, weight) FILTER (WHERE NOT is_with) AS without_high,
+    weighted_avg(CASE WHEN NOT is_with THEN usd END, weight) AS mean_usd_without
 FROM sides
 GROUP BY ALL
 ORDER BY {by} evidence, tasks_with DESC, kind, name

@@ -25,7 +25,7 @@ pairs AS (
 ),
 
 comparable AS (
-    SELECT {by} pairs.*, dense_rank() OVER (ORDER BY {by} name, judge, method, human_method) AS series
+    SELECT {by} pairs.*, weight, dense_rank() OVER (ORDER BY {by} name, judge, method, human_method) AS series
     FROM pairs JOIN tasks USING (trace_id)
     WHERE said IS NOT NULL AND truth IS NOT NULL
 ),
@@ -33,25 +33,25 @@ comparable AS (
 -- Summed over a series' pairs, `alike` is the number of pairs squared times the agreement by chance.
 per_task AS (
     SELECT {by} name, judge, method, human_method, trace_id,
-        count(*) AS pairs,
-        count(*) FILTER (WHERE said = truth) AS agreed,
-        sum(CAST(is_false_pass AS BIGINT)) AS false_passes,
-        sum(CAST(is_false_fail AS BIGINT)) AS false_fails,
-        sum(coalesce(times_true, 0)) AS alike
-    FROM comparable LEFT JOIN (SELECT series, truth AS said, count(*) AS times_true FROM comparable GROUP BY ALL) AS people
+        sum(weight) AS pairs,
+        sum(CAST(said = truth AS DOUBLE) * weight) AS agreed,
+        sum(CAST(is_false_pass AS DOUBLE) * weight) AS false_passes,
+        sum(CAST(is_false_fail AS DOUBLE) * weight) AS false_fails,
+        sum(coalesce(times_true, 0) * weight) AS alike
+    FROM comparable LEFT JOIN (SELECT series, truth AS said, sum(weight) AS times_true FROM comparable GROUP BY ALL) AS people
         USING (series, said)
     GROUP BY ALL
 ),
 
 rates AS (
     SELECT {by} name, judge, method, human_method,
-        sum(pairs) AS pairs,
-        sum(false_passes) AS false_passes,
-        sum(false_fails) AS false_fails,
-        CAST(sum(agreed) AS DOUBLE) / sum(pairs) AS agreement,
+        whole(sum(pairs)) AS pairs,
+        whole(sum(false_passes)) AS false_passes,
+        whole(sum(false_fails)) AS false_fails,
+        sum(agreed) / whole(sum(pairs)) AS agreement,
         rate_low(agreed, pairs) AS low,
         rate_high(agreed, pairs) AS high,
-        CAST(sum(alike) AS DOUBLE) / sum(pairs) / sum(pairs) AS by_chance
+        sum(alike) / sum(pairs) / whole(sum(pairs)) AS by_chance
     FROM per_task
     GROUP BY ALL
 )

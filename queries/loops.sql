@@ -58,13 +58,14 @@ findings AS (
 )
 
 SELECT {by} finding, name,
-    count(DISTINCT trace_id) AS tasks,
-    count(*) AS count,
-    sum(CAST(follows_error AS BIGINT)) AS after_error,
+    weighted_count(is_first_of_task, weight) AS tasks,
+    whole(sum(weight)) AS count,
+    whole(sum(CAST(follows_error AS DOUBLE) * weight)) AS after_error,
     max(nth) AS most_in_a_task,
-    sum(usd) AS cost_usd,
-    count(nth) - count(usd) AS without_cost,
+    sum(usd * weight) AS cost_usd,
+    weighted_count(nth IS NOT NULL AND usd IS NULL, weight) AS without_cost,
     first_value(trace_id ORDER BY nth DESC NULLS LAST, trace_id) AS worst_trace_id
-FROM findings JOIN tasks USING (trace_id)
+FROM (SELECT *, row_number() OVER (PARTITION BY trace_id, finding, name) = 1 AS is_first_of_task FROM findings) AS findings
+    JOIN tasks USING (trace_id)
 GROUP BY ALL
 ORDER BY {by} cost_usd DESC NULLS LAST, finding, name

@@ -9,10 +9,12 @@
 -- param trial column = attributes.trial: orders a key's trials; after it, their start does
 
 WITH trials AS (
-    SELECT {by} task_key, CAST(success AS DOUBLE) AS passed,
-        row_number() OVER (PARTITION BY {by} task_key ORDER BY {trial}, start_time, trace_id) AS trial,
+    SELECT {by} task_key, CAST(success AS DOUBLE) AS passed, weight,
+        row_number() OVER (PARTITION BY {by} task_key ORDER BY TRY_CAST(CAST({trial} AS VARCHAR) AS DOUBLE), {trial}, start_time, trace_id) AS trial,
         count(*) OVER (PARTITION BY {by} task_key) AS tries,
-        sum(CAST(success AS DOUBLE)) OVER (PARTITION BY {by} task_key) AS passes
+        -- Where trials were sampled, those at hand pass as often as all of them did.
+        sum(CAST(success AS DOUBLE) * weight) OVER (PARTITION BY {by} task_key) * count(*) OVER (PARTITION BY {by} task_key)
+            / sum(weight) OVER (PARTITION BY {by} task_key) AS passes
     FROM tasks
     WHERE task_key IS NOT NULL AND success IS NOT NULL AND insist(coalesce($k, 1) >= 1, 'k must be at least 1')
 ),
@@ -25,7 +27,8 @@ sized AS (
 rated AS (
     SELECT *,
         min(CASE WHEN tries >= k THEN tries END) OVER (PARTITION BY {by} true) AS common_tries,
-        avg(CASE WHEN tries >= k THEN passed END) OVER (PARTITION BY {by} trial) AS trial_rate
+        sum(CASE WHEN tries >= k THEN passed * weight END) OVER (PARTITION BY {by} trial)
+            / sum(CASE WHEN tries >= k THEN weight END) OVER (PARTITION BY {by} trial) AS trial_rate
     FROM sized
 ),
 

@@ -5,11 +5,11 @@
 -- `reporting_share` is their share of the calls that succeeded. Running tasks are left out.
 
 SELECT {by}
-    count(*) AS tasks,
-    sum(reasoning_tokens) AS reasoning_tokens,
-    sum(reasoning_output_tokens) AS output_tokens,
-    CAST(sum(reasoning_tokens) AS DOUBLE) / nullif(sum(reasoning_output_tokens), 0) AS reasoning_ratio,
-    CAST(sum(reasoning_calls) AS DOUBLE) / nullif(sum(billable_calls), 0) AS reporting_share
+    whole(sum(weight)) AS tasks,
+    whole(sum(reasoning_tokens * weight)) AS reasoning_tokens,
+    whole(sum(reasoning_output_tokens * weight)) AS output_tokens,
+    sum(reasoning_tokens * weight) / nullif(sum(reasoning_output_tokens * weight), 0) AS reasoning_ratio,
+    sum(reasoning_calls * weight) / nullif(sum(billable_calls * weight), 0) AS reporting_share
 FROM tasks
 WHERE state <> 'running'
 GROUP BY ALL

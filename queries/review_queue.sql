@@ -27,9 +27,9 @@ closed AS (
 
 bars AS (
     SELECT agent AS peer_agent, task_type AS peer_type,
-        greatest(percentile_cont(0.99) WITHIN GROUP (ORDER BY cost_usd), 3 * avg(cost_usd)) AS most_usd,
-        greatest(percentile_cont(0.99) WITHIN GROUP (ORDER BY duration_ms), 3 * avg(duration_ms)) AS most_ms,
-        greatest(percentile_cont(0.99) WITHIN GROUP (ORDER BY steps), 3 * avg(steps)) AS most_steps
+        greatest(weighted_percentile(cost_usd, weight, 0.99), 3 * weighted_avg(cost_usd, weight)) AS most_usd,
+        greatest(weighted_percentile(duration_ms, weight, 0.99), 3 * weighted_avg(duration_ms, weight)) AS most_ms,
+        greatest(weighted_percentile(steps, weight, 0.99), 3 * weighted_avg(steps, weight)) AS most_steps
     FROM closed
     GROUP BY ALL
     HAVING count(*) >= 20

@@ -8,26 +8,26 @@
 -- param threshold number = 0.5: the least value that counts as a hit
 
 WITH judged AS (
-    SELECT {by} trace_id, name, method, judge, value, CASE WHEN value IS NULL THEN label END AS own_label,
+    SELECT {by} trace_id, weight, name, method, judge, value, CASE WHEN value IS NULL THEN label END AS own_label,
         dense_rank() OVER (ORDER BY {by} name, method, judge, value IS NULL) AS series
     FROM latest_scores JOIN tasks USING (trace_id)
     WHERE ($name IS NULL OR name = $name) AND (value IS NOT NULL OR label IS NOT NULL)
 ),
 
 per_task AS (
-    SELECT {by} name, method, judge, label, trace_id,
-        count(*) AS scores,
-        count(*) FILTER (WHERE value >= $threshold OR own_label = label) AS hits,
-        sum(value) AS total
+    SELECT {by} name, method, judge, label, trace_id, weight,
+        sum(weight) AS scores,
+        sum(CASE WHEN value >= $threshold OR own_label = label THEN weight ELSE 0 END) AS hits,
+        sum(value * weight) AS total
     FROM judged JOIN (SELECT DISTINCT series, own_label AS label FROM judged) AS labels USING (series)
     GROUP BY ALL
 )
 
 SELECT {by} name, method, judge, label,
-    count(*) AS tasks,
-    sum(scores) AS scores,
-    sum(hits) AS hits,
-    CAST(sum(hits) AS DOUBLE) / sum(scores) AS rate,
+    whole(sum(weight)) AS tasks,
+    whole(sum(scores)) AS scores,
+    whole(sum(hits)) AS hits,
+    sum(hits) / sum(scores) AS rate,
     rate_low(hits, scores) AS low,
     rate_high(hits, scores) AS high,
     sum(total) / sum(scores) AS mean

@@ -12,8 +12,10 @@ WITH slices AS (
     SELECT {by}
         to_unixtime(start_time) / gcd(coalesce($window, $step), coalesce($step, $window))
             * gcd(coalesce($window, $step), coalesce($step, $window)) AS slice,
-        count(*) AS tasks,
-        sum(CAST(success AS BIGINT)) AS successes,
+        sum(weight) AS tasks,
+        sum(CAST(success AS DOUBLE) * weight) AS successes,
+        sum(weight * weight) AS squares,
+        sum(CAST(success AS DOUBLE) * weight * weight) AS success_squares,
         max(start_time) AS newest
     FROM tasks
     WHERE success IS NOT NULL
@@ -36,6 +38,8 @@ spread AS (
         overall_end,
         tasks,
         successes,
+        squares,
+        success_squares,
         unnest(CASE
             WHEN slice IS NULL THEN [CAST(NULL AS BIGINT)]
             ELSE generate_series((slice / step + 1) * step, least(slice + length, (last_second / step + 1) * step), step)
@@ -47,17 +51,18 @@ windows AS (
     SELECT {by}
         CASE WHEN length IS NULL THEN overall_end ELSE CAST(to_timestamp_seconds(end_second) AS TIMESTAMP WITH TIME ZONE) END AS window_end,
         sum(tasks) AS tasks,
-        sum(successes) AS successes
+        sum(successes) AS successes,
+        tasks_worth(sum(tasks), sum(successes), sum(squares), sum(success_squares)) AS worth
     FROM spread
     GROUP BY ALL
 )
 
 SELECT {by}
     window_end,
-    tasks,
-    successes,
-    CAST(successes AS DOUBLE) / tasks AS success_rate,
-    wilson_low(successes, tasks) AS low,
-    wilson_high(successes, tasks) AS high
+    whole(tasks) AS tasks,
+    whole(successes) AS successes,
+    successes / tasks AS success_rate,
+    wilson_low(successes / tasks * worth, worth) AS low,
+    wilson_high(successes / tasks * worth, worth) AS high
 FROM windows
 ORDER BY {by} window_end

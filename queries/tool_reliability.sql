@@ -13,14 +13,14 @@ WITH steps AS (
 ),
 
 marked AS (
-    SELECT {by} trace_id, success, step, steps.duration_ms, is_error, tool,
+    SELECT {by} trace_id, success, weight, step, steps.duration_ms, is_error, tool,
         min(CASE WHEN is_error THEN step END) OVER (PARTITION BY trace_id) AS first_error,
         max(CASE WHEN NOT is_error THEN step END) OVER (PARTITION BY trace_id, tool) AS last_ok
     FROM steps JOIN tasks USING (trace_id)
 ),
 
 per_task AS (
-    SELECT {by} tool, trace_id, success,
+    SELECT {by} tool, trace_id, success, weight,
         count(*) AS calls,
         count(*) FILTER (WHERE is_error) AS errors,
         count(*) FILTER (WHERE is_error AND last_ok > step) AS retried_ok,
@@ -31,13 +31,13 @@ per_task AS (
 
 -- Three kinds of row, each with its own columns, that are added up together below.
 combined AS (
-    SELECT {by} tool, success, calls, errors, retried_ok, first_failing_step,
+    SELECT {by} tool, weight, success, calls, errors, retried_ok, first_failing_step,
         first_failing_step IS NOT NULL AS is_first_failure, CAST(NULL AS DOUBLE) AS duration_ms
     FROM per_task
     UNION ALL
-    SELECT {by} tool, NULL, NULL, NULL, NULL, NULL, false, duration_ms FROM marked
+    SELECT {by} tool, weight, NULL, NULL, NULL, NULL, NULL, false, duration_ms FROM marked
     UNION ALL
-    SELECT {by} '(no call failed)', NULL, NULL, NULL, NULL, NULL, true, NULL
+    SELECT {by} '(no call failed)', weight, NULL, NULL, NULL, NULL, NULL, true, NULL
     FROM tasks
     WHERE NOT success AND llm_errors + tool_errors = 0
 ),
@@ -47,20 +47,20 @@ judged AS (
 )
 
 SELECT {by} tool,
-    sum(calls) AS calls,
-    sum(errors) AS errors,
-    CAST(sum(errors) AS DOUBLE) / sum(calls) AS error_rate,
-    rate_low(errors, calls) AS error_low,
-    rate_high(errors, calls) AS error_high,
-    percentile_cont(0.5) WITHIN GROUP (ORDER BY duration_ms) AS p50_ms,
-    percentile_cont(0.95) WITHIN GROUP (ORDER BY duration_ms) AS p95_ms,
-    sum(retried_ok) AS retried_ok,
-    count(recovered) AS tasks_with_errors,
-    avg(recovered) AS recovery_rate,
-    rate_low(recovered, 1) AS recovery_low,
-    rate_high(recovered, 1) AS recovery_high,
-    count(*) FILTER (WHERE is_first_failure) AS first_failures,
-    median(CAST(first_failing_step AS DOUBLE)) AS first_failing_step
+    whole(sum(calls * weight)) AS calls,
+    whole(sum(errors * weight)) AS errors,
+    sum(errors * weight) / sum(calls * weight) AS error_rate,
+    rate_low(errors * weight, calls * weight) AS error_low,
+    rate_high(errors * weight, calls * weight) AS error_high,
+    weighted_percentile(duration_ms, weight, 0.5) AS p50_ms,
+    weighted_percentile(duration_ms, weight, 0.95) AS p95_ms,
+    whole(sum(retried_ok * weight)) AS retried_ok,
+    weighted_count(recovered IS NOT NULL, weight) AS tasks_with_errors,
+    weighted_avg(recovered, weight) AS recovery_rate,
+    rate_low(recovered * weight, weight) AS recovery_low,
+    rate_high(recovered * weight, weight) AS recovery_high,
+    weighted_count(is_first_failure, weight) AS first_failures,
+    weighted_percentile(first_failing_step, weight, 0.5) AS first_failing_step
 FROM judged
 GROUP BY ALL
 ORDER BY {by} errors DESC NULLS LAST, tool

@@ -13,29 +13,32 @@ WITH usage AS (
     SELECT trace_id, kind, price_source, cost_usd AS usd,
         kind <> 'tool' AND coalesce(starts_with(model, $instead_of), $instead_of IS NULL) AS is_chosen,
         input_tokens AS input, cache_read_tokens AS cache_read, cache_write_tokens AS cache_write,
-        cache_write_1h_tokens AS cache_write_1h, output_tokens AS output, reasoning_tokens AS reasoning, web_searches
+        cache_write_1h_tokens AS cache_write_1h, output_tokens AS output, reasoning_tokens AS reasoning, web_searches,
+        audio_input_tokens, audio_cache_read_tokens, audio_output_tokens, image_input_tokens, image_output_tokens
     FROM calls
     WHERE price_source <> 'parent'
 ),
 
 repriced AS (
-    SELECT {by} trace_id, kind, price_source, usd, is_chosen,
+    SELECT {by} trace_id, kind, price_source, usd * weight AS usd, is_chosen, weight,
+        row_number() OVER (PARTITION BY trace_id) = 1 AS is_first_of_task,
         -- A total that stands in for several calls is as long, for the tiers, as their average.
         cost_on(
             CASE WHEN is_chosen THEN $model END, coalesce($at, now()), CASE WHEN kind = 'agent' THEN llm_calls END,
-            input, cache_read, cache_write, cache_write_1h, output, reasoning, web_searches
-        ) AS new_usd
+            input, cache_read, cache_write, cache_write_1h, output, reasoning, web_searches,
+            audio_input_tokens, audio_cache_read_tokens, audio_output_tokens, image_input_tokens, image_output_tokens
+        ) * weight AS new_usd
     FROM usage JOIN tasks USING (trace_id)
 )
 
 SELECT {by}
-    count(DISTINCT trace_id) AS tasks,
+    weighted_count(is_first_of_task, weight) AS tasks,
     sum(usd) AS actual_usd,
     sum(coalesce(new_usd, usd)) FILTER (WHERE usd IS NOT NULL) AS what_if_usd,
     CASE WHEN count(new_usd + usd) > 0 THEN sum(coalesce(new_usd, usd)) FILTER (WHERE usd IS NOT NULL) / nullif(sum(usd), 0) - 1 END AS change,
-    count(new_usd) AS moved_calls,
-    count(*) FILTER (WHERE is_chosen AND new_usd IS NULL) AS calls_without_tokens,
-    count(*) - count(usd) AS unpriced_calls,
+    weighted_count(new_usd IS NOT NULL, weight) AS moved_calls,
+    weighted_count(is_chosen AND new_usd IS NULL, weight) AS calls_without_tokens,
+    weighted_count(usd IS NULL, weight) AS unpriced_calls,
     sum(new_usd) FILTER (WHERE usd IS NULL) AS newly_priced_usd
 FROM repriced
 GROUP BY ALL

@@ -270,6 +270,8 @@ fn stale_data_is_never_promoted_but_can_still_roll_back() {
     assert_reason(&verdict(&sandbox, "--baseline v1 --candidate good", 5), "Ingest lags by 10m");
     verdict(&sandbox, "--baseline v1 --candidate good --max-lag 1h", 0);
     verdict(&sandbox, "--baseline v1 --candidate bad", 4);
-    assert_eq!(server.get("/readyz").0, 503);
+    let (status, readiness) = server.get("/readyz");
+    assert!(status == 200 && readiness.contains("Kafka"), "{status} {readiness}");
+    assert_eq!(server.metric("ready"), Some(0.0));
     assert_eq!(server.terminate(), Some(0));
 }

@@ -104,8 +104,10 @@ fn the_catalogue_prices_caches_long_contexts_tiers_and_dates() {
         json!([[0]])
     );
     assert_close(
-        sandbox.table("SELECT above_input_tokens, input FROM prices WHERE rule = 'catalogue: google/gemini-2.5-pro'"),
-        json!([[0, 1.25], [200_000, 2.5]]),
+        sandbox.table(
+            "SELECT above_input_tokens, input FROM prices WHERE rule = 'catalogue: anthropic/claude-sonnet-4-5'",
+        ),
+        json!([[0, 3], [200_000, 6]]),
     );
 }
 

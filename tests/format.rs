@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::{Sandbox, assert_close, read_json, repository};
 
-fn version_1() -> Sandbox {
+pub(crate) fn version_1() -> Sandbox {
     let (sandbox, fixture) = (Sandbox::new(), repository().join("fixtures/lake-v1"));
     for (path, content) in sandbox.files(fixture.to_str().unwrap()) {
         sandbox.write(path.strip_prefix(&fixture).unwrap().to_str().unwrap(), content);
@@ -33,6 +33,26 @@ fn a_lake_of_version_1_opens_whole_and_goes_on() {
     assert_close(sandbox.table(outcomes), before);
     sandbox.load(&[json!({ "trace_id": "new", "success": true })]);
     assert_eq!(sandbox.count("tasks WHERE trace_id = 'new'"), 1);
+}
+
+#[test]
+fn reading_leaves_an_older_lake_as_it_is_and_writing_migrates_it() {
+    let sandbox = version_1();
+    let before = sandbox.files("lake");
+    for command in ["job success_rate", "doctor", "report", "drift", "alerts"] {
+        sandbox.sh(command).exits(0);
+    }
+    assert_close(sandbox.table("SELECT min(weight), max(weight) FROM tasks"), json!([[1, 1]]));
+    assert!(sandbox.files("lake") == before);
+
+    let columns = || read_json(sandbox.path("lake/_tracelake/format.json"))["columns"].as_u64().unwrap();
+    let old_columns = columns();
+    sandbox.load(&[json!({ "trace_id": "new", "model": "gpt-realtime", "input_tokens": 9, "audio_input_tokens": 7 })]);
+    assert!(columns() > old_columns);
+    let log = sandbox.files("lake/spans/_delta_log");
+    assert!(log.iter().any(|(_, entry)| String::from_utf8_lossy(entry).contains("audio_input_tokens")));
+    assert_eq!(sandbox.table("SELECT audio_input_tokens FROM spans WHERE audio_input_tokens > 0"), json!([[7]]));
+    sandbox.sh("verify").exits(0);
 }
 
 #[test]

@@ -110,9 +110,8 @@ fn two_processes_with_different_prices_do_not_take_turns() {
     first.wait_until("repricing", || sandbox.count("tasks WHERE cost_usd = 1") == 1);
     price(2);
     let second = sandbox.serve("");
-    sandbox.sh("ingest -").exits(0).says("a running server derived the tasks");
-    sandbox.sh("rebuild").exits(1).says("restart it");
-    assert_eq!(sandbox.count("tasks WHERE cost_usd = 1"), 1);
+    second.wait_until("the lease holder to take the new price", || sandbox.count("tasks WHERE cost_usd = 2") == 1);
     assert_eq!(first.terminate(), Some(0));
-    second.wait_until("the takeover", || sandbox.count("tasks WHERE cost_usd = 2") == 1);
+    assert_eq!(second.send("POST /api/v1/records", &[], br#"{"model":"m","input_tokens":2000000}"#).status, 200);
+    second.wait_until("the takeover", || sandbox.count("tasks WHERE cost_usd IN (2, 4)") == 2);
 }

@@ -140,7 +140,7 @@ fn uploads_that_stall_are_bounded_and_then_given_up() {
     };
     let uploads: Vec<_> = (0..5).map(stall).collect();
     let statuses: std::collections::BTreeSet<_> = uploads.into_iter().map(status_of).collect();
-    assert_eq!(Vec::from_iter(statuses), ["429", "503"]);
+    assert_eq!(Vec::from_iter(statuses), ["503"]);
     assert_eq!(server.send("POST /v1/traces", &[JSON], &most_of_a_body[..20 << 20]).status, 200);
 }
 

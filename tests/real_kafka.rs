@@ -210,3 +210,20 @@ fn tls_and_scram_settings_reach_the_client() {
     ingest("wrong").exits(1).says("Authentication failed");
     ingest("tracelake").exits(0).says("Stored 3 spans");
 }
+
+#[test]
+#[ignore = "needs Apache Kafka"]
+fn a_missing_topic_stops_no_other_and_is_read_once_it_exists() {
+    let (present, sandbox) = (Topic::new(1), Sandbox::new());
+    let missing = Topic::new(1);
+    missing.delete();
+    present.send_tasks(2);
+    let server = sandbox.serve(&format!("{} --topic {}", present.flags(), missing.name));
+    server.wait_until("the topic that exists", || sandbox.count("tasks") == 2);
+    server.wait_until("the fault to show", || server.get("/readyz").1.contains("does not exist"));
+    assert_eq!(server.get("/readyz").0, 200);
+    server.wait_until("the watermark to move", || server.metric("lag_seconds").is_some_and(|lag| lag < 5.0));
+    missing.create(1);
+    missing.send_tasks(3);
+    server.wait_until("the new topic", || sandbox.count("tasks") == 5);
+}

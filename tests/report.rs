@@ -95,7 +95,7 @@ fn lost_money_counts_each_task_once_and_unknown_cost_is_said() {
     assert_close(
         report.clone(),
         json!({
-            "total_usd": 63, "tasks": 6, "cost_per_success_usd": 21, "tool_fee_usd": 32, "cache_savings_usd": null, "unpriced_calls": 1,
+            "total_usd": 63, "tasks": 6, "cost_per_success_usd": 31.5, "tool_fee_usd": 32, "cache_savings_usd": null, "unpriced_calls": 1,
             "losses": [{ "name": "failed", "usd": 9 }, { "name": "abandoned", "usd": 48 }, { "name": "retried", "usd": 1 }, { "name": "total", "tasks": 3, "usd": 57 }],
             "top_users": [{ "name": "b", "usd": 8 }, { "name": "a", "usd": 7, "tasks": 3 }],
             "distribution": { "p50_usd": 4, "max_usd": 48 },

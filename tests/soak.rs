@@ -103,7 +103,8 @@ impl Cluster<'_> {
             }
             Disturbance::RestartBroker => {
                 self.broker.script("stop");
-                self.servers[member].wait_until("the outage to show", || self.servers[member].get("/readyz").0 == 503);
+                self.servers[member]
+                    .wait_until("the outage to show", || self.servers[member].get("/readyz").1.contains(", but "));
                 self.broker.script("start");
                 self.servers[member].wait_for_next(STORED);
             }

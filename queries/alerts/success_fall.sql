@@ -5,14 +5,17 @@
 WITH rates AS (
     SELECT agent,
         count(*) FILTER (WHERE is_recent) AS tasks,
-        avg(CAST(success AS DOUBLE)) FILTER (WHERE is_recent) AS success_rate,
+        weighted_avg(CASE WHEN is_recent THEN success END, weight) AS success_rate,
         count(*) FILTER (WHERE NOT is_recent) AS usual_tasks,
-        avg(CAST(success AS DOUBLE)) FILTER (WHERE NOT is_recent) AS usual_success_rate
-    FROM (SELECT agent, success, start_time, start_time >= $now - INTERVAL '30 minutes' AS is_recent FROM tasks)
+        weighted_avg(CASE WHEN NOT is_recent THEN success END, weight) AS usual_success_rate,
+        -- Without sampling, each of the two terms is one over its number of tasks.
+        sum(weight * weight) FILTER (WHERE is_recent) / power(sum(weight) FILTER (WHERE is_recent), 2)
+            + sum(weight * weight) FILTER (WHERE NOT is_recent) / power(sum(weight) FILTER (WHERE NOT is_recent), 2) AS variance
+    FROM (SELECT agent, success, weight, start_time, start_time >= $now - INTERVAL '30 minutes' AS is_recent FROM tasks)
     WHERE success IS NOT NULL AND start_time >= $now - INTERVAL '1470 minutes' AND start_time <= $now
     GROUP BY agent
 )
 
-SELECT *, 2 * (asin(sqrt(usual_success_rate)) - asin(sqrt(success_rate))) / sqrt(1.0 / tasks + 1.0 / usual_tasks) AS z
+SELECT * EXCEPT (variance), 2 * (asin(sqrt(usual_success_rate)) - asin(sqrt(success_rate))) / sqrt(variance) AS z
 FROM rates
 WHERE tasks > 0 AND usual_tasks > 0

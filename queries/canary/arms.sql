@@ -4,7 +4,7 @@
 
 SELECT arm, arm = $candidate AS is_candidate, arm IN ($baseline, $candidate) AS is_compared,
     unit_key, trace_id, task_type, start_time, duration_ms, state, success, scored_time, error_type, tool_errors,
-    cost_usd, unpriced_calls, reasoning_tokens, reasoning_output_tokens
+    cost_usd, unpriced_calls, reasoning_tokens, reasoning_output_tokens, weight
 FROM tasks
 WHERE ($agent IS NULL OR agent = $agent)
     -- A task from a wrong clock would stretch the rollout over years.

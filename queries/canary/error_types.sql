@@ -3,7 +3,7 @@
 WITH judged AS (
     SELECT is_candidate, success,
         coalesce(error_type, CASE WHEN state = 'abandoned' THEN '(abandoned)' ELSE '(no error type)' END) AS error_type,
-        1.0 / count(*) OVER (PARTITION BY is_candidate) AS share
+        weight / sum(weight) OVER (PARTITION BY is_candidate) AS share
     FROM arms
     WHERE is_compared AND success IS NOT NULL AND coalesce(start_time >= $start, true)
 )

@@ -2,7 +2,7 @@
 -- Caps, margins and horizons come from here.
 
 WITH amounts AS (
-    SELECT task_type, success, amount,
+    SELECT task_type, success, weight, amount,
         CASE
             WHEN amount = 0 AND unpriced_calls = 0 THEN cost_usd
             WHEN amount = 1 AND state = 'finished' THEN duration_ms
@@ -19,9 +19,9 @@ WITH amounts AS (
 
 binned AS (
     SELECT task_type, amount, CAST(ceil(100 * ln(greatest(value, 1e-9))) AS BIGINT) AS bin,
-        count(*) AS tasks,
-        sum(value) AS total,
-        count(*) FILTER (WHERE success) AS successes
+        sum(weight) AS tasks,
+        sum(value * weight) AS total,
+        sum(CASE WHEN success THEN weight ELSE 0 END) AS successes
     FROM amounts
     WHERE value IS NOT NULL
     GROUP BY ALL

@@ -5,6 +5,7 @@
 --
 -- Tasks are first added up within their unit (a session), because a unit's tasks resemble each other.
 -- moments(n, x, y) then gives the count of units with n > 0 and the sums of n, x, y and their six products.
+-- Weights are divided by the arm's typical one, so that a sampled task never counts as the evidence of many.
 -- `scored_arms` is `arms` with each task's score. `caps` has each task type's caps and number, and step_of() gives the rollout step that a time is in.
 
 WITH aged AS (
@@ -17,8 +18,9 @@ WITH aged AS (
         coalesce(start_time < $labelled_before, true) AS is_due,
         state = 'running' OR coalesce(duration_ms > $horizon_ms AND $horizon_ms > 0, false) AS is_overdue,
         coalesce(CAST(scored_time AS BIGINT) - CAST(start_time AS BIGINT) <= $label_horizon_ms * 1000, true) AS is_labelled_in_time,
+        weight, CASE WHEN is_candidate THEN $candidate_weight ELSE $baseline_weight END AS arms_weight,
         state, success, duration_ms, reasoning_tokens, reasoning_output_tokens, score,
-        CASE WHEN unpriced_calls = 0 THEN cost_usd END AS cost,
+        known_usd(cost_usd, unpriced_calls) AS cost,
         coalesce(cost_cap, $cost_cap) AS cost_cap,
         coalesce(latency_cap, $latency_cap) AS latency_cap,
         coalesce(output_cap, $output_cap) AS output_cap
@@ -28,7 +30,7 @@ WITH aged AS (
 
 -- NULL wherever a task is no part of a metric.
 measured AS (
-    SELECT unit, start_and_type, is_mature, is_due,
+    SELECT unit, start_and_type, is_mature, is_due, weight / arms_weight AS weight, arms_weight,
         CAST(NOT success AS DOUBLE) AS failure,
         CASE
             WHEN is_due AND is_overdue THEN 0.0
@@ -50,17 +52,21 @@ measured AS (
 units AS (
     SELECT nearly_unique(unit) % 2 <> 0 AS is_candidate,
         min(start_and_type) AS start_and_type,
-        sum(CAST(is_mature AS BIGINT)) AS mature,
-        sum(CAST(is_due AS BIGINT)) AS due,
-        count(failure) AS closed, sum(failure) AS failures,
-        count(success) AS labelled, sum(success) AS successes,
-        count(cost) AS priced, sum(cost) AS cost, sum(uncapped_cost) AS uncapped_cost, sum(runaway) AS runaways,
-        count(success + cost) AS labelled_and_priced,
-        sum(judged_successes(cost, success)) FILTER (WHERE cost IS NOT NULL) AS priced_successes,
-        sum(judged_usd(cost, success)) AS labelled_cost,
-        count(latency) AS timed, sum(latency) AS latency,
-        count(output) AS with_reasoning, sum(output) AS output, sum(output * reasoning_share) AS reasoning,
-        count(score) AS scored, sum(score) AS score
+        max(weight * arms_weight) / greatest($baseline_weight, $candidate_weight) AS started,
+        sum(CAST(is_mature AS BIGINT)) AS received,
+        sum(CAST(is_mature AS DOUBLE) * weight) AS mature,
+        sum(CAST(is_due AS DOUBLE) * weight) AS due,
+        sum(weight_of(failure, weight)) AS closed, sum(failure * weight) AS failures,
+        sum(weight_of(success, weight)) AS labelled, sum(success * weight) AS successes,
+        sum(weight_of(cost, weight)) AS priced, sum(cost * weight) AS cost,
+        sum(uncapped_cost * weight) AS uncapped_cost, sum(runaway * weight) AS runaways,
+        sum(weight_of(success + cost, weight)) AS labelled_and_priced,
+        sum(judged_successes(cost, success, weight)) AS priced_successes,
+        sum(judged_usd(cost, success, weight)) AS labelled_cost,
+        sum(weight_of(latency, weight)) AS timed, sum(latency * weight) AS latency,
+        sum(weight_of(output, weight)) AS with_reasoning, sum(output * weight) AS output,
+        sum(output * reasoning_share * weight) AS reasoning,
+        sum(weight_of(score, weight)) AS scored, sum(score * weight) AS score
     FROM measured
     -- A unit has a task or two, so it is quicker to group them in one pass.
     GROUP BY nearly_unique(unit)
@@ -69,7 +75,8 @@ units AS (
 SELECT is_candidate,
     step_of(start_and_type / 4096 * 1000) AS step,
     start_and_type % 4096 AS type_number,
-    count(*) AS started_units,
+    sum(started) AS started_units,
+    sum(received) AS mature_tasks,
     moments(mature, mature, priced) AS mature,
     moments(due, due, labelled) AS labelled,
     moments(priced, priced, uncapped_cost) AS uncapped_cost,

@@ -2,7 +2,7 @@
 
 WITH closed AS (
     SELECT trace_id, is_candidate, success,
-        CAST(count(*) OVER (PARTITION BY is_candidate) AS DOUBLE) AS arm_tasks
+        weight / sum(weight) OVER (PARTITION BY is_candidate) AS share
     FROM arms
     WHERE is_compared AND state <> 'running' AND coalesce(start_time >= $start, true)
 ),
@@ -16,9 +16,9 @@ used AS (
 
 by_arm AS (
     SELECT tool, is_candidate,
-        sum(calls / arm_tasks) AS calls_per_task,
-        CAST(sum(errors) AS DOUBLE) / sum(calls) AS error_rate,
-        sum(CASE WHEN errors > 0 AND NOT success THEN 1 / arm_tasks ELSE 0 END) AS failed_after_error
+        sum(calls * share) AS calls_per_task,
+        sum(errors * share) / sum(calls * share) AS error_rate,
+        sum(CASE WHEN errors > 0 AND NOT success THEN share ELSE 0 END) AS failed_after_error
     FROM closed JOIN used USING (trace_id)
     GROUP BY ALL
 )

@@ -6,8 +6,8 @@ WITH observations AS (
 
 steps AS (
     SELECT window_index * $window_seconds / $step AS step,
-        count(*) FILTER (WHERE metric = $denominator) AS tasks,
-        coalesce(sum(value) FILTER (WHERE metric = $metric), 0) AS total
+        sum(weight) FILTER (WHERE metric = $denominator) AS tasks,
+        coalesce(sum(value * weight) FILTER (WHERE metric = $metric), 0) AS total
     FROM observations
     WHERE task_type IS NOT DISTINCT FROM $task_type
     GROUP BY 1
@@ -15,7 +15,7 @@ steps AS (
 
 SELECT CAST(to_timestamp_seconds(step * $step) AS TIMESTAMP WITH TIME ZONE) AS time,
     CAST(to_timestamp_seconds((step + 1) * $step) AS TIMESTAMP WITH TIME ZONE) AS until,
-    tasks,
+    whole(tasks) AS tasks,
     CASE WHEN $is_amount THEN exp(total / tasks) ELSE total / tasks END AS value
 FROM steps
 WHERE tasks > 0

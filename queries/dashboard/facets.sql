@@ -1,13 +1,13 @@
 -- The 50 commonest values of each column that tasks are usually filtered by.
 
 WITH combinations AS (
-    SELECT agent, task_type, release, model, environment, count(*) AS tasks, min(start_time) AS first_start
+    SELECT agent, task_type, release, model, environment, sum(weight) AS tasks, min(start_time) AS first_start
     FROM tasks
     GROUP BY ALL
 ),
 
 counted AS (
-    SELECT name, value, sum(tasks) AS tasks, min(first_start) AS first_start
+    SELECT name, value, whole(sum(tasks)) AS tasks, min(first_start) AS first_start
     FROM (
         SELECT tasks, first_start,
             unnest(['agent', 'task_type', 'release', 'model', 'environment']) AS name,

@@ -1,17 +1,17 @@
 -- The headline figures. Running tasks are only counted.
 
 SELECT {name} AS name,
-    count(*) AS tasks,
-    sum(CAST(state = 'running' AS BIGINT)) AS running,
-    avg(CAST(success AS DOUBLE)) AS success_rate,
-    wilson_low(sum(CAST(success AS DOUBLE)), count(success)) AS low,
-    wilson_high(sum(CAST(success AS DOUBLE)), count(success)) AS high,
-    sum(cost_usd) FILTER (WHERE state <> 'running') AS total_usd,
-    cost_per_success(cost_usd, success) AS cost_per_success_usd,
-    sum(CAST(state <> 'running' AND (cost_usd IS NULL OR unpriced_calls > 0) AS BIGINT)) AS unpriced_tasks,
-    CAST(sum(reasoning_tokens) FILTER (WHERE state <> 'running') AS DOUBLE)
-        / nullif(sum(reasoning_output_tokens) FILTER (WHERE state <> 'running'), 0) AS reasoning_ratio,
-    percentile_cont(0.95) WITHIN GROUP (ORDER BY duration_ms) AS p95_ms
+    whole(sum(weight)) AS tasks,
+    weighted_count(state = 'running', weight) AS running,
+    weighted_avg(success, weight) AS success_rate,
+    rate_low(CAST(success AS DOUBLE) * weight, weight) AS low,
+    rate_high(CAST(success AS DOUBLE) * weight, weight) AS high,
+    sum(cost_usd * weight) FILTER (WHERE state <> 'running') AS total_usd,
+    cost_per_success() AS cost_per_success_usd,
+    weighted_count(state <> 'running' AND (cost_usd IS NULL OR unpriced_calls > 0), weight) AS unpriced_tasks,
+    sum(reasoning_tokens * weight) FILTER (WHERE state <> 'running')
+        / nullif(sum(reasoning_output_tokens * weight) FILTER (WHERE state <> 'running'), 0) AS reasoning_ratio,
+    weighted_percentile(duration_ms, weight, 0.95) AS p95_ms
 FROM tasks
 GROUP BY 1
 ORDER BY tasks DESC, name

@@ -5,8 +5,8 @@
 WITH compared AS (
     SELECT id,
         window_index >= onset AS is_after,
-        CAST(observations.metric = denominator AS DOUBLE) AS tasks,
-        CASE WHEN observations.metric = drifting.metric THEN value ELSE 0.0 END AS amount,
+        CAST(observations.metric = denominator AS DOUBLE) * weight AS tasks,
+        CASE WHEN observations.metric = drifting.metric THEN value * weight ELSE 0.0 END AS amount,
         unnest(['release', 'model', 'environment', 'user_id']) AS dimension,
         unnest([release, model, environment, user_id]) AS name
     FROM observations JOIN drifting

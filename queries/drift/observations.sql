@@ -9,8 +9,8 @@
 WITH closed AS (
     SELECT
         trace_id, agent, task_type, model, release, environment, user_id, state, success, error_type,
-        duration_ms, reasoning_tokens, reasoning_output_tokens,
-        CASE WHEN unpriced_calls = 0 THEN cost_usd END AS cost_usd,
+        duration_ms, reasoning_tokens, reasoning_output_tokens, weight,
+        known_usd(cost_usd, unpriced_calls) AS cost_usd,
         to_unixtime(start_time) / $window_seconds AS window_index,
         coalesce(session_id, trace_id) AS unit
     FROM tasks
@@ -20,14 +20,14 @@ WITH closed AS (
 types AS (
     SELECT *, count(*) FILTER (WHERE is_rare) OVER (PARTITION BY agent) AS rare_types
     FROM (
-        SELECT agent, task_type, count(*) < $least_tasks AS is_rare, percentile_cont(0.99) WITHIN GROUP (ORDER BY cost_usd) AS cost_cap
+        SELECT agent, task_type, count(*) < $least_tasks AS is_rare, weighted_percentile(cost_usd, weight, 0.99) AS cost_cap
         FROM closed
         GROUP BY agent, task_type
     )
 ),
 
 members AS (
-    SELECT *, count(*) OVER (PARTITION BY agent, series_type, window_index, unit) AS unit_tasks
+    SELECT *, sum(weight) OVER (PARTITION BY agent, series_type, window_index, unit) AS unit_tasks
     FROM (
         SELECT closed.*, cost_cap,
             unnest(CASE WHEN is_rare AND rare_types > 1 THEN [closed.task_type, '(rare types)'] ELSE [closed.task_type] END) AS series_type
@@ -54,7 +54,7 @@ categories AS (
 ),
 
 measured AS (
-    SELECT agent, series_type AS task_type, window_index, unit, CAST(NULL AS BIGINT) AS unit_tasks, model, release, environment, user_id,
+    SELECT agent, series_type AS task_type, window_index, unit, CAST(NULL AS DOUBLE) AS unit_tasks, weight, model, release, environment, user_id,
         unnest(['tasks', 'success_rate', 'runaway_rate', 'cost', 'latency', 'reasoning_ratio']) AS metric,
         unnest([
             1.0,
@@ -67,12 +67,12 @@ measured AS (
     FROM members
 
     UNION ALL
-    SELECT agent, series_type, window_index, unit, unit_tasks, model, release, environment, user_id, metric, 1.0
+    SELECT agent, series_type, window_index, unit, unit_tasks, weight, model, release, environment, user_id, metric, 1.0
     FROM members JOIN categories USING (trace_id)
 
     -- A crash loses the root span and with it the task's type, so crashes would hide from every type's series.
     UNION ALL
-    SELECT agent, '(all types)', window_index, unit, NULL, model, release, environment, user_id,
+    SELECT agent, '(all types)', window_index, unit, NULL, weight, model, release, environment, user_id,
         'abandoned_rate', CAST(state = 'abandoned' AS DOUBLE)
     FROM closed
 )

@@ -4,15 +4,17 @@
 
 WITH units AS (
     SELECT agent, task_type, metric, window_index,
-        CAST(coalesce(max(unit_tasks), count(*)) AS DOUBLE) AS n,
-        sum(value) AS y,
-        sum(value * value) AS squares
+        coalesce(max(unit_tasks), sum(weight)) AS n,
+        sum(weight - 1) AS unseen,
+        sum(value * weight) AS y,
+        sum(value * value * weight) AS squares
     FROM observations
     GROUP BY agent, task_type, metric, window_index, unit
 )
 
 SELECT agent, task_type, metric, window_index,
     sum(n) AS tasks,
+    sum(unseen) AS unseen,
     sum(y) AS sum,
     sum(squares) AS sum_of_squares,
     sum(n * n) AS unit_nn,

@@ -4,13 +4,13 @@
 
 WITH sums AS (
     SELECT step_of(CAST(start_time AS BIGINT)) AS day, agent, task_type, release, state, success, success_source,
-        count(*) AS tasks,
-        sum(cost_usd) AS usd,
-        sum(judged_usd(cost_usd, success)) AS judged_usd,
-        sum(judged_successes(cost_usd, success)) AS judged_successes,
-        sum(subagent_cost_usd) AS subagent_usd,
-        sum(unpriced_calls) AS unpriced_calls,
-        sum(CAST(cost_usd IS NULL OR unpriced_calls > 0 AS BIGINT)) AS unpriced_tasks
+        sum(weight) AS tasks,
+        sum(cost_usd * weight) AS usd,
+        sum(judged_usd(known_usd(cost_usd, unpriced_calls), success, weight)) AS judged_usd,
+        sum(judged_successes(known_usd(cost_usd, unpriced_calls), success, weight)) AS judged_successes,
+        sum(subagent_cost_usd * weight) AS subagent_usd,
+        sum(unpriced_calls * weight) AS unpriced_calls,
+        sum(CAST(cost_usd IS NULL OR unpriced_calls > 0 AS DOUBLE) * weight) AS unpriced_tasks
     FROM tasks
     GROUP BY ALL
 )

@@ -12,11 +12,11 @@ WITH repeated AS (
 ),
 
 marked AS (
-    SELECT success IS FALSE AND state = 'finished' AS has_failed,
+    SELECT success IS FALSE AND state <> 'abandoned' AS has_failed,
         success IS FALSE AND state = 'abandoned' AS is_abandoned,
-        (start_time < last_start) IS TRUE AND success IS NOT TRUE AS was_retried,
-        count(*) AS tasks,
-        sum(cost_usd) AS usd
+        (start_time < last_start) IS TRUE AND success IS NOT TRUE AND state <> 'paused' AS was_retried,
+        sum(weight) AS tasks,
+        sum(cost_usd * weight) AS usd
     FROM repeated RIGHT JOIN tasks
         ON task_key = repeated_key AND (agent IS NOT DISTINCT FROM repeated_agent) AND (environment IS NOT DISTINCT FROM repeated_environment)
     WHERE state <> 'running'
@@ -32,7 +32,7 @@ kinds AS (
 )
 
 SELECT name,
-    coalesce(sum(tasks) FILTER (WHERE applies), 0) AS tasks,
+    weighted_count(applies, tasks) AS tasks,
     CASE WHEN bool_or(applies) THEN sum(usd) FILTER (WHERE applies) ELSE 0 END AS usd
 FROM kinds
 GROUP BY position, name

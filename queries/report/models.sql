@@ -11,10 +11,10 @@ ranked AS (
 )
 
 SELECT CASE WHEN rank <= 20 THEN value ELSE '(others)' END AS name,
-    coalesce(sum(calls) FILTER (WHERE is_current), 0) AS calls,
+    weighted_count(is_current, calls) AS calls,
     CASE WHEN bool_or(is_current) THEN sum(usd) FILTER (WHERE is_current) ELSE 0 END AS usd,
     CASE WHEN bool_and(is_current) THEN 0 ELSE sum(usd) FILTER (WHERE NOT is_current) END AS previous_usd,
-    sum(coalesce(input + output, input, output)) FILTER (WHERE is_current) AS tokens
+    whole(sum(coalesce(input + output, input, output)) FILTER (WHERE is_current)) AS tokens
 FROM named JOIN ranked ON value IS NOT DISTINCT FROM ranked_value
 GROUP BY 1
 ORDER BY min(rank)

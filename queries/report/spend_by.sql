@@ -8,7 +8,7 @@ WITH ranked AS (
 )
 
 SELECT CASE WHEN rank <= 20 THEN value ELSE '(others)' END AS name,
-    coalesce(sum(tasks) FILTER (WHERE is_current), 0) AS tasks,
+    weighted_count(is_current, tasks) AS tasks,
     CASE WHEN bool_or(is_current) THEN sum(usd) FILTER (WHERE is_current) ELSE 0 END AS usd,
     CASE WHEN bool_and(is_current) THEN 0 ELSE sum(usd) FILTER (WHERE NOT is_current) END AS previous_usd,
     usd_per_success(sum(judged_usd) FILTER (WHERE is_current), sum(judged_successes) FILTER (WHERE is_current)) AS cost_per_success_usd

@@ -2,20 +2,20 @@
 
 WITH closed AS (
     SELECT
-        coalesce(sum(tasks), 0) AS tasks,
+        whole(coalesce(sum(tasks), 0)) AS tasks,
         CASE WHEN count(*) = 0 THEN 0 ELSE sum(usd) END AS total_usd,
-        coalesce(sum(tasks) FILTER (WHERE success), 0) AS successes,
-        CAST(coalesce(sum(tasks) FILTER (WHERE success), 0) AS DOUBLE) / sum(tasks) FILTER (WHERE success IS NOT NULL) AS success_rate,
+        weighted_count(success, tasks) AS successes,
+        weighted_avg(success, tasks) AS success_rate,
         usd_per_success(sum(judged_usd), sum(judged_successes)) AS cost_per_success_usd,
         sum(subagent_usd) AS subagent_usd,
-        coalesce(sum(unpriced_tasks), 0) AS unpriced_tasks,
-        coalesce(sum(unpriced_calls), 0) AS unpriced_calls
+        whole(coalesce(sum(unpriced_tasks), 0)) AS unpriced_tasks,
+        whole(coalesce(sum(unpriced_calls), 0)) AS unpriced_calls
     FROM daily
     WHERE is_current = $is_current AND state <> 'running'
 ),
 
 running AS (
-    SELECT coalesce(sum(tasks), 0) AS running_tasks, sum(usd) AS running_usd FROM daily WHERE is_current = $is_current AND state = 'running'
+    SELECT whole(coalesce(sum(tasks), 0)) AS running_tasks, sum(usd) AS running_usd FROM daily WHERE is_current = $is_current AND state = 'running'
 ),
 
 parts AS (
@@ -24,7 +24,7 @@ parts AS (
         sum(reasoning_usd) AS reasoning_usd,
         sum(fee_usd) AS tool_fee_usd,
         sum(cache_savings_usd) AS cache_savings_usd,
-        CAST(sum(cache_read) AS DOUBLE) / nullif(sum(input), 0) AS cache_hit_rate,
+        sum(cache_read) / nullif(sum(input), 0) AS cache_hit_rate,
         sum(usd) FILTER (WHERE NOT has_parts) AS unitemised_usd
     FROM billed
     WHERE is_current = $is_current

@@ -1,9 +1,9 @@
 -- The ten users who cost the most.
 
 SELECT user_id AS name,
-    count(*) FILTER (WHERE start_time >= $since) AS tasks,
-    sum(cost_usd) FILTER (WHERE start_time >= $since) AS usd,
-    CASE WHEN min(start_time) >= $since THEN 0 ELSE sum(cost_usd) FILTER (WHERE start_time < $since) END AS previous_usd
+    weighted_count(start_time >= $since, weight) AS tasks,
+    sum(cost_usd * weight) FILTER (WHERE start_time >= $since) AS usd,
+    CASE WHEN min(start_time) >= $since THEN 0 ELSE sum(cost_usd * weight) FILTER (WHERE start_time < $since) END AS previous_usd
 FROM tasks
 WHERE start_time >= $previous_since AND state <> 'running' AND user_id IS NOT NULL
 GROUP BY user_id

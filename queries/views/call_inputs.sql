@@ -3,7 +3,7 @@
 
 WITH digests AS (
     SELECT trace_id, span_id, parent_span_id, kind, md5(input) AS digest
-    FROM spans
+    FROM all_spans
     WHERE input <> '' AND coalesce(warnings, '') NOT LIKE '%text_cut%'
 ),
 

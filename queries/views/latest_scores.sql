@@ -3,15 +3,15 @@
 
 WITH responses AS (
     SELECT response_id AS judged_response, min(trace_id) AS judged_trace
-    FROM spans
-    WHERE response_id IN (SELECT response_id FROM scores WHERE trace_id IS NULL)
+    FROM all_spans
+    WHERE response_id IN (SELECT response_id FROM all_scores WHERE trace_id IS NULL)
     GROUP BY response_id
 ),
 
 placed AS (
     SELECT coalesce(trace_id, judged_trace) AS trace_id, span_id, CASE WHEN span_id IS NULL THEN response_id END AS response_id,
         name, judge, method, value, label, comment, coalesce(time, received_at) AS judged_at
-    FROM scores LEFT JOIN responses ON response_id = judged_response
+    FROM all_scores LEFT JOIN responses ON response_id = judged_response
 )
 
 SELECT trace_id, span_id, response_id, name, judge, method,

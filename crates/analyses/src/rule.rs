@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use datafusion::dataframe::DataFrame;
 use datafusion::logical_expr::ident;
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -11,7 +12,7 @@ use tracelake_query::{Arguments, Engine, Period, QueryError, Result, placeholder
 
 use crate::sql::query;
 
-const MOST_BREACHES: usize = 100;
+pub const MOST_BREACHES: usize = 100;
 const LAG: &str = "lag_seconds";
 const MINUTE: Duration = Duration::from_secs(60);
 
@@ -85,6 +86,14 @@ impl Rule {
                 "No task has been heard from for {silent_minutes} minutes",
             ),
             rule(
+                "records_lost",
+                query!("alerts/records_lost"),
+                "gaps > 0",
+                0,
+                1,
+                "Kafka deleted records of {topic} before they were stored, so every figure lacks them; `rejects` has their offsets",
+            ),
+            rule(
                 "ingest_lag",
                 query!("alerts/ingest_lag"),
                 "lag_seconds > 120",
@@ -127,16 +136,32 @@ impl Rule {
         Breach { labels, figures, summary }
     }
 
-    pub async fn breaches(&self, engine: &Engine, now: Time, lag: Duration) -> Result<Vec<Breach>> {
-        self.find_breaches(engine, now, lag).await.map_err(|error| {
-            if !error.is_mistake_in_sql() {
-                return error;
-            }
-            QueryError::Usage(format!("in the alert rule {}: {error}", self.name))
-        })
+    /// Plans it without running it.
+    pub async fn check(&self, engine: &Engine) -> Result<()> {
+        let plan =
+            async { Ok(self.plan(engine, engine.lake().now(), Duration::ZERO).await?.0.create_physical_plan().await?) };
+        plan.await.map(drop).map_err(|error| self.explain(error))
     }
 
-    async fn find_breaches(&self, engine: &Engine, now: Time, lag: Duration) -> Result<Vec<Breach>> {
+    /// Gives one more than [`MOST_BREACHES`] if there are more.
+    pub async fn breaches(&self, engine: &Engine, now: Time, lag: Duration) -> Result<Vec<Breach>> {
+        let run = async {
+            let (rows, labels) = self.plan(engine, now, lag).await?;
+            let records = records::collect(rows.execute_stream().await?).await?;
+            Ok(records.objects().map(|row| self.breach(row, |name| labels.iter().any(|label| label == name))).collect())
+        };
+        run.await.map_err(|error| self.explain(error))
+    }
+
+    fn explain(&self, error: QueryError) -> QueryError {
+        if !error.is_mistake_in_sql() {
+            return error;
+        }
+        QueryError::Usage(format!("in the alert rule {}: {error}", self.name))
+    }
+
+    /// Gives the rows that meet the condition, and the names of their labels.
+    async fn plan(&self, engine: &Engine, now: Time, lag: Duration) -> Result<(DataFrame, Vec<String>)> {
         let period = Period { since: self.since.map(|since| now.minus(since)), until: None };
         let arguments = Arguments::of(period).with_time("now", Some(now)).with(LAG, lag.as_secs() as i64);
         let frame = engine.session(period.into())?.plan(&self.sql, &arguments).await?;
@@ -148,8 +173,7 @@ impl Rule {
         if !labels.is_empty() {
             rows = rows.sort(labels.iter().map(|name| ident(name).sort(true, false)).collect())?;
         }
-        let records = records::collect(rows.limit(0, Some(MOST_BREACHES))?.execute_stream().await?).await?;
-        Ok(records.objects().map(|row| self.breach(row, |name| labels.iter().any(|label| label == name))).collect())
+        Ok((rows.limit(0, Some(MOST_BREACHES + 1))?, labels))
     }
 }
 

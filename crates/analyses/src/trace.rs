@@ -54,6 +54,8 @@ pub async fn find(engine: &Engine, trace_id: &str) -> Result<Option<TraceView>> 
         ORDER BY time";
     let scores: Vec<Score> = read(&session, judged, trace_id).await?;
     let spans = spans.iter().map(Span::lend).collect();
-    let (task, spans) = Assembler::new(engine.rules().clone()).explain(spans, Ruling::deciding(&scores), watermark);
+    let mut assembler = Assembler::new(engine.rules().clone());
+    assembler.use_learned(tracelake_derive::learned_timeouts(engine.lake()).await?.into());
+    let (task, spans) = assembler.explain(spans, Ruling::deciding(&scores), watermark);
     Ok(Some(TraceView { task: sealed.or(task), spans, scores }))
 }

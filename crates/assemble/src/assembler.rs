@@ -1,16 +1,14 @@
-use std::time::Duration;
+use std::sync::Arc;
 
 use tracelake_model::{Price, SpanKind, Task, TaskState, Text, Time, Usage};
 
-use crate::calls::{Counted, duration_ms};
+use crate::calls::Counted;
 use crate::explain::{self, ExplainedSpan};
 use crate::pricing::{Pricer, Unbilled};
 use crate::sums::{add_up, add_up_costs};
-use crate::tree::{Tree, is_call};
-use crate::{Call, Rules, Ruling, Span, agents, apply_ruling, calls, outcome, twins};
-
-/// A span that starts this long before its root has a wrong clock.
-const EARLIEST_BEFORE_ROOT: Duration = Duration::from_secs(24 * 3600);
+use crate::times::{last_active, set_times};
+use crate::tree::Tree;
+use crate::{Call, LearnedTimeouts, Rules, Ruling, Span, agents, apply_ruling, calls, outcome, twins};
 
 const TOO_MANY_SPANS: &str = "too_many_spans";
 
@@ -18,11 +16,17 @@ const TOO_MANY_SPANS: &str = "too_many_spans";
 pub struct Assembler {
     rules: Rules,
     pricer: Pricer,
+    learned: Arc<LearnedTimeouts>,
 }
 
 impl Assembler {
     pub fn new(rules: Rules) -> Self {
-        Self { pricer: Pricer::new(&rules), rules }
+        Self { pricer: Pricer::new(&rules), rules, learned: Arc::default() }
+    }
+
+    /// They only decide when a silent trace is closed, and so are no part of the rules.
+    pub fn use_learned(&mut self, timeouts: Arc<LearnedTimeouts>) {
+        self.learned = timeouts;
     }
 
     /// Every user price, and the catalogue's prices at `time`.
@@ -64,6 +68,7 @@ impl Assembler {
                 session_id: task.session_id.as_deref(),
                 user_id: task.user_id.as_deref(),
                 task_start_time: task.start_time,
+                weight: task.weight,
                 called_by: call.called_by.or(task.agent.as_deref().filter(|_| !call.in_subagent)),
                 price_rule: rule.as_deref(),
                 ..*call
@@ -111,7 +116,12 @@ impl Assembler {
     }
 
     fn tree<'a>(&self, spans: Vec<Span<'a>>, watermark: Time) -> Tree<'a> {
-        Tree::new(spans, |spans| last_active(spans).plus(self.rules.task_timeout) <= watermark)
+        Tree::new(spans, |tree| self.has_timed_out(&describe(tree), last_active(&tree.spans), watermark))
+    }
+
+    fn has_timed_out(&self, task: &Task, last_active: Time, watermark: Time) -> bool {
+        let timeout = self.rules.timeouts.of(task.agent.as_deref(), task.service.as_deref(), &self.learned);
+        last_active.plus(timeout) <= watermark
     }
 
     fn summarise<'a>(
@@ -129,9 +139,10 @@ impl Assembler {
         task.subagents = agents.subagent_runs;
         let last_active = last_active(&tree.spans);
         task.state = match tree.root {
+            None if !self.has_timed_out(&task, last_active, watermark) => TaskState::Running,
+            _ if outcome::is_waiting(tree) => TaskState::Paused,
             Some(_) => TaskState::Finished,
-            None if last_active.plus(self.rules.task_timeout) <= watermark => TaskState::Abandoned,
-            None => TaskState::Running,
+            None => TaskState::Abandoned,
         };
         set_times(&mut task, tree);
         task.last_active_time = (task.state == TaskState::Running).then_some(last_active);
@@ -141,7 +152,8 @@ impl Assembler {
         if task.state != TaskState::Running {
             // An agent that was only created has done nothing that could succeed.
             let did_nothing = tree.spans.iter().all(|span| span.kind == SpanKind::Other && !span.reports_spend());
-            let needs_label = did_nothing || self.rules.is_scored(task.agent.as_deref());
+            let needs_label =
+                did_nothing || task.state == TaskState::Paused || self.rules.is_scored(task.agent.as_deref());
             outcome::decide(&mut task, tree, &agents, &counted, needs_label);
             apply_ruling(&mut task, ruling);
         }
@@ -154,13 +166,6 @@ fn shows_agent_work(span: &Span) -> bool {
     span.kind != SpanKind::Other || span.reports_spend() || span.success.is_some() || library_names_an_agent
 }
 
-/// A span whose own times are missing or unbelievable was last heard from when it arrived.
-fn last_active(spans: &[Span]) -> Time {
-    let believable =
-        spans.iter().filter(|span| !span.is_from_the_future()).filter_map(|span| span.start_time.max(span.end_time));
-    believable.max().or_else(|| spans.iter().map(|span| span.received_at).max()).unwrap_or_default()
-}
-
 fn describe<'a>(tree: &Tree<'a>) -> Task {
     let spans = &tree.spans;
     let root = tree.root.map(|root| &spans[root]);
@@ -168,7 +173,14 @@ fn describe<'a>(tree: &Tree<'a>) -> Task {
         |column: fn(&Span<'a>) -> Option<&'a str>| root.into_iter().chain(spans).find_map(column).map(Text::new);
     let named = (0..spans.len()).filter(|index| spans[*index].agent.is_some());
     let outermost = named.min_by_key(|index| (Some(*index) != tree.root, tree.depth[*index]));
+    // Services may sample apart, and the root's chance of being kept is the task's.
+    let weight = match root {
+        Some(root) => root.weight,
+        None => spans.iter().filter_map(|span| span.weight).reduce(f64::min),
+    };
     Task {
+        weight: weight.or(Some(1.0)),
+        service: first(|span| span.service),
         trace_id: spans[0].trace_id.into(),
         task_key: first(|span| span.task_key),
         agent: outermost.and_then(|index| spans[index].agent.map(Text::new)).or_else(|| first(|span| span.service)),
@@ -181,29 +193,4 @@ fn describe<'a>(tree: &Tree<'a>) -> Task {
         attributes: root.and_then(|root| root.attributes.map(Text::new)),
         ..Task::default()
     }
-}
-
-fn set_times(task: &mut Task, tree: &Tree) {
-    let root = tree.root.map(|root| &tree.spans[root]);
-    let earliest = root
-        .filter(|root| !root.is_from_the_future())
-        .and_then(|root| root.start_time)
-        .map(|start| start.minus(EARLIEST_BEFORE_ROOT));
-    let is_sound = |span: &Span| {
-        !span.is_from_the_future() && span.start_time.zip(earliest).is_none_or(|(start, earliest)| start >= earliest)
-    };
-    task.clock_suspect = !tree.spans.iter().all(is_sound);
-    let any_sound = tree.spans.iter().any(is_sound);
-    let trusted = || tree.spans.iter().filter(|span| is_sound(span) || !any_sound);
-
-    let started = trusted().filter_map(|span| span.start_time).min();
-    // Work that outlives the root, such as a write in the background, did not keep the user waiting.
-    let bounds_the_task = |root: &&Span| !is_call(root) && is_sound(root) && tree.tops().count() == 1;
-    let ended = root
-        .filter(bounds_the_task)
-        .and_then(|root| root.end_time)
-        .or_else(|| trusted().filter_map(|span| span.end_time).max());
-    task.start_time = started.or(ended);
-    task.end_time = ended.filter(|_| task.state != TaskState::Running);
-    task.duration_ms = duration_ms(started, task.end_time);
 }

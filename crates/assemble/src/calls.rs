@@ -8,6 +8,7 @@ use tracelake_model::{SpanKind, Status, Time, Usage};
 
 use crate::agents::Agents;
 use crate::pricing::{Pricer, Unbilled};
+use crate::times::{duration_ms, is_half_wrong};
 use crate::tree::Tree;
 use crate::twins::{Members, Twins};
 use crate::{Call, Span};
@@ -97,7 +98,7 @@ pub(crate) fn count<'a>(
 }
 
 fn other_price_time(span: &Span, task_start: Option<Time>) -> Option<Time> {
-    (span.start_time.is_none() || span.is_from_the_future()).then(|| task_start.unwrap_or(span.received_at))
+    span.start_time.is_none_or(|start| !span.believes(start)).then(|| task_start.unwrap_or(span.received_at))
 }
 
 fn merge<'a>(tree: &Tree<'a>, members: &[usize], agents: &Agents<'a>) -> Call<'a> {
@@ -117,7 +118,7 @@ fn merge<'a>(tree: &Tree<'a>, members: &[usize], agents: &Agents<'a>) -> Call<'a
         subagent_span_id: attributed.and_then(|member| agents.run[member]).map(|run| tree.spans[run].span_id),
         start_time: outermost.start_time,
         end_time,
-        duration_ms: duration_ms(outermost.start_time, end_time),
+        duration_ms: if is_half_wrong(outermost) { None } else { duration_ms(outermost.start_time, end_time) },
         status: [Status::Error, Status::Ok].into_iter().find(|status| has_status(*status)).unwrap_or_default(),
         error_type: first(|span| span.error_type),
         provider: first(|span| span.provider),
@@ -126,6 +127,7 @@ fn merge<'a>(tree: &Tree<'a>, members: &[usize], agents: &Agents<'a>) -> Call<'a
         service_tier: first(|span| span.service_tier),
         reported_cost_usd: innermost_first().find_map(|span| span.reported_cost_usd),
         spans: members.len() as i64,
+        server_address: first(|span| span.server_address),
         ..Call::default()
     };
     // A library that misses a part of the input reports too little; one that miscounts output reports too much.
@@ -144,8 +146,4 @@ fn more_exact<'a>(preferred: &'a str, other: &'a str) -> &'a str {
     } else {
         preferred
     }
-}
-
-pub(crate) fn duration_ms(start: Option<Time>, end: Option<Time>) -> Option<f64> {
-    start.zip(end).filter(|(start, end)| start <= end).map(|(start, end)| end.millis_since(start))
 }

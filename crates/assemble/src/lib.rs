@@ -6,6 +6,7 @@
 //! 3. `twins` finds the spans that report the same call, and `agents` finds the agent that each span worked for.
 //! 4. `calls` builds one call from each set of twins, `pricing` gives it a cost, and `sums` adds the calls up.
 //! 5. The task is finished if it has a root, abandoned if it has been silent for too long, and otherwise running.
+//!    One that stopped for a person is paused.
 //!    Unless it is running, `outcome` decides whether it succeeded, a ruling overrules that, and the calls are handed
 //!    to the caller.
 //!
@@ -21,14 +22,17 @@ mod pricing;
 mod rules;
 mod ruling;
 mod sums;
+mod timeouts;
+mod times;
 mod tree;
 mod twins;
 
 pub use assembler::Assembler;
 pub use explain::{ExplainedSpan, Role};
-pub use pricing::{CATALOGUE_VERSION, PriceTier, UserPrice};
+pub use pricing::{Catalogue, PriceTier, UserPrice};
 pub use rules::{Rules, RulesError};
 pub use ruling::{Ruling, apply_ruling};
+pub use timeouts::{LearnedTimeouts, Timeouts, USUAL_TIMEOUT};
 
 type Span<'a> = tracelake_model::SpanOf<&'a str>;
 type Call<'a> = tracelake_model::CallOf<&'a str>;

@@ -42,6 +42,14 @@ pub(crate) fn decide(task: &mut Task, tree: &Tree, agents: &Agents<'_>, calls: &
     (task.success, task.success_source) = outcome.unzip();
 }
 
+/// Whether the run stopped for a person, and has made no call since.
+pub(crate) fn is_waiting(tree: &Tree) -> bool {
+    let pauses = tree.spans.iter().filter(|span| span.is_paused == Some(true));
+    let Some(paused_at) = pauses.map(|span| span.end_time.or(span.start_time)).max() else { return false };
+    let goes_on = |span: &Span| is_call(span) && span.is_paused != Some(true) && span.start_time >= paused_at;
+    paused_at.is_none() || !tree.spans.iter().any(goes_on)
+}
+
 /// The spans whose status is the run's: the root, and the last agent within a root that merely wraps agents.
 fn deciding_spans<'a>(tree: &'a Tree, agents: &Agents<'_>) -> impl Iterator<Item = &'a Span<'a>> {
     let spans = &tree.spans;

@@ -1,30 +1,23 @@
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::pricing::{CATALOGUE_VERSION, UserPrice};
+use crate::Timeouts;
+use crate::pricing::{Catalogue, UserPrice};
 
 /// Raise this whenever the same facts would give different rows, so that stored tasks are derived again.
-const ASSEMBLY_VERSION: u32 = 3;
+const ASSEMBLY_VERSION: u32 = 4;
 
 /// Everything besides the facts that `tasks` and `calls` depend on.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Rules {
-    /// How long a trace without a root may be silent before it is closed.
-    pub task_timeout: Duration,
+    pub timeouts: Timeouts,
     /// Agents whose healthy tasks have no outcome until a score gives one; `*` stands for all.
     pub scored_agents: Vec<String>,
     pub prices: Vec<UserPrice>,
     /// Model names that are priced as another model.
     pub aliases: BTreeMap<String, String>,
-}
-
-impl Default for Rules {
-    fn default() -> Self {
-        let task_timeout = Duration::from_secs(15 * 60);
-        Self { task_timeout, scored_agents: Vec::new(), prices: Vec::new(), aliases: BTreeMap::new() }
-    }
+    pub catalogue: Catalogue,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -47,7 +40,17 @@ impl Rules {
 
     /// Differs whenever derived rows could.
     pub fn fingerprint(&self) -> i64 {
-        let described = serde_json::to_vec(&(ASSEMBLY_VERSION, CATALOGUE_VERSION, self)).unwrap_or_default();
+        let Self { timeouts, scored_agents, prices, aliases, catalogue } = self;
+        let parts = (
+            ASSEMBLY_VERSION,
+            timeouts,
+            scored_agents,
+            prices,
+            aliases,
+            catalogue.digest(),
+            Catalogue::default().digest(),
+        );
+        let described = serde_json::to_vec(&parts).unwrap_or_default();
         (xxhash_rust::xxh3::xxh3_64(&described) >> 1) as i64
     }
 

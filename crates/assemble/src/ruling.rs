@@ -1,4 +1,4 @@
-use tracelake_model::{SUCCESS_SCORE, Score, SuccessSource, Task, TaskState, Time};
+use tracelake_model::{SUCCESS_SCORE, SUCCESS_VALUES, Score, SuccessSource, Task, TaskState, Time};
 
 /// All that a success score says of a task's outcome. Of several, the greatest decides.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -15,7 +15,8 @@ impl Ruling {
         Some(Self {
             is_human: score.judge.as_deref() == Some("human"),
             time: score.time.unwrap_or(score.received_at),
-            has_failed: score.value.filter(|_| score.name == SUCCESS_SCORE)? < 0.5,
+            has_failed: score.value.filter(|value| score.name == SUCCESS_SCORE && SUCCESS_VALUES.contains(value))?
+                < 0.5,
             has_own_time: score.time.is_some(),
         })
     }

@@ -40,6 +40,7 @@ pub(crate) fn add_up(task: &mut Task, tree: &Tree, counted: &[Counted]) {
 pub(crate) fn add_up_costs<'a>(task: &mut Task, calls: impl Iterator<Item = &'a Call<'a>> + Clone) {
     let calls = || calls.clone();
     task.unpriced_calls = calls().filter(|call| call.price_source == Some(UNPRICED)).count() as i64;
+    task.unpriced_tokens = calls().map(unpriced_tokens).reduce(i64::saturating_add);
     let every_call_failed = calls().any(|call| call.kind == SpanKind::Llm) && task.billable_calls == 0;
     task.cost_usd = calls().filter_map(|call| call.cost_usd).reduce(|a, b| a + b).or(every_call_failed.then_some(0.0));
     let by_subagents = || calls().filter(|call| call.in_subagent);
@@ -50,6 +51,14 @@ pub(crate) fn add_up_costs<'a>(task: &mut Task, calls: impl Iterator<Item = &'a 
         .or(task.cost_usd.filter(|_| nothing_unknown).map(|_| 0.0));
     task.model = costliest_model(calls()).or(task.model.take());
     task.spend_by_agent = spend_by_agent(task.agent.as_deref(), calls());
+}
+
+fn unpriced_tokens(call: &Call) -> i64 {
+    if call.price_source == Some(UNPRICED) {
+        call.input_tokens.unwrap_or(0) + call.output_tokens.unwrap_or(0)
+    } else {
+        0
+    }
 }
 
 /// Until a sub-agent's own span arrives, only the name on its calls sets them apart.
@@ -68,6 +77,7 @@ fn spend_by_agent<'a>(own: Option<&str>, calls: impl Iterator<Item = &'a Call<'a
         entry.usd += call.cost_usd.unwrap_or(0.0);
         entry.tokens =
             [call.input_tokens, call.output_tokens].into_iter().flatten().fold(entry.tokens, i64::saturating_add);
+        entry.unpriced_tokens = entry.unpriced_tokens.saturating_add(unpriced_tokens(call));
         entry.unpriced_calls += i64::from(call.price_source == Some(UNPRICED));
     }
     serde_json::to_string(&spend.into_values().collect::<Vec<_>>()).ok().map(Into::into)

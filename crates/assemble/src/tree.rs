@@ -1,7 +1,7 @@
 //! A trace's distinct spans as a tree. Nothing here recurses, so depth costs no stack.
 
 use foldhash::HashMap;
-use tracelake_model::SpanKind;
+use tracelake_model::{Interruption, SpanKind, Status};
 
 use crate::Span;
 
@@ -24,8 +24,8 @@ pub(crate) fn is_call(span: &Span) -> bool {
 }
 
 impl<'a> Tree<'a> {
-    /// `has_timed_out` says whether the trace has been silent for so long that no root will come.
-    pub(crate) fn new(delivered: Vec<Span<'a>>, has_timed_out: impl FnOnce(&[Span]) -> bool) -> Self {
+    /// `has_timed_out` says whether a trace without a root has been silent for so long that none will come.
+    pub(crate) fn new(delivered: Vec<Span<'a>>, has_timed_out: impl FnOnce(&Self) -> bool) -> Self {
         let mut spans = delivered;
         let mut copies = None;
         let mut parent = loop {
@@ -39,9 +39,10 @@ impl<'a> Tree<'a> {
         };
         let copies = spans.iter().map(|span| copies.as_ref().map_or(1, |copies| copies[span.span_id])).collect();
         break_cycles(&mut parent);
+        spans.iter_mut().for_each(clear_interruption);
         let mut tree = Self { spans, copies, parent, preorder: Vec::new(), depth: Vec::new(), root: None };
         tree.walk();
-        tree.root = tree.arrived_root().or_else(|| tree.lone_agent().filter(|_| has_timed_out(&tree.spans)));
+        tree.root = tree.arrived_root().or_else(|| tree.lone_agent().filter(|_| has_timed_out(&tree)));
         if tree.adopt_strays() {
             tree.walk();
         }
@@ -98,7 +99,9 @@ impl<'a> Tree<'a> {
         let has_calls = self.any_beneath(|index| is_call(&self.spans[index]));
         let is_root = |index: &usize| {
             let span = &self.spans[*index];
-            span.parent_span_id.is_none() || (span.parent_is_remote == Some(true) && has_calls[*index])
+            span.parent_span_id.is_none()
+                || span.is_marked_root == Some(true)
+                || (span.parent_is_remote == Some(true) && has_calls[*index])
         };
         self.tops().filter(is_root).min_by_key(|index| {
             let span = &self.spans[*index];
@@ -120,6 +123,17 @@ impl<'a> Tree<'a> {
             self.parent[stray] = Some(root);
         }
         !strays.is_empty()
+    }
+}
+
+/// An exception that only steers the run is no error.
+fn clear_interruption(span: &mut Span) {
+    if let Some(interruption) = span.error_type.and_then(Interruption::named) {
+        span.status = Status::Unset;
+        span.error_type = None;
+        if interruption == Interruption::Pause {
+            span.is_paused = Some(true);
+        }
     }
 }
 

@@ -80,7 +80,11 @@ pub(crate) fn find(tree: &Tree) -> Twins {
 /// Whether `outer` may be another library's view of the call directly inside it.
 fn may_wrap(outer: &Span, inner: &Span) -> bool {
     match (outer.kind, inner.kind) {
-        (SpanKind::Tool, SpanKind::Tool) => outer.tool == inner.tool && outer.scope != inner.scope,
+        (SpanKind::Tool, SpanKind::Tool) => {
+            // One library may trace both ends of a call, as with MCP.
+            let is_far_end = inner.is_server == Some(true) || inner.parent_is_remote == Some(true);
+            outer.tool == inner.tool && (outer.scope != inner.scope || is_far_end)
+        }
         (SpanKind::Llm, SpanKind::Llm) => {
             let is_too_small_for_a_total = outer
                 .output_tokens
@@ -97,6 +101,11 @@ fn may_wrap(outer: &Span, inner: &Span) -> bool {
         }
         _ => false,
     }
+}
+
+/// Whether an id's last part is too long to recur by chance. Ollama draws its ids from 999 values.
+fn is_unique_id(id: &str) -> bool {
+    id.len() >= 32 || id.rsplit(['-', '_']).next().is_some_and(|last| last.len() >= 10)
 }
 
 fn conflict<T: PartialEq>(a: &Option<T>, b: &Option<T>) -> bool {
@@ -176,7 +185,7 @@ impl Finder<'_> {
         self.group(a).any(|ours| self.group(b).any(|theirs| ours.scope == theirs.scope))
     }
 
-    /// A cache or a test double may give one id to calls made at different times, so the id alone is not enough.
+    /// A small server or a test double may give one id to different calls, so the id alone is not enough.
     fn join_by_response_id(&mut self) {
         let spans = self.spans;
         let mut latest: HashMap<&str, usize> = HashMap::default();
@@ -185,7 +194,15 @@ impl Finder<'_> {
             let ours = span.usage();
             let theirs = spans[earlier].usage();
             let counts_allow = !ours.is_reported() || !theirs.is_reported() || counts_match(ours, theirs);
-            if !self.share_a_scope(earlier, index) || (counts_allow && overlap(span, &spans[earlier])) {
+            let is_unique = span.response_id.is_some_and(is_unique_id);
+            let is_same_call = if self.share_a_scope(earlier, index) {
+                // A reply may be logged once for each of its blocks, with its output as counted so far.
+                let is_further_block = is_unique && ours.input > Some(0) && ours.input == theirs.input;
+                is_further_block || (counts_allow && overlap(span, &spans[earlier]))
+            } else {
+                is_unique || counts_allow || overlap(span, &spans[earlier])
+            };
+            if is_same_call {
                 self.join(earlier, index, Evidence::ResponseId);
             }
         }

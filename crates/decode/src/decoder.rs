@@ -1,10 +1,12 @@
+use std::sync::PoisonError;
+
 use tracelake_model::{Reject, Score, Span, Time};
 
 use crate::dialect::Vocabulary;
-use crate::flat::{FlatReader, Header, JsonRow};
+use crate::flat::{FlatReader, Habits, Header, JsonRow};
 use crate::limits::{LARGEST_MESSAGE, charge, is_overdrawn, with_allowance};
 use crate::otlp::wire::List;
-use crate::{Cause, Mapping, Refusal, Settings, SettingsError, otlp};
+use crate::{Cause, Mapping, Refusal, Scale, Settings, SettingsError, otlp};
 
 /// A reject's reason, and how it was read.
 const REJECT_TEXT_BYTES: usize = 512;
@@ -15,6 +17,7 @@ pub struct Decoder {
     pub(crate) vocabulary: Vocabulary,
     pub(crate) flat: FlatReader,
     pub(crate) keep_text: bool,
+    pub(crate) scale: Option<Scale>,
 }
 
 /// How a record arrived.
@@ -34,6 +37,8 @@ pub struct Decoded {
     pub refusals: Vec<Refusal>,
     /// OTLP log records that are not evaluations, and so have no table.
     pub ignored_logs: usize,
+    /// A hash of each row of a file that has neither an id nor a time.
+    pub nameless_rows: Vec<u64>,
 }
 
 impl Decoded {
@@ -55,7 +60,25 @@ impl Decoder {
             vocabulary: Vocabulary::new(&settings.attributes, &mapping.set)?,
             flat: FlatReader::new(mapping, settings.keep_text)?,
             keep_text: settings.keep_text,
+            scale: mapping.scale,
         })
+    }
+
+    /// For reading a file again with what the first reading showed of how it counts.
+    pub fn knowing(mut self, habits: Habits) -> Self {
+        self.flat.habits = habits.into();
+        self
+    }
+
+    /// What has been learned, if a row was read in a way that a later one showed to be wrong.
+    pub fn hindsight(&self) -> Option<Habits> {
+        self.flat.habits.read().unwrap_or_else(PoisonError::into_inner).hindsight()
+    }
+
+    /// Rows with neither an id nor a time are the same task in two files only if the files have the same series.
+    pub fn in_series(mut self, series: u32) -> Self {
+        self.flat.series = series;
+        self
     }
 
     /// Decodes a message in any encoding: OTLP protobuf, or one or more OTLP or flat JSON values.

@@ -3,6 +3,8 @@ use std::collections::BTreeMap;
 use chrono_tz::Tz;
 use serde::{Deserialize, Serialize};
 
+use crate::Scale;
+
 /// What applies to every record, wherever it comes from.
 #[derive(Debug, Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -27,14 +29,16 @@ pub struct Mapping {
     pub map: BTreeMap<String, String>,
     /// For a field, the value that every record gets.
     pub set: BTreeMap<String, String>,
-    /// Whether reasoning tokens are counted inside the output tokens. Unset, each row's own numbers decide.
+    /// Whether reasoning tokens are counted inside the output tokens. Unset, the source's own numbers decide.
     pub reasoning: Option<Counted>,
-    /// Whether cache reads and writes are counted inside the input tokens. Unset, each row's own numbers decide.
+    /// Whether cache reads and writes are counted inside the input tokens. Unset, the source's own numbers decide.
     pub cache: Option<Counted>,
     /// The zone of times that name none; UTC if unset.
     pub timezone: Option<Tz>,
     pub date_order: Option<DateOrder>,
     pub decimal: Option<DecimalMark>,
+    /// The scale of its `success` scores; 0 to 1 if unset.
+    pub scale: Option<Scale>,
 }
 
 impl Mapping {
@@ -49,6 +53,7 @@ impl Mapping {
             timezone: overrides.timezone.or(self.timezone),
             date_order: overrides.date_order.or(self.date_order),
             decimal: overrides.decimal.or(self.decimal),
+            scale: overrides.scale.or(self.scale),
             ..self
         }
     }

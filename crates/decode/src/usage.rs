@@ -8,6 +8,19 @@ use crate::Counted;
 /// Far above any real count, and low enough that sums over a lake cannot overflow.
 pub(crate) const MAX_COUNT: i64 = 1_000_000_000_000;
 
+/// Where usage objects divide their tokens by modality.
+const INPUT_DETAILS: &[&str] =
+    &["/prompt_tokens_details", "/input_tokens_details", "/input_token_details", "/promptTokensDetails"];
+const CACHE_DETAILS: &[&str] =
+    &["/input_token_details/cached_tokens_details", "/cache_tokens_details", "/cacheTokensDetails"];
+const OUTPUT_DETAILS: &[&str] = &[
+    "/completion_tokens_details",
+    "/output_tokens_details",
+    "/output_token_details",
+    "/candidates_tokens_details",
+    "/candidatesTokensDetails",
+];
+
 /// What is known of how a source counts.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Counting {
@@ -16,24 +29,38 @@ pub(crate) struct Counting {
     pub(crate) reasoning: Option<Counted>,
 }
 
-/// A part counts as outside its whole if the source says so, if only that explains the total, or if it exceeds the whole.
-pub(crate) fn inclusive(mut usage: Usage, counting: Counting) -> Usage {
-    usage.cache_write = usage.cache_write.max(usage.cache_write_1h.filter(|tokens| *tokens > 0));
+/// What a call's own numbers show about its cache and its reasoning. A part is outside its whole if only that explains
+/// the total, or if it exceeds the whole. It is inside if the total adds up without it.
+pub(crate) fn shown_by(usage: Usage, total: Option<i64>) -> [Option<Counted>; 2] {
     let input = usage.input.unwrap_or(0);
     let output = usage.output.unwrap_or(0);
-    let cached = usage.cached();
+    let cached = with_long_writes(usage).cached();
     let reasoning = usage.reasoning.unwrap_or(0);
-    let surplus = counting.total.map(|total| total - input - output).filter(|surplus| *surplus > 0);
+    let surplus = total.map(|total| total - input - output);
     let both_explain = surplus == Some(cached + reasoning);
-    let is_outside = |stated: Option<Counted>, explains: bool, exceeds: bool| {
-        stated.map_or(both_explain || explains || exceeds, |stated| stated == Counted::Outside)
-    };
-    if cached > 0 && is_outside(counting.cache, surplus == Some(cached), cached > input) {
-        usage.input = Some(input + cached);
+    let cache_explains = surplus == Some(cached);
+    let reasoning_explains = surplus == Some(reasoning) && !cache_explains;
+    let adds_up = surplus == Some(0) || cache_explains || reasoning_explains;
+    let shown = |is_outside: bool| if is_outside { Some(Counted::Outside) } else { adds_up.then_some(Counted::Inside) };
+    [
+        shown(both_explain || cache_explains || cached > input),
+        shown(both_explain || reasoning_explains || reasoning > output),
+    ]
+}
+
+fn with_long_writes(usage: Usage) -> Usage {
+    Usage { cache_write: usage.cache_write.max(usage.cache_write_1h.filter(|tokens| *tokens > 0)), ..usage }
+}
+
+/// A part counts as outside its whole if the source says so, or else if its own numbers show it.
+pub(crate) fn inclusive(usage: Usage, counting: Counting) -> Usage {
+    let [cache, reasoning] = shown_by(usage, counting.total);
+    let mut usage = with_long_writes(usage);
+    if usage.cached() > 0 && counting.cache.or(cache) == Some(Counted::Outside) {
+        usage.input = Some(usage.input.unwrap_or(0) + usage.cached());
     }
-    let reasoning_explains = surplus == Some(reasoning) && surplus != Some(cached);
-    if reasoning > 0 && is_outside(counting.reasoning, reasoning_explains, reasoning > output) {
-        usage.output = Some(output + reasoning);
+    if usage.reasoning > Some(0) && counting.reasoning.or(reasoning) == Some(Counted::Outside) {
+        usage.output = Some(usage.output.unwrap_or(0) + usage.reasoning.unwrap_or(0));
     }
     usage
 }
@@ -53,6 +80,7 @@ pub(crate) fn from_object(object: &Value) -> Usage {
             "/cache_read_input_tokens",
             "/input_cache_read",
             "/input_cached_tokens",
+            "/input_token_details/cached_tokens",
             "/cached_content_token_count",
             "/cachedContentTokenCount",
         ]),
@@ -86,6 +114,11 @@ pub(crate) fn from_object(object: &Value) -> Usage {
             "/thoughtsTokenCount",
         ]),
         web_searches: first(&["/server_tool_use/web_search_requests"]),
+        audio_input: modality(object, INPUT_DETAILS, "audio").or(first(&["/input_audio", "/input_audio_tokens"])),
+        audio_cache_read: modality(object, CACHE_DETAILS, "audio"),
+        audio_output: modality(object, OUTPUT_DETAILS, "audio").or(first(&["/output_audio", "/output_audio_tokens"])),
+        image_input: modality(object, INPUT_DETAILS, "image").or(first(&["/input_image", "/input_image_tokens"])),
+        image_output: modality(object, OUTPUT_DETAILS, "image").or(first(&["/output_image", "/output_image_tokens"])),
     };
     let total = first(&["/total_tokens", "/total", "/total_token_count", "/totalTokenCount"]);
     let has = |key: &str| object.get(key).is_some();
@@ -96,8 +129,29 @@ pub(crate) fn from_object(object: &Value) -> Usage {
             has("input_tokens") && (has("cache_read_input_tokens") || has("cache_creation_input_tokens"));
         counting.cache = (has("input") || is_anthropic).then_some(Counted::Outside);
         counting.reasoning = has("output").then_some(Counted::Outside);
-        usage.input = usage.input.map(|input| input + first(&["/input_audio"]).unwrap_or(0));
-        usage.output = usage.output.map(|output| output + first(&["/output_audio"]).unwrap_or(0));
+        if has("input") {
+            usage.input =
+                usage.input.map(|text| text + usage.audio_input.unwrap_or(0) + usage.image_input.unwrap_or(0));
+        }
+        if has("output") {
+            usage.output =
+                usage.output.map(|text| text + usage.audio_output.unwrap_or(0) + usage.image_output.unwrap_or(0));
+        }
     }
     inclusive(usage, counting)
+}
+
+/// OpenAI has a member for each modality, and Google has a list.
+fn modality(object: &Value, places: &[&str], name: &str) -> Option<i64> {
+    let details = places.iter().find_map(|place| object.pointer(place))?;
+    let count = match details {
+        Value::Array(parts) => {
+            let part = parts
+                .iter()
+                .find(|part| part["modality"].as_str().is_some_and(|own| own.eq_ignore_ascii_case(name)))?;
+            part.get("tokenCount").or(part.get("token_count"))?
+        }
+        _ => details.get(format!("{name}_tokens"))?,
+    };
+    count_from(count.as_f64()?)
 }

@@ -6,8 +6,10 @@ pub(crate) type Result<T> = std::result::Result<T, DeriveError>;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum DeriveError {
-    #[error("a running server has other prices or settings, and would undo this; restart it with the new ones instead")]
-    RulesInUse,
+    #[error(
+        "this would derive every task again, and the lake does not hold the prices and settings that they were derived under; pass them once with --config, or an empty file for the defaults"
+    )]
+    RulesUnknown,
     #[error(
         "more than {0} tasks are running at once, so `tasks` waits until some time out; send each trace's root span, shorten tasks.timeout, or raise tasks.most_running"
     )]

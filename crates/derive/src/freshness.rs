@@ -34,3 +34,11 @@ impl Freshness {
         self.unread_since.map_or(self.watermark, |since| since.min(self.watermark))
     }
 }
+
+/// For a lake that does not say what its rules are: whether the default ones would give its tasks.
+pub async fn was_derived_by_default(lake: &Lake) -> Result<bool> {
+    /// The fingerprint of the default rules in the release that stored no rules.
+    const FIRST_DEFAULTS: i64 = 6_943_220_694_409_085_938;
+    let view = View::read(lake).await?;
+    Ok(view.follows(FIRST_DEFAULTS) || view.follows(Rules::default().fingerprint()))
+}

@@ -20,9 +20,9 @@ mod upkeep;
 mod verify;
 
 pub use error::DeriveError;
-pub use freshness::Freshness;
+pub use freshness::{Freshness, was_derived_by_default};
 pub use keeper::Keeper;
 pub use on_demand::{Maintained, catch_up, maintain, rebuild};
-pub use refresh::{FileCache, RefreshSettings, Refreshed, Refresher};
+pub use refresh::{FileCache, RefreshSettings, Refreshed, Refresher, learned_timeouts};
 pub use upkeep::{Affected, Expiry, Forgetting, Retention, Subject, UpkeepSettings, compact};
 pub use verify::{Check, Finding, Level, verify};

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tracelake_store::{Duty, Lake, Lease, WAITING_INTERVAL, garbage};
 
-use crate::error::{DeriveError, Result};
+use crate::error::Result;
 use crate::refresh::{Goal, Refreshed, Refresher, SWEEP_REQUEST, View};
 use crate::upkeep::{Affected, Expiry, UpkeepSettings, compact};
 
@@ -14,12 +14,10 @@ pub struct Maintained {
     pub expired: Affected,
     /// Replaced files, orphans and log entries.
     pub deleted_objects: u64,
-    /// False if `tasks` was left as it is, because it was derived under other rules.
-    pub was_refreshed: bool,
 }
 
 /// Returns once the files of `tasks` and `calls` reflect every fact stored so far. If another process holds the lease,
-/// that one does the work, under its own rules, and this returns `None`.
+/// that one does the work, and this returns `None`.
 pub async fn catch_up(refresher: &mut Refresher, upkeep: &UpkeepSettings) -> Result<Option<Refreshed>> {
     let lake = refresher.lake.clone();
     let spans = lake.spans.snapshot().await?;
@@ -35,7 +33,11 @@ pub async fn catch_up(refresher: &mut Refresher, upkeep: &UpkeepSettings) -> Res
         let (new_spans, new_scores) = view.unread_files();
         if view.has_pending() {
             lake.notes.write(SWEEP_REQUEST, &()).await?;
-        } else if new_spans.is_empty() && new_scores.is_empty() && holder_is_alive(&lake).await? {
+        } else if new_spans.is_empty()
+            && new_scores.is_empty()
+            && !view.has_lost_facts()
+            && holder_is_alive(&lake).await?
+        {
             return Ok(None);
         }
         tokio::time::sleep(WAITING_INTERVAL).await;
@@ -45,9 +47,6 @@ pub async fn catch_up(refresher: &mut Refresher, upkeep: &UpkeepSettings) -> Res
 /// Derives both tables anew from the facts, taking the lease from its holder meanwhile.
 pub async fn rebuild(refresher: &mut Refresher, upkeep: &UpkeepSettings) -> Result<Refreshed> {
     let lake = refresher.lake.clone();
-    if !View::read(&lake).await?.follows(refresher.fingerprint) && holder_is_alive(&lake).await? {
-        return Err(DeriveError::RulesInUse);
-    }
     loop {
         let lease = Lease::seize(&lake, Duty::Refresh).await?;
         if let Some(refreshed) = work_under(lease, refresher, Goal::Rebuild, upkeep).await? {
@@ -62,13 +61,15 @@ pub async fn maintain(refresher: &mut Refresher, upkeep: &UpkeepSettings) -> Res
     let lake = refresher.lake.clone();
     let mut lease = Lease::seize(&lake, Duty::Refresh).await?;
     let maintained = async {
-        let was_refreshed = sweep_under_stored_rules(refresher, &mut lease).await?;
+        while refresher.rounds(Goal::Sweep).await?.is_none() {
+            lease.regain(&lake).await?;
+        }
         let expiry = Expiry::new(refresher, upkeep.retention);
         let mut expired = Affected::default();
         while expiry.step(refresher.cache(), Duration::ZERO, &mut expired).await? {
             lease.regain(&lake).await?;
         }
-        Result::Ok(Maintained { merged_files: compact(&lake).await?, expired, was_refreshed, deleted_objects: 0 })
+        Result::Ok(Maintained { merged_files: compact(&lake).await?, expired, deleted_objects: 0 })
     };
     let maintained = maintained.await;
     lease.release().await;
@@ -85,17 +86,6 @@ async fn holder_is_alive(lake: &Lake) -> Result<bool> {
             return Ok(true);
         }
         tokio::time::sleep(WAITING_INTERVAL).await;
-    }
-    Ok(false)
-}
-
-/// Gives false, with nothing done, if the stored rows follow other rules.
-async fn sweep_under_stored_rules(refresher: &mut Refresher, lease: &mut Lease) -> Result<bool> {
-    while View::read(&refresher.lake).await?.follows(refresher.fingerprint) {
-        if refresher.rounds(Goal::Sweep).await?.is_some() {
-            return Ok(true);
-        }
-        lease.regain(&refresher.lake).await?;
     }
     Ok(false)
 }

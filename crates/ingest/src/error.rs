@@ -12,6 +12,9 @@ pub enum IngestError {
     /// It may pass by itself.
     #[error("{0}")]
     Kafka(String),
+    /// It may yet be created.
+    #[error("{0}")]
+    NoSuchTopic(String),
     /// Going on could lose or double records.
     #[error("{0}")]
     Inconsistent(String),

@@ -40,9 +40,12 @@ pub async fn replay_rejects(
             let stored: ReadWith =
                 reject.read_with.as_deref().and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
             let mapping = stored.mapping.overridden_by(&overrides(reject.topic.as_deref()));
-            let source = match sources.entry(format!("{:?}", (&reject.file, &mapping, &stored.header))) {
+            let source = match sources.entry(format!("{:?}", (&reject.file, &mapping, &stored.header, stored.series))) {
                 std::collections::hash_map::Entry::Occupied(entry) => entry.into_mut(),
-                std::collections::hash_map::Entry::Vacant(entry) => entry.insert(Source::new(settings, &mapping)?),
+                std::collections::hash_map::Entry::Vacant(entry) => {
+                    let source = Source::new(settings, &mapping)?;
+                    entry.insert(Source { decoder: source.decoder.in_series(stored.series), ..source })
+                }
             };
             source.read_with.header = stored.header;
             // One Kafka record can hold several rejects, and rows that were stored under its own position.

@@ -16,6 +16,8 @@ pub(crate) struct ReadWith {
     /// For a Kafka record: what its missing ids derive from.
     pub(crate) position: Option<String>,
     pub(crate) sent_at: Option<Time>,
+    /// For a row of a file: the series that its missing ids derive from.
+    pub(crate) series: u32,
 }
 
 pub(crate) struct Source {

@@ -95,6 +95,20 @@ row! {
         pub stands_for: Option<i64>,
         /// The time whose prices apply, where `start_time` is unknown or unbelievable.
         pub price_time: Option<Time>,
+        /// The part of the input that is audio, cached or not.
+        pub audio_input_tokens: Option<i64>,
+        /// The part of the cache read that is audio.
+        pub audio_cache_read_tokens: Option<i64>,
+        /// The part of the output that is audio.
+        pub audio_output_tokens: Option<i64>,
+        /// The part of the input that is images.
+        pub image_input_tokens: Option<i64>,
+        /// The part of the output that is images.
+        pub image_output_tokens: Option<i64>,
+        /// The host that the call went to.
+        pub server_address: Option<Text>,
+        /// The task's weight.
+        pub weight: Option<f64>,
     }
 }
 
@@ -135,5 +149,15 @@ row! {
         pub per_call: f64,
         /// US dollars for each web search that the provider runs.
         pub per_web_search: f64,
+        /// Uncached audio input.
+        pub audio_input: f64,
+        /// Cache reads of audio.
+        pub audio_cache_read: f64,
+        /// Audio output.
+        pub audio_output: f64,
+        /// Image input.
+        pub image_input: f64,
+        /// Image output.
+        pub image_output: f64,
     }
 }

@@ -4,6 +4,9 @@ use crate::{Text, Time};
 /// The name of the score that decides a task's outcome.
 pub const SUCCESS_SCORE: &str = "success";
 
+/// The values that it can have.
+pub const SUCCESS_VALUES: std::ops::RangeInclusive<f64> = 0.0..=1.0;
+
 row! {
     /// A judgement of a task or of one of its spans. It may arrive days after its trace, or before it.
     pub struct Score {

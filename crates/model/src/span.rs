@@ -12,6 +12,9 @@ pub const FLAT_DIALECT: &str = "flat";
 /// How far a producer's clock may run ahead of ours before its times are distrusted.
 const CLOCK_ALLOWANCE: Duration = Duration::from_secs(24 * 3600);
 
+/// The start of 2000. An earlier time comes from a clock that was never set, or is in the wrong unit.
+const EARLIEST_BELIEVABLE: Time = Time(946_684_800_000_000);
+
 text_enum! {
     pub enum SpanKind {
         Other = "other",
@@ -124,6 +127,26 @@ row! {
         pub warnings: Option<Text>,
         /// When tracelake received the span.
         pub received_at: Time,
+        /// The part of the input that is audio, cached or not.
+        pub audio_input_tokens: Option<i64>,
+        /// The part of the cache read that is audio.
+        pub audio_cache_read_tokens: Option<i64>,
+        /// The part of the output that is audio.
+        pub audio_output_tokens: Option<i64>,
+        /// The part of the input that is images.
+        pub image_input_tokens: Option<i64>,
+        /// The part of the output that is images.
+        pub image_output_tokens: Option<i64>,
+        /// The host that a model call went to.
+        pub server_address: Option<Text>,
+        /// How many spans it stands for, where its `tracestate` says that it was sampled.
+        pub weight: Option<f64>,
+        /// True if the producer marks it as the top of what it exports, although it has a parent.
+        pub is_marked_root: Option<bool>,
+        /// True if it is the server's side of a request.
+        pub is_server: Option<bool>,
+        /// True if its output says that the run has stopped to wait for a person.
+        pub is_paused: Option<bool>,
     }
 }
 
@@ -139,6 +162,11 @@ impl<Text: Deref<Target = str>> SpanOf<Text> {
     /// Whether the span claims a time well after its own arrival.
     pub fn is_from_the_future(&self) -> bool {
         self.start_time.max(self.end_time).is_some_and(|time| time > self.received_at.plus(CLOCK_ALLOWANCE))
+    }
+
+    /// Whether one of its own times could be true.
+    pub fn believes(&self, time: Time) -> bool {
+        (EARLIEST_BELIEVABLE..=self.received_at.plus(CLOCK_ALLOWANCE)).contains(&time)
     }
 
     pub fn reports_spend(&self) -> bool {

@@ -7,6 +7,7 @@ text_enum! {
         Running = "running",
         Finished = "finished",
         Abandoned = "abandoned",
+        Paused = "paused",
     }
 }
 
@@ -40,13 +41,13 @@ row! {
         pub user_id: Option<Text>,
         /// The model that cost the most.
         pub model: Option<Text>,
-        /// When the task started. It belongs, with all its cost, to the window that holds this time.
+        /// When the task started; NULL if no span has a time that can be true. It belongs, with all its cost, to the window that holds this time.
         pub start_time: Option<Time>,
         /// When the task ended; NULL while it runs.
         pub end_time: Option<Time>,
         /// Milliseconds from start to end.
         pub duration_ms: Option<f64>,
-        /// One of running, finished, abandoned.
+        /// One of running, finished, paused, abandoned.
         pub state: TaskState,
         /// The outcome; NULL while the task runs or when nothing says.
         pub success: Option<bool>,
@@ -100,6 +101,14 @@ row! {
         pub spend_by_agent: Option<Text>,
         /// Whether further spans are ignored, because its spans have expired or were too many. Scores and prices still revise it.
         pub is_sealed: bool,
+        /// How many tasks it stands for: 1, or more if it was sampled. Multiply by it in a total or a rate.
+        pub weight: Option<f64>,
+        /// The service that sent the root, or else the first span.
+        pub service: Option<Text>,
+        /// The input and output tokens of the calls whose cost is unknown.
+        pub unpriced_tokens: Option<i64>,
+        /// The longest wait between one span's end and the next; NULL unless the task is finished and has several spans.
+        pub longest_silence_ms: Option<f64>,
     }
 }
 
@@ -111,4 +120,6 @@ pub struct AgentSpend {
     pub usd: f64,
     pub tokens: i64,
     pub unpriced_calls: i64,
+    #[serde(default)]
+    pub unpriced_tokens: i64,
 }

@@ -1,5 +1,5 @@
 /// What a model call consumed. `input` includes both cache counts, `cache_write` includes `cache_write_1h`, and
-/// `output` includes `reasoning`. `None` means not reported.
+/// `output` includes `reasoning`. Audio and images are within the input and the output too. `None` means not reported.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Usage {
     pub input: Option<i64>,
@@ -9,6 +9,11 @@ pub struct Usage {
     pub output: Option<i64>,
     pub reasoning: Option<i64>,
     pub web_searches: Option<i64>,
+    pub audio_input: Option<i64>,
+    pub audio_cache_read: Option<i64>,
+    pub audio_output: Option<i64>,
+    pub image_input: Option<i64>,
+    pub image_output: Option<i64>,
 }
 
 impl Usage {
@@ -32,6 +37,11 @@ impl Usage {
             output: both(self.output, other.output),
             reasoning: both(self.reasoning, other.reasoning),
             web_searches: both(self.web_searches, other.web_searches),
+            audio_input: both(self.audio_input, other.audio_input),
+            audio_cache_read: both(self.audio_cache_read, other.audio_cache_read),
+            audio_output: both(self.audio_output, other.audio_output),
+            image_input: both(self.image_input, other.image_input),
+            image_output: both(self.image_output, other.image_output),
         }
     }
 }
@@ -49,6 +59,11 @@ macro_rules! usage_columns {
                     output: self.output_tokens,
                     reasoning: self.reasoning_tokens,
                     web_searches: self.web_searches,
+                    audio_input: self.audio_input_tokens,
+                    audio_cache_read: self.audio_cache_read_tokens,
+                    audio_output: self.audio_output_tokens,
+                    image_input: self.image_input_tokens,
+                    image_output: self.image_output_tokens,
                 }
             }
 
@@ -60,6 +75,11 @@ macro_rules! usage_columns {
                 self.output_tokens = usage.output;
                 self.reasoning_tokens = usage.reasoning;
                 self.web_searches = usage.web_searches;
+                self.audio_input_tokens = usage.audio_input;
+                self.audio_cache_read_tokens = usage.audio_cache_read;
+                self.audio_output_tokens = usage.audio_output;
+                self.image_input_tokens = usage.image_input;
+                self.image_output_tokens = usage.image_output;
             }
         }
     };

@@ -21,6 +21,9 @@ pub enum Decision {
 pub struct Silence {
     pub name: String,
     pub labels: BTreeMap<String, String>,
+    /// Whether it is for one alert, and so for none that has further labels.
+    #[serde(default)]
+    pub is_exact: bool,
     pub from: Time,
     pub until: Time,
 }
@@ -67,6 +70,7 @@ impl Decision {
         let labels = alert.parsed_labels();
         (silence.from..silence.until).contains(&time)
             && silence.name == alert.name
+            && (!silence.is_exact || silence.labels.len() == labels.len())
             && silence.labels.iter().all(|(name, value)| labels.get(name) == Some(value))
     }
 }

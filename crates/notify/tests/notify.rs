@@ -102,7 +102,13 @@ async fn a_message_is_repeated_until_it_is_taken_and_never_after_a_restart() {
 async fn a_silenced_alert_is_sent_once_its_silence_ends() {
     let mut scene = Scene::new(ReceiverKind::Webhook).await;
     let from = scene.lake.now();
-    let silence = Silence { name: "rule".into(), labels: Default::default(), from, until: Time(from.0 + 10 * SECOND) };
+    let silence = Silence {
+        name: "rule".into(),
+        labels: Default::default(),
+        is_exact: false,
+        from,
+        until: Time(from.0 + 10 * SECOND),
+    };
     Decision::Silence(silence).save(&scene.lake).await.unwrap();
     scene.write(firing()).await;
     for (seconds, messages) in [(9, 0), (1, 1)] {

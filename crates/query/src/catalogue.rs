@@ -7,6 +7,7 @@ use arrow::array::{AsArray, RecordBatch};
 use datafusion::catalog::{MemTable, SchemaProvider, TableProvider};
 use datafusion::datasource::{ViewTable, provider_as_source};
 use datafusion::error::{DataFusionError, Result};
+use datafusion::functions::expr_fn::coalesce;
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder, col, ident, in_subquery, lit};
 use parking_lot::Mutex;
 use tracelake_assemble::{Assembler, Rules};
@@ -24,6 +25,9 @@ use crate::scope::Scope;
 pub(crate) const CATALOGUE: &str = "lake";
 pub(crate) const SCHEMA: &str = "public";
 const TRACE_ID: &str = "trace_id";
+const WEIGHT: &str = "weight";
+/// `all_spans` and `all_scores` are not narrowed. A task's spans and scores may come after its period has ended.
+const UNNARROWED: &str = "all_";
 const PRICES: &str = "prices";
 const COLUMNS: &str = "columns";
 
@@ -78,6 +82,19 @@ impl Catalogue {
         Ok(Arc::new(Files { table: table.clone(), files: snapshot.files().to_vec(), cache: None }))
     }
 
+    /// Spans, scores and rejects are narrowed by their own times.
+    async fn open_narrowed(&self, table: &Table) -> Result<Arc<dyn TableProvider>> {
+        let stored = self.open_stored(table).await?;
+        let time = match table.kind() {
+            TableKind::Spans | TableKind::Rejects => col(table.time_column()),
+            TableKind::Scores => coalesce(vec![col("time"), col(table.time_column())]),
+            _ => return Ok(stored),
+        };
+        let Some(condition) = within(self.scope.period, &time).into_iter().reduce(Expr::and) else { return Ok(stored) };
+        let plan = LogicalPlanBuilder::scan("stored", provider_as_source(stored), None)?.filter(condition)?;
+        Ok(Arc::new(ViewTable::new(plan.build()?, None)))
+    }
+
     /// A derived table is narrowed to the scope, and its pending rows stand in for those that they revise.
     async fn open_derived(&self, table: &Table) -> Result<Arc<dyn TableProvider>> {
         let snapshot = self.snapshot_of(table).await.map_err(external)?;
@@ -90,21 +107,11 @@ impl Catalogue {
         let files = snapshot.files().iter().filter(|file| file.may_hold(period.since, period.until)).cloned().collect();
         let files = Arc::new(Files { table: table.clone(), files, cache });
         let pending = pending_rows(&self.lake, &snapshot).await.map_err(external)?;
-        if pending.is_empty() && *period == Period::default() && filter.is_empty() && computed.is_empty() {
-            return Ok(files);
-        }
-
         let mut plan = LogicalPlanBuilder::scan("stored", provider_as_source(files), None)?;
         if !pending.is_empty() {
             plan = overlaid(plan, table, pending)?;
         }
-        let mut conditions = Vec::new();
-        if period.since.is_some() {
-            conditions.push(col(table.time_column()).gt_eq(lit(timestamp(period.since))));
-        }
-        if period.until.is_some() {
-            conditions.push(col(table.time_column()).lt(lit(timestamp(period.until))));
-        }
+        let mut conditions = within(*period, &col(table.time_column()));
         if is_tasks {
             conditions.extend(filter.on_task.iter().cloned());
             for condition in &filter.on_a_span {
@@ -115,7 +122,10 @@ impl Catalogue {
             plan = plan.filter(all)?;
         }
         let schema = table.schema();
-        let mut columns: Vec<Expr> = schema.fields().iter().map(|field| ident(field.name())).collect();
+        // A row that was stored before there were weights stands for itself.
+        let whole =
+            |name: &str| if name == WEIGHT { coalesce(vec![ident(name), lit(1.0)]).alias(name) } else { ident(name) };
+        let mut columns: Vec<Expr> = schema.fields().iter().map(|field| whole(field.name())).collect();
         for expression in computed {
             if expression.column_refs().iter().all(|column| schema.column_with_name(&column.name).is_some()) {
                 columns.push(expression.clone());
@@ -129,6 +139,16 @@ impl Catalogue {
         let spans = LogicalPlanBuilder::scan("searched", spans, None)?.filter(condition.clone())?;
         Ok(in_subquery(col(TRACE_ID), Arc::new(spans.project([col(TRACE_ID)])?.build()?)))
     }
+}
+
+fn within(period: Period, time: &Expr) -> Vec<Expr> {
+    let since = period.since.map(|since| time.clone().gt_eq(lit(timestamp(Some(since)))));
+    let until = period.until.map(|until| time.clone().lt(lit(timestamp(Some(until)))));
+    since.into_iter().chain(until).collect()
+}
+
+pub(crate) fn unnarrowed<'a>(lake: &'a Lake, name: &str) -> Option<&'a Table> {
+    [&lake.spans, &lake.scores].into_iter().find(|table| name.strip_prefix(UNNARROWED) == Some(table.kind().name()))
 }
 
 fn overlaid(stored: LogicalPlanBuilder, table: &Table, pending: Vec<RecordBatch>) -> Result<LogicalPlanBuilder> {
@@ -155,12 +175,15 @@ impl SchemaProvider for Catalogue {
         }
         let table = match self.lake.tables().into_iter().find(|table| table.kind().name() == name) {
             Some(table) if table.kind().is_derived() => self.open_derived(table).await?,
-            Some(table) => self.open_stored(table).await?,
+            Some(table) => self.open_narrowed(table).await?,
             None if name == PRICES => {
                 in_memory(Price::to_batch(&Assembler::new((*self.rules).clone()).prices(self.lake.now())))?
             }
             None if name == COLUMNS => in_memory(ColumnDescription::to_batch(&descriptions(&self.lake)))?,
-            None => return Ok(None),
+            None => match unnarrowed(&self.lake, name) {
+                Some(table) => self.open_stored(table).await?,
+                None => return Ok(None),
+            },
         };
         Ok(Some(self.opened.lock().entry(name.into()).or_insert(table).clone()))
     }

@@ -12,7 +12,7 @@ use tracelake_model::ColumnDescription;
 use tracelake_store::Lake;
 
 use crate::arguments::Arguments;
-use crate::catalogue::{CATALOGUE, Catalogue, SCHEMA, descriptions, table_names};
+use crate::catalogue::{CATALOGUE, Catalogue, SCHEMA, descriptions, table_names, unnarrowed};
 use crate::column_cache::ColumnCache;
 use crate::error::Result;
 use crate::files::views;
@@ -76,6 +76,7 @@ impl Engine {
             state.with_physical_optimizer_rule(Arc::new(OnePassByNearlyUniqueKey)).with_default_features().build();
         datafusion_functions_json::register_all(&mut state)?;
         crate::functions::register(&mut state)?;
+        state.register_udaf(crate::percentile::weighted_percentile().into())?;
         state.register_udf(crate::one_pass::nearly_unique().into())?;
         Ok(state)
     }
@@ -106,9 +107,9 @@ impl Engine {
     /// Whether the name is that of one of the lake's tables or views.
     pub(crate) fn has_table(&self, name: &str) -> bool {
         table_names(&self.lake).chain(views().map(|(view, _)| view)).any(|known| known == name)
+            || unnarrowed(&self.lake, name).is_some()
     }
 
-    /// `period` narrows `tasks` and `calls`.
     pub async fn sql(&self, query: &str, period: Period) -> Result<SendableRecordBatchStream> {
         Ok(self.session(period.into())?.plan(query, &Arguments::of(period)).await?.execute_stream().await?)
     }
@@ -122,6 +123,7 @@ impl Engine {
 
         let mut state = Self::bare_state(SessionConfig::new(), self.runtime.clone())?;
         state.register_udf(Arc::new(Recipe::CostOn((*self.rules).clone()).into_function()))?;
+        state.register_udf(Arc::new(Recipe::PriceCatalogue(self.rules.catalogue.to_string()).into_function()))?;
         let (state, task_columns) = match &self.place {
             Place::Here { task_columns } => (state, Some(task_columns.clone())),
             Place::Elsewhere(adapt) => (adapt(state), None),

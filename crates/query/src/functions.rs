@@ -86,20 +86,47 @@ fn insist() -> ScalarUDF {
     })
 }
 
-/// `cost_on(model, time, calls, input, cache_read, cache_write, cache_write_1h, output, reasoning, web_searches)`.
+/// `cost_on(model, time, calls, input, cache_read, cache_write, cache_write_1h, output, reasoning, web_searches,
+/// audio_input, audio_cache_read, audio_output, image_input, image_output)`.
 pub(crate) fn cost_on(rules: &Rules) -> ScalarUDF {
     let assembler = Mutex::new(Assembler::new(rules.clone()));
-    let arguments = [vec![DataType::Utf8, timestamp(None).data_type()], vec![DataType::Int64; 8]].concat();
+    let arguments = [vec![DataType::Utf8, timestamp(None).data_type()], vec![DataType::Int64; 13]].concat();
     scalar("cost_on", arguments, DataType::Float64, move |columns| {
         let mut assembler = assembler.lock().unwrap_or_else(PoisonError::into_inner);
         let models = columns[0].as_string::<i32>().iter().zip(columns[1].as_primitive::<TimestampMicrosecondType>());
         let quote = |(row, (model, time)): (usize, (Option<&str>, Option<i64>))| {
-            let [calls, input, cache_read, cache_write, cache_write_1h, output, reasoning, web_searches] =
-                std::array::from_fn(|index| {
-                    let column = columns[index + 2].as_primitive::<Int64Type>();
-                    column.is_valid(row).then(|| column.value(row))
-                });
-            let usage = Usage { input, cache_read, cache_write, cache_write_1h, output, reasoning, web_searches };
+            let [
+                calls,
+                input,
+                cache_read,
+                cache_write,
+                cache_write_1h,
+                output,
+                reasoning,
+                web_searches,
+                audio_input,
+                audio_cache_read,
+                audio_output,
+                image_input,
+                image_output,
+            ] = std::array::from_fn(|index| {
+                let column = columns[index + 2].as_primitive::<Int64Type>();
+                column.is_valid(row).then(|| column.value(row))
+            });
+            let usage = Usage {
+                input,
+                cache_read,
+                cache_write,
+                cache_write_1h,
+                output,
+                reasoning,
+                web_searches,
+                audio_input,
+                audio_cache_read,
+                audio_output,
+                image_input,
+                image_output,
+            };
             let Some((model, time)) = model.zip(time).filter(|_| usage.is_reported()) else { return Ok(None) };
             let unknown = || {
                 misuse(format!(
@@ -110,6 +137,12 @@ pub(crate) fn cost_on(rules: &Rules) -> ScalarUDF {
         };
         Ok(Arc::new(models.enumerate().map(quote).collect::<Result<Float64Array>>()?))
     })
+}
+
+/// `price_catalogue()`: the name and the date of the catalogue in use.
+pub(crate) fn price_catalogue(name: String) -> ScalarUDF {
+    let call = move |_: &[ColumnarValue]| Ok(ColumnarValue::Scalar(name.as_str().into()));
+    create_udf("price_catalogue", Vec::new(), DataType::Utf8, Volatility::Immutable, Arc::new(call))
 }
 
 pub(crate) fn step_of(starts: Vec<Time>) -> ScalarUDF {

@@ -25,6 +25,7 @@ mod job;
 mod macros;
 mod one_pass;
 mod parameter;
+mod percentile;
 mod period;
 mod recipe;
 pub mod records;

@@ -15,6 +15,7 @@ use crate::functions;
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Recipe {
     CostOn(Rules),
+    PriceCatalogue(String),
     StepOf(Vec<Time>),
     NotAmong(Arc<foldhash::HashSet<String>>),
 }
@@ -23,6 +24,7 @@ impl Recipe {
     pub(crate) fn into_function(self) -> ScalarUDF {
         let function = match &self {
             Self::CostOn(rules) => functions::cost_on(rules),
+            Self::PriceCatalogue(name) => functions::price_catalogue(name.clone()),
             Self::StepOf(starts) => functions::step_of(starts.clone()),
             Self::NotAmong(ids) => functions::not_among(ids.clone()),
         };

@@ -17,7 +17,7 @@ use crate::period::Period;
 /// The default is every table as it is stored.
 #[derive(Debug, Clone, Default)]
 pub struct Scope {
-    /// Narrows `tasks` and `calls` to the tasks that started within it.
+    /// Narrows `tasks` and `calls` to the tasks that started within it, and `spans`, `scores` and `rejects` by their own times.
     pub period: Period,
     /// Narrows `tasks`, wherever and however a query names it.
     pub filter: TaskFilter,

@@ -115,9 +115,9 @@ async fn a_macro_keeps_its_arguments_whole_and_refuses_a_clause_that_it_would_dr
     // The arguments have the names of each other's parameters.
     let swapped = "SELECT 2 * usd_per_success(successes + 1, usd) FROM (SELECT 5.0 AS successes, 3.0 AS usd)";
     assert_eq!(table(&session, swapped).await, json!([[4.0]]));
-    for call in ["cost_per_success(cost_usd, success) FILTER (WHERE false)", "cost_per_success(cost_usd)"] {
+    for call in ["cost_per_success() FILTER (WHERE false)", "cost_per_success(cost_usd)"] {
         let refusal = session.plan(&format!("SELECT {call} FROM tasks"), &Arguments::default()).await.unwrap_err();
-        assert!(refusal.to_string().contains("write it as cost_per_success(cost_usd, success)"), "{refusal}");
+        assert!(refusal.to_string().contains("write it as cost_per_success()"), "{refusal}");
     }
 }
 

@@ -19,8 +19,17 @@ pub(crate) struct Health {
 }
 
 impl Health {
-    /// Why records are not being stored or tasks refreshed, if they are not.
+    /// Why records are not being read or stored, or tasks refreshed, if they are not.
     pub(crate) fn problem(&self) -> Option<String> {
+        self.own_problem().or_else(|| self.kafka_fault())
+    }
+
+    pub(crate) fn kafka_fault(&self) -> Option<String> {
+        self.consumer.as_ref()?.health().kafka_fault
+    }
+
+    /// Leaves Kafka out, since pushes and queries do not need it.
+    pub(crate) fn own_problem(&self) -> Option<String> {
         self.store
             .problem()
             .or_else(|| self.consumer.as_ref()?.health().problem)

@@ -1,6 +1,5 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::Result;
 use tracelake_analyses::budget::Budget;
@@ -48,7 +47,7 @@ impl Service {
     pub async fn check(&self) -> Result<()> {
         let engine = Engine::new(&self.lake, self.rules.clone())?;
         for rule in &self.alerts.rule {
-            if let Err(mistake @ QueryError::Usage(_)) = rule.breaches(&engine, self.lake.now(), Duration::ZERO).await {
+            if let Err(mistake @ QueryError::Usage(_)) = rule.check(&engine).await {
                 return Err(mistake.into());
             }
         }

@@ -1,5 +1,6 @@
 //! Starts the parts of each role, hands each what it needs, and stops them in the right order.
 
+use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,7 +20,7 @@ use tracelake_query::Engine;
 use tracelake_query::workers::Workers;
 use tracelake_store::{DutyFlag, Lake};
 
-use crate::alerts::Checks;
+use crate::alerts::{self, Checks};
 use crate::analyst::Analyst;
 use crate::budgets::LatestLedger;
 use crate::health::Health;
@@ -42,6 +43,18 @@ pub struct Listeners {
     /// gRPC is also answered on the HTTP port.
     pub grpc: Option<TcpListener>,
     pub postgres: Option<TcpListener>,
+}
+
+impl Listeners {
+    /// The same sockets, for one run of the service. Between two runs, connections wait instead of being refused.
+    pub fn shared(&self) -> std::io::Result<Self> {
+        let share = |listener: &TcpListener| TcpListener::from_std(listener.as_fd().try_clone_to_owned()?.into());
+        Ok(Self {
+            http: share(&self.http)?,
+            grpc: self.grpc.as_ref().map(share).transpose()?,
+            postgres: self.postgres.as_ref().map(share).transpose()?,
+        })
+    }
 }
 
 /// Runs until it is stopped, or a part fails in a way that retrying cannot mend.
@@ -90,7 +103,7 @@ pub async fn run(service: Service, listeners: Listeners, stop: CancellationToken
             budgets: budgets.clone(),
             started_at,
         };
-        parts.until_stopped(background, checks.run(has_duty.clone()));
+        parts.until_stopped(&analyst.threads, alerts::watch(checks, background.clone(), has_duty.clone()));
         for job in service.jobs {
             parts.until_stopped(background, job.repeat(engine.clone()));
         }

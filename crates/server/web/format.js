@@ -38,10 +38,11 @@ export const time = known((value) => new Date(typeof value === "number" ? value 
 
 /**
  * @param {TaskSummary} task
- * @returns {"running" | "unknown" | "succeeded" | "abandoned" | "failed"}
+ * @returns {"running" | "paused" | "unknown" | "succeeded" | "abandoned" | "failed"}
  */
 export function outcome(task) {
   if (task.state === "running") return "running";
+  if (task.state === "paused" && task.success === null) return "paused";
   if (task.success == null) return "unknown";
   if (task.success) return "succeeded";
   return task.state === "abandoned" ? "abandoned" : "failed";

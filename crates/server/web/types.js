@@ -122,7 +122,7 @@
  * @property {string | null} task_type
  * @property {string | null} release
  * @property {string | null} user_id
- * @property {"running" | "finished" | "abandoned"} state
+ * @property {"running" | "finished" | "paused" | "abandoned"} state
  * @property {boolean | null} success
  * @property {string | null} error_type
  * @property {number | null} llm_calls

@@ -15,6 +15,7 @@ pub mod attribution;
 pub mod canary;
 pub mod drift;
 pub mod interval;
+pub mod percentile;
 pub mod spend;
 
 /// The arcsine scale, on which a rate's variance is about `1/n` whatever the rate.

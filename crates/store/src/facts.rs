@@ -6,13 +6,13 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use tracelake_model::{Reject, Row, Score};
+use tracelake_model::{Reject, Row, Score, Span};
 
 use crate::error::Result;
 use crate::lake::Lake;
 use crate::log::{Commit, SourceRange};
 use crate::marker::Marker;
-use crate::table::{Change, DataFile, FileWriter, RowWriter, Table};
+use crate::table::{Change, Choice, DataFile, FileWriter, RowWriter, Table};
 
 /// Consecutive records from some partitions, with the offsets that they take those partitions from and to.
 #[derive(Default)]
@@ -145,5 +145,38 @@ impl Load {
             }
         }
         Ok(())
+    }
+
+    /// Commits it in place of the rows of an earlier load. The mark that has every task derived anew goes last.
+    pub async fn commit_in_place_of(self, earlier: Earlier<'_>) -> Result<()> {
+        let (scores, spans, rejects) =
+            futures::try_join!(self.scores.finish(), self.spans.finish(), self.rejects.finish())?;
+        replace(&self.lake.scores, &earlier.scores, scores, None).await?;
+        replace(&self.lake.rejects, &earlier.rejects, rejects, None).await?;
+        replace(&self.lake.spans, &earlier.spans, spans, Some((Marker::Withdrawn, self.lake.now().0))).await
+    }
+}
+
+/// The rows that an earlier load stored.
+pub struct Earlier<'a> {
+    pub spans: Choice<'a, Span>,
+    pub scores: Choice<'a, Score>,
+    pub rejects: Choice<'a, Reject>,
+}
+
+/// The commit is lost, and tried again, if a file with such rows was merged meanwhile.
+async fn replace<R: Row>(
+    table: &Table,
+    earlier: &Choice<'_, R>,
+    added: Vec<DataFile>,
+    marker: Option<(Marker, i64)>,
+) -> Result<()> {
+    loop {
+        let mut change = earlier.rewrite(table, table.snapshot().await?.files(), None).await?.change;
+        change.added.extend(added.iter().cloned());
+        change.markers.extend(marker.clone());
+        if change.is_empty() || table.commit_if(&change, &[]).await?.has_landed() {
+            return Ok(());
+        }
     }
 }

@@ -45,15 +45,15 @@ struct Format {
 }
 
 impl Lake {
-    /// Opens the lake at a path or URL, which must exist.
+    /// Opens the lake at a path or URL, which must exist. It changes nothing, so an older build can go on using it.
     pub async fn open(location: &str, clock: Clock) -> Result<Self> {
         let (store, url) = locate(location)?;
         let lake = Self::at(store, &url, clock)?;
-        let exists = lake.exists(location).await.map_err(|error| lake.explain(location, error))?;
-        if exists { Ok(lake) } else { Err(LakeError::Missing(location.into())) }
+        let format = lake.format(location).await.map_err(|error| lake.explain(location, error))?;
+        if format.is_some() { Ok(lake) } else { Err(LakeError::Missing(location.into())) }
     }
 
-    /// For a process that will write.
+    /// For a process that will write. A lake of an older build gains this one's columns, and that build then refuses it.
     pub async fn open_or_create(location: &str, clock: Clock) -> Result<Self> {
         let (store, url) = locate(location)?;
         let lake = Self::at(store, &url, clock)?;
@@ -94,13 +94,18 @@ impl Lake {
     }
 
     async fn prepare(&self, location: &str) -> Result<()> {
-        let exists = self.exists(location).await?;
+        let format = self.format(location).await?;
         self.probe().await?;
         if self.notes.create(PROBE, &()).await? {
             let reason = "the store overwrites objects that a conditional put must keep, so commits could be lost; use one that honours If-None-Match";
             return Err(LakeError::Unusable { location: location.into(), reason: reason.into() });
         }
-        if !exists {
+        if let Some(format) = format {
+            if format.columns < self.columns() {
+                futures::future::try_join_all(self.tables().map(Table::declare_columns)).await?;
+                self.notes.write(FORMAT_FILE, &Format { columns: self.columns(), ..format }).await?;
+            }
+        } else {
             futures::future::try_join_all(self.tables().map(Table::create)).await?;
             // Written last: a lake with a format has all its tables.
             let id = uuid::Uuid::new_v4().simple().to_string();
@@ -109,8 +114,9 @@ impl Lake {
         Ok(())
     }
 
-    async fn exists(&self, location: &str) -> Result<bool> {
-        let Some(format) = self.notes.read::<Format>(FORMAT_FILE).await? else { return Ok(false) };
+    /// `None` if there is no lake.
+    async fn format(&self, location: &str) -> Result<Option<Format>> {
+        let Some(format) = self.notes.read::<Format>(FORMAT_FILE).await? else { return Ok(None) };
         let newer = |what: String| LakeError::Unusable {
             location: location.into(),
             reason: format!("a newer tracelake wrote it ({what}); upgrade this one"),
@@ -124,11 +130,7 @@ impl Lake {
         if format.columns > self.columns() {
             return Err(newer("it has columns that this build would drop".into()));
         }
-        if format.columns < self.columns() {
-            futures::future::try_join_all(self.tables().map(Table::declare_columns)).await?;
-            self.notes.write(FORMAT_FILE, &Format { columns: self.columns(), ..format }).await?;
-        }
-        Ok(true)
+        Ok(Some(format))
     }
 
     fn columns(&self) -> usize {

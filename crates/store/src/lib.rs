@@ -34,7 +34,7 @@ mod table;
 pub use clock::{Cadence, Clock, system_clock};
 pub use compaction::compact;
 pub use error::{LakeError, Result};
-pub use facts::{Load, Positioned, StreamBatch, stored_offset};
+pub use facts::{Earlier, Load, Positioned, StreamBatch, stored_offset};
 pub use lake::Lake;
 pub use lease::{Duty, DutyFlag, Lease, WAITING_INTERVAL};
 pub use log::{Commit, SourceRange};

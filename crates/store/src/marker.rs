@@ -12,6 +12,8 @@ pub enum Marker {
     ScoresCursor,
     /// The fingerprint of the rules that the rows were derived under.
     Rules,
+    /// When facts were last taken back. `tasks` holds the value that it has been derived anew for.
+    Withdrawn,
     /// No sealed row has a later time than this.
     Sealed,
     /// The id of the file of pending rows, or zero if there is none.
@@ -36,6 +38,7 @@ impl Marker {
             Self::SpansCursor => "tracelake/cursor/spans".into(),
             Self::ScoresCursor => "tracelake/cursor/scores".into(),
             Self::Rules => "tracelake/rules".into(),
+            Self::Withdrawn => "tracelake/withdrawn".into(),
             Self::Sealed => "tracelake/sealed".into(),
             Self::Pending => "tracelake/pending".into(),
             Self::ExpiredBefore => "tracelake/expired-before".into(),

@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::lake::Lake;
 use crate::marker::Marker;
 use crate::objects::{delete_all, list};
-use crate::table::{Snapshot, Table};
+use crate::table::{Snapshot, Table, conformed};
 
 /// These set apart the files of two writers that try for the same version.
 const RANDOM_BITS: u32 = 24;
@@ -33,7 +33,12 @@ fn folder(snapshot: &Snapshot) -> String {
 pub async fn pending_rows(lake: &Lake, snapshot: &Snapshot) -> Result<Vec<RecordBatch>> {
     let Some(id) = pending_id(snapshot) else { return Ok(Vec::new()) };
     let bytes = lake.notes.store.get(&format!("{}/{id}.parquet", folder(snapshot)).into()).await?.bytes().await?;
-    Ok(ParquetRecordBatchReader::try_new(bytes, 8192)?.collect::<std::result::Result<_, _>>()?)
+    let (schema, _) = snapshot.kind.shape();
+    let mut batches = Vec::new();
+    for batch in ParquetRecordBatchReader::try_new(bytes, 8192)? {
+        batches.push(conformed(&batch?, &schema)?);
+    }
+    Ok(batches)
 }
 
 pub async fn read_pending<R: Row>(lake: &Lake, snapshot: &Snapshot) -> Result<Vec<R>> {

@@ -14,7 +14,7 @@ const FOLDER: &str = "progress";
 const REPORT_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 
 /// A live consumer reports more often than this.
-const LONGEST_PAUSE: Duration = Duration::from_secs(120);
+pub const LONGEST_PAUSE: Duration = Duration::from_secs(120);
 
 /// Deleting a live consumer's report is harmless, since it writes another within this time.
 const SUPERSEDED_AFTER: Duration = Duration::from_secs(5);
@@ -25,10 +25,17 @@ pub struct ProgressReport {
     /// For every partition, the time up to which its records are stored; `None` where this consumer cannot say.
     pub partitions: BTreeMap<String, Option<Time>>,
     pub written_at: Time,
+    /// For a consumer that is not meant to come back: from then on, nothing waits for its partitions.
+    #[serde(default)]
+    pub released_at: Option<Time>,
 }
 
 pub async fn report(lake: &Lake, consumer: &str, report: ProgressReport) -> Result<()> {
     lake.notes.write(&format!("{FOLDER}/{consumer}.json"), &ProgressReport { written_at: lake.now(), ..report }).await
+}
+
+pub async fn withdraw(lake: &Lake, consumer: &str) -> Result<()> {
+    lake.notes.delete(&format!("{FOLDER}/{consumer}.json")).await
 }
 
 /// The time up to which everything sent has been stored: the slowest partition's progress, else the present.
@@ -40,7 +47,15 @@ pub async fn watermark(lake: &Lake) -> Result<Time> {
     for report in reports.iter_mut().filter(|report| report.written_at.plus(LONGEST_PAUSE) < now) {
         report.partitions.retain(|_, progress| progress.is_some());
     }
-    Ok(slowest(reports).map_or(now, |time| time.min(now)))
+    Ok(slowest(reports, now).map_or(now, |time| time.min(now)))
+}
+
+/// Says that nothing will be read any more from the topics that the lake has been fed from.
+pub async fn release_all(lake: &Lake) -> Result<()> {
+    for (name, _) in lake.notes.read_all::<ProgressReport>(FOLDER).await? {
+        lake.notes.delete(&name).await?;
+    }
+    Ok(())
 }
 
 /// Deletes reports that have expired, or that newer ones cover.
@@ -58,11 +73,15 @@ pub(crate) async fn forget_old(lake: &Lake) -> Result<()> {
 }
 
 /// The latest word on each partition counts. One that nobody can speak for holds everything back.
-fn slowest(mut reports: Vec<ProgressReport>) -> Option<Time> {
+fn slowest(mut reports: Vec<ProgressReport>, now: Time) -> Option<Time> {
     reports.sort_by_key(|report| report.written_at);
     let mut latest: BTreeMap<&str, Time> = BTreeMap::new();
     for report in &reports {
         for (partition, progress) in &report.partitions {
+            if report.released_at.is_some_and(|time| time <= now) {
+                latest.remove(partition.as_str());
+                continue;
+            }
             let known = latest.entry(partition).or_default();
             *known = progress.unwrap_or(*known);
         }
@@ -76,26 +95,35 @@ mod tests {
 
     fn written(written_at: i64, partitions: &[(&str, Option<i64>)]) -> ProgressReport {
         let partitions = partitions.iter().map(|(name, time)| ((*name).to_owned(), time.map(Time))).collect();
-        ProgressReport { partitions, written_at: Time(written_at) }
+        ProgressReport { partitions, written_at: Time(written_at), released_at: None }
     }
 
     #[test]
     fn consumers_that_share_a_topic_are_as_far_as_its_slowest_partition() {
         let reports =
             vec![written(9, &[("t/0", Some(7)), ("t/1", None)]), written(8, &[("t/0", None), ("t/1", Some(4))])];
-        assert_eq!(slowest(reports), Some(Time(4)));
+        assert_eq!(slowest(reports, Time(10)), Some(Time(4)));
     }
 
     #[test]
     fn a_partition_that_nobody_has_read_holds_everything_back() {
-        assert_eq!(slowest(vec![written(9, &[("t/0", Some(7)), ("t/1", None)])]), Some(Time(0)));
+        assert_eq!(slowest(vec![written(9, &[("t/0", Some(7)), ("t/1", None)])], Time(10)), Some(Time(0)));
     }
 
     #[test]
     fn a_later_consumer_overrules_a_killed_one_and_a_new_one_starts_from_there() {
         let mut reports = vec![written(1, &[("t/0", Some(1))]), written(5, &[("t/0", Some(5))])];
-        assert_eq!(slowest(reports.clone()), Some(Time(5)));
+        assert_eq!(slowest(reports.clone(), Time(10)), Some(Time(5)));
         reports.push(written(9, &[("t/0", None)]));
-        assert_eq!(slowest(reports), Some(Time(5)));
+        assert_eq!(slowest(reports, Time(10)), Some(Time(5)));
+    }
+
+    #[test]
+    fn a_finished_load_holds_nothing_back_until_another_consumer_starts() {
+        let finished = ProgressReport { released_at: Some(Time(5)), ..written(5, &[("t/0", Some(4))]) };
+        let mut reports = vec![written(1, &[("t/0", Some(1))]), finished];
+        assert_eq!([4, 5].map(|now| slowest(reports.clone(), Time(now))), [Some(Time(4)), None]);
+        reports.push(written(9, &[("t/0", None)]));
+        assert_eq!(slowest(reports, Time(10)), Some(Time(0)));
     }
 }

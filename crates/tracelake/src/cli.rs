@@ -3,8 +3,8 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 
 use crate::commands::{
-    alerts, canary, cluster, completions, demo, doctor, drift, generate, ingest, job, report, schema, serve, settings,
-    sql, trace, upkeep,
+    alerts, canary, cluster, completions, demo, doctor, drift, generate, ingest, job, prices, report, schema, serve,
+    settings, sql, trace, upkeep,
 };
 use crate::output::Format;
 
@@ -52,6 +52,9 @@ pub(crate) enum Command {
     Trace(trace::Args),
     /// Say how far the numbers can be trusted
     Doctor(doctor::Args),
+    /// Keep the price catalogue up to date
+    #[command(subcommand, after_help = "Examples:\n  tracelake prices update")]
+    Prices(prices::Action),
     /// Derive tasks and calls anew from the stored spans and scores
     #[command(after_help = "Examples:\n  tracelake rebuild --config new-prices.toml")]
     Rebuild,

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use tracelake_analyses::budget::Budget;
 use tracelake_analyses::canary::CanaryRequest;
 use tracelake_analyses::drift::DriftSettings;
-use tracelake_assemble::{Rules, UserPrice};
+use tracelake_assemble::{Catalogue, Rules, Timeouts, UserPrice};
 use tracelake_decode::{Decoder, Mapping, Settings};
 use tracelake_derive::{RefreshSettings, Retention, UpkeepSettings};
 use tracelake_notify::SmtpSettings;
@@ -21,6 +21,7 @@ use tracelake_store::garbage::SHORTEST_GRACE;
 use tracelake_store::system_clock;
 
 use crate::Misuse;
+use crate::held::Held;
 
 pub(crate) const USUAL_ADDRESS: &str = "127.0.0.1:4318";
 
@@ -44,9 +45,25 @@ pub(crate) struct Config {
     pub(crate) budget: Vec<Budget>,
     schedule: Vec<ScheduleSettings>,
     smtp: Option<SmtpSettings>,
-    /// The file as it was read.
+    pub(crate) prices: Prices,
+    /// The sections that the file has for a lake; `None` without a file.
     #[serde(skip)]
-    pub(crate) text: String,
+    pub(crate) named: Option<Held>,
+    #[serde(skip)]
+    pub(crate) catalogue: Catalogue,
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Prices {
+    pub(crate) update_daily: bool,
+    pub(crate) url: String,
+}
+
+impl Default for Prices {
+    fn default() -> Self {
+        Self { update_daily: false, url: Catalogue::FEED.into() }
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -57,6 +74,7 @@ struct Tasks {
     #[serde(with = "humantime_serde")]
     revision_window: Option<Duration>,
     index_mib: Option<NonZeroUsize>,
+    timeouts: BTreeMap<String, humantime_serde::Serde<Duration>>,
     scored_agents: Vec<String>,
     most_running: Option<usize>,
 }
@@ -141,7 +159,8 @@ impl Config {
 
     fn read(path: &Path) -> Result<Self> {
         let text = std::fs::read_to_string(path)?;
-        let mut config = Self { text: text.clone(), ..toml::from_str(&text)? };
+        let mut config = toml::from_str::<Self>(&text)?;
+        config.named = Some(Held::named_in(&text)?);
         config.jobs.folder = config.jobs.folder.map(|folder| path.parent().unwrap_or(path).join(folder));
         for value in config.kafka.properties.values_mut() {
             if let toml::Value::String(text) = value {
@@ -175,6 +194,20 @@ impl Config {
         Ok(config)
     }
 
+    /// Takes a lake's sections in place of its own.
+    pub(crate) fn hold(&mut self, held: &Held) -> Result<()> {
+        let unknown =
+            |error| anyhow!("the lake holds a setting that this tracelake does not know ({error}); upgrade it");
+        let Self { tasks, retention, ingest, price, aliases, .. } =
+            serde_json::from_value(held.0.clone().into()).map_err(unknown)?;
+        self.tasks = tasks;
+        self.retention = retention;
+        self.ingest = ingest;
+        self.price = price;
+        self.aliases = aliases;
+        Ok(())
+    }
+
     /// Their secrets are looked up here, so that only `serve` needs them.
     pub(crate) fn schedules(&self) -> Result<Vec<Schedule>> {
         let mut schedules = self.schedule.clone();
@@ -201,7 +234,11 @@ impl Config {
 
     pub(crate) fn rules(&self) -> Rules {
         Rules {
-            task_timeout: self.tasks.timeout.unwrap_or(Rules::default().task_timeout),
+            timeouts: Timeouts {
+                overall: self.tasks.timeout,
+                named: self.tasks.timeouts.iter().map(|(name, timeout)| (name.clone(), **timeout)).collect(),
+            },
+            catalogue: self.catalogue.clone(),
             scored_agents: self.tasks.scored_agents.clone(),
             prices: self.price.clone(),
             aliases: self.aliases.clone(),

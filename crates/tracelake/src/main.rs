@@ -4,9 +4,11 @@
 //! settings of one crate and calls it, and `output` prints what comes back. An error's type decides the exit status.
 
 mod arguments;
+mod catalogue;
 mod cli;
 mod commands;
 mod config;
+mod held;
 mod output;
 mod results;
 

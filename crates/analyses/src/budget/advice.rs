@@ -100,7 +100,7 @@ impl Ledger {
                     task.owner.pool(budget) != Some(pool) && task.is_within(self.window_starts[index])
                 };
                 if let Some(task) = task.filter(is_uncounted) {
-                    places.entry(owner.place()).or_default().add(task.spend, 1.0);
+                    places.entry(owner.place()).or_default().add(task.spend, task.weight);
                 }
                 budgets.push(self.standing(index, pool.as_str().into(), places));
             } else if let Some(id) = trace_id.as_deref().filter(|_| budget.is_within_a_task()) {
@@ -140,7 +140,7 @@ impl Ledger {
         }
     }
 
-    /// Each budget's fullest pools.
+    /// Each budget's fullest pools, and every pool that has reached a level.
     pub fn standings(&self, now: Time) -> Vec<Standing> {
         let is_recent = |task: &TaskSpend| {
             task.is_running || task.end_time.or(task.start_time).is_some_and(|end| end.plus(LINGER) > now)
@@ -173,7 +173,11 @@ impl Ledger {
                 standings.extend(names.iter().map(|name| self.task_standing(index, id, Some(task), Some(name))));
             }
             standings.sort_by(|a, b| b.used.total_cmp(&a.used));
-            all.extend(standings.into_iter().take(MOST_STANDINGS_A_BUDGET));
+            for (place, standing) in standings.into_iter().enumerate() {
+                if place < MOST_STANDINGS_A_BUDGET || standing.level > Level::Ok {
+                    all.push(standing);
+                }
+            }
         }
         all
     }
@@ -216,7 +220,7 @@ impl Ledger {
         }
         let spent = total.against(budget).max(0.0);
         let limit = budget.limit();
-        let uncounted = if budget.is_in_dollars() { total.unpriced } else { total.tokenless } as u64;
+        let uncounted = if budget.is_in_dollars() { total.unpriced } else { total.tokenless }.round() as u64;
         let part =
             |((agent, task_type), spend): (Place, Spend)| SpentOn { agent, task_type, spent: spend.against(budget) };
         let mut spent_on: Vec<_> = places.into_iter().map(part).filter(|part| part.spent > 1e-12).collect();
@@ -248,7 +252,8 @@ impl Ledger {
             budget: budget.name.clone(),
             per: budget.per,
             subject,
-            level: budget.level(spent),
+            // Spend that is unknown may be a reason to look, and never one to stop.
+            level: budget.level(spent).max(budget.level(spent + total.at_worst_uncounted(budget)).min(Level::Warn)),
             unit: if budget.is_in_dollars() { "usd" } else { "tokens" },
             limit,
             spent,

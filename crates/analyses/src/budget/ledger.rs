@@ -89,7 +89,7 @@ impl Ledger {
         }
         let mut revised = Tasks::default();
         for batch in pending_rows(lake, &snapshot).await? {
-            revised.extend(Task::from_batch(&batch)?.into_iter().map(|task| TaskSpend::of(task, now)));
+            revised.extend(Task::from_batch(&batch)?.into_iter().map(TaskSpend::of));
         }
         next.revised = next.revise(revised);
         Ok(next)
@@ -105,10 +105,9 @@ impl Ledger {
         let mut pools: Vec<Pools> = cuts.iter().map(|_| Pools::default()).collect();
         let mut tasks = Tasks::default();
         if holds_tasks || self.window_starts.iter().any(|start| start.is_some() && file.may_hold(*start, None)) {
-            let now = lake.now();
             let mut batches = lake.tasks.stream_rows::<Task>(file, |name| COLUMNS.contains(&name)).await?;
             while let Some(batch) = batches.try_next().await? {
-                for (id, task) in batch.into_iter().map(|task| TaskSpend::of(task, now)) {
+                for (id, task) in batch.into_iter().map(TaskSpend::of) {
                     self.add_to(&mut pools, &task, 1.0);
                     if holds_tasks {
                         tasks.insert(id, task);

@@ -21,8 +21,14 @@ pub(super) const COLUMNS: &[&str] = &[
     "output_tokens",
     "unpriced_calls",
     "spend_by_agent",
-    "clock_suspect",
+    "weight",
+    "unpriced_tokens",
 ];
+
+/// About what the dearest models in common use charge.
+const DEAR_USD_PER_TOKEN: f64 = 25e-6;
+/// For a call or a task that reports none.
+const PRESUMED_TOKENS: f64 = 2000.0;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(super) struct Spend {
@@ -30,16 +36,27 @@ pub(super) struct Spend {
     pub(super) tokens: f64,
     /// Calls, or whole tasks, whose cost is unknown.
     pub(super) unpriced: f64,
+    pub(super) unpriced_tokens: f64,
     /// Tasks that may have used tokens, and report none.
     pub(super) tokenless: f64,
 }
 
 impl Spend {
-    pub(super) fn add(&mut self, other: Self, sign: f64) {
-        self.usd += sign * other.usd;
-        self.tokens += sign * other.tokens;
-        self.unpriced += sign * other.unpriced;
-        self.tokenless += sign * other.tokenless;
+    pub(super) fn add(&mut self, other: Self, times: f64) {
+        self.usd += times * other.usd;
+        self.tokens += times * other.tokens;
+        self.unpriced += times * other.unpriced;
+        self.unpriced_tokens += times * other.unpriced_tokens;
+        self.tokenless += times * other.tokenless;
+    }
+
+    /// A generous guess at what is missing from [`Self::against`].
+    pub(super) fn at_worst_uncounted(self, budget: &Budget) -> f64 {
+        if !budget.is_in_dollars() {
+            return self.tokenless * PRESUMED_TOKENS;
+        }
+        let tokens = if self.unpriced_tokens >= 1.0 { self.unpriced_tokens } else { self.unpriced * PRESUMED_TOKENS };
+        tokens * DEAR_USD_PER_TOKEN
     }
 
     pub(super) fn against(self, budget: &Budget) -> f64 {
@@ -89,23 +106,28 @@ pub(super) struct TaskSpend {
     pub(super) end_time: Option<Time>,
     pub(super) is_running: bool,
     pub(super) spend: Spend,
+    /// A pool takes the spend this many times, since the task stands for those that sampling dropped.
+    pub(super) weight: f64,
     by_agent: Option<Text>,
 }
 
 impl TaskSpend {
-    pub(super) fn of(task: Task, now: Time) -> (Text, Self) {
+    pub(super) fn of(task: Task) -> (Text, Self) {
         let tokens = [task.input_tokens, task.output_tokens].into_iter().flatten().map(|tokens| tokens as f64).sum();
         let lacks_cost = task.state != TaskState::Running && task.cost_usd.is_none();
         let unpriced = (task.unpriced_calls as f64).max(lacks_cost.into());
         let tokenless = f64::from(
             task.input_tokens.or(task.output_tokens).is_none() && (unpriced > 0.0 || task.cost_usd > Some(0.0)),
         );
+        let unpriced_tokens =
+            task.unpriced_tokens.map_or(if task.cost_usd.is_none() { tokens } else { 0.0 }, |tokens| tokens as f64);
         let spend = Self {
             owner: Owner { agent: task.agent, task_type: task.task_type, user_id: task.user_id },
-            start_time: task.start_time.filter(|start| !task.clock_suspect || *start <= now),
+            start_time: task.start_time,
             end_time: task.end_time,
             is_running: task.state == TaskState::Running,
-            spend: Spend { usd: task.cost_usd.unwrap_or(0.0), tokens, unpriced, tokenless },
+            spend: Spend { usd: task.cost_usd.unwrap_or(0.0), tokens, unpriced, unpriced_tokens, tokenless },
+            weight: task.weight.unwrap_or(1.0),
             by_agent: task.spend_by_agent,
         };
         (task.trace_id, spend)
@@ -121,6 +143,7 @@ impl TaskSpend {
             usd: agent.usd,
             tokens: agent.tokens as f64,
             unpriced: agent.unpriced_calls as f64,
+            unpriced_tokens: agent.unpriced_tokens as f64,
             tokenless: f64::from(agent.tokens == 0 && (agent.usd > 0.0 || agent.unpriced_calls > 0)),
         };
         agents.iter().map(|agent| (agent.agent.clone(), agent.is_subagent, spend(agent))).collect()
@@ -140,7 +163,12 @@ impl Pools {
     /// A `sign` of -1 takes the task out again.
     pub(super) fn add(&mut self, budget: &Budget, window_start: Option<Time>, task: &TaskSpend, sign: f64) {
         if let Some(pool) = task.owner.pool(budget).filter(|_| task.is_within(window_start)) {
-            self.0.entry(pool.clone()).or_default().entry(task.owner.place()).or_default().add(task.spend, sign);
+            self.0
+                .entry(pool.clone())
+                .or_default()
+                .entry(task.owner.place())
+                .or_default()
+                .add(task.spend, sign * task.weight);
         }
     }
 }

@@ -29,6 +29,8 @@ pub(super) struct Comparison<'a> {
     pub(super) label_horizon: Duration,
     pub(super) design: Design,
     pub(super) cells: Vec<Cell>,
+    /// Those that were received, of the baseline and of the candidate.
+    pub(super) mature_tasks: [u64; 2],
 }
 
 /// What `moments` gives in SQL.
@@ -41,6 +43,7 @@ struct CellRow {
     step: usize,
     type_number: i64,
     started_units: f64,
+    mature_tasks: u64,
     mature: Moments,
     labelled: Moments,
     uncapped_cost: Moments,
@@ -125,6 +128,8 @@ impl Comparison<'_> {
             .with_time("start", self.rollout.start)
             .with_time("mature_before", Some(self.as_of.minus(self.horizon)))
             .with_time("labelled_before", Some(self.as_of.minus(self.label_horizon)))
+            .with("baseline_weight", self.rollout.typical_weights[0])
+            .with("candidate_weight", self.rollout.typical_weights[1])
             .with("horizon_ms", if has_durations { self.horizon.as_secs_f64() * 1000.0 } else { 0.0 })
             .with("label_horizon_ms", self.label_horizon.as_secs_f64() * 1000.0)
             .with("cost_cap", self.reference.cap(None, Amount::Cost))
@@ -145,7 +150,10 @@ impl Comparison<'_> {
             }
             for row in session.rows::<CellRow>(query!("canary/sums"), &arguments).await? {
                 let place = (row.is_candidate, row.step, row.type_number);
-                let cell = cells.entry(place).or_insert_with(|| row.empty_cell(metrics.len()));
+                let cell = cells.entry(place).or_insert_with(|| {
+                    self.mature_tasks[usize::from(row.is_candidate)] += row.mature_tasks;
+                    row.empty_cell(metrics.len())
+                });
                 for (Judged { metric, .. }, sums) in metrics.iter().zip(&mut cell.metrics) {
                     if metric.score().is_none() || metric.score() == score {
                         *sums = row.sums_of(metric);

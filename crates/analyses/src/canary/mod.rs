@@ -69,6 +69,7 @@ pub async fn judge(
         design: Design { tests: Vec::new(), cost_limit: None, shares },
         excess_lag: (lag > settings.max_lag).then_some(lag),
         cells: Vec::new(),
+        mature_tasks: [0; 2],
         settings,
         rollout,
         reference,

@@ -78,7 +78,7 @@ pub(super) fn figures(comparison: &Comparison<'_>, decision: &Decision, tasks_ve
     let total = |is_wanted: &dyn Fn(&Cell) -> bool, part: fn(&Cell) -> f64| {
         cells.iter().filter(|cell| is_wanted(cell)).map(part).sum::<f64>()
     };
-    let mature = [false, true].map(|arm| total(&|cell| cell.is_candidate == arm, |cell| cell.mature.n) as u64);
+    let mature = comparison.mature_tasks;
     let step = |(step, start): (usize, &Time)| {
         let started = |arms: &[bool]| {
             total(&|cell| cell.step == step && arms.contains(&cell.is_candidate), |cell| cell.started_units)

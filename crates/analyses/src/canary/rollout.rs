@@ -27,6 +27,8 @@ pub(super) struct Rollout {
     pub(super) types: Vec<String>,
     /// Tasks since the start: the baseline's, and the candidate's.
     pub(super) tasks: [u64; 2],
+    /// For each arm, the weight of the task that a typical one of all its traffic is represented by; 1 without sampling.
+    pub(super) typical_weights: [f64; 2],
     pub(super) enough_baseline_by: Option<Time>,
     /// The commonest values of the arms' column, for a message.
     pub(super) arms_seen: Vec<String>,
@@ -48,6 +50,8 @@ struct Started {
     is_candidate: bool,
     task_type: Option<String>,
     tasks: u64,
+    weights: f64,
+    squared_weights: f64,
 }
 
 impl Rollout {
@@ -67,8 +71,12 @@ impl Rollout {
         let mut periods = vec![Arrivals::default(); PERIODS as usize + 1];
         let mut types = BTreeMap::<String, u64>::new();
         let mut tasks = [0; 2];
+        let mut weights = [0.0; 2];
+        let mut squared_weights = [0.0; 2];
         for started in session.rows::<Started>(query!("canary/arrivals"), &arguments).await? {
             tasks[usize::from(started.is_candidate)] += started.tasks;
+            weights[usize::from(started.is_candidate)] += started.weights;
+            squared_weights[usize::from(started.is_candidate)] += started.squared_weights;
             if let Some(position) = started.period {
                 // The last period takes whatever the baseline ran after the candidate's last task.
                 let arrivals = &mut periods[position.clamp(0, PERIODS) as usize];
@@ -94,6 +102,7 @@ impl Rollout {
             steps,
             types: types.into_iter().take(MOST_TYPES).map(|(name, _)| name).collect(),
             tasks,
+            typical_weights: [0, 1].map(|arm| (squared_weights[arm] / weights[arm]).max(1.0)),
             enough_baseline_by: baseline_so_far.position(|tasks| tasks >= ENOUGH_BASELINE_TASKS).and_then(time_of),
             arms_seen,
             has_baseline_before,

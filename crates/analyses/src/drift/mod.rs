@@ -102,7 +102,8 @@ pub async fn check(
     wording: Wording,
 ) -> Result<DriftReport> {
     let lake = engine.lake();
-    let matured = progress::watermark(lake).await?.minus(settings.maturity.unwrap_or(engine.rules().task_timeout));
+    let matured =
+        progress::watermark(lake).await?.minus(settings.maturity.unwrap_or(engine.rules().timeouts.shortest_default()));
     let as_of = period.until.map_or(matured, |until| until.min(matured)).floor(WINDOW);
     // Old logs are replayed up to their own end.
     let newest = lake.tasks.snapshot().await?.files().iter().map(|file| file.newest().unwrap_or(as_of)).max();

@@ -22,6 +22,7 @@ struct WindowRow {
     metric: Metric,
     window_index: i64,
     tasks: f64,
+    unseen: f64,
     sum: f64,
     sum_of_squares: f64,
     unit_nn: f64,
@@ -33,11 +34,22 @@ struct WindowRow {
 pub(super) async fn read(session: &Session) -> Result<Vec<Series>> {
     let mut found = BTreeMap::new();
     let note = |row: WindowRow| {
-        let WindowRow { agent, task_type, metric, window_index, tasks, sum, sum_of_squares, unit_nn, unit_ny, unit_yy } =
-            row;
+        let WindowRow {
+            agent,
+            task_type,
+            metric,
+            window_index,
+            tasks,
+            unseen,
+            sum,
+            sum_of_squares,
+            unit_nn,
+            unit_ny,
+            unit_yy,
+        } = row;
         let (_, windows) =
             found.entry((agent, task_type, metric.name().to_owned())).or_insert((metric, BTreeMap::new()));
-        let window = Window { index: window_index, tasks, sum, sum_of_squares, unit_nn, unit_ny, unit_yy };
+        let window = Window { index: window_index, tasks, unseen, sum, sum_of_squares, unit_nn, unit_ny, unit_yy };
         windows.insert(window_index, window);
     };
     session.for_each_row(query!("drift/windows"), &Arguments::default(), note).await?;
@@ -53,6 +65,7 @@ pub(super) async fn read(session: &Session) -> Result<Vec<Series>> {
         let fill = |every_task: &Window| Window {
             index: every_task.index,
             tasks: every_task.tasks,
+            unseen: every_task.unseen,
             unit_nn: every_task.unit_nn,
             ..own.get(&every_task.index).copied().unwrap_or_default()
         };

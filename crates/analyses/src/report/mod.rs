@@ -8,7 +8,6 @@ use std::time::Duration;
 use arrow::array::{ArrayRef, BooleanArray, Int64Array, RecordBatch, StringArray};
 use chrono_tz::Tz;
 use serde::Deserialize;
-use tracelake_assemble::CATALOGUE_VERSION;
 use tracelake_derive::Freshness;
 use tracelake_model::Time;
 use tracelake_model::figures::{CalendarUnit, Conditions, CostFigures, Coverage, Day, Projection, Totals};
@@ -186,7 +185,7 @@ async fn report_once(engine: &Engine, period: LocalPeriod) -> Result<(CostFigure
             until: period.until.to_string(),
             previous_since: before.since.to_string(),
             generated_at: now.floor(Duration::from_secs(1)).to_string(),
-            price_catalogue: format!("genai-prices {CATALOGUE_VERSION}"),
+            price_catalogue: engine.rules().catalogue.to_string(),
             user_prices: engine.rules().prices.len(),
             tasks_version,
             spend_by_price_source: sources_of(Subject::Price),

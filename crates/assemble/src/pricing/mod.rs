@@ -1,6 +1,8 @@
 //! What a call cost: the user's price, else the producer's own figure, else the catalogue's price.
 
 mod catalogue;
+mod lookup;
+mod probe;
 mod rates;
 mod user;
 
@@ -9,13 +11,15 @@ use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::time::Duration;
 
+use foldhash::HashSet;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use tracelake_model::{Price, SpanKind, Text, Time};
 
-pub use catalogue::CATALOGUE_VERSION;
+pub use catalogue::Catalogue;
 pub use user::{PriceTier, UserPrice};
 
+use self::lookup::Question;
 use self::rates::Schedule;
 use crate::{Call, Rules};
 
@@ -34,35 +38,41 @@ pub(crate) enum Unbilled {
     Unknown,
 }
 
-/// The provider, the model, the service tier and the period.
-type Question<'a> = (Option<&'a str>, &'a str, Option<&'a str>, Time);
-
 struct Lookup {
-    provider: Option<Text>,
-    model: Text,
-    service_tier: Option<Text>,
-    period: Time,
+    asked: Question<Text>,
     schedule: Option<Schedule>,
 }
 
 impl Lookup {
-    fn question(&self) -> Question<'_> {
-        (self.provider.as_deref(), &self.model, self.service_tier.as_deref(), self.period)
+    fn question(&self) -> Question<&str> {
+        let Question { provider, model, service_tier, host, time } = &self.asked;
+        Question {
+            provider: provider.as_deref(),
+            model,
+            service_tier: service_tier.as_deref(),
+            host: host.as_deref(),
+            time: *time,
+        }
     }
 }
 
 pub(crate) struct Pricer {
     user: Vec<(UserPrice, Schedule)>,
     aliases: BTreeMap<String, String>,
+    /// The built-in one is last, for the models that the lake's own lacks.
+    catalogues: Vec<Catalogue>,
     remembered: HashTable<Lookup>,
     hasher: RandomState,
 }
 
 impl Pricer {
     pub(crate) fn new(rules: &Rules) -> Self {
+        let mut catalogues = vec![rules.catalogue.clone(), Catalogue::default()];
+        catalogues.dedup();
         Self {
             user: rules.prices.iter().map(|price| (price.clone(), price.schedule())).collect(),
             aliases: rules.aliases.iter().map(|(name, model)| (name.to_lowercase(), model.clone())).collect(),
+            catalogues,
             remembered: HashTable::new(),
             hasher: RandomState::default(),
         }
@@ -116,7 +126,12 @@ impl Pricer {
 
     pub(crate) fn list(&self, time: Time) -> Vec<Price> {
         let user = self.user.iter().flat_map(|(price, schedule)| schedule.rows(price.describe()));
-        user.chain(catalogue::list(time)).collect()
+        let mut prices: Vec<Price> = user.collect();
+        for calculator in self.catalogues.iter().filter_map(|catalogue| catalogue.calculator().ok()) {
+            let known: HashSet<Text> = prices.iter().map(|price| price.rule.clone()).collect();
+            prices.extend(lookup::list(calculator, time).into_iter().filter(|price| !known.contains(&price.rule)));
+        }
+        prices
     }
 
     fn user_schedule(&self, call: &Call, time: Time) -> Option<&Schedule> {
@@ -126,19 +141,25 @@ impl Pricer {
     }
 
     fn catalogue_schedule(&mut self, call: &Call, time: Time) -> Option<&Schedule> {
-        let question @ (provider, model, service_tier, period) =
-            (call.provider, call.model?, call.service_tier, time.floor(PRICE_PERIOD));
+        let Call { provider, service_tier, server_address: host, .. } = *call;
+        let model = call.model?;
+        let time = time.floor(PRICE_PERIOD);
+        let question = Question { provider, model, service_tier, host, time };
         if self.remembered.len() >= MOST_REMEMBERED {
             self.remembered.clear();
         }
-        let look_up = || Lookup {
-            provider: provider.map(Text::new),
-            model: model.into(),
-            service_tier: service_tier.map(Text::new),
-            period,
-            schedule: catalogue::find(provider, alias_of(&self.aliases, model).unwrap_or(model), service_tier, period),
+        let look_up = || {
+            let [provider, service_tier, host] = [provider, service_tier, host].map(|part| part.map(Text::new));
+            let aliased = Question { model: alias_of(&self.aliases, model).unwrap_or(model), ..question };
+            Lookup {
+                asked: Question { provider, model: model.into(), service_tier, host, time },
+                schedule: self
+                    .catalogues
+                    .iter()
+                    .find_map(|catalogue| lookup::find(catalogue.calculator().ok()?, aliased)),
+            }
         };
-        let hash = |question: Question<'_>| self.hasher.hash_one(question);
+        let hash = |question: Question<&str>| self.hasher.hash_one(question);
         let entry =
             self.remembered.entry(hash(question), |known| known.question() == question, |known| hash(known.question()));
         entry.or_insert_with(look_up).into_mut().schedule.as_ref()

@@ -15,6 +15,46 @@ pub(super) struct Rates {
     pub(super) reasoning: f64,
     pub(super) per_call: f64,
     pub(super) per_web_search: f64,
+    pub(super) audio_input: f64,
+    pub(super) audio_cache_read: f64,
+    pub(super) audio_output: f64,
+    pub(super) image_input: f64,
+    pub(super) image_output: f64,
+}
+
+impl Rates {
+    pub(super) fn all(self) -> [f64; 13] {
+        let Self {
+            input,
+            cache_read,
+            cache_write,
+            cache_write_1h,
+            output,
+            reasoning,
+            per_call,
+            per_web_search,
+            audio_input,
+            audio_cache_read,
+            audio_output,
+            image_input,
+            image_output,
+        } = self;
+        [
+            input,
+            cache_read,
+            cache_write,
+            cache_write_1h,
+            output,
+            reasoning,
+            per_call,
+            per_web_search,
+            audio_input,
+            audio_cache_read,
+            audio_output,
+            image_input,
+            image_output,
+        ]
+    }
 }
 
 /// A named price. A call whose input is above a tier's threshold pays that tier's rates for all its tokens.
@@ -70,13 +110,27 @@ impl Schedule {
         let rates = tier.map(|(_, rates)| *rates).unwrap_or_default();
         let written = count(usage.cache_write);
         let written_1h = count(usage.cache_write_1h);
+        let uncached = (count(usage.input) - usage.cached() as f64).max(0.0);
+        // Audio for which the uncached input has no room was read from the cache, even if no count says so.
+        let audio = count(usage.audio_input);
+        let cached_audio = count(usage.audio_cache_read).max(audio - uncached).min(count(usage.cache_read));
+        let new_audio = (audio - cached_audio).max(0.0);
+        let new_images = count(usage.image_input);
+        let new_images = if usage.cached() > 0 { new_images.min((uncached - new_audio).max(0.0)) } else { new_images };
+        let media_out = count(usage.audio_output) + count(usage.image_output);
         Bill {
-            uncached: (count(usage.input) - usage.cached() as f64).max(0.0) * rates.input,
-            cache_read: count(usage.cache_read) * rates.cache_read,
+            uncached: (uncached - new_audio - new_images).max(0.0) * rates.input
+                + new_audio * rates.audio_input
+                + new_images * rates.image_input,
+            cache_read: (count(usage.cache_read) - cached_audio) * rates.cache_read
+                + cached_audio * rates.audio_cache_read,
             cache_write: (written - written_1h).max(0.0) * rates.cache_write + written_1h * rates.cache_write_1h,
-            answer: (count(usage.output) - count(usage.reasoning)).max(0.0) * rates.output,
+            answer: (count(usage.output) - count(usage.reasoning) - media_out).max(0.0) * rates.output
+                + count(usage.audio_output) * rates.audio_output
+                + count(usage.image_output) * rates.image_output,
             reasoning: count(usage.reasoning) * rates.reasoning,
-            cached_at_full_price: usage.cached() as f64 * rates.input,
+            cached_at_full_price: (usage.cached() as f64 - cached_audio) * rates.input
+                + cached_audio * rates.audio_input,
             fees: calls as f64 * rates.per_call + count(usage.web_searches) * rates.per_web_search,
         }
     }
@@ -93,6 +147,11 @@ impl Schedule {
             reasoning: rates.reasoning,
             per_call: rates.per_call,
             per_web_search: rates.per_web_search,
+            audio_input: rates.audio_input,
+            audio_cache_read: rates.audio_cache_read,
+            audio_output: rates.audio_output,
+            image_input: rates.image_input,
+            image_output: rates.image_output,
             ..described.clone()
         };
         self.tiers.iter().map(row).collect()

@@ -11,7 +11,7 @@ use super::rates::{Rates, Schedule};
 use crate::Call;
 use crate::RulesError;
 
-/// Token prices are in US dollars per million. Cache prices default to the input's, and reasoning to the output's.
+/// Token prices are in US dollars per million. Other kinds of input default to the input's, and of output to the output's.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct UserPrice {
@@ -29,6 +29,11 @@ pub struct UserPrice {
     pub reasoning: Option<f64>,
     pub per_call: Option<f64>,
     pub per_web_search: Option<f64>,
+    pub audio_input: Option<f64>,
+    pub audio_cache_read: Option<f64>,
+    pub audio_output: Option<f64>,
+    pub image_input: Option<f64>,
+    pub image_output: Option<f64>,
     pub tiers: Vec<PriceTier>,
 }
 
@@ -58,11 +63,7 @@ impl UserPrice {
     }
 
     pub(crate) fn validate(&self) -> Result<(), RulesError> {
-        let rates = self.schedule().tiers.into_iter().flat_map(|(_, rates)| {
-            let Rates { input, cache_read, cache_write, cache_write_1h, output, reasoning, per_call, per_web_search } =
-                rates;
-            [input, cache_read, cache_write, cache_write_1h, output, reasoning, per_call, per_web_search]
-        });
+        let rates = self.schedule().tiers.into_iter().flat_map(|(_, rates)| rates.all());
         let thresholds = std::iter::once(0).chain(self.tiers.iter().map(|tier| tier.above));
         let problem = if self.model.is_some() == self.tool.is_some() {
             "must name either a `model` or a `tool`"
@@ -113,6 +114,11 @@ impl UserPrice {
             reasoning: stated.reasoning.unwrap_or(output),
             per_call: self.per_call.unwrap_or(0.0),
             per_web_search: self.per_web_search.unwrap_or(0.0),
+            audio_input: self.audio_input.unwrap_or(input),
+            audio_cache_read: self.audio_cache_read.or(stated.cache_read).unwrap_or(input),
+            audio_output: self.audio_output.unwrap_or(output),
+            image_input: self.image_input.unwrap_or(input),
+            image_output: self.image_output.unwrap_or(output),
         }
     }
 

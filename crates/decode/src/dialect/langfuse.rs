@@ -1,5 +1,6 @@
 //! The Langfuse SDKs.
 
+use serde_json::{Map, Value};
 use tracelake_model::SpanKind::{Agent, Llm, Tool};
 use tracelake_model::Status;
 
@@ -28,10 +29,14 @@ pub(super) const DIALECT: Dialect = Dialect {
 };
 
 fn adjust(draft: &mut Draft<'_>) {
-    draft.add_usage_object(draft.json("langfuse.observation.usage_details").as_ref());
-    if let Some(serde_json::Value::Object(costs)) = draft.json("langfuse.observation.cost_details") {
-        let sum_of_parts = || costs.values().filter_map(serde_json::Value::as_f64).sum();
-        let total = costs.get("total").and_then(serde_json::Value::as_f64).unwrap_or_else(sum_of_parts);
+    draft.add_usage_object(draft.json("langfuse.observation.usage_details").map(without_tiers).as_ref());
+    // The SDK drops other libraries' spans by default, and so often the trace's true root.
+    if draft.item.attribute("langfuse.internal.is_app_root").and_then(|mark| mark.as_bool()) == Some(true) {
+        draft.span.is_marked_root = Some(true);
+    }
+    if let Some(Value::Object(costs)) = draft.json("langfuse.observation.cost_details") {
+        let sum_of_parts = || costs.values().filter_map(Value::as_f64).sum();
+        let total = costs.get("total").and_then(Value::as_f64).unwrap_or_else(sum_of_parts);
         draft.span.reported_cost_usd = draft.span.reported_cost_usd.or((total > 0.0).then_some(total));
     }
     if draft.item.label("langfuse.observation.level").as_deref() == Some("ERROR") {
@@ -39,4 +44,24 @@ fn adjust(draft: &mut Draft<'_>) {
     }
     draft.recognise_langchain_agent(draft.item.label("langfuse.observation.metadata.lc_agent_name").as_deref());
     draft.name_after(draft.span.name.clone());
+}
+
+/// On a tier such as priority, `input` is kept as `input_priority`, and `input_cache_read` as `input_priority_cache_read`.
+fn without_tiers(usage: Value) -> Value {
+    let Value::Object(buckets) = usage else { return usage };
+    let mut merged = Map::new();
+    for (name, value) in buckets {
+        let tier = name.split('_').nth(1).filter(|part| ["priority", "flex", "batch"].contains(part));
+        let Some(tokens) = value.as_f64() else {
+            merged.insert(name, value);
+            continue;
+        };
+        let bucket = tier.map_or_else(|| name.clone(), |tier| name.replacen(&format!("_{tier}"), "", 1));
+        let so_far = merged.get(&bucket).and_then(Value::as_f64).unwrap_or(0.0);
+        merged.insert(bucket, (so_far + tokens).into());
+        if let Some(tier) = tier.filter(|_| tokens > 0.0) {
+            merged.insert("service_tier".into(), tier.into());
+        }
+    }
+    Value::Object(merged)
 }

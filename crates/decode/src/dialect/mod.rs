@@ -79,6 +79,17 @@ impl Draft<'_> {
         if let Some(tier) = object["service_tier"].as_str() {
             self.span.service_tier = Some(tier.into());
         }
+        self.add_routers_charge(object);
+    }
+
+    /// A router states what it charged beside the usage. With the user's own key, the provider bills the rest.
+    fn add_routers_charge(&mut self, usage: &serde_json::Value) {
+        let amount = |value: &serde_json::Value| {
+            value.as_f64().or_else(|| value.as_str()?.parse().ok()).filter(|usd| (0.0..1e12).contains(usd))
+        };
+        let Some(charge) = amount(&usage["cost"]) else { return };
+        let upstream = amount(&usage["cost_details"]["upstream_inference_cost"]).filter(|_| usage["is_byok"] == true);
+        self.span.reported_cost_usd.get_or_insert(charge + upstream.unwrap_or(0.0));
     }
 
     fn scope_has(&self, part: &str) -> bool {

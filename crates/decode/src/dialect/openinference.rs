@@ -21,6 +21,8 @@ pub(super) const DIALECT: Dialect = Dialect {
         (Field::CacheReadTokens, &["llm.token_count.prompt_details.cache_read"]),
         (Field::CacheWriteTokens, &["llm.token_count.prompt_details.cache_write"]),
         (Field::ReasoningTokens, &["llm.token_count.completion_details.reasoning"]),
+        (Field::AudioInputTokens, &["llm.token_count.prompt_details.audio"]),
+        (Field::AudioOutputTokens, &["llm.token_count.completion_details.audio"]),
         (Field::Cost, &["llm.cost.total"]),
         (Field::Tool, &["tool.name"]),
         (Field::Agent, &["agent.name"]),

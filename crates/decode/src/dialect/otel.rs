@@ -57,6 +57,21 @@ pub(super) const DIALECT: Dialect = Dialect {
                 "gen_ai.usage.output_tokens.reasoning",
             ],
         ),
+        (
+            Field::AudioInputTokens,
+            &["gen_ai.usage.audio.input_tokens", "gen_ai.usage.input_tokens.audio", "gen_ai.usage.input_audio_tokens"],
+        ),
+        (Field::AudioCacheReadTokens, &["gen_ai.usage.audio.cache_read.input_tokens"]),
+        (
+            Field::AudioOutputTokens,
+            &[
+                "gen_ai.usage.audio.output_tokens",
+                "gen_ai.usage.output_tokens.audio",
+                "gen_ai.usage.output_audio_tokens",
+            ],
+        ),
+        (Field::ImageInputTokens, &["gen_ai.usage.image.input_tokens"]),
+        (Field::ImageOutputTokens, &["gen_ai.usage.image.output_tokens"]),
         (Field::Cost, &["operation.cost", "gen_ai.usage.cost", "gen_ai.cost.total_cost"]),
         (
             Field::ServiceTier,

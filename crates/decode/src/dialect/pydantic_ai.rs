@@ -34,6 +34,20 @@ pub(super) const DIALECT: Dialect = Dialect {
                 "gen_ai.aggregated_usage.reasoning.output_tokens",
             ],
         ),
+        (
+            Field::AudioInputTokens,
+            &["gen_ai.usage.details.input_audio_tokens", "gen_ai.usage.details.audio_prompt_tokens"],
+        ),
+        (
+            Field::AudioCacheReadTokens,
+            &["gen_ai.usage.details.cache_audio_read_tokens", "gen_ai.usage.details.audio_cache_tokens"],
+        ),
+        (
+            Field::AudioOutputTokens,
+            &["gen_ai.usage.details.output_audio_tokens", "gen_ai.usage.details.audio_candidates_tokens"],
+        ),
+        (Field::ImageInputTokens, &["gen_ai.usage.details.image_prompt_tokens"]),
+        (Field::ImageOutputTokens, &["gen_ai.usage.details.image_candidates_tokens"]),
         (Field::Input, &["tool_arguments"]),
         (Field::Output, &["tool_response", "final_result"]),
     ],

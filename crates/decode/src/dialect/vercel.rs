@@ -51,6 +51,11 @@ fn adjust(draft: &mut Draft<'_>) {
     if let Some(tier) = metadata["openai"]["serviceTier"].as_str() {
         draft.span.service_tier = Some(tier.into());
     }
+    // The span around the calls repeats only the last one's metadata.
+    if draft.span.kind == Llm {
+        draft.add_routers_charge(&metadata["openrouter"]["usage"]);
+        draft.add_routers_charge(&metadata["gateway"]);
+    }
     let anthropic_usage = metadata.pointer("/anthropic/usage");
     let is_version_6 = draft.item.attributes.0.iter().any(|found| found.key.starts_with("ai.usage.inputTokenDetails."));
     if anthropic_usage.is_some() && draft.span.kind == Llm {

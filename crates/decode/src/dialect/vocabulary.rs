@@ -11,6 +11,7 @@ use crate::SettingsError;
 use crate::field::Field;
 use crate::otlp::value::Value;
 use crate::otlp::wire::{Item, KeyValue};
+use crate::outcome::read_outcome_from_text;
 use crate::parse::{parse_kind, parse_status};
 use crate::text::{keep_in, warn};
 use crate::usage::{Counting, inclusive};
@@ -309,6 +310,7 @@ fn settle(draft: Draft<'_>, findings: &Findings<'_>) {
     if span.kind == SpanKind::Llm {
         // Some libraries name the tool that the model asked for.
         span.tool = None;
+        span.server_address = item.label("server.address");
     }
     // Libraries write zero for a failed call and for a model that their price list lacks.
     let cost_is_the_users = findings.on_span(Field::Cost).is_some_and(|cost| cost.source.dialect.is_none());
@@ -321,6 +323,7 @@ fn settle(draft: Draft<'_>, findings: &Findings<'_>) {
     if span.status == Status::Error && span.error_type.is_none() {
         span.error_type = item.events.0.iter().rev().find_map(|event| event.label("exception.type"));
     }
+    read_outcome_from_text(span);
     if findings.has_unreadable_value {
         warn(span, "unreadable_value");
     }

@@ -2,16 +2,18 @@
 
 mod cell;
 mod delimited;
+mod habits;
 mod json;
 mod record;
 mod row;
 
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, RwLock};
 
 use foldhash::HashMap;
 
 pub use delimited::Header;
+pub use habits::Habits;
 pub(crate) use json::JsonRow;
 
 use self::cell::Conventions;
@@ -27,6 +29,8 @@ pub(crate) struct FlatReader {
     /// How often each row without ids has been seen. Identical rows are interchangeable, so threads may take any turn.
     occurrences: Mutex<HashMap<u128, u32>>,
     has_read_a_row: AtomicBool,
+    pub(crate) habits: RwLock<Habits>,
+    pub(crate) series: u32,
 }
 
 struct MappedField {
@@ -59,6 +63,8 @@ impl FlatReader {
             keep_text,
             occurrences: Mutex::default(),
             has_read_a_row: false.into(),
+            habits: RwLock::default(),
+            series: 0,
         };
         Row::new(&reader, Vec::new(), Conventions::stated(mapping)).check_constants()?;
         Ok(reader)

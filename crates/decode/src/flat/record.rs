@@ -3,12 +3,14 @@
 use tracelake_model::{FLAT_DIALECT, Score, Span, SpanKind, Status, Text, Time};
 use xxhash_rust::xxh3::{xxh3_128, xxh3_128_with_seed};
 
-use super::FlatReader;
 use super::row::Row;
+use super::{FlatReader, habits};
 use crate::field::Field;
 use crate::limits::charge;
+use crate::outcome::read_outcome_from_text;
 use crate::parse::{parse_bool, parse_judge, score_name};
 use crate::refusal::excerpt;
+use crate::scale::bring_into_range;
 use crate::text::warn;
 use crate::usage::{Counting, inclusive};
 use crate::{Cause, Decoded, Receipt, Refusal};
@@ -20,7 +22,9 @@ pub(super) fn read(
     out: &mut Decoded,
 ) -> Result<(), Refusal> {
     if row.is_score() {
-        out.scores.push(read_score(reader, row, receipt)?);
+        let mut score = read_score(reader, row, receipt)?;
+        bring_into_range(&mut score, reader.mapping.scale)?;
+        out.scores.push(score);
         charge(size_of::<Score>());
     } else if !row.has(Field::Kind)
         && !row.has(Field::StartTime)
@@ -31,7 +35,7 @@ pub(super) fn read(
     } else if Field::ALL.iter().any(|field| shows_agent_work(*field) && row.brings(*field)) {
         // Spans are large, so it is built where it will stay.
         let span = out.spans.push_mut(Span::default());
-        read_span(reader, row, receipt, span).inspect_err(|_| drop(out.spans.pop()))?;
+        read_span(reader, row, receipt, span, &mut out.nameless_rows).inspect_err(|_| drop(out.spans.pop()))?;
         charge(size_of::<Span>());
     } else {
         let keys: Vec<_> = row.keys().take(8).collect();
@@ -51,7 +55,13 @@ pub(super) fn shows_agent_work(field: Field) -> bool {
         || matches!(field, TraceId | SpanId | Kind | Agent | TaskType | TaskKey | Model | Tool | Cost | Success)
 }
 
-fn read_span(reader: &FlatReader, row: &mut Row<'_>, receipt: Receipt<'_>, span: &mut Span) -> Result<(), Refusal> {
+fn read_span(
+    reader: &FlatReader,
+    row: &mut Row<'_>,
+    receipt: Receipt<'_>,
+    span: &mut Span,
+    nameless_rows: &mut Vec<u64>,
+) -> Result<(), Refusal> {
     (span.dialect, span.received_at) = (Some(Text::const_new(FLAT_DIALECT)), receipt.received_at);
     let trace_id = take_id(row, Field::TraceId);
     let span_id = take_id(row, Field::SpanId);
@@ -88,7 +98,9 @@ fn read_span(reader: &FlatReader, row: &mut Row<'_>, receipt: Receipt<'_>, span:
             row.put_back(field);
         }
     }
-    span.set_usage(usage);
+    // An id may derive from what is put back, so that goes by the row alone, and the counts by its whole source.
+    span.set_usage(inclusive(received, habits::settle(&reader.habits, span.model.as_deref(), received, counting)));
+    read_outcome_from_text(span);
 
     span.attributes = row.take_rest(reader.keep_text);
     if !reader.keep_text {
@@ -102,7 +114,16 @@ fn read_span(reader: &FlatReader, row: &mut Row<'_>, receipt: Receipt<'_>, span:
     (span.trace_id, span.span_id) = match (trace_id, span_id) {
         (Some(trace_id), Some(span_id)) => (trace_id, span_id),
         (trace_id, span_id) => {
-            let derived = format!("{:032x}", derive_id(reader, row, receipt));
+            let is_nameless = trace_id.is_none()
+                && span_id.is_none()
+                && receipt.position.is_none()
+                && span.response_id.is_none()
+                && span.start_time.or(span.end_time).is_none();
+            if is_nameless {
+                nameless_rows.push(row.content() as u64);
+            }
+            let series = if is_nameless { reader.series } else { 0 };
+            let derived = format!("{:032x}", derive_id(reader, row, receipt, series));
             (trace_id.unwrap_or_else(|| derived.as_str().into()), span_id.unwrap_or_else(|| derived[16..].into()))
         }
     };
@@ -123,10 +144,13 @@ fn take_id(row: &mut Row<'_>, field: Field) -> Option<Text> {
     Some(id)
 }
 
-fn derive_id(reader: &FlatReader, row: &Row<'_>, receipt: Receipt<'_>) -> u128 {
+fn derive_id(reader: &FlatReader, row: &Row<'_>, receipt: Receipt<'_>, series: u32) -> u128 {
     match receipt.position {
         Some(position) => xxh3_128(position.as_bytes()),
-        None => xxh3_128_with_seed(&row.content().to_le_bytes(), reader.next_occurrence(row.content()).into()),
+        None => {
+            let seed = u64::from(series) << 32 | u64::from(reader.next_occurrence(row.content()));
+            xxh3_128_with_seed(&row.content().to_le_bytes(), seed)
+        }
     }
 }
 

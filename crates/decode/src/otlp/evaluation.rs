@@ -116,3 +116,14 @@ fn from_parts(mut parts: Parts<'_>) -> Option<Score> {
     score.attributes = attributes.finish();
     Some(score)
 }
+
+/// A record that gives the same score when it is loaded.
+pub(super) fn as_flat_record(score: &Score) -> String {
+    let mut record = serde_json::json!(score);
+    record["kind"] = "score".into();
+    record["time"] = score.time.map(|time| time.to_string()).into();
+    if let Some(members) = record.as_object_mut() {
+        members.retain(|name, value| name != "received_at" && !value.is_null());
+    }
+    record.to_string()
+}

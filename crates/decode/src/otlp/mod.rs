@@ -6,6 +6,7 @@ mod evaluation;
 mod json;
 mod protobuf;
 mod quick_json;
+mod sampling;
 mod span;
 pub(crate) mod value;
 pub(crate) mod wire;
@@ -17,6 +18,7 @@ use tracelake_model::Row;
 use self::span::{SharedResource, SharedScope};
 use self::wire::Item;
 use crate::limits::{attempt, charge, require};
+use crate::scale::bring_into_range;
 use crate::{Decoded, Decoder, Receipt, Refusal};
 
 /// A request is read whole, and split only if some part of it is bad.
@@ -69,7 +71,7 @@ fn convert(
     }
     let mut records =
         request.resource_logs.0.iter().flat_map(|group| &group.scopes.0).flat_map(|scoped| &scoped.items.0);
-    records.try_for_each(|record| require(add_log(record, receipt, out)?))
+    records.try_for_each(|record| require(add_log(decoder, record, receipt, out)?))
 }
 
 /// Gives the bytes that it added, or the like in work.
@@ -85,12 +87,23 @@ fn add_span(
     let span = span::convert(decoder, resource, scope, item, receipt, &mut out.spans)?;
     let scores = out.scores.len();
     evaluation::from_span(item, span, &mut out.scores);
-    Ok(span.memory() + resource.attributes.len() + out.scores[scores..].iter().map(Row::memory).sum::<usize>())
+    let bytes = span.memory() + resource.attributes.len() + out.scores[scores..].iter().map(Row::memory).sum::<usize>();
+    for mut score in out.scores.split_off(scores) {
+        match bring_into_range(&mut score, decoder.scale) {
+            Ok(()) => out.scores.push(score),
+            // The span is sound and stays, so the score is refused by itself.
+            Err(refusal) => decoder.refuse(refusal, evaluation::as_flat_record(&score).as_bytes(), out),
+        }
+    }
+    Ok(bytes)
 }
 
-fn add_log(record: &Item<'_>, receipt: Receipt<'_>, out: &mut Decoded) -> Result<usize, Refusal> {
+fn add_log(decoder: &Decoder, record: &Item<'_>, receipt: Receipt<'_>, out: &mut Decoded) -> Result<usize, Refusal> {
     record.check_limits()?;
-    let score = evaluation::from_log(record, receipt)?;
+    let mut score = evaluation::from_log(record, receipt)?;
+    if let Some(score) = &mut score {
+        bring_into_range(score, decoder.scale)?;
+    }
     let bytes = score.as_ref().map_or(0, Row::memory);
     out.ignored_logs += usize::from(score.is_none());
     out.scores.extend(score);

@@ -148,7 +148,7 @@ pub(super) fn decode(decoder: &Decoder, bytes: &[u8], receipt: Receipt<'_>, out:
                 // The two signals share an outline, but the fields of a span and of a log record have conflicting types.
                 let converted = charging_only(|| match span(item) {
                     Ok(span) => super::add_span(decoder, &resource, &mut scope, &span, receipt, out),
-                    Err(refusal) => super::add_log(&log_record(item).ok_or(refusal)?, receipt, out),
+                    Err(refusal) => super::add_log(decoder, &log_record(item).ok_or(refusal)?, receipt, out),
                 });
                 match converted {
                     Err(refusal) if is_overdrawn() => return Err(refusal),

@@ -2,6 +2,7 @@
 
 use tracelake_model::{Span, Status, Text};
 
+use super::sampling;
 use super::wire::{Id, Item, KeyValue, Scoped, check_attributes};
 use crate::dialect::{Inherited, ScopeDialects};
 use crate::text::{JsonObject, kept, may_be_text, warn};
@@ -9,6 +10,7 @@ use crate::{Cause, Decoder, Receipt, Refusal};
 
 const KNOWS_IF_REMOTE: i64 = 0x100;
 const IS_REMOTE: i64 = 0x200;
+const SERVER: i64 = 2;
 const SPAN_KINDS: &[&str] = &["unspecified", "internal", "server", "client", "producer", "consumer"];
 
 /// What all the spans of one resource have in common.
@@ -97,6 +99,8 @@ pub(super) fn convert<'a>(
         events: to_json_list(decoder, &item.events.0),
         links: to_json_list(decoder, &item.links.0),
         received_at: receipt.received_at,
+        weight: sampling::weight(&item.trace_state),
+        is_server: (item.kind.code(SPAN_KINDS) == SERVER).then_some(true),
         ..Span::default()
     });
     let in_columns = decoder.vocabulary.read(span, item, &resource.inherited, scope.dialects);

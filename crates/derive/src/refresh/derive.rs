@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use parking_lot::Mutex;
-use tracelake_assemble::{Assembler, Rules};
+use tracelake_assemble::{Assembler, LearnedTimeouts, Rules};
 use tracelake_model::{BatchBuilder, Call, CallOf, Lend, Row, Span, Task, TaskState, Time};
 use tracelake_store::DataFile;
 
@@ -84,18 +84,20 @@ impl DerivedBuilder {
 
 /// Keeps assemblers between uses, since each remembers the prices that it has looked up.
 pub(super) struct Assemblers {
-    rules: Rules,
+    pub(super) rules: Rules,
+    pub(super) learned: Mutex<Arc<LearnedTimeouts>>,
     idle: Mutex<Vec<Assembler>>,
 }
 
 impl Assemblers {
     pub(super) fn new(rules: Rules) -> Self {
-        Self { rules, idle: Mutex::default() }
+        Self { rules, learned: Mutex::default(), idle: Mutex::default() }
     }
 
     pub(super) fn with<T>(&self, work: impl FnOnce(&mut Assembler) -> T) -> T {
         let idle = self.idle.lock().pop();
         let mut assembler = idle.unwrap_or_else(|| Assembler::new(self.rules.clone()));
+        assembler.use_learned(self.learned.lock().clone());
         let result = work(&mut assembler);
         self.idle.lock().push(assembler);
         result

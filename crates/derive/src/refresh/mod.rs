@@ -1,6 +1,7 @@
 //! Keeps `tasks` and `calls` equal to what the facts give.
 //!
-//! A refresher holds nothing but caches of immutable files. Each round reads what it needs from the lake and commits
+//! Apart from the timeouts that it learns, a refresher holds nothing but caches of immutable files.
+//! Each round reads what it needs from the lake and commits
 //! against the snapshots that it read, so a crash, a restart or a second refresher can only cause repeated work.
 
 mod cache;
@@ -14,12 +15,13 @@ mod round;
 mod running;
 mod scores;
 mod sealed;
+mod silences;
 mod view;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use tracelake_assemble::Rules;
+use tracelake_assemble::{Rules, USUAL_TIMEOUT};
 use tracelake_store::Lake;
 
 pub use self::cache::FileCache;
@@ -28,6 +30,8 @@ use self::derive::Assemblers;
 pub(crate) use self::derive::{Derived, Facts};
 pub(crate) use self::revision::fold_pending;
 pub(crate) use self::sealed::sealed_marker;
+pub use self::silences::learned_timeouts;
+use self::silences::{Observed, Silences};
 pub(crate) use self::view::View;
 use crate::error::Result;
 
@@ -52,6 +56,8 @@ pub struct RefreshSettings {
     pub most_spans_in_a_trace: usize,
     /// A round fails rather than keep more tasks running.
     pub most_running: usize,
+    /// For a lake whose rules are not known: new traces are taken in, and closed tasks are left as they are.
+    pub keeps_stored_rows: bool,
 }
 
 impl Default for RefreshSettings {
@@ -65,6 +71,7 @@ impl Default for RefreshSettings {
             most_spans_held: 300_000,
             most_spans_in_a_trace: 100_000,
             most_running: 500_000,
+            keeps_stored_rows: false,
         }
     }
 }
@@ -91,6 +98,12 @@ pub struct Refresher {
     pub(crate) settings: RefreshSettings,
     pub(crate) cache: FileCache,
     assemblers: Arc<Assemblers>,
+    /// `None` until they have been read from the lake.
+    silences: Option<Silences>,
+    /// What the latest round's closed tasks showed.
+    observed: Observed,
+    /// The traces that were closed by a timeout which has grown since.
+    reopened: TraceSet,
 }
 
 impl Refresher {
@@ -98,7 +111,10 @@ impl Refresher {
         Self {
             lake: lake.clone(),
             fingerprint: rules.fingerprint(),
-            task_timeout: rules.task_timeout,
+            task_timeout: rules.timeouts.shortest_default(),
+            silences: None,
+            observed: Observed::default(),
+            reopened: TraceSet::default(),
             cache: FileCache::new(&settings),
             assemblers: Arc::new(Assemblers::new(rules)),
             settings,
@@ -112,6 +128,29 @@ impl Refresher {
             self.lake.notes.delete(SWEEP_REQUEST).await?;
         }
         self.rounds(if sweep || is_requested { Goal::Sweep } else { Goal::Refresh }).await
+    }
+
+    /// Takes in what the latest round showed of silences, and saves it if that changes a timeout or `must_save` says so.
+    async fn learn_timeouts(&mut self, must_save: bool) -> Result<()> {
+        let Observed { silences: newer, lately_abandoned } = std::mem::take(&mut self.observed);
+        if self.assemblers.rules.timeouts.overall.is_some() || (self.silences.is_some() && newer.is_empty()) {
+            return Ok(());
+        }
+        let silences = match &mut self.silences {
+            Some(silences) => silences,
+            unread => unread.insert(Silences::read(&self.lake).await?),
+        };
+        let has_news = !newer.is_empty();
+        silences.add(newer);
+        let learned = Arc::new(silences.timeouts());
+        let before = std::mem::replace(&mut *self.assemblers.learned.lock(), learned.clone());
+        if learned.iter().any(|(name, timeout)| timeout > before.get(name).unwrap_or(&USUAL_TIMEOUT)) {
+            self.reopened.extend(lately_abandoned);
+        }
+        if has_news && (must_save || learned != before) {
+            silences.write(&self.lake).await?;
+        }
+        Ok(())
     }
 
     /// What it remembers of the lake's files, for upkeep that looks into the same ones.

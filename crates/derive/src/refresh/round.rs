@@ -15,6 +15,7 @@ use super::revision::{Revision, fold_pending};
 use super::running::Running;
 use super::scores::Rulings;
 use super::sealed::{files_that_may_be_sealed, has_sealed, sealed_marker};
+use super::silences::Observed;
 use super::{Derived, Facts, Goal, Refreshed, Refresher, View};
 use crate::error::{DeriveError, Result};
 
@@ -32,6 +33,8 @@ pub(super) struct Output {
     counted_later: TraceSet,
     /// The latest start of the tasks that are sealed.
     latest_sealed: Option<Time>,
+    observed: Observed,
+    began_at: Time,
 }
 
 impl Output {
@@ -39,6 +42,7 @@ impl Output {
         let keys = keys_in(&closed).chain(keys_in(&running));
         self.task_count += keys.filter(|key| !self.counted_later.contains(key)).count() as u64;
         self.latest_sealed = self.latest_sealed.max(latest_sealed);
+        self.observed.note(&closed, self.began_at)?;
         self.running.add(running)?;
         if self.running.count() > self.most_running {
             return Err(DeriveError::TooManyRunning(self.most_running));
@@ -67,11 +71,12 @@ impl Refresher {
     /// As many rounds as the facts stored so far need. `None` if another process committed first.
     pub(crate) async fn rounds(&mut self, goal: Goal) -> Result<Option<Refreshed>> {
         let mut view = View::read(&self.lake).await?;
-        if !view.follows(self.fingerprint) && goal != Goal::Rebuild {
-            tracing::warn!(
-                "these prices or settings differ from the stored ones, so every task is derived again; if that is unintended, pass the usual --config"
-            );
+        let keeps_stored_rows = self.settings.keeps_stored_rows;
+        if !view.follows(self.fingerprint) && goal != Goal::Rebuild && !keeps_stored_rows {
+            tracing::warn!("prices, settings or tracelake's version have changed, so every task is derived again");
         }
+        self.observed = Observed::default();
+        self.learn_timeouts(false).await?;
         let end = Cursors::at_end(&view);
         let most_rows = self.settings.most_rows_in_a_round;
         let mut total = Refreshed::default();
@@ -79,8 +84,12 @@ impl Refresher {
             let tables = [&view.spans, &view.scores, &view.tasks, &view.calls];
             self.cache.keep_only(tables.into_iter().flat_map(Snapshot::files));
             let is_anew = (goal == Goal::Rebuild && !total.was_rebuilt)
-                || !view.was_derived_under(self.fingerprint)
-                || view.is_ahead_of_facts();
+                || !(view.was_derived_under(self.fingerprint) || keeps_stored_rows)
+                || view.is_ahead_of_facts()
+                || view.has_lost_facts();
+            if is_anew && keeps_stored_rows {
+                return Err(DeriveError::RulesUnknown);
+            }
             let cursors = match is_anew {
                 true => Cursors::after_replacement(&view, most_rows),
                 false => Cursors::after_revision(&view, most_rows),
@@ -92,7 +101,8 @@ impl Refresher {
             };
             let Some(tasks) = tasks else { return Ok(None) };
             total = Refreshed { tasks: total.tasks + tasks, was_rebuilt: total.was_rebuilt || is_anew };
-            if is_last {
+            self.learn_timeouts(goal != Goal::Refresh).await?;
+            if is_last && self.reopened.is_empty() {
                 return Ok(Some(total));
             }
             view = View::read(&self.lake).await?;
@@ -128,6 +138,7 @@ impl Refresher {
             change.removed = snapshot.files().to_vec();
             change.markers.extend([(Marker::Rules, self.fingerprint), (Marker::Pending, 0)]);
         }
+        tasks.markers.extend(view.spans.marker(&Marker::Withdrawn).map(|time| (Marker::Withdrawn, time)));
         Ok(self.commit(&view, cursors, &calls, tasks).await?.has_landed().then_some(task_count))
     }
 
@@ -138,7 +149,9 @@ impl Refresher {
         let (new_spans, later_spans) = split_at(&unread_spans, cursors.spans);
         let (new_scores, _) = split_at(&unread_scores, cursors.scores);
         unsettled.running = Running::read(&lake.tasks, &view.tasks).await?;
-        let mut reassembled = unsettled.running.timed_out(self.task_timeout, view.watermark)?;
+        let learned = self.assemblers.learned.lock().clone();
+        let mut reassembled = unsettled.running.timed_out(&self.assemblers.rules.timeouts, &learned, view.watermark)?;
+        reassembled.extend(self.reopened.drain());
         if !(sweep && view.has_pending()) && new_spans.is_empty() && new_scores.is_empty() && reassembled.is_empty() {
             return Ok(Some(0));
         }
@@ -156,6 +169,14 @@ impl Refresher {
         if has_sealed(&view.tasks) {
             let sealed = self.sealed_among(&reassembled, &reach.tasks, &unsettled.pending_tasks).await?;
             reassembled.retain(|key| !sealed.contains(key));
+        }
+        if self.settings.keeps_stored_rows {
+            let mut closed = TraceSet::default();
+            let note = |_: &Arc<DataFile>, index: &FileIndex| {
+                closed.extend(index.find(&reassembled).iter().map(|(key, _)| key))
+            };
+            self.cache.each_index(&lake.tasks, &reach.tasks, note).await?;
+            reassembled.retain(|key| !closed.contains(key));
         }
         // A running task has no outcome yet; its scores are read when it closes.
         unsettled.running.remove(&reassembled)?;
@@ -200,11 +221,14 @@ impl Refresher {
             task_count: 0,
             counted_later: TraceSet::default(),
             latest_sealed: None,
+            observed: Observed::default(),
+            began_at: lake.now(),
         })
     }
 
     /// The changes to `calls` and to `tasks`.
     async fn finish(&mut self, view: &View, reach: &Reach, output: Output, sweep: bool) -> Result<[Change; 2]> {
+        self.observed = output.observed;
         let Self { lake, cache, .. } = self;
         let calls = output.calls.finish(lake, cache, &view.calls, &reach.calls, sweep).await?;
         let mut tasks = output.tasks.finish(lake, cache, &view.tasks, &reach.tasks, sweep).await?;

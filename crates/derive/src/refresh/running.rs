@@ -1,21 +1,19 @@
 //! The rows of the running tasks. Every round writes them all again, so they stay in Arrow.
 
-use std::time::Duration;
-
-use arrow::array::{AsArray, BooleanArray, RecordBatch};
+use arrow::array::{BooleanArray, RecordBatch};
 use arrow::compute::{concat_batches, filter_record_batch};
-use arrow::datatypes::TimestampMicrosecondType;
 use futures::TryStreamExt;
-use tracelake_model::{SchemaMismatch, Time};
+use tracelake_assemble::{LearnedTimeouts, Timeouts};
+use tracelake_model::Time;
 use tracelake_store::{DataFile, Snapshot, Table};
 
 use super::cache::{TraceKey, TraceSet, keys_in};
+use super::silences::{texts, times};
 use crate::error::Result;
 
 const ROWS_PER_BATCH: usize = 8192;
 /// A smaller batch is mostly overhead.
 const FEW_ROWS: usize = 256;
-const LAST_ACTIVE: &str = "last_active_time";
 
 #[derive(Default)]
 pub(super) struct Running(Vec<RecordBatch>);
@@ -38,15 +36,22 @@ impl Running {
         self.0.iter().map(RecordBatch::num_rows).sum()
     }
 
-    pub(super) fn timed_out(&self, timeout: Duration, watermark: Time) -> Result<TraceSet> {
+    pub(super) fn timed_out(
+        &self,
+        timeouts: &Timeouts,
+        learned: &LearnedTimeouts,
+        watermark: Time,
+    ) -> Result<TraceSet> {
         let mut traces = TraceSet::default();
         for batch in &self.0 {
-            let times = batch
-                .column_by_name(LAST_ACTIVE)
-                .and_then(|times| times.as_primitive_opt::<TimestampMicrosecondType>());
-            let is_silent = |time: Option<i64>| time.is_none_or(|time| Time(time).plus(timeout) <= watermark);
-            let rows = keys_in(batch).zip(times.ok_or(SchemaMismatch(LAST_ACTIVE))?);
-            traces.extend(rows.filter(|(_, time)| is_silent(*time)).map(|(key, _)| key));
+            let names = texts(batch, "agent")?.iter().zip(texts(batch, "service")?);
+            for ((key, last_active), (agent, service)) in
+                keys_in(batch).zip(times(batch, "last_active_time")?).zip(names)
+            {
+                if last_active.is_none_or(|time| time.plus(timeouts.of(agent, service, learned)) <= watermark) {
+                    traces.insert(key);
+                }
+            }
         }
         Ok(traces)
     }

@@ -38,6 +38,11 @@ impl View {
             || self.tasks.marker(&Marker::ScoresCursor) > Some(self.scores.version)
     }
 
+    /// Whether facts have been taken back that the stored rows may still reflect.
+    pub(crate) fn has_lost_facts(&self) -> bool {
+        self.spans.marker(&Marker::Withdrawn).is_some_and(|time| self.tasks.marker(&Marker::Withdrawn) != Some(time))
+    }
+
     pub(crate) fn has_pending(&self) -> bool {
         has_pending(&self.tasks) || has_pending(&self.calls)
     }

@@ -43,8 +43,7 @@ pub(super) async fn check(refresher: &mut Refresher) -> Result<Finding> {
         return finding(Level::Problem, "it has read facts that the lake lacks. Run `tracelake rebuild`".into());
     }
     if !view.follows(refresher.fingerprint) {
-        let detail =
-            "it was derived under other prices or settings. Pass the same --config, or run `tracelake rebuild`";
+        let detail = "it was derived under other prices or settings. Run `tracelake rebuild`";
         return finding(Level::Problem, detail.into());
     }
     let passes = view.tasks.files().iter().map(|file| file.rows).sum::<u64>().div_ceil(TASKS_IN_A_PASS).max(1);

@@ -1,16 +1,19 @@
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Seek};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use crate::IngestError;
 use crate::error::Result;
 
 const EXTENSIONS: &[&str] = &["csv", "tsv", "json", "jsonl", "ndjson", "parquet", "pb", "binpb"];
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone)]
 pub enum Input {
     Stdin,
     File(PathBuf),
+    /// What a stream held, in a temporary file.
+    Copy(Box<Input>, Arc<File>),
 }
 
 /// Expands folders into the data files beneath them; `-` is standard input.
@@ -60,13 +63,14 @@ impl Input {
         match self {
             Self::Stdin => "standard input".into(),
             Self::File(path) => path.display().to_string(),
+            Self::Copy(stream, _) => stream.name(),
         }
     }
 
     /// `None` for a stream.
     pub fn size(&self) -> Option<u64> {
         match self {
-            Self::Stdin => None,
+            Self::Stdin | Self::Copy(..) => None,
             Self::File(path) => path.metadata().ok().filter(std::fs::Metadata::is_file).map(|metadata| metadata.len()),
         }
     }
@@ -83,6 +87,7 @@ impl Input {
         match self {
             Self::Stdin => String::new(),
             Self::File(path) => extension(path),
+            Self::Copy(stream, _) => stream.extension(),
         }
     }
 
@@ -90,6 +95,27 @@ impl Input {
         Ok(match self {
             Self::Stdin => Box::new(io::stdin()),
             Self::File(path) => Box::new(File::open(path)?),
+            Self::Copy(_, copy) => {
+                let mut copy = copy.try_clone()?;
+                copy.rewind()?;
+                Box::new(copy)
+            }
         })
+    }
+
+    /// A load may have to read its inputs twice, and a stream can be read only once.
+    pub(super) fn rereadable(self) -> Result<Self> {
+        if self.size().is_some() {
+            return Ok(self);
+        }
+        let copy = || {
+            let mut file = tempfile::tempfile()?;
+            io::copy(&mut self.open()?, &mut file).map(|_| file)
+        };
+        let copy = copy().map_err(|error| IngestError::Input {
+            input: self.name(),
+            problem: format!("it cannot be copied to a temporary file ({error}); set TMPDIR to a folder with room. Nothing was stored"),
+        })?;
+        Ok(Self::Copy(Box::new(self), copy.into()))
     }
 }

@@ -1,30 +1,33 @@
-//! Loads files: one thread reads and cuts them into chunks, and the others decode.
+//! Loads files.
 
 mod chunk;
+mod earlier;
+mod history;
 mod input;
+mod pass;
 mod reader;
+mod series;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use futures::{StreamExt, TryStreamExt};
-use tokio::sync::mpsc;
-use tracelake_decode::{Decoded, Mapping, Settings};
+use tracelake_decode::{Decoded, Habits, Mapping, Settings};
 use tracelake_model::{Reject, Time};
 use tracelake_store::{Lake, Load};
 
-use self::chunk::Chunk;
+use self::history::Reading;
 pub use self::input::{Input, find_inputs};
+use self::pass::{Plan, Rows, Seen};
+use self::series::Member;
 use crate::Summary;
 use crate::error::Result;
-use crate::source::{Source, worker_count};
-use crate::spans::Spans;
+use crate::source::Source;
 
-/// The lake's notes of the mapping that each file was loaded with.
-const LOADS: &str = "loads";
-const USUAL_SPANS_IN_A_CHUNK: usize = 1280;
+const NOTES_AT_ONCE: usize = 16;
 
-/// Stores all of the inputs or, if one cannot be read as a whole, none. `bytes_read` counts along for a progress bar.
+/// Stores all of the inputs or, if one cannot be read as a whole, none. A file that was loaded under another mapping
+/// replaces the rows of that load. `bytes_read` counts along for a progress bar.
 pub async fn load_files(
     lake: &Lake,
     inputs: Vec<Input>,
@@ -32,59 +35,101 @@ pub async fn load_files(
     mapping: &Mapping,
     bytes_read: Arc<AtomicU64>,
 ) -> Result<Summary> {
-    let (sender, mut chunks) = mpsc::channel::<Chunk>(2);
-    let loaded = inputs.iter().filter_map(Input::fingerprint).collect::<Vec<_>>();
-    let used = mapping;
-    let settings = settings.clone();
-    let mapping = mapping.clone();
-    let clock = lake.clone();
-    let reader = tokio::task::spawn_blocking(move || {
-        for input in &inputs {
-            let source = Source::new(&settings, &mapping)?;
-            reader::read(input, source, bytes_read.clone(), &mut |chunk| sender.blocking_send(chunk).is_ok())?;
-        }
-        Result::Ok(())
-    });
-
-    let decode = |chunk: Chunk| {
-        let received_at = clock.now();
-        tokio::task::spawn_blocking(move || {
-            let mut spans = Spans::expecting(USUAL_SPANS_IN_A_CHUNK);
-            let (mut decoded, rejects) = chunk.decode(received_at, |decoded| spans.take_from(decoded))?;
-            let (spans, summary) = spans.finish(&mut decoded, rejects.iter());
-            Result::Ok((chunk.file, spans, decoded.scores, rejects, summary))
-        })
+    // A wrong mapping is refused before standard input is waited for.
+    Source::new(settings, mapping)?;
+    let inputs =
+        tokio::task::spawn_blocking(|| inputs.into_iter().map(Input::rereadable).collect::<Result<Vec<_>>>()).await??;
+    let plan = |input: &Input, mapping: &Mapping, series| Plan {
+        input: input.clone(),
+        mapping: mapping.clone(),
+        series,
+        habits: Habits::default(),
     };
-    let mut decoded =
-        futures::stream::poll_fn(|context| chunks.poll_recv(context)).map(decode).buffered(worker_count() + 1);
-    let mut load = Load::new(lake);
-    let mut total = Summary::default();
-    let mut current = None::<Arc<chunk::OpenFile>>;
-    while let Some(result) = decoded.try_next().await? {
-        let (file, spans, scores, rejects, summary) = result?;
-        if let Some(finished) = current.replace(file.clone()).filter(|previous| !Arc::ptr_eq(previous, &file)) {
-            finished.check_mapping()?;
-        }
-        total.add(summary);
-        load.add(spans, scores, rejects).await?;
+    let mut plans: Vec<Plan> = inputs.iter().map(|input| plan(input, mapping, 0)).collect();
+    let mut histories = histories(lake, &inputs).await?;
+
+    let (mut load, mut summary, seen) = write(lake, &plans, settings, &bytes_read).await?;
+    let (members, must_read_again) = revise(lake, &mut plans, seen, &histories).await?;
+    if must_read_again {
+        (load, summary, _) = write(lake, &plans, settings, &bytes_read).await?;
     }
-    reader.await??;
-    current.map_or(Ok(()), |last| last.check_mapping())?;
-    load.commit().await?;
-    let remember = |name: String| async move { lake.notes.write(&format!("{LOADS}/{name}"), used).await };
-    futures::stream::iter(loaded).map(remember).buffer_unordered(16).try_collect::<()>().await?;
-    Ok(total)
+
+    let mut replaced = Vec::new();
+    for (Plan { input, series, .. }, readings) in plans.iter().zip(&mut histories) {
+        let name = input.name();
+        let earlier = readings.extract_if(.., |reading| reading.is_replaced_by(&name, mapping));
+        replaced.extend(earlier.map(|reading| plan(input, &reading.mapping, reading.series)));
+        if readings.iter().all(|reading| reading.mapping != *mapping) {
+            readings.push(Reading { name: Some(name), mapping: mapping.clone(), series: *series });
+        }
+    }
+    // A series is noted before its rows are stored, so that a load which is repeated after a crash gets the same one.
+    futures::stream::iter(&members).map(|member| member.save(lake)).buffered(NOTES_AT_ONCE).try_collect::<()>().await?;
+    if replaced.is_empty() {
+        load.commit().await?;
+    } else {
+        earlier::commit_in_place_of(load, lake, replaced, settings).await?;
+    }
+    let saves = inputs.iter().zip(&histories).map(|(input, readings)| history::save(lake, input, readings));
+    futures::stream::iter(saves).buffered(NOTES_AT_ONCE).try_collect::<()>().await?;
+    Ok(summary)
 }
 
-/// The inputs that were last loaded under another mapping. Missing ids derive from the mapped values, so their rows
-/// would be stored as new tasks.
+/// The names of the inputs whose earlier rows a load under this mapping would replace.
 pub async fn loaded_otherwise(lake: &Lake, inputs: &[Input], mapping: &Mapping) -> Result<Vec<String>> {
     let mut names = Vec::new();
-    for (input, fingerprint) in inputs.iter().filter_map(|input| Some((input, input.fingerprint()?))) {
-        let earlier = lake.notes.read::<Mapping>(&format!("{LOADS}/{fingerprint}")).await?;
-        names.extend(earlier.filter(|earlier| earlier != mapping).map(|_| input.name()));
+    for (input, readings) in inputs.iter().zip(histories(lake, inputs).await?) {
+        if readings.iter().any(|reading| reading.is_replaced_by(&input.name(), mapping)) {
+            names.push(input.name());
+        }
     }
     Ok(names)
+}
+
+async fn histories(lake: &Lake, inputs: &[Input]) -> Result<Vec<Vec<Reading>>> {
+    futures::stream::iter(inputs)
+        .map(|input| history::readings_of(lake, input))
+        .buffered(NOTES_AT_ONCE)
+        .try_collect()
+        .await
+}
+
+/// Nothing that it writes is visible until the load is committed.
+async fn write(
+    lake: &Lake,
+    plans: &[Plan],
+    settings: &Settings,
+    bytes_read: &Arc<AtomicU64>,
+) -> Result<(Load, Summary, Vec<Seen>)> {
+    bytes_read.store(0, Ordering::Relaxed);
+    let mut load = Load::new(lake);
+    let add = async |Rows { spans, scores, rejects }| Ok(load.add(spans, scores, rejects).await?);
+    let (summary, seen) = pass::read(lake, plans.to_vec(), settings, bytes_read.clone(), add).await?;
+    Ok((load, summary, seen))
+}
+
+/// Gives each plan what the first pass showed. Gives the new members of series, and whether any plan has changed.
+async fn revise(
+    lake: &Lake,
+    plans: &mut [Plan],
+    seen: Vec<Seen>,
+    histories: &[Vec<Reading>],
+) -> Result<(Vec<Member>, bool)> {
+    let has_nameless_rows = seen.iter().any(|seen| !seen.nameless_rows.is_empty());
+    let mut members = if has_nameless_rows { series::members(lake).await? } else { Vec::new() };
+    let known = members.len();
+    let mut has_changed = false;
+    for ((plan, Seen { nameless_rows, hindsight }), readings) in plans.iter_mut().zip(seen).zip(histories) {
+        if !nameless_rows.is_empty() {
+            // The first release put every file in the first series, and noted no names.
+            let is_from_then = readings.iter().any(|reading| reading.name.is_none() && reading.mapping == plan.mapping);
+            plan.series = if is_from_then { 0 } else { series::choose(&nameless_rows, &members) };
+            members.push(Member { series: plan.series, rows: nameless_rows });
+        }
+        has_changed |= plan.series != 0 || hindsight.is_some();
+        plan.habits = hindsight.unwrap_or_default();
+    }
+    Ok((members.split_off(known), has_changed))
 }
 
 /// Decodes the start of an input, and stores nothing.

@@ -27,6 +27,8 @@ pub(super) struct Topic {
     /// Names the cluster and this incarnation of the topic.
     pub(super) identity: String,
     pub(super) partitions: Vec<i32>,
+    /// Those of them that no broker leads now. Asking for their offsets would hold up the answer for all.
+    pub(super) leaderless: Vec<i32>,
 }
 
 impl Cluster {
@@ -71,12 +73,15 @@ impl Cluster {
             .client()
             .fetch_cluster_id(REQUEST_TIMEOUT)
             .ok_or_else(|| unknown("the broker gave no cluster id"))?;
-        let leaders = topic.partitions().iter().map(|partition| partition.leader());
-        let leader = leaders.max().filter(|leader| *leader >= 0).ok_or_else(|| unknown("it has no leader"))?;
+        let leader = topic.partitions().iter().map(|partition| partition.leader()).max().filter(|leader| *leader >= 0);
+        let any_broker = metadata.brokers().first().map(|broker| broker.id());
+        let leader = leader.or(any_broker).ok_or_else(|| unknown("no broker is up"))?;
+        let leaderless = topic.partitions().iter().filter(|partition| partition.leader() < 0);
         let id = topic_id(self.client.client(), leader, name, REQUEST_TIMEOUT).map_err(|problem| unknown(&problem))?;
         Ok(Topic {
             identity: format!("kafka/{cluster}/{}", id.map_or_else(|| name.to_owned(), |id| format!("{id:032x}"))),
             partitions: topic.partitions().iter().map(|partition| partition.id()).collect(),
+            leaderless: leaderless.map(|partition| partition.id()).collect(),
         })
     }
 
@@ -132,7 +137,7 @@ impl Cluster {
             all.iter().flat_map(|all| all.topics()).map(|topic| topic.name()).filter(|name| !name.starts_with("__"));
         let names = names.take(10).collect::<Vec<_>>().join(", ");
         let others = if names.is_empty() { String::new() } else { format!(" (it has {names})") };
-        IngestError::Kafka(format!(
+        IngestError::NoSuchTopic(format!(
             "the topic `{name}` does not exist at {}{others}; create it, or correct --topic",
             self.brokers
         ))

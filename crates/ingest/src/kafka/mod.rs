@@ -6,6 +6,7 @@ mod cluster;
 mod partition;
 mod session;
 mod topic_id;
+mod topics;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -28,8 +29,10 @@ const RECONNECT_DELAY: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct ConsumerHealth {
-    /// Why records are not being stored, if they are not.
+    /// Why the lake is not taking the records that were read, if it is not.
     pub problem: Option<String>,
+    /// Why some or all of the topics cannot be read, if that is so.
+    pub kafka_fault: Option<String>,
     /// Records in this consumer's partitions that are not yet stored; `None` until it has been given partitions.
     pub lag: Option<i64>,
 }
@@ -65,7 +68,8 @@ impl TopicReader {
         }
         kafka.check()?;
         let sources = kafka.topics.iter().map(|topic| Ok((topic.clone(), Source::new(settings, &mapping_of(topic))?)));
-        let health = ConsumerHealth { problem: Some("not yet connected to Kafka".into()), lag: None };
+        let health =
+            ConsumerHealth { kafka_fault: Some("not yet connected to Kafka".into()), ..ConsumerHealth::default() };
         Ok(Self {
             lake: lake.clone(),
             sources: Arc::new(sources.collect::<Result<_>>()?),
@@ -95,14 +99,26 @@ impl TopicReader {
         Ok(progress::report(&self.lake, &self.id, ProgressReport { partitions, ..ProgressReport::default() }).await?)
     }
 
+    /// A session's own report says which partitions there are, and a topic that does not exist holds no spans.
+    async fn withdraw_announcement(&self) -> Result<()> {
+        Ok(progress::withdraw(&self.lake, &self.id).await?)
+    }
+
     /// Reads as a member of the group until it is stopped, outlasting outages of Kafka and of the store.
     pub async fn follow(&self, stop: CancellationToken) -> Result<()> {
         while !stop.is_cancelled() {
             match self.run(Extent::Endless, stop.clone()).await {
                 Ok(_) => {}
-                Err(error @ (IngestError::Kafka(_) | IngestError::Lake(_))) => {
+                Err(error @ (IngestError::Kafka(_) | IngestError::NoSuchTopic(_) | IngestError::Lake(_))) => {
                     tracing::error!(%error, "cannot consume; trying again");
-                    *self.health.lock() = ConsumerHealth { problem: Some(error.to_string()), lag: None };
+                    let mut health = ConsumerHealth::default();
+                    let place = if matches!(error, IngestError::Lake(_)) {
+                        &mut health.problem
+                    } else {
+                        &mut health.kafka_fault
+                    };
+                    *place = Some(error.to_string());
+                    *self.health.lock() = health;
                     let _ = self.announce().await;
                     stop.run_until_cancelled(tokio::time::sleep(RECONNECT_DELAY)).await;
                 }

@@ -13,13 +13,14 @@ use tokio::task::JoinHandle;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tracelake_model::Time;
-use tracelake_store::progress::{self, ProgressReport};
+use tracelake_store::progress::{self, LONGEST_PAUSE, ProgressReport};
 use tracelake_store::{Commit, SourceRange, stored_offset};
 
 use super::batch::{self, Content, Outcome, Record, Slice};
 use super::client::{Callbacks, PartitionId, Rebalance, assign, bad_setting};
-use super::cluster::{Cluster, REQUEST_TIMEOUT, Topic};
+use super::cluster::{Cluster, REQUEST_TIMEOUT};
 use super::partition::{Partition, Resumption, progress_name, resumption};
+use super::topics::Topics;
 use super::{ConsumerHealth, TopicReader};
 use crate::error::Result;
 use crate::{IngestError, Summary};
@@ -47,7 +48,7 @@ pub(super) struct Session {
     extent: Extent,
     consumer: BaseConsumer<Callbacks>,
     cluster: Cluster,
-    topics: BTreeMap<String, Topic>,
+    topics: Topics,
     partitions: BTreeMap<PartitionId, Partition>,
     has_assignment: bool,
     is_paused: bool,
@@ -85,10 +86,9 @@ impl Session {
         stop: &CancellationToken,
     ) -> Result<Option<Self>> {
         let Some(cluster) = Cluster::connect(&reader.settings, stop)? else { return Ok(None) };
-        let topics = reader.settings.topics.iter().map(|name| Ok((name.clone(), cluster.describe(name)?)));
         Ok(Some(Self {
             id: uuid::Uuid::new_v4().to_string(),
-            topics: topics.collect::<Result<_>>()?,
+            topics: Topics::find(&cluster, &reader.settings.topics, extent == Extent::ToPresentEnd)?,
             consumer: reader
                 .settings
                 .consumer_config()
@@ -125,12 +125,11 @@ impl Session {
     fn consume(&mut self, stop: &CancellationToken) -> Result<()> {
         let started_at = self.reader.lake.now();
         match self.extent {
-            Extent::Endless => {
-                self.consumer.subscribe(&self.topics.keys().map(String::as_str).collect::<Vec<_>>()).map_err(failed)?
-            }
-            Extent::ToPresentEnd => self.take_on(&self.all_partitions())?,
+            Extent::Endless => self.consumer.subscribe(&self.topics.names()).map_err(failed)?,
+            Extent::ToPresentEnd => self.take_on(&self.topics.partitions())?,
         }
         self.report(None)?;
+        self.runtime.block_on(self.reader.withdraw_announcement())?;
         let mut last_check = Instant::now();
         let mut checks = 0_u64;
         while !stop.is_cancelled() {
@@ -212,20 +211,22 @@ impl Session {
                 | Code::AllBrokersDown
                 | Code::Resolve
                 | Code::OperationTimedOut
-                | Code::PollExceeded,
+                | Code::PollExceeded
+                | Code::NotLeaderForPartition
+                | Code::LeaderNotAvailable
+                | Code::BrokerNotAvailable
+                | Code::NetworkException
+                | Code::RequestTimedOut
+                | Code::NotCoordinator
+                | Code::CoordinatorNotAvailable
+                | Code::CoordinatorLoadInProgress
+                | Code::WaitingForCoordinator,
             ) => {
                 tracing::warn!(%error, detail, "the connection to Kafka was interrupted");
                 Ok(())
             }
             _ => Err(IngestError::Kafka(format!("Kafka failed: {error} {detail}"))),
         }
-    }
-
-    fn all_partitions(&self) -> Vec<PartitionId> {
-        self.topics
-            .iter()
-            .flat_map(|(name, topic)| topic.partitions.iter().map(|partition| (name.clone(), *partition)))
-            .collect()
     }
 
     /// Starts to read partitions where the lake says.
@@ -237,7 +238,7 @@ impl Session {
         // A partition stays paused through a rebalance, and a new one starts out running.
         if self.is_paused { self.consumer.pause(&starts) } else { self.consumer.resume(&starts) }.map_err(failed)?;
         self.has_assignment = true;
-        tracing::info!(partitions = self.partitions.len(), "consuming {}", self.reader.settings.topics.join(", "));
+        tracing::info!(partitions = self.partitions.len(), "consuming {}", self.topics.names().join(", "));
         Ok(())
     }
 
@@ -257,16 +258,19 @@ impl Session {
     fn locate(&mut self, ids: &[PartitionId]) -> Result<TopicPartitionList> {
         // The lake is asked first: another consumer may take it past an end that was read earlier.
         let mut stored = Vec::new();
-        for (topic, partition) in ids {
-            let source = format!("{}/{partition}", self.topics.get(topic).map_or("", |topic| &topic.identity));
+        for id in ids {
+            let source = self.topics.source_of(id);
             stored.push((self.runtime.block_on(stored_offset(&self.reader.lake, &source))?, source));
         }
-        let firsts = self.cluster.offsets(ids.iter(), Offset::Beginning)?;
-        let ends = self.cluster.offsets(ids.iter(), Offset::End)?;
+        let led = || ids.iter().filter(|id| self.topics.has_leader(id));
+        let firsts = self.cluster.offsets(led(), Offset::Beginning)?;
+        let ends = self.cluster.offsets(led(), Offset::End)?;
         let mut starts = TopicPartitionList::new();
         for (id, (stored, source)) in ids.iter().zip(stored) {
-            let ((topic, partition), available) =
-                (id, firsts.get(id).copied().unwrap_or(0)..ends.get(id).copied().unwrap_or(0));
+            let (topic, partition) = id;
+            // One without a leader is taken to be where the lake left it. If it is not, the first fetch says so.
+            let assumed = stored.unwrap_or(0);
+            let available = firsts.get(id).copied().unwrap_or(assumed)..ends.get(id).copied().unwrap_or(assumed);
             let start = match resumption(stored, available.clone()) {
                 Resumption::At(offset) => offset,
                 Resumption::AfterLosing(lost) => {
@@ -297,18 +301,8 @@ impl Session {
         Ok(starts)
     }
 
-    /// Learns of added partitions. A recreated topic ends the session, since every offset in hand is the old topic's.
     fn check_topics(&mut self) -> Result<()> {
-        for (name, known) in &mut self.topics {
-            let topic = self.cluster.describe(name)?;
-            if topic.identity != known.identity {
-                return Err(IngestError::Kafka(format!(
-                    "the topic `{name}` was recreated; it will be read from its start"
-                )));
-            }
-            *known = topic;
-        }
-        Ok(())
+        self.topics.look_again(&self.cluster)?.map_or(Ok(()), |reason| Err(IngestError::Kafka(reason)))
     }
 
     fn advance(&mut self, has_read_all: bool) -> Result<()> {
@@ -400,21 +394,37 @@ impl Session {
             return self.report(None);
         }
         self.has_read_to_the_end()?;
-        let asked_at = self.reader.lake.now();
-        for (id, end) in self.cluster.offsets(self.partitions.keys(), Offset::End)? {
-            self.partitions.entry(id).and_modify(|partition| partition.note_end(end, asked_at));
+        let mut outage = self.note_ends().err();
+        if count % 5 == 4 || outage.is_some() {
+            match self.topics.look_again(&self.cluster) {
+                Ok(Some(reason)) => return Err(IngestError::Kafka(reason)),
+                Ok(None) => {}
+                // librdkafka reconnects by itself, and what other brokers lead can still be read.
+                Err(error) => outage = Some(error),
+            }
         }
-        if count % 5 == 4 {
-            self.check_topics()?;
-        }
+        let fault = outage.map(|error| error.to_string()).or_else(|| self.topics.fault());
         self.report(None)?;
         let lag = self.partitions.values().map(|partition| (partition.end - partition.durable_until).max(0)).sum();
         let mut health = self.reader.health.lock();
+        if let Some(fault) = fault.as_ref().filter(|_| fault != health.kafka_fault) {
+            tracing::error!(fault, "cannot read all of the topics; going on with the rest");
+        }
         let is_stuck = self.in_flight.is_some() && self.last_advance.elapsed() > COMMIT_PATIENCE;
         *health = ConsumerHealth {
             problem: health.problem.take().filter(|_| is_stuck),
+            kafka_fault: fault,
             lag: self.has_assignment.then_some(lag),
         };
+        Ok(())
+    }
+
+    fn note_ends(&mut self) -> Result<()> {
+        let asked_at = self.reader.lake.now();
+        let led = self.partitions.keys().filter(|id| self.topics.has_leader(id));
+        for (id, end) in self.cluster.offsets(led, Offset::End)? {
+            self.partitions.entry(id).and_modify(|partition| partition.note_end(end, asked_at));
+        }
         Ok(())
     }
 
@@ -422,8 +432,11 @@ impl Session {
     fn report(&self, finished_at: Option<Time>) -> Result<()> {
         let progress =
             |id: PartitionId| (progress_name(&id.0, id.1), finished_at.or_else(|| self.partitions.get(&id)?.progress));
-        let partitions = self.all_partitions().into_iter().map(progress).collect();
-        let report = ProgressReport { partitions, ..ProgressReport::default() };
+        let awaited = self.topics.awaited().map(|name| (name, None));
+        let partitions = self.topics.partitions().into_iter().map(progress).chain(awaited).collect();
+        // Nothing waits for a load once it has ended, whether it finished or was killed.
+        let lapses_at = (self.extent == Extent::ToPresentEnd).then(|| self.reader.lake.now().plus(LONGEST_PAUSE));
+        let report = ProgressReport { partitions, released_at: finished_at.or(lapses_at), ..ProgressReport::default() };
         Ok(self.runtime.block_on(progress::report(&self.reader.lake, &self.id, report))?)
     }
 }

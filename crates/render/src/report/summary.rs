@@ -50,7 +50,7 @@ pub(super) fn sentences(report: &CostFigures, unit: Option<CalendarUnit>) -> Vec
     }
     if let Some(cost) = current.cost_per_success_usd {
         let earlier = previous.cost_per_success_usd.map(|cost| format!(", against {} {before}", usd(cost)));
-        sentences.push(format!("A success cost {at_least}{}{}.", usd(cost), earlier.unwrap_or_default()));
+        sentences.push(format!("A success cost {}{}.", usd(cost), earlier.unwrap_or_default()));
     }
     let lost = report.losses.last().and_then(|total| total.usd).filter(|lost| *lost > 0.0);
     if let Some((lost, share)) = lost.zip(current.share(lost)) {

@@ -1,30 +1,70 @@
-//! Runs the rules, the configured canaries, the budgets and the drift check.
+//! What is checked: the rules, the configured canaries, the budgets and drift.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde_json::json;
 use tracelake_analyses::budget::Level;
 use tracelake_analyses::canary::{CanaryRequest, Verdict};
 use tracelake_analyses::drift::{self, DriftSettings, DriftState};
-use tracelake_analyses::rule::Rule;
+use tracelake_analyses::rule::{MOST_BREACHES, Rule};
 use tracelake_model::{Alert, Time};
-use tracelake_notify::{AlertLedger, Decision, Findings, Pending, advance};
+use tracelake_notify::{AlertLedger, Decision};
 use tracelake_query::{Period, Result};
 use tracelake_render::sentence;
-use tracelake_store::{Cadence, DutyFlag};
 
 use super::settings::{AlertSettings, BUDGET, CANARY, DRIFT};
 use crate::analyst::Analyst;
 use crate::budgets::LatestLedger;
 use crate::lag::Lag;
-use crate::ticker::ticker;
 
 /// Beyond this lag, recent windows are too incomplete to fire or resolve anything.
 const STALE_AFTER: Duration = Duration::from_secs(120);
 
 /// Each alert comes with how long it must hold before it fires.
 type Found = Vec<(Alert, Duration)>;
+
+/// Each runs by itself, so that a slow one delays no other.
+#[derive(Clone)]
+pub(super) enum Check {
+    Rule(Rule),
+    Canary(String, Box<CanaryRequest>),
+    Budgets,
+    Drift,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Outcome {
+    pub(super) found: Found,
+    /// Whether an alert that it did not find has ended.
+    pub(super) is_complete: bool,
+}
+
+impl Outcome {
+    fn complete(found: Found) -> Self {
+        Self { found, is_complete: true }
+    }
+}
+
+impl Check {
+    /// The name of the alerts that it raises.
+    pub(super) fn name(&self) -> &str {
+        match self {
+            Self::Rule(rule) => &rule.name,
+            Self::Canary(..) => CANARY,
+            Self::Budgets => BUDGET,
+            Self::Drift => DRIFT,
+        }
+    }
+
+    /// Tells it from every other check.
+    pub(super) fn title(&self) -> String {
+        match self {
+            Self::Canary(name, _) => format!("canary {name}"),
+            _ => self.name().into(),
+        }
+    }
+}
 
 pub(crate) struct Checks {
     pub(crate) analyst: Analyst,
@@ -35,89 +75,43 @@ pub(crate) struct Checks {
     pub(crate) started_at: Time,
 }
 
-/// What one round leaves for the next. It starts afresh whenever the process gets the duty.
-#[derive(Default)]
-struct Memory {
-    pending: Pending,
-    /// When drift is due again, and the decisions that it was last checked under.
-    last_drift: Option<(Cadence, Vec<(i64, Decision)>)>,
-}
-
 impl Checks {
-    pub(crate) async fn run(self, has_duty: DutyFlag) {
-        let mut ticker = ticker(self.settings.every);
-        let mut memory = Memory::default();
-        loop {
-            ticker.tick().await;
-            if !has_duty.is_set() {
-                memory = Memory::default();
-            } else if let Err(error) = self.round(&mut memory).await {
-                tracing::error!(%error, "cannot check alerts");
-            }
-        }
+    pub(super) fn all(&self) -> Vec<Check> {
+        let canaries = self.canaries.iter().map(|(name, request)| Check::Canary(name.clone(), request.clone().into()));
+        let others = [Check::Budgets, Check::Drift].into_iter().filter(|check| self.settings.is_enabled(check.name()));
+        canaries.chain(self.settings.rules().into_iter().map(Check::Rule)).chain(others).collect()
     }
 
-    async fn round(&self, memory: &mut Memory) -> Result<()> {
-        let ledger = AlertLedger::firing(self.analyst.lake()).await?;
-        let now = self.analyst.lake().now();
-        let findings = self.find(&ledger.alerts, now, memory).await?;
-        let Some(alerts) = advance(&ledger.alerts, ledger.last_id, findings, &mut memory.pending, now) else {
-            return Ok(());
-        };
-        let changed: Vec<_> = alerts.iter().filter(|alert| !ledger.alerts.contains(alert)).cloned().collect();
-        if !ledger.write(alerts).await?.has_landed() {
-            memory.last_drift = None;
-            return Ok(());
-        }
-        for Alert { id, name, state, summary, .. } in changed {
-            tracing::warn!(id, name = name.as_str(), summary = summary.as_str(), "an alert is {}", state.as_str());
-        }
-        Ok(())
-    }
-
-    async fn find(&self, firing: &[Alert], now: Time, memory: &mut Memory) -> Result<Findings> {
+    /// `None` if the data is too far behind for it.
+    pub(super) async fn run(&self, check: &Check) -> Result<Option<Outcome>> {
         let lake = self.analyst.lake();
+        let now = lake.now();
         let lag = Lag::at(now, &self.analyst.engine, self.started_at).await?;
         let is_fresh = lag.is_known && lag.behind <= STALE_AFTER;
-        let mut findings = Findings::default();
-        for rule in self.settings.rules() {
-            if is_fresh || rule.watches_lag() {
-                note(&mut findings, &rule.name, self.check_rule(&rule, now, lag.behind).await);
-            } else {
-                findings.unchecked.insert(rule.name.into());
+        Ok(match check {
+            Check::Rule(rule) if is_fresh || rule.watches_lag() => Some(self.check_rule(rule, now, lag.behind).await?),
+            Check::Drift if is_fresh => Some(Outcome::complete(self.check_drift().await?)),
+            Check::Rule(_) | Check::Drift => None,
+            Check::Canary(name, request) => Some(Outcome::complete(
+                self.check_canary(name, request, &AlertLedger::firing(lake).await?.alerts).await?,
+            )),
+            Check::Budgets => {
+                // Spend that is over a level in stale data is over it in truth, but spend that is under may not be.
+                let found = self.check_budgets(&AlertLedger::firing(lake).await?.alerts).await;
+                found.map(|found| Outcome { found, is_complete: is_fresh })
             }
-        }
-        for (name, request) in &self.canaries {
-            note(&mut findings, CANARY, self.check_canary(name, request, firing).await);
-        }
-        if self.settings.is_enabled(BUDGET) {
-            if let Some(found) = self.check_budgets(firing, is_fresh).await {
-                findings.found.extend(found);
-            } else {
-                findings.unchecked.insert(BUDGET.into());
-            }
-        }
-        if self.settings.is_enabled(DRIFT) {
-            let decisions = Decision::all(lake).await?;
-            let last = memory.last_drift.as_ref();
-            let is_due = last.is_none_or(|(cadence, earlier)| cadence.is_due(lake.now()) || *earlier != decisions);
-            if is_fresh && is_due {
-                note(&mut findings, DRIFT, self.check_drift().await);
-                memory.last_drift = Some((Cadence::after(lake.now(), self.settings.drift_every), decisions));
-            } else {
-                findings.unchecked.insert(DRIFT.into());
-            }
-        }
-        Ok(findings)
+        })
     }
 
-    async fn check_rule(&self, rule: &Rule, now: Time, lag: Duration) -> Result<Found> {
+    async fn check_rule(&self, rule: &Rule, now: Time, lag: Duration) -> Result<Outcome> {
+        let breaches = rule.breaches(&self.analyst.engine, now, lag).await?;
+        let is_complete = breaches.len() <= MOST_BREACHES;
         let mut found = Vec::new();
-        for breach in rule.breaches(&self.analyst.engine, now, lag).await? {
+        for breach in breaches.into_iter().take(MOST_BREACHES) {
             let alert = alert(&rule.name, &breach.labels, &rule.severity, &breach.summary, &breach.figures);
             found.push((alert, rule.duration));
         }
-        Ok(found)
+        Ok(Outcome { found, is_complete })
     }
 
     /// A rollback is final, so its alert fires until the canary is changed or leaves the configuration.
@@ -128,7 +122,6 @@ impl Checks {
         if firing.iter().any(|alert| alert.name == CANARY && alert.labels == unexplained.labels) {
             return Ok(vec![(unexplained, Duration::ZERO)]);
         }
-        // Unlike the other checks, a verdict does not give way to users' queries.
         let settings = request.clone().check(self.analyst.lake().now())?;
         let report = self.analyst.verdict(settings, false, "schedule").await?;
         if report.verdict != Verdict::Rollback {
@@ -138,11 +131,11 @@ impl Checks {
         Ok(vec![(alert(CANARY, &labels, "critical", &summary, &report.metrics), Duration::ZERO)])
     }
 
-    /// Each level that a pool crosses is an alert, until the pool is below that level again. Spend that is over a level
-    /// in stale data is over it in truth, but spend that is under may not be.
-    async fn check_budgets(&self, firing: &[Alert], is_fresh: bool) -> Option<Found> {
-        let firing = || firing.iter().filter(|alert| alert.name == BUDGET);
-        let mut found: Vec<Alert> = if is_fresh { Vec::new() } else { firing().cloned().collect() };
+    /// Each level that a pool crosses is an alert, until the pool is below that level again.
+    async fn check_budgets(&self, firing: &[Alert]) -> Option<Found> {
+        let firing: BTreeSet<_> =
+            firing.iter().filter(|alert| alert.name == BUDGET).map(|alert| &alert.labels).collect();
+        let mut found = Vec::new();
         for standing in self.budgets.get().await?.standings(self.analyst.lake().now()) {
             for level in [Level::Warn, Level::Degrade, Level::Stop].into_iter().filter(|level| *level <= standing.level)
             {
@@ -152,7 +145,7 @@ impl Checks {
                 let severity = if level == Level::Stop { "critical" } else { "warning" };
                 let crossing = alert(BUDGET, &labels, severity, &standing.reason, &standing);
                 // A pool that passes several levels at once raises only the highest.
-                if level == standing.level || firing().any(|alert| alert.labels == crossing.labels) {
+                if level == standing.level || firing.contains(&crossing.labels) {
                     found.push(crossing);
                 }
             }
@@ -185,18 +178,7 @@ impl Checks {
     }
 }
 
-/// The alerts of a check that failed stay as they are.
-fn note(findings: &mut Findings, name: &str, found: Result<Found>) {
-    match found {
-        Ok(found) => findings.found.extend(found),
-        Err(error) => {
-            tracing::error!(alert = name, error = error.to_string(), "a check failed");
-            findings.unchecked.insert(name.into());
-        }
-    }
-}
-
-fn alert(
+pub(super) fn alert(
     name: &str,
     labels: &BTreeMap<String, String>,
     severity: &str,

@@ -2,6 +2,8 @@
 
 mod checks;
 mod settings;
+mod watch;
 
 pub(crate) use self::checks::Checks;
 pub use self::settings::AlertSettings;
+pub(crate) use self::watch::watch;

@@ -10,6 +10,7 @@ use tracelake_notify::{Receiver, is_http};
 pub(super) const DRIFT: &str = "drift";
 pub(super) const CANARY: &str = "canary_rollback";
 pub(super) const BUDGET: &str = "budget";
+pub(super) const CHECK_FAILING: &str = "check_failing";
 
 #[derive(Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -19,7 +20,10 @@ pub struct AlertSettings {
     pub every: Duration,
     #[serde(with = "humantime_serde")]
     pub drift_every: Duration,
-    /// Built-in rules, `drift` or `budget`, to turn off.
+    /// A check that takes longer is stopped, and has failed. Drift also gets the whole of its interval.
+    #[serde(with = "humantime_serde")]
+    pub timeout: Duration,
+    /// Built-in rules, `drift`, `budget` or `check_failing`, to turn off.
     pub disable: Vec<String>,
     pub rule: Vec<Rule>,
     pub receiver: Vec<Receiver>,
@@ -30,6 +34,7 @@ impl Default for AlertSettings {
         Self {
             every: Duration::from_secs(30),
             drift_every: Duration::from_secs(300),
+            timeout: Duration::from_secs(60),
             disable: Vec::new(),
             rule: Vec::new(),
             receiver: Vec::new(),
@@ -50,16 +55,19 @@ impl AlertSettings {
 
     pub fn validate(&self) -> anyhow::Result<()> {
         anyhow::ensure!(
-            !self.every.is_zero() && !self.drift_every.is_zero(),
+            !self.every.is_zero() && !self.drift_every.is_zero() && !self.timeout.is_zero(),
             "an interval under [alerts] is zero; write one such as \"30s\""
         );
-        let known: Vec<_> =
-            Rule::built_in().into_iter().map(|rule| rule.name).chain([DRIFT.into(), BUDGET.into()]).collect();
+        let known: Vec<_> = Rule::built_in()
+            .into_iter()
+            .map(|rule| rule.name)
+            .chain([DRIFT.into(), BUDGET.into(), CHECK_FAILING.into()])
+            .collect();
         if let Some(name) = self.disable.iter().find(|name| !known.contains(name)) {
             anyhow::bail!("there is no alert `{name}` to disable; choose from {}", known.join(", "));
         }
         for (index, rule) in self.rule.iter().enumerate() {
-            let is_taken = [DRIFT, CANARY, BUDGET, ""].contains(&rule.name.as_str())
+            let is_taken = [DRIFT, CANARY, BUDGET, CHECK_FAILING, ""].contains(&rule.name.as_str())
                 || self.rule[..index].iter().any(|earlier| earlier.name == rule.name);
             anyhow::ensure!(!is_taken, "the alert rule's name `{}` is empty or taken; choose another", rule.name);
         }

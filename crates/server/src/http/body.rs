@@ -20,8 +20,8 @@ static DECOMPRESSING: Semaphore = Semaphore::const_new(4);
 
 impl From<PushError> for ApiError {
     fn from(error: PushError) -> Self {
-        let is_busy = matches!(error, PushError::Busy);
-        Self(if is_busy { StatusCode::TOO_MANY_REQUESTS } else { StatusCode::SERVICE_UNAVAILABLE }, error.to_string())
+        // Some exporters drop their batch on 429, and all send it again on 503.
+        Self(StatusCode::SERVICE_UNAVAILABLE, error.to_string())
     }
 }
 

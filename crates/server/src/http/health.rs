@@ -36,11 +36,12 @@ pub(super) async fn health() -> &'static str {
 
 /// Whether records are being stored and tasks refreshed
 #[utoipa::path(get, path = "/readyz", tag = "health", security(()),
-    responses((status = 200, description = "They are", body = String), (status = 503, description = "Why they are not", body = String)))]
+    responses((status = 200, description = "They are; a fault of Kafka is named here", body = String), (status = 503, description = "Why they are not", body = String)))]
 pub(super) async fn readiness(State(health): State<Health>) -> (StatusCode, String) {
-    match health.problem() {
-        Some(problem) => (StatusCode::SERVICE_UNAVAILABLE, format!("{problem}\n")),
-        None => (StatusCode::OK, "ready\n".into()),
+    match (health.own_problem(), health.kafka_fault()) {
+        (Some(problem), _) => (StatusCode::SERVICE_UNAVAILABLE, format!("{problem}\n")),
+        (None, Some(fault)) => (StatusCode::OK, format!("ready for pushes and queries, but {fault}\n")),
+        (None, None) => (StatusCode::OK, "ready\n".into()),
     }
 }
 

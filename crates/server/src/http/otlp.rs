@@ -100,7 +100,7 @@ async fn over_http(intake: &Intake, signal: Signal, request: Request) -> Respons
 /// An OTLP `ExportTraceServiceRequest`, in protobuf or JSON, with or without gzip. The answer comes once they are durable.
 #[utoipa::path(post, path = "/v1/traces", tag = "ingest", request_body(content((Object = "application/json"), ("application/x-protobuf"))),
     responses((status = 200, description = "Stored; `partialSuccess` counts the spans that were rejected", body = Object),
-        (status = 429, description = "Send it again after Retry-After"), (status = 503, description = "Send it again after Retry-After")))]
+        (status = 503, description = "Send it again after Retry-After")))]
 pub(super) async fn traces(State(intake): State<Intake>, request: Request) -> Response {
     over_http(&intake, Signal::Traces, request).await
 }
@@ -137,6 +137,6 @@ pub(super) async fn records(State(intake): State<Intake>, request: Request) -> R
         ))
     };
     store.await.map_err(|error: ApiError| {
-        ((error.0 == StatusCode::TOO_MANY_REQUESTS).then_some([(header::RETRY_AFTER, "1")]), error).into_response()
+        ((error.0 == StatusCode::SERVICE_UNAVAILABLE).then_some([(header::RETRY_AFTER, "1")]), error).into_response()
     })
 }

@@ -23,9 +23,7 @@ pub(super) fn media_type(headers: &HeaderMap) -> String {
 /// In the request's own encoding.
 pub(super) fn refusal(headers: &HeaderMap, status: StatusCode, message: &str) -> Response {
     let body = RpcStatus { code: grpc_status(status, "").code().into(), message: message.into() };
-    let retry = [StatusCode::TOO_MANY_REQUESTS, StatusCode::SERVICE_UNAVAILABLE]
-        .contains(&status)
-        .then_some([(header::RETRY_AFTER, "1")]);
+    let retry = (status == StatusCode::SERVICE_UNAVAILABLE).then_some([(header::RETRY_AFTER, "1")]);
     match media_type(headers).as_str() {
         "application/grpc" => grpc_status(status, message).into_http(),
         PROTOBUF => (status, retry, [(header::CONTENT_TYPE, PROTOBUF)], body.encode_to_vec()).into_response(),
@@ -40,7 +38,7 @@ pub(super) fn grpc_status(status: StatusCode, message: &str) -> tonic::Status {
         StatusCode::FORBIDDEN => tonic::Code::PermissionDenied,
         StatusCode::NOT_FOUND => tonic::Code::Unimplemented,
         StatusCode::PAYLOAD_TOO_LARGE => tonic::Code::ResourceExhausted,
-        _ if status.is_client_error() && status != StatusCode::TOO_MANY_REQUESTS => tonic::Code::InvalidArgument,
+        _ if status.is_client_error() => tonic::Code::InvalidArgument,
         _ => tonic::Code::Unavailable,
     };
     tonic::Status::new(code, message)

@@ -28,6 +28,8 @@ pub struct Window {
     /// Windows since 1970.
     pub index: i64,
     pub tasks: f64,
+    /// How many of the tasks were dropped by sampling, and are only stood for.
+    pub unseen: f64,
     pub sum: f64,
     pub sum_of_squares: f64,
     pub unit_nn: f64,
@@ -136,7 +138,7 @@ impl Detector {
                 let first = windows.first()?.index;
                 let mut tasks = 0.0;
                 let last = windows.iter().find(|window| {
-                    tasks += window.tasks;
+                    tasks += window.tasks - window.unseen;
                     tasks >= LEAST_TASKS && window.index + 1 >= first + WINDOWS_PER_DAY
                 })?;
                 first..last.index + 1

@@ -38,7 +38,7 @@ impl Reference {
         let total = |part: fn(&Window) -> f64| windows.iter().map(|window| part(window)).sum::<f64>();
         let tasks = total(|window| window.tasks);
         let sum = total(|window| window.sum);
-        if tasks < LEAST_TASKS {
+        if tasks - total(|window| window.unseen) < LEAST_TASKS {
             return None;
         }
 

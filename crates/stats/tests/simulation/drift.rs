@@ -48,6 +48,7 @@ impl Series {
             let (size, area) = (self.session, self.session * self.session);
             let (tasks, sum_of_squares) = (units * size, squares * size);
             windows.push(Window {
+                unseen: 0.0,
                 index,
                 tasks,
                 sum: sum * size,
@@ -121,7 +122,16 @@ fn a_pinned_reference_shows_creep_that_a_moving_one_absorbs() {
     let window = |index: i64| {
         let (tasks, mean) = (500.0, 0.006 * (index / WINDOWS_PER_DAY - 14).max(0) as f64);
         let (sum, squares) = (tasks * mean, tasks * (1.0 + mean * mean));
-        Window { index, tasks, sum, sum_of_squares: squares, unit_nn: tasks, unit_ny: sum, unit_yy: squares }
+        Window {
+            index,
+            unseen: 0.0,
+            tasks,
+            sum,
+            sum_of_squares: squares,
+            unit_nn: tasks,
+            unit_ny: sum,
+            unit_yy: squares,
+        }
     };
     let windows: Vec<_> = (0..45 * WINDOWS_PER_DAY).map(window).collect();
     let fires = |pinned_reference| {

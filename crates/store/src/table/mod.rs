@@ -25,6 +25,7 @@ use self::encode::Layout;
 pub use self::file::DataFile;
 pub(crate) use self::file::written_at;
 pub use self::read::KeyTest;
+pub(crate) use self::read::conformed;
 pub use self::rewrite::{Choice, Rewrite};
 pub use self::snapshot::Snapshot;
 pub use self::write::FileWriter;

@@ -98,17 +98,7 @@ impl Table {
     ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
         let is_wanted = |name: &str| schema.column_with_name(name).is_some();
         let batches = self.scan_in_batches(file, is_wanted, test, rows_per_batch).await?;
-        let conform = move |batch: Result<RecordBatch>| {
-            let batch = batch?;
-            let column = |field: &arrow::datatypes::FieldRef| {
-                batch
-                    .column_by_name(field.name())
-                    .cloned()
-                    .unwrap_or_else(|| new_null_array(field.data_type(), batch.num_rows()))
-            };
-            Ok(RecordBatch::try_new(schema.clone(), schema.fields().iter().map(column).collect())?)
-        };
-        Ok(batches.map(conform).boxed())
+        Ok(batches.map(move |batch| conformed(&batch?, &schema)).boxed())
     }
 
     pub async fn read_rows<R: Row>(&self, file: &DataFile) -> Result<Vec<R>> {
@@ -132,6 +122,17 @@ impl Table {
         }
         Ok(())
     }
+}
+
+/// The batch with the schema's columns. Those that it lacks, because an older build wrote it, are NULL.
+pub(crate) fn conformed(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
+    let column = |field: &arrow::datatypes::FieldRef| {
+        batch
+            .column_by_name(field.name())
+            .cloned()
+            .unwrap_or_else(|| new_null_array(field.data_type(), batch.num_rows()))
+    };
+    Ok(RecordBatch::try_new(schema.clone(), schema.fields().iter().map(column).collect())?)
 }
 
 struct StoredFile {

@@ -119,11 +119,12 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
             return Ok(());
         }
         Some(Action::Silence { alert, label, duration }) => {
+            let is_exact = alert.parse::<i64>().is_ok();
             let (name, labels) = match alert.parse() {
                 Ok(id) => find(&lake, id).await.map(|alert| (alert.name.to_string(), alert.parsed_labels()))?,
                 Err(_) => (alert, label.into_iter().collect()),
             };
-            Decision::Silence(Silence { name, labels, from: now, until: now.plus(duration) })
+            Decision::Silence(Silence { name, labels, is_exact, from: now, until: now.plus(duration) })
         }
         Some(Action::Accept { alert: None, series }) => series.normal_from(now, None),
         Some(Action::Accept { alert: Some(id), .. }) => {
@@ -182,7 +183,7 @@ async fn list(context: &Context, lake: &Lake, since: Option<Time>) -> Result<()>
 
 async fn list_decisions(context: &Context, lake: &Lake) -> Result<()> {
     let describe = |(id, decision): (i64, Decision)| match decision {
-        Decision::Silence(Silence { name, mut labels, from, until }) => {
+        Decision::Silence(Silence { name, mut labels, from, until, .. }) => {
             labels.insert("name".into(), name);
             json!({ "id": id, "kind": "silence", "matches": labels, "from": shown(Some(from)), "until": shown(Some(until)) })
         }

@@ -53,6 +53,8 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
         "{location} already holds traces, and the demo's are made up; give it a new folder with --lake"
     );
 
+    context.store_rules(&lake).await?;
+
     let now = lake.now();
     let change = lake.now().minus(STREAMED_HOURS * HOUR);
     let harm = |effect| Regression {
@@ -82,7 +84,6 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
     line(&format!(
         "Streaming the last {STREAMED_HOURS} hours, sped up, through a built-in Kafka broker and the real consumer..."
     ))?;
-    // The live part reads the same topic: one that nobody reads any more would hold every verdict back.
     let broker = BuiltInBroker::start(&[TOPIC], 4)?;
     let kafka = KafkaSettings { brokers: broker.address(), topics: vec![TOPIC.into()], ..KafkaSettings::default() };
     stream(context, &location, &lake, kafka.clone(), deliveries.take_while(|delivery| delivery.at <= now).collect())
@@ -100,7 +101,11 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
   {program} doctor\n
 For your own traces, in a lake of their own: {program} ingest --lake ./lake FILE"
     ))?;
-    if args.no_serve { Ok(()) } else { super::live_demo::run(context, &location, lake, kafka, args.seed).await }
+    if !args.no_serve {
+        super::live_demo::run(context, &location, lake.clone(), kafka, args.seed).await?;
+    }
+    // The broker goes with this process, so nothing more can wait in it.
+    Ok(progress::release_all(&lake).await?)
 }
 
 async fn load_history(context: &Context, lake: &Lake, history: impl Iterator<Item = Delivery>) -> Result<u64> {
@@ -140,7 +145,8 @@ async fn stream(
     let started = Instant::now();
     while progress::watermark(lake).await? < sent_at && !service.is_finished() {
         if started.elapsed() > PATIENCE {
-            bail!("the consumer did not catch up: {}", reader.health().problem.unwrap_or_default());
+            let health = reader.health();
+            bail!("the consumer did not catch up: {}", health.problem.or(health.kafka_fault).unwrap_or_default());
         }
         tokio::time::sleep(Duration::from_millis(200)).await;
     }

@@ -1,9 +1,11 @@
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use anyhow::{Context as _, Result};
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 use tracelake_ingest::{Pushes, TopicReader};
 use tracelake_query::Engine;
 use tracelake_query::workers::WorkerLaunch;
@@ -13,11 +15,14 @@ use tracelake_store::{Lake, system_clock};
 use super::Context;
 use crate::Misuse;
 use crate::arguments::{Address, KafkaArgs};
+use crate::catalogue;
 use crate::config::Config;
+use crate::held::Held;
 
 const USUAL_PORT: u16 = 4318;
 const GRPC_PORT: u16 = 4317;
 const POSTGRES_PORT: u16 = 5433;
+const RULES_INTERVAL: Duration = Duration::from_secs(1);
 const OFF: &str = "off";
 /// The name of the mapping for `/api/v1/records`.
 const PUSH_MAPPING: &str = "records";
@@ -56,7 +61,7 @@ fn role() -> impl TypedValueParser<Value = Role> {
         .try_map(|name| Role::ALL.into_iter().find(|role| role.name() == name).ok_or("there is no such role"))
 }
 
-pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
+pub(super) async fn run(mut context: Context, args: Args) -> Result<()> {
     let config = &context.config;
     let stop = stop_on_signal()?;
     let roles: Vec<_> = Role::ALL.into_iter().filter(|role| args.role.is_empty() || args.role.contains(role)).collect();
@@ -71,13 +76,50 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
             return Err(Misuse(format!("other machines can reach {address}; set TRACELAKE_TOKEN, or pass --no-token to let anyone read and write")).into());
         }
     }
-    let lake = context.open_or_create_lake().await?;
-    let topics = match kafka {
-        Some(kafka) => Some(TopicReader::new(&lake, kafka, &config.ingest, |topic| config.mapping_of(topic)).await?),
-        None => None,
+    let lake = match context.open_lake().await {
+        // A server that only answers queries neither migrates the lake nor changes its rules.
+        Ok(lake) if roles == [Role::Query] => lake,
+        _ => context.open_or_create_lake().await?,
     };
-    let service = Service { roles, ..service(context, context.location(), lake, topics)? };
-    tracelake_server::run(with_analyses(service, config)?, listeners, stop).await
+    let _updates = (config.prices.update_daily && roles.contains(&Role::Refresh)).then(|| {
+        AbortOnDropHandle::new(tokio::spawn(catalogue::update_daily(lake.clone(), config.prices.url.clone())))
+    });
+    while !stop.is_cancelled() {
+        let edition = edition_of(&lake).await?;
+        if edition.0.is_some() {
+            // The file has had its say. From here on, whoever changes the lake's rules changes this server's.
+            context.config.named = None;
+        }
+        context.take_rules_of(&lake).await?;
+        let config = &context.config;
+        let topics = match kafka.clone() {
+            Some(kafka) => {
+                Some(TopicReader::new(&lake, kafka, &config.ingest, |topic| config.mapping_of(topic)).await?)
+            }
+            None => None,
+        };
+        let service = Service { roles: roles.clone(), ..service(&context, context.location(), lake.clone(), topics)? };
+        let outdated = stop.child_token();
+        let _watcher = AbortOnDropHandle::new(tokio::spawn(watch_rules(lake.clone(), edition, outdated.clone())));
+        tracelake_server::run(with_analyses(service, config)?, listeners.shared()?, outdated).await?;
+    }
+    Ok(())
+}
+
+/// Differs whenever the lake's rules or its catalogue do.
+type Edition = (Option<Held>, Option<u64>);
+
+async fn edition_of(lake: &Lake) -> Result<Edition> {
+    futures::try_join!(Held::read(lake), catalogue::digest(lake))
+}
+
+/// Every part of a server is built on its rules, so under new ones it starts afresh, on the same sockets.
+async fn watch_rules(lake: Lake, in_use: Edition, outdated: CancellationToken) {
+    while !edition_of(&lake).await.is_ok_and(|edition| edition != in_use) {
+        tokio::time::sleep(RULES_INTERVAL).await;
+    }
+    tracing::info!("the lake's prices or settings have changed; starting afresh under them");
+    outdated.cancel();
 }
 
 /// Adds the configuration's alerts, canaries, logged jobs and schedules.
@@ -162,7 +204,7 @@ pub(super) fn service(context: &Context, location: &str, lake: Lake, topics: Opt
         lake,
         topics,
         rules: config.rules(),
-        refresh: config.refresh(),
+        refresh: context.refresh_settings(),
         upkeep: config.upkeep(),
         jobs: Vec::new(),
         jobs_folder: config.jobs.folder.clone(),
@@ -175,7 +217,7 @@ pub(super) fn service(context: &Context, location: &str, lake: Lake, topics: Opt
         sql_worker: WorkerLaunch {
             program,
             arguments: vec!["sql-worker".into(), format!("--lake={location}").into()],
-            configuration: config.text.clone(),
+            configuration: serde_json::to_string(&config.rules())?,
         },
         tokens: tokens(),
         hosts: config.serve.hosts.clone(),
@@ -184,7 +226,7 @@ pub(super) fn service(context: &Context, location: &str, lake: Lake, topics: Opt
 
 pub(crate) fn run_sql_worker(location: &str) -> Result<()> {
     tracelake_server::run_sql_worker(async |configuration| {
-        Ok(Engine::new(&Lake::open(location, system_clock()).await?, toml::from_str::<Config>(configuration)?.rules())?)
+        Ok(Engine::new(&Lake::open(location, system_clock()).await?, serde_json::from_str(configuration)?)?)
     })
 }
 

@@ -7,6 +7,7 @@ use anyhow::Result;
 use serde_json::json;
 use tracelake_analyses::trace::stored_id;
 use tracelake_derive::{Affected, Forgetting, Freshness, Level, Maintained, Subject};
+use tracelake_store::{Lake, system_clock};
 
 use super::Context;
 use crate::output::{self, Format, counted, note};
@@ -49,22 +50,21 @@ fn listed(affected: &Affected) -> String {
 }
 
 pub(super) async fn rebuild(context: &Context) -> Result<()> {
-    let rebuilt =
-        tracelake_derive::rebuild(&mut context.refresher(&context.open_lake().await?), &context.config.upkeep())
-            .await?;
+    let rebuilt = tracelake_derive::rebuild(
+        &mut context.refresher(&context.open_lake_to_write().await?),
+        &context.config.upkeep(),
+    )
+    .await?;
     note(&format!("Derived {} anew.", counted(rebuilt.tasks, "task")));
     Ok(())
 }
 
 pub(super) async fn maintain(context: &Context) -> Result<()> {
-    let Maintained { merged_files, expired, deleted_objects, was_refreshed } =
-        tracelake_derive::maintain(&mut context.refresher(&context.open_lake().await?), &context.config.upkeep())
-            .await?;
-    if !was_refreshed {
-        note(
-            "warning: `tasks` was derived under other prices or settings than these, so it was not refreshed; pass the same --config",
-        );
-    }
+    let Maintained { merged_files, expired, deleted_objects } = tracelake_derive::maintain(
+        &mut context.refresher(&context.open_lake_to_write().await?),
+        &context.config.upkeep(),
+    )
+    .await?;
     if context.format != Format::Table {
         let row =
             json!({ "merged_files": merged_files, "deleted_objects": deleted_objects, "expired_rows": expired.0 });
@@ -82,7 +82,11 @@ pub(super) async fn forget(context: &Context, args: ForgetArgs) -> Result<()> {
         SubjectArgs { user: Some(user), .. } => Subject::User(user.into()),
         SubjectArgs { trace, .. } => Subject::Trace(stored_id(trace.unwrap_or_default().trim()).into()),
     };
-    let lake = context.open_lake().await?;
+    let mut lake = context.open_lake().await?;
+    if !args.dry_run {
+        // It rewrites files in this build's columns, and changes no rule.
+        lake = Lake::open_or_create(context.location(), system_clock()).await?;
+    }
     let is_attended = Freshness::of(&lake, &context.config.rules()).await?.is_attended;
     let patience = (!args.dry_run).then_some(if is_attended { PATIENCE } else { Duration::ZERO });
     let affected = Forgetting::new(&lake, &context.config.refresh()).forget(&subject, patience).await?;

@@ -10,8 +10,8 @@ use std::time::Duration;
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
 use tokio::time::Instant;
-use tracelake_decode::{Counted, DateOrder, DecimalMark, Mapping};
-use tracelake_derive::{Freshness, catch_up};
+use tracelake_decode::{Counted, DateOrder, DecimalMark, Mapping, Scale};
+use tracelake_derive::{DeriveError, Freshness, catch_up};
 use tracelake_ingest::{Input, TopicReader, find_inputs, load_files, replay_rejects};
 use tracelake_store::Lake;
 
@@ -72,6 +72,9 @@ struct MappingArgs {
     /// Whether 1,234 has a decimal comma
     #[arg(long, value_parser = setting::<DecimalMark>, value_name = "point|comma")]
     decimal: Option<DecimalMark>,
+    /// The worst and the best value of the success scores [default: 0..1]
+    #[arg(long, value_parser = setting::<Scale>, value_name = "WORST..BEST", allow_hyphen_values = true)]
+    scale: Option<Scale>,
 }
 
 impl MappingArgs {
@@ -81,7 +84,7 @@ impl MappingArgs {
             .mapping
             .map(|name| context.config.mapping.get(&name).cloned().ok_or_else(|| unknown(name)))
             .transpose()?;
-        let Self { map, set, reasoning, cache, timezone, date_order, decimal, .. } = self;
+        let Self { map, set, reasoning, cache, timezone, date_order, decimal, scale, .. } = self;
         let flags = Mapping {
             map: map.into_iter().collect(),
             set: set.into_iter().collect(),
@@ -90,6 +93,7 @@ impl MappingArgs {
             timezone,
             date_order,
             decimal,
+            scale,
         };
         Ok(saved.unwrap_or_default().overridden_by(&flags))
     }
@@ -101,7 +105,7 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let mapping = args.mapping.resolve(context)?;
     let mapping_of = |topic: &str| config.mapping_of(topic).overridden_by(&mapping);
     let (lake, summary) = if args.rejects {
-        let lake = context.open_lake().await?;
+        let lake = context.open_lake_to_write().await?;
         let summary = replay_rejects(&lake, &config.ingest, |topic| mapping_of(topic.unwrap_or_default())).await?;
         (lake, summary)
     } else if args.files.is_empty() {
@@ -118,15 +122,16 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<ExitCode> {
         }
         let lake = context.open_or_create_lake().await?;
         let reloaded = tracelake_ingest::loaded_otherwise(&lake, &inputs, &mapping).await?;
+        if context.lacks_rules && !reloaded.is_empty() {
+            return Err(DeriveError::RulesUnknown.into());
+        }
         let size = inputs.iter().map(Input::size).sum();
         let read = Arc::new(AtomicU64::default());
         let summary =
             with_progress("Loading", size, &read, load_files(&lake, inputs, &config.ingest, &mapping, read.clone()))
                 .await?;
         for name in reloaded {
-            note(&format!(
-                "warning: {name} was loaded before with other mapping flags. Its rows now count under both readings; if the first was a mistake, load into a new lake"
-            ));
+            note(&format!("{name} was loaded before with other mapping flags. This load has replaced that one."));
         }
         (lake, summary)
     };
@@ -145,10 +150,9 @@ async fn refresh(context: &Context, lake: &Lake) -> Result<Option<u64>> {
     let upkeep = context.config.upkeep();
     let refreshed =
         with_progress("Assembling tasks", None, &AtomicU64::default(), catch_up(&mut refresher, &upkeep)).await?;
-    if refreshed.is_none() && !Freshness::of(lake, &context.config.rules()).await?.follows_rules {
-        note(
-            "warning: a running server derived the tasks, under its own prices and settings; restart it with these to apply them",
-        );
+    if refreshed.is_none() && !context.lacks_rules && !Freshness::of(lake, &context.config.rules()).await?.follows_rules
+    {
+        note("A running server is deriving the tasks again, under the lake's new prices and settings.");
     }
     Ok(refreshed.map(|refreshed| refreshed.tasks))
 }

@@ -41,14 +41,14 @@ pub(super) fn report(format: Format, summary: &Summary, tasks: Option<u64>, elap
         (
             summary.spans_without_time > 0,
             format!(
-                "{} without a time will be left out of any --since or --until; try --map start_time=COLUMN with --dry-run, and load into a new lake.",
+                "{} without a time will be left out of any --since or --until; load the file again with --map start_time=COLUMN.",
                 counted(summary.spans_without_time, "span")
             ),
         ),
         (
             summary.tasks_without_outcome > 0,
             format!(
-                "{} gave neither success nor status. Such a task has succeeded unless a score, a failed call or tasks.scored_agents says otherwise. If a column holds the outcome, load into a new lake with --map success=COLUMN.",
+                "{} gave neither success nor status. Such a task has succeeded unless a score, a failed call or tasks.scored_agents says otherwise. If a column holds the outcome, load the file again with --map success=COLUMN.",
                 counted(summary.tasks_without_outcome, "task")
             ),
         ),

@@ -1,0 +1,106 @@
+//! Whether a log counts the cache inside its input, and reasoning inside its output. Only some rows show it, and what
+//! they show holds for the others.
+
+use std::collections::BTreeSet;
+use std::sync::{PoisonError, RwLock};
+
+use tracelake_model::{Text, Usage};
+
+use crate::Counted;
+use crate::usage::{Counting, shown_by};
+
+/// More than there are makers of models.
+const MOST_FAMILIES: usize = 256;
+
+/// What the rows of one source have shown so far.
+#[derive(Debug, Clone, Default)]
+pub struct Habits {
+    cache: Habit,
+    reasoning: Habit,
+}
+
+/// A gateway logs each provider's own counts, so the evidence is kept by the family of the model.
+#[derive(Debug, Clone, Default)]
+struct Habit {
+    shown_outside: BTreeSet<Text>,
+    assumed_inside: BTreeSet<Text>,
+}
+
+#[derive(Clone, Copy)]
+enum Part {
+    Cache,
+    Reasoning,
+}
+
+impl Part {
+    /// These providers count it inside, so another family's evidence says nothing about them.
+    fn is_inside_at_its_provider(self, family: &str) -> bool {
+        ["gpt", "chatgpt", "o"].contains(&family)
+            || match self {
+                Self::Cache => family == "gemini",
+                Self::Reasoning => family == "claude",
+            }
+    }
+}
+
+impl Habit {
+    fn is_outside(&self, part: Part, family: &str) -> bool {
+        self.shown_outside.contains(family)
+            || !(self.shown_outside.is_empty() || part.is_inside_at_its_provider(family))
+    }
+}
+
+impl Habits {
+    fn of(&self, part: Part) -> &Habit {
+        match part {
+            Part::Cache => &self.cache,
+            Part::Reasoning => &self.reasoning,
+        }
+    }
+
+    pub(crate) fn hindsight(&self) -> Option<Self> {
+        let was_wrong = |part| self.of(part).assumed_inside.iter().any(|family| self.of(part).is_outside(part, family));
+        let learned = |habit: &Habit| Habit { shown_outside: habit.shown_outside.clone(), ..Habit::default() };
+        (was_wrong(Part::Cache) || was_wrong(Part::Reasoning))
+            .then(|| Self { cache: learned(&self.cache), reasoning: learned(&self.reasoning) })
+    }
+}
+
+/// Completes what is stated about a row with what the row shows, or else with what its source has shown.
+pub(super) fn settle(habits: &RwLock<Habits>, model: Option<&str>, usage: Usage, stated: Counting) -> Counting {
+    let [cache, reasoning] = shown_by(usage, stated.total);
+    let decide = |part, tokens: i64, shown| (tokens > 0).then(|| decide(habits, part, &family_of(model), shown));
+    Counting {
+        cache: stated.cache.or_else(|| decide(Part::Cache, usage.cached(), cache)),
+        reasoning: stated.reasoning.or_else(|| decide(Part::Reasoning, usage.reasoning.unwrap_or(0), reasoning)),
+        ..stated
+    }
+}
+
+fn decide(habits: &RwLock<Habits>, part: Part, family: &Text, shown: Option<Counted>) -> Counted {
+    let known = habits.read().unwrap_or_else(PoisonError::into_inner);
+    let habit = known.of(part);
+    let (counted, families) = match shown {
+        Some(Counted::Inside) => return Counted::Inside,
+        Some(Counted::Outside) => (Counted::Outside, &habit.shown_outside),
+        None if habit.is_outside(part, family) => return Counted::Outside,
+        None => (Counted::Inside, &habit.assumed_inside),
+    };
+    if families.len() < MOST_FAMILIES && !families.contains(family) {
+        drop(known);
+        let mut habits = habits.write().unwrap_or_else(PoisonError::into_inner);
+        let habit = match part {
+            Part::Cache => &mut habits.cache,
+            Part::Reasoning => &mut habits.reasoning,
+        };
+        let families = if counted == Counted::Outside { &mut habit.shown_outside } else { &mut habit.assumed_inside };
+        families.insert(family.clone());
+    }
+    counted
+}
+
+/// The first word of a model's name: `openai/gpt-5` gives `gpt`.
+fn family_of(model: Option<&str>) -> Text {
+    let name = model.and_then(|model| model.rsplit('/').next()).unwrap_or_default();
+    name.chars().take_while(char::is_ascii_alphabetic).map(|letter| letter.to_ascii_lowercase()).collect()
+}

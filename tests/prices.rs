@@ -1,0 +1,119 @@
+//! The catalogue, and finding who served a call. Expected costs are worked out from the catalogue's listed rates.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+
+use serde_json::{Value, json};
+
+use crate::support::{Sandbox, assert_close, merged, otlp_request, otlp_span};
+
+fn catalogue(usd_per_million: f64, since: &str) -> String {
+    let prices = json!([{ "prices": { "input_mtok": 1 } }, { "constraint": { "start_date": since }, "prices": { "input_mtok": usd_per_million } }]);
+    let model = json!({ "id": "acme-1", "match": { "equals": "acme-1" }, "prices": prices });
+    json!([{ "id": "acme", "name": "Acme", "api_pattern": "https://acme", "model_match": { "starts_with": "acme" }, "models": [model] }]).to_string()
+}
+
+/// Gives the URL at which it serves the text.
+fn feed(text: String) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/data.json?key=hush", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().map_while(Result::ok) {
+            BufReader::new(&stream).lines().map_while(Result::ok).find(String::is_empty);
+            let _ =
+                write!(stream, "HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{text}", text.len());
+        }
+    });
+    url
+}
+
+fn two_models() -> Sandbox {
+    Sandbox::with(&["acme-1", "gpt-5"].map(|model| json!({ "model": model, "input_tokens": 1_000_000 })))
+}
+
+const COSTS: &str = "SELECT cost_usd FROM tasks ORDER BY model";
+
+#[test]
+fn the_built_in_catalogue_has_decembers_prices() {
+    let call = |model| json!({ "model": model, "input_tokens": 100_000, "output_tokens": 10_000, "time": "2026-12-15T09:00:00Z" });
+    let sandbox = Sandbox::with(&["gemini-2.5-pro", "gpt-5.6-sol"].map(call));
+    assert_close(sandbox.table(COSTS), json!([[0.075 + 0.0375], [0.5 + 0.3]]));
+    for command in ["doctor", "report"] {
+        assert!(sandbox.sh(command).exits(0).out.contains("2026-12-22"), "{command}");
+    }
+}
+
+#[test]
+fn an_update_prices_history_again_and_a_bad_one_changes_nothing() {
+    let sandbox = two_models();
+    sandbox.write("data.json", catalogue(3.0, "2026-01-01"));
+    sandbox.sh("prices update data.json").exits(0).says("1 model");
+    for (name, text) in [("empty.json", "[]"), ("page.json", "<html>")] {
+        sandbox.write(name, text);
+        sandbox.sh(&format!("prices update {name}")).exits(1).says("no price catalogue");
+    }
+    let stale =
+        sandbox.sh(&format!("prices update {}", feed(catalogue(9.0, "2025-01-01")))).exits(1).says("older than");
+    assert!(!stale.err.contains("hush"));
+    sandbox.sh("rebuild").exits(0);
+    assert_close(sandbox.table(COSTS), json!([[3], [1.25]]));
+    assert!(sandbox.sh("doctor").out.contains("data.json of 20"));
+}
+
+#[test]
+fn a_server_updates_the_catalogue_when_asked_to() {
+    let sandbox = two_models();
+    let today = tracelake_store::system_clock()().to_string()[..10].to_owned();
+    sandbox.configure(&format!("[prices]\nupdate_daily = true\nurl = '{}'", feed(catalogue(3.0, &today))));
+    let server = sandbox.serve("");
+    server.wait_until("the new price", || sandbox.count("tasks WHERE cost_usd = 3") == 1);
+    let listed = server.send("POST /api/v1/sql", &[], br#"{"sql":"SELECT rule FROM prices WHERE model = 'acme-1'"}"#);
+    assert!(String::from_utf8_lossy(&listed.body).contains("catalogue: acme/acme-1"));
+}
+
+#[track_caller]
+fn check(cases: &[(Value, Value)]) {
+    let chat = json!({ "gen_ai.operation.name": "chat", "gen_ai.provider.name": "openai", "gen_ai.usage.input_tokens": 100_000 });
+    let span =
+        |((call, _), trace): (&(Value, Value), u32)| otlp_span(trace, 1, 0, 0..9, merged(chat.clone(), call.clone()));
+    let sandbox = Sandbox::with(&[otlp_request("app", &cases.iter().zip(1..).map(span).collect::<Vec<_>>())]);
+    assert_close(
+        sandbox.sql("SELECT * FROM calls ORDER BY trace_id"),
+        cases.iter().map(|(_, row)| row.clone()).collect::<Value>(),
+    );
+}
+
+#[test]
+fn the_host_says_who_served_a_call() {
+    let at = |host: &str, model: &str| json!({ "server.address": host, "gen_ai.request.model": model });
+    check(&[
+        (at("api.groq.com", "openai/gpt-oss-120b"), json!({ "price_rule": "catalogue: groq/openai/gpt-oss-120b" })),
+        (at("10.0.0.7", "openai/gpt-oss-120b"), json!({ "price_source": "unpriced" })),
+        (at("localhost", "deepseek-chat"), json!({ "price_source": "unpriced" })),
+        (at("gateway.internal", "gpt-5"), json!({ "cost_usd": 0.125 })),
+        (at("acme.openai.azure.com", "gpt-5"), json!({ "cost_usd": 0.125 })),
+        (
+            merged(at("acme.openai.azure.com", "gpt-5"), json!({ "openai.response.service_tier": "priority" })),
+            json!({ "cost_usd": 0.25 }),
+        ),
+    ]);
+}
+
+#[test]
+fn what_tokens_cannot_price_is_unpriced_and_a_routers_charge_counts() {
+    let routed = json!({
+        "ai.operationId": "ai.generateText.doGenerate",
+        "gen_ai.request.model": "acme-1",
+        "ai.response.providerMetadata": r#"{"openrouter":{"usage":{"cost":0.5}}}"#,
+    });
+    let with_images = json!({ "gen_ai.request.model": "gpt-image-1", "gen_ai.usage.image.input_tokens": 40_000 });
+    check(&[
+        (json!({ "gen_ai.request.model": "whisper-1" }), json!({ "cost_usd": null, "price_source": "unpriced" })),
+        (
+            json!({ "gen_ai.request.model": "mistral-ocr-latest", "gen_ai.provider.name": "mistral" }),
+            json!({ "price_source": "unpriced" }),
+        ),
+        (with_images, json!({ "cost_usd": 0.3 + 0.4 })),
+        (routed, json!({ "cost_usd": 0.5, "price_source": "reported" })),
+    ]);
+}
