@@ -8,8 +8,18 @@ WITH failed_runs AS (
     SELECT DISTINCT trace_id, span_id FROM all_spans WHERE kind = 'agent' AND status = 'error'
 ),
 
+-- A sub-agent that failed before its first call has no row in `calls`, so each failed run adds one.
+steps AS (
+    SELECT trace_id, called_by, in_subagent, subagent_span_id, kind, status, price_source, cost_usd FROM calls
+    UNION ALL
+    SELECT own.trace_id, own.agent, true, own.span_id, 'agent', 'error', NULL, NULL
+    FROM all_spans AS own JOIN tasks ON tasks.trace_id = own.trace_id
+    WHERE own.kind = 'agent' AND own.status = 'error' AND own.parent_span_id IS NOT NULL
+        AND tasks.subagents > 0 AND tasks.state <> 'running' AND own.agent <> tasks.agent
+),
+
 work AS (
-    SELECT calls.trace_id, called_by, in_subagent,
+    SELECT steps.trace_id, called_by, in_subagent,
         CASE WHEN in_subagent THEN count(DISTINCT subagent_span_id) ELSE 1 END AS runs,
         CASE WHEN in_subagent THEN count(DISTINCT failed_runs.span_id) END AS failed_runs,
         count(*) FILTER (WHERE kind = 'llm') AS model_steps,
@@ -17,8 +27,8 @@ work AS (
         count(*) FILTER (WHERE kind <> 'agent' AND status = 'error') AS errors,
         count(*) FILTER (WHERE price_source = 'unpriced') AS unpriced,
         sum(cost_usd) AS usd
-    FROM calls LEFT JOIN failed_runs ON failed_runs.trace_id = calls.trace_id AND failed_runs.span_id = subagent_span_id
-    GROUP BY calls.trace_id, called_by, in_subagent
+    FROM steps LEFT JOIN failed_runs ON failed_runs.trace_id = steps.trace_id AND failed_runs.span_id = subagent_span_id
+    GROUP BY steps.trace_id, called_by, in_subagent
 ),
 
 teams AS (

@@ -37,8 +37,8 @@ task_counts AS (
 
 -- Short ids recur by chance.
 responses AS (
-    SELECT count(*) AS total, count(*) FILTER (WHERE traces > 1) AS repeated, min(response_id) FILTER (WHERE traces > 1) AS example
-    FROM (SELECT response_id, count(DISTINCT trace_id) AS traces FROM spans WHERE kind = 'llm' AND length(response_id) >= 16 GROUP BY 1)
+    SELECT count(*) AS total, count(*) FILTER (WHERE is_repeated) AS repeated, min(response_id) FILTER (WHERE is_repeated) AS example
+    FROM (SELECT response_id, min(trace_id) <> max(trace_id) AS is_repeated FROM spans WHERE kind = 'llm' AND length(response_id) >= 16 GROUP BY 1)
 ),
 
 findings (finding, subject, count, total, remark) AS (

@@ -12,6 +12,8 @@ WITH trials AS (
     SELECT {by} task_key, CAST(success AS DOUBLE) AS passed, weight,
         row_number() OVER (PARTITION BY {by} task_key ORDER BY TRY_CAST(CAST({trial} AS VARCHAR) AS DOUBLE), {trial}, start_time, trace_id) AS trial,
         count(*) OVER (PARTITION BY {by} task_key) AS tries,
+        -- A key is about as likely to have been seen as its likeliest trial.
+        min(weight) OVER (PARTITION BY {by} task_key) AS key_weight,
         -- Where trials were sampled, those at hand pass as often as all of them did.
         sum(CAST(success AS DOUBLE) * weight) OVER (PARTITION BY {by} task_key) * count(*) OVER (PARTITION BY {by} task_key)
             / sum(weight) OVER (PARTITION BY {by} task_key) AS passes
@@ -34,7 +36,7 @@ rated AS (
 
 -- A key's estimates are on the row of its first trial.
 estimates AS (
-    SELECT {by} k, trial, tries, common_tries,
+    SELECT {by} k, trial, tries, common_tries, key_weight,
         CASE WHEN trial = 1 AND tries >= k THEN passes / tries END AS one,
         CASE WHEN trial = 1 THEN 1 - chance_of_all(tries - passes, tries, k) END AS any_of_k,
         CASE WHEN trial = 1 THEN chance_of_all(passes, tries, k) END AS all_of_k,
@@ -44,16 +46,16 @@ estimates AS (
 
 SELECT {by}
     count(one) AS task_keys,
-    avg(one) AS pass_at_1,
-    avg(any_of_k) AS pass_at_k,
-    avg(all_of_k) AS pass_all_k,
+    weighted_avg(one, key_weight) AS pass_at_1,
+    weighted_avg(any_of_k, key_weight) AS pass_at_k,
+    weighted_avg(all_of_k, key_weight) AS pass_all_k,
     max(k) AS k,
-    rate_low(one * common_tries, common_tries) AS pass_at_1_low,
-    rate_high(one * common_tries, common_tries) AS pass_at_1_high,
-    rate_low(any_of_k, 1) AS pass_at_k_low,
-    rate_high(any_of_k, 1) AS pass_at_k_high,
-    rate_low(all_of_k, 1) AS pass_all_k_low,
-    rate_high(all_of_k, 1) AS pass_all_k_high,
+    rate_low(one * common_tries * key_weight, common_tries * key_weight) AS pass_at_1_low,
+    rate_high(one * common_tries * key_weight, common_tries * key_weight) AS pass_at_1_high,
+    rate_low(any_of_k * key_weight, key_weight) AS pass_at_k_low,
+    rate_high(any_of_k * key_weight, key_weight) AS pass_at_k_high,
+    rate_low(all_of_k * key_weight, key_weight) AS pass_all_k_low,
+    rate_high(all_of_k * key_weight, key_weight) AS pass_all_k_high,
     count(*) FILTER (WHERE trial = 1 AND tries < k) AS short_keys,
     min(trial_rate) AS trial_min,
     max(trial_rate) AS trial_max,

@@ -12,7 +12,8 @@
 WITH opinions AS (
     SELECT trace_id AS judged_id,
         bool_or(judge = 'human') AS is_reviewed,
-        min(value) FILTER (WHERE span_id IS NULL) < 0.5 AND max(value) FILTER (WHERE span_id IS NULL) >= 0.5 AS is_disputed
+        min(value) FILTER (WHERE coalesce(span_id, response_id) IS NULL) < 0.5
+            AND max(value) FILTER (WHERE coalesce(span_id, response_id) IS NULL) >= 0.5 AS is_disputed
     FROM latest_scores
     WHERE name = $name
     GROUP BY trace_id

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::kafka::{produce, producer};
 use crate::support::{
     Sandbox, assert_close, lines, merged, now_seconds, otlp_attributes, otlp_request, otlp_span, read_json, repository,
     trace,
@@ -28,7 +29,7 @@ fn a_task_that_waits_for_a_person_has_no_outcome_until_it_goes_on() {
     let mut rootless = trace("rootless", json!({}), &[step.clone(), pause.clone()]);
     rootless.remove(0);
     let traces = [
-        trace("asked", json!({}), &[step.clone(), pause.clone()]),
+        trace("asked", json!({}), &[step.clone(), pause.clone(), json!({ "kind": "tool", "tool": "beside" })]),
         trace("resumed", json!({}), &[pause, step.clone()]),
         trace("returned", json!({ "output": r#"{"__interrupt__":[{"value":"ok?"}]}"# }), &[step]),
         rootless,
@@ -121,11 +122,16 @@ fn one_row_that_shows_how_a_log_counts_settles_it_for_the_others() {
     let call = |id: usize, model: &str, input: u64| json!({ "trace_id": format!("{id:05}"), "model": model, "input_tokens": input, "cache_read_tokens": 1000, "input": "x".repeat(300) });
     // The row that shows it comes last, and more than a chunk after the first.
     let mut log: Vec<Value> = (0..4000).map(|id| call(id, "claude-sonnet-4-5", 5000)).collect();
-    log.extend([call(4000, "gpt-5", 5000), call(4001, "claude-haiku-4-5", 5)]);
+    log.extend([call(4000, "gpt-5", 5000), call(4002, "grok-4", 5000), call(4001, "claude-haiku-4-5", 5)]);
     assert_eq!(
         Sandbox::with(&log)
             .table("SELECT model, min(input_tokens), max(input_tokens) AS most FROM calls GROUP BY 1 ORDER BY 1"),
-        json!([["claude-haiku-4-5", 1005, 1005], ["claude-sonnet-4-5", 6000, 6000], ["gpt-5", 5000, 5000]])
+        json!([
+            ["claude-haiku-4-5", 1005, 1005],
+            ["claude-sonnet-4-5", 6000, 6000],
+            ["gpt-5", 5000, 5000],
+            ["grok-4", 5000, 5000]
+        ])
     );
 }
 
@@ -204,4 +210,25 @@ fn cost_per_success_leaves_out_tasks_whose_cost_is_not_all_known() {
     assert_close(sandbox.rows("job cost_distribution"), json!([{ "cost_per_success_usd": 1, "unpriced_tasks": 2 }]));
     let report: Value = serde_json::from_str(&sandbox.sh("report --format json").exits(0).out).unwrap();
     assert_close(report, json!({ "cost_per_success_usd": 1, "by_agent": [{ "cost_per_success_usd": 1 }] }));
+}
+
+#[test]
+fn a_topic_and_the_route_for_records_remember_how_they_count() {
+    let call = |id: &str, input: u64| json!({ "trace_id": id, "input_tokens": input, "cache_read_tokens": 1000 });
+    let broker = tracelake_traffic::BuiltInBroker::start(&["t"], 1).unwrap();
+    let sandbox = Sandbox::new();
+    for (pushed, streamed) in [
+        (vec![call("a", 5000), call("b", 5)], vec![call("d", 5000), call("e", 5)]),
+        (vec![call("c", 7000)], vec![call("f", 7000)]),
+    ] {
+        produce(&producer(&broker.address(), &[]), "t", streamed.iter().map(Value::to_string));
+        sandbox.sh(&format!("ingest --brokers {} --topic t", broker.address())).exits(0);
+        let server = sandbox.serve("");
+        assert_eq!(server.send("POST /api/v1/records", &[], lines(&pushed).as_bytes()).status, 200);
+        assert_eq!(server.terminate(), Some(0));
+    }
+    assert_eq!(
+        sandbox.table("SELECT input_tokens FROM spans ORDER BY trace_id"),
+        json!([[6000], [1005], [8000], [6000], [1005], [8000]])
+    );
 }

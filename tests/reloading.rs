@@ -38,7 +38,12 @@ fn trials_that_share_a_row_keep_it_twice_and_exports_keep_it_once() {
     assert_eq!(load("two-grown.csv", "a,true b,false c,true", ""), 5);
     assert_eq!(load("v1.csv", "x,true", "--set release=v1"), 6);
     assert_eq!(load("v2.csv", "x,true", "--set release=v2"), 7);
-    assert_eq!(load("v2.csv", "x,true", "--set release=v3"), 7);
+    assert_eq!(load("./v2.csv", "x,true", "--set release=v3"), 7);
+    assert_eq!(load("v2.csv", "x,true y,true", "--set release=v3 --map agent=task_key"), 8);
+    for flags in [&["ingest", "-"][..], &["ingest", "-", "--map", "agent=task_key"]] {
+        sandbox.pipe(flags, b"task_key,success\nz,true\n").exits(0);
+    }
+    assert_eq!(sandbox.count("tasks"), 9);
 }
 
 #[test]
@@ -50,5 +55,8 @@ fn a_success_score_beyond_one_is_refused_until_its_scale_is_stated() {
     assert_close(sandbox.table("SELECT value FROM scores ORDER BY trace_id"), json!([[0], [0.25], [1]]));
     assert_eq!(sandbox.table("SELECT success FROM tasks ORDER BY trace_id"), json!([[false], [false], [true]]));
     assert_eq!(sandbox.count("rejects"), 0);
+    sandbox.write("graded.csv", "task_key,stars\nlow,1\nhigh,4\n");
+    sandbox.sh("ingest graded.csv --map success=stars --scale 1..5").exits(0);
+    assert_eq!(sandbox.table("SELECT task_key FROM tasks WHERE success AND task_key <> ''"), json!([["high"]]));
     sandbox.sh("ingest ratings.csv --scale five").exits(2).says("1..5");
 }

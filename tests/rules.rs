@@ -77,6 +77,7 @@ async fn an_older_lake_keeps_its_rows_until_it_is_given_a_file() {
     without_config(&sandbox, "maintain").exits(0);
     without_config(&sandbox, "rebuild").exits(1).says("--config");
     assert_close(sandbox.table(TOTAL), json!([[2, 2]]));
+    assert_eq!(sandbox.count("spans WHERE input IS NOT NULL"), 0);
 
     sandbox.sh("ingest -").exits(0);
     without_config(&sandbox, "ingest c.jsonl").exits(0);

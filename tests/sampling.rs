@@ -65,18 +65,8 @@ fn estimates(mut value: Value) -> Value {
     let is_left_out = |name: &str| {
         name.ends_with("low")
             || name.ends_with("high")
-            || [
-                "worst_trace_id",
-                "costliest_tasks",
-                "conditions",
-                "summary",
-                "sql",
-                "verdict",
-                "losses",
-                "first_success",
-                "retry_usd",
-            ]
-            .contains(&name)
+            || ["worst_trace_id", "costliest_tasks", "conditions", "summary", "sql", "verdict", "losses"]
+                .contains(&name)
     };
     match &mut value {
         Value::Object(members) => {
@@ -101,7 +91,6 @@ fn jobs_and_reports_estimate_the_whole() {
         "job agent_ledger",
         "job tool_reliability",
         "job loops",
-        "job retries",
         "job score_rates",
         "job judge_agreement",
         "job eval_gap",
@@ -147,4 +136,19 @@ fn verdicts_drift_and_budgets_are_weighted() {
         json!([lake.rows("budgets")[0]["spent"].as_f64().unwrap(), series])
     });
     assert_close(sampled, whole);
+}
+
+#[test]
+fn failures_alone_condemn_no_release_whose_successes_are_seldom_kept() {
+    // The baseline succeeds four times in five, and one success in 256 is kept.
+    let mut ids = 1..;
+    let mut spans = Vec::new();
+    for (release, success, count) in [("v1", false, 128), ("v1", true, 2), ("v2", false, 50)] {
+        for number in 0..count {
+            let state = if success { "ot=th:ff" } else { "ot=th:0" };
+            spans.push(task(ids.next().unwrap(), number % 50, release, success, state).remove(0));
+        }
+    }
+    let sandbox = Sandbox::with(&[otlp_request("app", &spans)]);
+    sandbox.sh("canary --baseline v1 --candidate v2").exits(5);
 }

@@ -47,9 +47,26 @@ fn a_leaderless_partition_stops_neither_the_others_nor_pushes() {
 }
 
 #[test]
+fn a_brokers_restart_does_not_end_the_session() {
+    let cluster = rdkafka::mocking::MockCluster::new(1).unwrap();
+    cluster.create_topic("t", 1, 1).unwrap();
+    let brokers = cluster.bootstrap_servers();
+    produce(&producer(&brokers, &[]), "t", [TASK]);
+    let sandbox = Sandbox::new();
+    let server = sandbox.serve(&format!("--brokers {brokers} --topic t"));
+    server.wait_until("the first record", || sandbox.count("spans") == 1);
+    cluster.broker_down(1).unwrap();
+    server.wait_until("the outage to show", || server.get("/readyz").1.contains("cannot reach Kafka"));
+    cluster.broker_up(1).unwrap();
+    produce(&producer(&brokers, &[]), "t", [TASK]);
+    server.wait_until("the second record", || sandbox.count("spans") == 2);
+    assert!(!server.log().contains("cannot consume"), "{}", server.log());
+}
+
+#[test]
 fn a_slow_rule_delays_no_other_and_raises_an_alert() {
     let sandbox = Sandbox::new();
-    let slow = "[[alerts.rule]]\nname = 'endless'\ncondition = 'n > 0'\nsql = 'SELECT count(*) AS n FROM range(1000000000000000) WHERE value % 7 = 9'";
+    let slow = "[[alerts.rule]]\nname = 'endless'\ncondition = 'n > 0'\nsql = 'SELECT count(*) AS n FROM range(3000) a, range(3000) b, range(3000) c WHERE a.value + b.value < c.value * a.value % 7'";
     sandbox.configure(&format!(
         "{}{slow}",
         LOSING_RULE.replace("[alerts]", "[alerts]\ntimeout = '8s'\ndisable = ['drift']")
@@ -60,6 +77,9 @@ fn a_slow_rule_delays_no_other_and_raises_an_alert() {
     server.wait_until("both alerts", || {
         sandbox.count(failing) == 1 && sandbox.count("alerts WHERE name = 'losing'") == 1
     });
+    outcome(&sandbox, "b", false);
+    server.wait_until("the other rule to go on", || sandbox.count("alerts WHERE name = 'losing'") == 2);
+    assert_eq!(server.terminate(), Some(0));
 }
 
 #[tokio::test]

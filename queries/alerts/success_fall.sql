@@ -8,9 +8,10 @@ WITH rates AS (
         weighted_avg(CASE WHEN is_recent THEN success END, weight) AS success_rate,
         count(*) FILTER (WHERE NOT is_recent) AS usual_tasks,
         weighted_avg(CASE WHEN NOT is_recent THEN success END, weight) AS usual_success_rate,
-        -- Without sampling, each of the two terms is one over its number of tasks.
-        sum(weight * weight) FILTER (WHERE is_recent) / power(sum(weight) FILTER (WHERE is_recent), 2)
-            + sum(weight * weight) FILTER (WHERE NOT is_recent) / power(sum(weight) FILTER (WHERE NOT is_recent), 2) AS variance
+        -- Without sampling, this is 1 / tasks + 1 / usual_tasks. The day before shows how tasks are sampled, even if the
+        -- half hour holds only failures, which are all kept.
+        sum(weight * weight) / sum(weight)
+            * (1 / sum(weight) FILTER (WHERE is_recent) + 1 / sum(weight) FILTER (WHERE NOT is_recent)) AS variance
     FROM (SELECT agent, success, weight, start_time, start_time >= $now - INTERVAL '30 minutes' AS is_recent FROM tasks)
     WHERE success IS NOT NULL AND start_time >= $now - INTERVAL '1470 minutes' AND start_time <= $now
     GROUP BY agent

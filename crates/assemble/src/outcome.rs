@@ -42,12 +42,17 @@ pub(crate) fn decide(task: &mut Task, tree: &Tree, agents: &Agents<'_>, calls: &
     (task.success, task.success_source) = outcome.unzip();
 }
 
-/// Whether the run stopped for a person, and has made no call since.
+/// Whether the run stopped for a person, and has neither gone on nor failed since.
 pub(crate) fn is_waiting(tree: &Tree) -> bool {
     let pauses = tree.spans.iter().filter(|span| span.is_paused == Some(true));
-    let Some(paused_at) = pauses.map(|span| span.end_time.or(span.start_time)).max() else { return false };
-    let goes_on = |span: &Span| is_call(span) && span.is_paused != Some(true) && span.start_time >= paused_at;
-    paused_at.is_none() || !tree.spans.iter().any(goes_on)
+    let Some(pause) = pauses.max_by_key(|span| span.end_time.or(span.start_time)) else { return false };
+    let paused_at = pause.end_time.or(pause.start_time);
+    // Another tool may only be finishing the same step.
+    let goes_on = |span: &Span| span.kind == SpanKind::Llm || (span.kind == SpanKind::Tool && span.tool == pause.tool);
+    let is_later = |span: &&Span| span.is_paused != Some(true) && paused_at.is_some() && span.start_time >= paused_at;
+    let has_failed =
+        tree.root.is_some_and(|root| tree.spans[root].status == Status::Error && tree.spans[root].error_type.is_some());
+    !has_failed && !tree.spans.iter().filter(is_later).any(goes_on)
 }
 
 /// The spans whose status is the run's: the root, and the last agent within a root that merely wraps agents.

@@ -64,15 +64,15 @@ impl Decoder {
         })
     }
 
-    /// For reading a file again with what the first reading showed of how it counts.
-    pub fn knowing(mut self, habits: Habits) -> Self {
-        self.flat.habits = habits.into();
-        self
+    /// Goes on from what these habits have shown, and forgets what it has assumed.
+    pub fn adopt(&self, habits: &Habits) {
+        let mut shown = Habits::default();
+        shown.add(habits);
+        *self.flat.habits.write().unwrap_or_else(PoisonError::into_inner) = shown;
     }
 
-    /// What has been learned, if a row was read in a way that a later one showed to be wrong.
-    pub fn hindsight(&self) -> Option<Habits> {
-        self.flat.habits.read().unwrap_or_else(PoisonError::into_inner).hindsight()
+    pub fn habits(&self) -> Habits {
+        self.flat.habits.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     /// Rows with neither an id nor a time are the same task in two files only if the files have the same series.

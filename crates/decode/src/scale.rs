@@ -31,10 +31,17 @@ impl From<Scale> for String {
     }
 }
 
+impl Scale {
+    /// Where a value lies, from 0 at the worst to 1 at the best.
+    pub(crate) fn share_of(self, value: f64) -> f64 {
+        (value - self.worst) / (self.best - self.worst)
+    }
+}
+
 /// Leaves the score as it is if it is refused.
 pub(crate) fn bring_into_range(score: &mut Score, scale: Option<Scale>) -> Result<(), Refusal> {
     let Some(value) = score.value.filter(|_| score.name == SUCCESS_SCORE) else { return Ok(()) };
-    let share = scale.map_or(value, |Scale { worst, best }| (value - worst) / (best - worst));
+    let share = scale.map_or(value, |scale| scale.share_of(value));
     if SUCCESS_VALUES.contains(&share) {
         score.value = Some(share);
         return Ok(());

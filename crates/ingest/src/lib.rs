@@ -14,13 +14,14 @@ mod files;
 mod kafka;
 mod meters;
 mod push;
+mod remembered;
 mod replay;
 mod source;
 mod spans;
 mod summary;
 
 pub use error::IngestError;
-pub use files::{Input, find_inputs, load_files, loaded_otherwise, preview};
+pub use files::{Input, Replacing, find_inputs, load_files, preview};
 pub use kafka::{ConsumerHealth, KafkaSettings, TopicReader, reach_brokers};
 pub use meters::Meters;
 pub use push::{LARGEST_PUSH, Push, PushEncoding, PushError, Pushes};

@@ -14,6 +14,7 @@ use tracelake_decode::{Decoded, Mapping, Receipt, Settings};
 use tracelake_model::{Reject, Score, Span};
 use tracelake_store::{Lake, LakeError, Positioned, SourceRange, StreamBatch, stored_offset};
 
+use crate::remembered::Remembered;
 use crate::source::{Source, memory_of, worker_count};
 use crate::spans::Spans;
 use crate::{IngestError, Meters, Summary, TopicReader};
@@ -69,6 +70,7 @@ struct Reading {
     settings: Settings,
     mapping: Mapping,
     otlp: Source,
+    habits: Remembered,
 }
 
 pub struct Pushes {
@@ -98,6 +100,7 @@ impl Pushes {
                 otlp: Source::new(settings, mapping)?,
                 settings: settings.clone(),
                 mapping: mapping.clone(),
+                habits: Remembered::new("records".into()),
             }),
             room: Arc::new(Semaphore::new(MOST_BYTES_WAITING)),
             decoders: Arc::new(Semaphore::new(worker_count())),
@@ -117,6 +120,12 @@ impl Pushes {
     pub async fn store(&self, push: Push) -> Result<Summary, PushError> {
         let take_room =
             |bytes: usize| self.room.clone().try_acquire_many_owned(bytes as u32).map_err(|_| PushError::Busy);
+        if push.encoding == PushEncoding::Records {
+            let shared = tokio::time::timeout(PATIENCE, self.reading.habits.share_with(&self.lake)).await;
+            shared
+                .map_err(|_| PushError::Unavailable("the store is slow".into()))?
+                .map_err(|error| PushError::Unavailable(error.to_string()))?;
+        }
         let room = take_room(push.bytes.len().min(LARGEST_PUSH))?;
         let turn =
             tokio::time::timeout(PATIENCE, self.decoders.clone().acquire_owned()).await.map_err(|_| PushError::Busy)?;
@@ -150,6 +159,9 @@ impl Pushes {
         let source = format!("tracelake/push/{}", uuid::Uuid::new_v4().simple());
         let mut stored = None;
         for number in 0.. {
+            if let Err(error) = self.reading.habits.share_with(&self.lake).await {
+                tracing::warn!(%error, "cannot note how pushed records count their tokens");
+            }
             let mut requests = Vec::new();
             if stop.run_until_cancelled(waiting.recv_many(&mut requests, MOST_REQUESTS_WAITING)).await.is_none() {
                 waiting.close();
@@ -202,11 +214,21 @@ impl Pushes {
 /// Missing ids derive from a row's content, as in a file, so a request that is sent again adds nothing. Only a row with
 /// neither a trace nor a time cannot be told from a new event, and is one, unless the request's key and bytes repeat.
 fn decode(reading: &Reading, lake: &Lake, push: &Push) -> Result<(Decoded, Vec<Reject>), IngestError> {
-    // A decoder numbers identical rows, which must begin again with each request.
-    let own = (push.encoding == PushEncoding::Records)
-        .then(|| Source::new(&reading.settings, &reading.mapping))
-        .transpose()?;
-    let source = own.as_ref().unwrap_or(&reading.otlp);
+    if push.encoding != PushEncoding::Records {
+        return Ok(decode_with(&reading.otlp, lake, push));
+    }
+    loop {
+        // A decoder numbers identical rows, which must begin again with each request.
+        let source = Source::new(&reading.settings, &reading.mapping)?;
+        reading.habits.teach(&source.decoder);
+        let decoded = decode_with(&source, lake, push);
+        if !reading.habits.learn_from(&source.decoder) {
+            return Ok(decoded);
+        }
+    }
+}
+
+fn decode_with(source: &Source, lake: &Lake, push: &Push) -> (Decoded, Vec<Reject>) {
     let received_at = lake.now();
     let read = |receipt| {
         let mut decoded = Decoded::default();
@@ -234,5 +256,5 @@ fn decode(reading: &Reading, lake: &Lake, push: &Push) -> Result<(Decoded, Vec<R
     }
     let origin = || Reject { file: Some(format!("POST {}", push.route).into()), received_at, ..Reject::default() };
     let rejects = source.take_rejects(&mut decoded, receipt, origin);
-    Ok((decoded, rejects))
+    (decoded, rejects)
 }

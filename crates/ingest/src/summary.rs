@@ -16,6 +16,8 @@ pub struct Summary {
     pub tasks_without_outcome: u64,
     /// The first few rejects, without their bytes.
     pub examples: Vec<Reject>,
+    /// The inputs whose earlier load, under another mapping, this one has replaced.
+    pub replaced: Vec<String>,
 }
 
 impl Summary {

@@ -100,6 +100,7 @@ fn on_budget(remark: BudgetRemark<'_>) -> String {
             is_monthly,
             sliding_window,
             uncounted,
+            is_raised_by_unknown,
         } => {
             let amounts = if is_in_dollars {
                 format!("{} of {}", usd(spent), usd(limit))
@@ -116,8 +117,13 @@ fn on_budget(remark: BudgetRemark<'_>) -> String {
                 0 => String::new(),
                 _ => format!(", not counting unknown amounts ({})", count(uncounted as f64)),
             };
+            let doubt = if is_raised_by_unknown {
+                " Those may have used it up; `tracelake doctor` says why they are unknown."
+            } else {
+                ""
+            };
             let share = percent(spent / limit);
-            format!("{scope} {subject} has used {amounts}{when}, {share} of the budget {budget}{unknown}.")
+            format!("{scope} {subject} has used {amounts}{when}, {share} of the budget {budget}{unknown}.{doubt}")
         }
         BudgetRemark::NoneApplies => "No budget applies to what was asked about.".into(),
         BudgetRemark::DataIsBehind => "The data is behind, so more may have been spent.".into(),

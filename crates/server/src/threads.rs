@@ -23,6 +23,11 @@ impl Threads {
         Self::start(Builder::new_multi_thread().thread_name("background").on_thread_start(give_way))
     }
 
+    /// For a user's rule. A query that never yields cannot be stopped, and must keep no other work from its threads.
+    pub(crate) fn for_one_rule() -> std::io::Result<Self> {
+        Self::start(Builder::new_multi_thread().worker_threads(1).thread_name("rule").on_thread_start(give_way))
+    }
+
     fn start(builder: &mut Builder) -> std::io::Result<Self> {
         // Planning a query recurses deeply in an unoptimised build.
         let runtime =

@@ -221,6 +221,8 @@ impl Ledger {
         let spent = total.against(budget).max(0.0);
         let limit = budget.limit();
         let uncounted = if budget.is_in_dollars() { total.unpriced } else { total.tokenless }.round() as u64;
+        // Spend that is unknown may be a reason to look, and never one to stop.
+        let level = budget.level(spent).max(budget.level(spent + total.at_worst_uncounted(budget)).min(Level::Warn));
         let part =
             |((agent, task_type), spend): (Place, Spend)| SpentOn { agent, task_type, spent: spend.against(budget) };
         let mut spent_on: Vec<_> = places.into_iter().map(part).filter(|part| part.spent > 1e-12).collect();
@@ -248,12 +250,12 @@ impl Ledger {
                     _ => None,
                 },
                 uncounted,
+                is_raised_by_unknown: level > budget.level(spent),
             }),
             budget: budget.name.clone(),
             per: budget.per,
             subject,
-            // Spend that is unknown may be a reason to look, and never one to stop.
-            level: budget.level(spent).max(budget.level(spent + total.at_worst_uncounted(budget)).min(Level::Warn)),
+            level,
             unit: if budget.is_in_dollars() { "usd" } else { "tokens" },
             limit,
             spent,

@@ -27,7 +27,7 @@ pub(super) const COLUMNS: &[&str] = &[
 
 /// About what the dearest models in common use charge.
 const DEAR_USD_PER_TOKEN: f64 = 25e-6;
-/// For a call or a task that reports none.
+/// Added for each call or task whose amount is unknown, since it may report no tokens.
 const PRESUMED_TOKENS: f64 = 2000.0;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -55,8 +55,7 @@ impl Spend {
         if !budget.is_in_dollars() {
             return self.tokenless * PRESUMED_TOKENS;
         }
-        let tokens = if self.unpriced_tokens >= 1.0 { self.unpriced_tokens } else { self.unpriced * PRESUMED_TOKENS };
-        tokens * DEAR_USD_PER_TOKEN
+        (self.unpriced_tokens + self.unpriced * PRESUMED_TOKENS) * DEAR_USD_PER_TOKEN
     }
 
     pub(super) fn against(self, budget: &Budget) -> f64 {

@@ -27,7 +27,7 @@ pub(super) struct Rollout {
     pub(super) types: Vec<String>,
     /// Tasks since the start: the baseline's, and the candidate's.
     pub(super) tasks: [u64; 2],
-    /// For each arm, the weight of the task that a typical one of all its traffic is represented by; 1 without sampling.
+    /// For each arm, the mean weight, in which each task counts as often as its weight says. It is 1 without sampling.
     pub(super) typical_weights: [f64; 2],
     pub(super) enough_baseline_by: Option<Time>,
     /// The commonest values of the arms' column, for a message.
@@ -50,6 +50,7 @@ struct Started {
     is_candidate: bool,
     task_type: Option<String>,
     tasks: u64,
+    has_success: bool,
     weights: f64,
     squared_weights: f64,
 }
@@ -71,10 +72,12 @@ impl Rollout {
         let mut periods = vec![Arrivals::default(); PERIODS as usize + 1];
         let mut types = BTreeMap::<String, u64>::new();
         let mut tasks = [0; 2];
+        let mut has_success = [false; 2];
         let mut weights = [0.0; 2];
         let mut squared_weights = [0.0; 2];
         for started in session.rows::<Started>(query!("canary/arrivals"), &arguments).await? {
             tasks[usize::from(started.is_candidate)] += started.tasks;
+            has_success[usize::from(started.is_candidate)] |= started.has_success;
             weights[usize::from(started.is_candidate)] += started.weights;
             squared_weights[usize::from(started.is_candidate)] += started.squared_weights;
             if let Some(position) = started.period {
@@ -97,12 +100,16 @@ impl Rollout {
             periods.iter().scan(0.0, |sum, period| Some(std::mem::replace(sum, *sum + period.baseline)));
         let mut types: Vec<_> = types.into_iter().collect();
         types.sort_by_key(|(_, tasks)| std::cmp::Reverse(*tasks));
+        let own_weight = |arm: usize| (squared_weights[arm] / weights[arm]).max(1.0);
+        // A sampler may keep every failure and few successes. Until an arm has had one, it only looks unsampled.
+        let typical_weight =
+            |arm: usize| if has_success[arm] { own_weight(arm) } else { own_weight(0).max(own_weight(1)) };
         Ok(Self {
             start,
             steps,
             types: types.into_iter().take(MOST_TYPES).map(|(name, _)| name).collect(),
             tasks,
-            typical_weights: [0, 1].map(|arm| (squared_weights[arm] / weights[arm]).max(1.0)),
+            typical_weights: [0, 1].map(typical_weight),
             enough_baseline_by: baseline_so_far.position(|tasks| tasks >= ENOUGH_BASELINE_TASKS).and_then(time_of),
             arms_seen,
             has_baseline_before,

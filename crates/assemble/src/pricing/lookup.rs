@@ -32,9 +32,10 @@ pub(super) fn find(calculator: &Calculator, question: Question<&str>) -> Option<
     if seller.is_none() && provider.as_deref().into_iter().chain(prefix).any(|name| SELF_HOSTED.contains(&name)) {
         return None;
     }
-    // OpenAI's client names its own maker wherever it is pointed. At an unknown host, a closed model can only be
+    // These two clients name their own makers wherever they are pointed. At an unknown host, a closed model can only be
     // reached through a proxy, while an open one may run there at any price.
-    let names_only_the_client = provider.as_deref().is_none_or(|provider| provider.starts_with("openai"));
+    let names_only_the_client =
+        provider.as_deref().is_none_or(|provider| provider.starts_with("openai") || provider.starts_with("anthropic"));
     if host.is_some() && seller.is_none() && names_only_the_client && !is_closed(last) {
         return None;
     }

@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 use std::sync::{PoisonError, RwLock};
 
+use serde::{Deserialize, Serialize};
 use tracelake_model::{Text, Usage};
 
 use crate::Counted;
@@ -12,17 +13,38 @@ use crate::usage::{Counting, shown_by};
 /// More than there are makers of models.
 const MOST_FAMILIES: usize = 256;
 
+/// The families whose providers count both parts inside, as OpenAI's API does.
+const LIKE_OPENAI: &[&str] = &[
+    "gpt",
+    "chatgpt",
+    "o",
+    "openai",
+    "ft",
+    "codex",
+    "deepseek",
+    "qwen",
+    "llama",
+    "meta",
+    "mistral",
+    "codestral",
+    "kimi",
+    "moonshot",
+    "glm",
+    "minimax",
+];
+
 /// What the rows of one source have shown so far.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Habits {
     cache: Habit,
     reasoning: Habit,
 }
 
 /// A gateway logs each provider's own counts, so the evidence is kept by the family of the model.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Habit {
     shown_outside: BTreeSet<Text>,
+    #[serde(skip)]
     assumed_inside: BTreeSet<Text>,
 }
 
@@ -35,10 +57,10 @@ enum Part {
 impl Part {
     /// These providers count it inside, so another family's evidence says nothing about them.
     fn is_inside_at_its_provider(self, family: &str) -> bool {
-        ["gpt", "chatgpt", "o"].contains(&family)
+        LIKE_OPENAI.contains(&family)
             || match self {
-                Self::Cache => family == "gemini",
-                Self::Reasoning => family == "claude",
+                Self::Cache => ["gemini", "grok"].contains(&family),
+                Self::Reasoning => ["claude", "anthropic"].contains(&family),
             }
     }
 }
@@ -58,11 +80,16 @@ impl Habits {
         }
     }
 
-    pub(crate) fn hindsight(&self) -> Option<Self> {
+    /// Takes in what the other's rows have shown.
+    pub fn add(&mut self, other: &Self) {
+        self.cache.shown_outside.extend(other.cache.shown_outside.iter().cloned());
+        self.reasoning.shown_outside.extend(other.reasoning.shown_outside.iter().cloned());
+    }
+
+    /// Whether a row was read in a way that a later one showed to be wrong.
+    pub fn has_misread(&self) -> bool {
         let was_wrong = |part| self.of(part).assumed_inside.iter().any(|family| self.of(part).is_outside(part, family));
-        let learned = |habit: &Habit| Habit { shown_outside: habit.shown_outside.clone(), ..Habit::default() };
-        (was_wrong(Part::Cache) || was_wrong(Part::Reasoning))
-            .then(|| Self { cache: learned(&self.cache), reasoning: learned(&self.reasoning) })
+        was_wrong(Part::Cache) || was_wrong(Part::Reasoning)
     }
 }
 

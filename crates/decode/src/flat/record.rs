@@ -81,7 +81,10 @@ fn read_span(
         },
     )?;
     span.reported_cost_usd = row.take_amount(Field::Cost)?;
-    span.success = row.take_success()?;
+    span.success = match reader.mapping.scale {
+        Some(scale) => row.take_graded_success(scale)?,
+        None => row.take_success()?,
+    };
     span.status = row.take_status()?.unwrap_or(if span.error_type.is_some() { Status::Error } else { Status::Unset });
     span.kind = row.take_kind()?.unwrap_or_else(|| guess_kind(span));
     (span.start_time, span.end_time) = read_times(row, receipt)?;

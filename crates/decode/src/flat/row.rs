@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering;
 
 use smallvec::{SmallVec, smallvec};
-use tracelake_model::{SpanKind, Status, Text, Time};
+use tracelake_model::{SUCCESS_VALUES, SpanKind, Status, Text, Time};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128_with_seed};
 
 use super::cell::{Cell, Conventions, Entry};
@@ -12,7 +12,7 @@ use crate::field::{Field, snake_case};
 use crate::parse::{is_missing, parse_bool, parse_kind, parse_status};
 use crate::refusal::excerpt;
 use crate::text::{JsonObject, MAX_TEXT_BYTES, cut, keep_in, may_be_text};
-use crate::{Cause, Refusal, SettingsError};
+use crate::{Cause, Refusal, Scale, SettingsError};
 
 /// Each `take` removes a value from those that end up in `attributes`.
 pub(super) struct Row<'a> {
@@ -251,7 +251,21 @@ impl<'a> Row<'a> {
     }
 
     pub(super) fn take_success(&mut self) -> Result<Option<bool>, Refusal> {
-        self.take_word(Field::Success, parse_bool, "is neither true nor false; send a graded outcome as a score")
+        self.take_word(
+            Field::Success,
+            parse_bool,
+            "is neither true nor false; state its scale, as with --scale 1..5, or send a graded outcome as a score",
+        )
+    }
+
+    /// The upper half of the scale is a success, as it is for a score.
+    pub(super) fn take_graded_success(&mut self, scale: Scale) -> Result<Option<bool>, Refusal> {
+        let read = |cell: &Cell<'_>, conventions| match cell.number(conventions).map(|value| scale.share_of(value)) {
+            Ok(share) if SUCCESS_VALUES.contains(&share) => Ok(share >= 0.5),
+            Ok(_) => Err(Cause::BadValue.because("is outside the scale; mend one of them")),
+            Err(refusal) => parse_bool(cell.text()).ok_or(refusal),
+        };
+        self.take(Field::Success, read, |first, _| first)
     }
 
     pub(super) fn take_status(&mut self) -> Result<Option<Status>, Refusal> {

@@ -70,16 +70,22 @@ impl Input {
     /// `None` for a stream.
     pub fn size(&self) -> Option<u64> {
         match self {
-            Self::Stdin | Self::Copy(..) => None,
+            Self::Stdin => None,
+            Self::Copy(_, copy) => copy.metadata().ok().map(|metadata| metadata.len()),
             Self::File(path) => path.metadata().ok().filter(std::fs::Metadata::is_file).map(|metadata| metadata.len()),
         }
     }
 
-    /// Recognises a file by its size and its first bytes; `None` for a stream.
-    pub(super) fn fingerprint(&self) -> Option<String> {
-        let size = self.size()?;
+    /// The same however its path is spelt; `None` for a stream.
+    pub(super) fn place(&self) -> Option<String> {
+        let Self::File(path) = self else { return None };
+        Some(path.canonicalize().ok()?.display().to_string())
+    }
+
+    /// Recognises its first `size` bytes, by that number and by how they start.
+    pub(super) fn fingerprint(&self, size: u64) -> Option<String> {
         let mut start = Vec::new();
-        self.open().ok()?.take(1 << 16).read_to_end(&mut start).ok()?;
+        self.open().ok()?.take(size.min(1 << 16)).read_to_end(&mut start).ok()?;
         Some(format!("{:016x}", xxhash_rust::xxh3::xxh3_64_with_seed(&start, size)))
     }
 

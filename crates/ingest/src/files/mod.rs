@@ -20,11 +20,18 @@ use self::history::Reading;
 pub use self::input::{Input, find_inputs};
 use self::pass::{Plan, Rows, Seen};
 use self::series::Member;
-use crate::Summary;
 use crate::error::Result;
 use crate::source::Source;
+use crate::{IngestError, Summary};
 
 const NOTES_AT_ONCE: usize = 16;
+
+/// Whether a load may take the place of an earlier one.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Replacing {
+    Allowed,
+    Refused,
+}
 
 /// Stores all of the inputs or, if one cannot be read as a whole, none. A file that was loaded under another mapping
 /// replaces the rows of that load. `bytes_read` counts along for a progress bar.
@@ -33,6 +40,7 @@ pub async fn load_files(
     inputs: Vec<Input>,
     settings: &Settings,
     mapping: &Mapping,
+    replacing: Replacing,
     bytes_read: Arc<AtomicU64>,
 ) -> Result<Summary> {
     // A wrong mapping is refused before standard input is waited for.
@@ -56,13 +64,17 @@ pub async fn load_files(
 
     let mut replaced = Vec::new();
     for (Plan { input, series, .. }, readings) in plans.iter().zip(&mut histories) {
-        let name = input.name();
-        let earlier = readings.extract_if(.., |reading| reading.is_replaced_by(&name, mapping));
-        replaced.extend(earlier.map(|reading| plan(input, &reading.mapping, reading.series)));
+        let earlier = readings.extract_if(.., |reading| reading.is_replaced_by(input, mapping));
+        replaced.extend(earlier.map(|reading| plan(input, &reading.mapping, reading.series.unwrap_or(0))));
         if readings.iter().all(|reading| reading.mapping != *mapping) {
-            readings.push(Reading { name: Some(name), mapping: mapping.clone(), series: *series });
+            readings.push(Reading { place: input.place(), mapping: mapping.clone(), series: Some(*series) });
         }
     }
+    if let Some(Plan { input, .. }) = replaced.first().filter(|_| replacing == Replacing::Refused) {
+        let problem = "it was loaded before with other mapping flags, and replacing that load would derive every task again; pass the lake's usual --config. Nothing was stored";
+        return Err(IngestError::Input { input: input.name(), problem: problem.into() });
+    }
+    summary.replaced = replaced.iter().map(|plan| plan.input.name()).collect();
     // A series is noted before its rows are stored, so that a load which is repeated after a crash gets the same one.
     futures::stream::iter(&members).map(|member| member.save(lake)).buffered(NOTES_AT_ONCE).try_collect::<()>().await?;
     if replaced.is_empty() {
@@ -73,17 +85,6 @@ pub async fn load_files(
     let saves = inputs.iter().zip(&histories).map(|(input, readings)| history::save(lake, input, readings));
     futures::stream::iter(saves).buffered(NOTES_AT_ONCE).try_collect::<()>().await?;
     Ok(summary)
-}
-
-/// The names of the inputs whose earlier rows a load under this mapping would replace.
-pub async fn loaded_otherwise(lake: &Lake, inputs: &[Input], mapping: &Mapping) -> Result<Vec<String>> {
-    let mut names = Vec::new();
-    for (input, readings) in inputs.iter().zip(histories(lake, inputs).await?) {
-        if readings.iter().any(|reading| reading.is_replaced_by(&input.name(), mapping)) {
-            names.push(input.name());
-        }
-    }
-    Ok(names)
 }
 
 async fn histories(lake: &Lake, inputs: &[Input]) -> Result<Vec<Vec<Reading>>> {
@@ -119,15 +120,15 @@ async fn revise(
     let mut members = if has_nameless_rows { series::members(lake).await? } else { Vec::new() };
     let known = members.len();
     let mut has_changed = false;
-    for ((plan, Seen { nameless_rows, hindsight }), readings) in plans.iter_mut().zip(seen).zip(histories) {
+    for ((plan, Seen { nameless_rows, habits }), readings) in plans.iter_mut().zip(seen).zip(histories) {
         if !nameless_rows.is_empty() {
-            // The first release put every file in the first series, and noted no names.
-            let is_from_then = readings.iter().any(|reading| reading.name.is_none() && reading.mapping == plan.mapping);
-            plan.series = if is_from_then { 0 } else { series::choose(&nameless_rows, &members) };
+            let is_of_first_release =
+                readings.iter().any(|reading| reading.series.is_none() && reading.mapping == plan.mapping);
+            plan.series = if is_of_first_release { 0 } else { series::choose(&nameless_rows, &members) };
             members.push(Member { series: plan.series, rows: nameless_rows });
         }
-        has_changed |= plan.series != 0 || hindsight.is_some();
-        plan.habits = hindsight.unwrap_or_default();
+        has_changed |= plan.series != 0 || habits.has_misread();
+        plan.habits = habits;
     }
     Ok((members.split_off(known), has_changed))
 }

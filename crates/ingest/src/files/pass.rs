@@ -32,7 +32,7 @@ pub(super) struct Plan {
 #[derive(Clone, Default)]
 pub(super) struct Seen {
     pub(super) nameless_rows: Vec<u64>,
-    pub(super) hindsight: Option<Habits>,
+    pub(super) habits: Habits,
 }
 
 pub(super) struct Rows {
@@ -55,7 +55,8 @@ pub(super) async fn read(
     let reader = tokio::task::spawn_blocking(move || {
         for (index, Plan { input, mapping, series, habits }) in plans.into_iter().enumerate() {
             let mut source = Source::new(&settings, &mapping)?;
-            source.decoder = source.decoder.knowing(habits).in_series(series);
+            source.decoder = source.decoder.in_series(series);
+            source.decoder.adopt(&habits);
             source.read_with.series = series;
             reader::read(&input, source, bytes_read.clone(), &mut |chunk| {
                 sender.blocking_send((index, chunk)).is_ok()
@@ -86,7 +87,7 @@ pub(super) async fn read(
     while let Some(result) = decoded.try_next().await? {
         let (index, file, rows, nameless_rows, summary) = result?;
         seen[index].nameless_rows.extend(nameless_rows);
-        seen[index].hindsight = file.source.decoder.hindsight();
+        seen[index].habits = file.source.decoder.habits();
         if let Some(finished) = current.replace(file.clone()).filter(|previous| !Arc::ptr_eq(previous, &file)) {
             finished.check_mapping()?;
         }

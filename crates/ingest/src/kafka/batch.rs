@@ -1,6 +1,7 @@
 //! Decodes a batch of Kafka records and commits it.
 
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
@@ -95,17 +96,42 @@ pub(super) async fn store(reader: TopicReader, slices: Vec<Slice>, retries: usiz
 async fn prepare(reader: &TopicReader, mut slices: Vec<Slice>) -> Result<Prepared> {
     // If the batch is cut short, the partitions that are furthest behind get their turn.
     slices.sort_by_key(|slice| slice.records.first().and_then(|record| record.sent_at));
-    let mut prepared = Prepared { is_whole: true, ..Prepared::default() };
     let places: Vec<_> = slices.iter().map(|slice| (slice.id.clone(), slice.range.clone())).collect();
-    let decode_apart = |(index, slice): (usize, Slice)| {
+    let mut pieces = Vec::new();
+    for (index, slice) in slices.into_iter().enumerate() {
+        pieces.extend(cut(slice).into_iter().map(|piece| (index, Arc::new(piece))));
+    }
+    // Both are keyed by the topics' names.
+    let topics: Vec<_> = reader.habits.values().zip(reader.sources.values()).collect();
+    loop {
+        for (habits, source) in &topics {
+            habits.share_with(&reader.lake).await?;
+            habits.teach(&source.decoder);
+        }
+        let prepared = decode_all(reader, &places, pieces.clone()).await?;
+        let mut has_misread = false;
+        for (habits, source) in &topics {
+            has_misread |= habits.learn_from(&source.decoder);
+            habits.share_with(&reader.lake).await?;
+        }
+        if !has_misread {
+            return Ok(prepared);
+        }
+    }
+}
+
+/// Each piece comes with the index of its place.
+async fn decode_all(
+    reader: &TopicReader,
+    places: &[(PartitionId, SourceRange)],
+    pieces: Vec<(usize, Arc<Slice>)>,
+) -> Result<Prepared> {
+    let mut prepared = Prepared { is_whole: true, ..Prepared::default() };
+    let decode_apart = |(index, slice): (usize, Arc<Slice>)| {
         let reader = reader.clone();
         tokio::task::spawn_blocking(move || (index, decode(&reader, index, &slice)))
     };
-    let pieces = slices
-        .into_iter()
-        .enumerate()
-        .flat_map(|(index, slice)| cut(slice).into_iter().map(move |piece| (index, piece)));
-    let mut pieces = futures::stream::iter(pieces.collect::<Vec<_>>()).map(decode_apart).buffered(worker_count());
+    let mut pieces = futures::stream::iter(pieces).map(decode_apart).buffered(worker_count());
     let (Prepared { batch, summary, reached, is_whole }, mut memory) = (&mut prepared, 0);
     while let Some((index, piece)) = pieces.try_next().await? {
         if memory > MOST_DECODED_BYTES || !*is_whole {

@@ -22,6 +22,7 @@ pub use self::client::KafkaSettings;
 use self::cluster::Cluster;
 use self::session::{Extent, Session};
 use crate::error::Result;
+use crate::remembered::Remembered;
 use crate::source::Source;
 use crate::{IngestError, Meters, Summary};
 
@@ -49,6 +50,7 @@ pub struct TopicReader {
     lake: Lake,
     settings: KafkaSettings,
     sources: Arc<BTreeMap<String, Source>>,
+    habits: Arc<BTreeMap<String, Remembered>>,
     /// Names the report that announces it.
     id: String,
     health: Arc<Mutex<ConsumerHealth>>,
@@ -73,6 +75,9 @@ impl TopicReader {
         Ok(Self {
             lake: lake.clone(),
             sources: Arc::new(sources.collect::<Result<_>>()?),
+            habits: Arc::new(
+                kafka.topics.iter().map(|topic| (topic.clone(), Remembered::new(format!("topics/{topic}")))).collect(),
+            ),
             settings: kafka,
             id: uuid::Uuid::new_v4().to_string(),
             health: Arc::new(Mutex::new(health)),
@@ -119,7 +124,8 @@ impl TopicReader {
                     };
                     *place = Some(error.to_string());
                     *self.health.lock() = health;
-                    let _ = self.announce().await;
+                    let is_missing = matches!(error, IngestError::NoSuchTopic(_));
+                    let _ = if is_missing { self.withdraw_announcement().await } else { self.announce().await };
                     stop.run_until_cancelled(tokio::time::sleep(RECONNECT_DELAY)).await;
                 }
                 Err(error) => return Err(error),

@@ -85,6 +85,7 @@ pub enum BudgetRemark<'a> {
         is_monthly: bool,
         sliding_window: Option<Duration>,
         uncounted: u64,
+        is_raised_by_unknown: bool,
     },
     NoneApplies,
     DataIsBehind,

@@ -13,6 +13,7 @@ use tracelake_store::{Cadence, DutyFlag, Lake, LakeError};
 
 use super::checks::{Check, Checks, Outcome, alert};
 use super::settings::CHECK_FAILING;
+use crate::threads::Threads;
 use crate::ticker::ticker;
 
 /// What a check found, or why it failed.
@@ -24,9 +25,17 @@ pub(crate) async fn watch(checks: Checks, background: Handle, has_duty: DutyFlag
     let all = checks.all();
     let (sender, mut reports) = mpsc::channel(all.len().max(1));
     let mut running = JoinSet::new();
+    let mut threads_of_rules = Vec::new();
     for (index, check) in all.iter().enumerate() {
-        let is_heavy = matches!(check, Check::Rule(_) | Check::Drift);
-        let threads = if is_heavy { background.clone() } else { Handle::current() };
+        let threads = match check {
+            Check::Rule(rule) if checks.settings.rule.iter().any(|own| own.name == rule.name) => {
+                let own = Threads::for_one_rule()
+                    .inspect_err(|error| tracing::warn!(%error, "cannot start a thread for a rule"));
+                own.map_or_else(|_| background.clone(), |own| threads_of_rules.push_mut(own).handle.clone())
+            }
+            Check::Rule(_) | Check::Drift => background.clone(),
+            Check::Canary(..) | Check::Budgets => Handle::current(),
+        };
         let repeated = Repeated { checks: checks.clone(), check: check.clone(), threads, has_duty: has_duty.clone() };
         running.spawn(repeated.run(index, sender.clone()));
     }

@@ -1,6 +1,7 @@
 //! What every command is given: a lake's location, and the configuration with that lake's own rules.
 
 use anyhow::Result;
+use futures::TryStreamExt;
 use tracelake_derive::{Freshness, RefreshSettings, Refresher, was_derived_by_default};
 use tracelake_query::Engine;
 use tracelake_store::{Lake, LakeError, system_clock};
@@ -20,11 +21,20 @@ pub(crate) struct Context {
     pub(super) chosen_format: Option<Format>,
     /// Whether the lake's tasks were derived under rules that it does not hold, and that no file gives.
     pub(super) lacks_rules: bool,
+    /// Whether the lake holds no rules, and may have been set to keep no text.
+    may_forbid_text: bool,
 }
 
 impl Context {
     pub(super) fn new(config: Config, location: Option<String>, chosen_format: Option<Format>) -> Self {
-        Self { location, config, format: chosen_format.unwrap_or_default(), chosen_format, lacks_rules: false }
+        Self {
+            location,
+            config,
+            format: chosen_format.unwrap_or_default(),
+            chosen_format,
+            lacks_rules: false,
+            may_forbid_text: false,
+        }
     }
 
     pub(super) fn location(&self) -> &str {
@@ -43,9 +53,13 @@ impl Context {
     /// The lake's rules apply wherever the file names none. Nothing is written.
     pub(super) async fn take_rules_of(&mut self, lake: &Lake) -> Result<()> {
         let (held, catalogue) = futures::try_join!(Held::read(lake), catalogue::of(lake))?;
-        self.lacks_rules = held.is_none() && self.config.named.is_none() && !was_derived_by_default(lake).await?;
+        let is_unset = held.is_none() && self.config.named.is_none();
+        self.lacks_rules = is_unset && !was_derived_by_default(lake).await?;
+        self.may_forbid_text = is_unset && has_spans_but_no_text(lake).await?;
         self.config.catalogue = catalogue;
-        self.config.hold(&self.changed_by_file(held.as_ref()))
+        self.config.hold(&self.changed_by_file(held.as_ref()))?;
+        self.config.ingest.keep_text &= !self.may_forbid_text;
+        Ok(())
     }
 
     fn changed_by_file(&self, held: Option<&Held>) -> Held {
@@ -71,10 +85,17 @@ impl Context {
     }
 
     pub(super) async fn store_rules(&self, lake: &Lake) -> Result<()> {
+        if self.may_forbid_text {
+            note(
+                "warning: this lake holds no settings and no prompts, so none will be stored until a command is given a file with --config",
+            );
+        }
         if self.lacks_rules {
             note(
                 "warning: this lake does not hold the prices and settings that its tasks were derived under. Those tasks stay as they are, and new ones get the defaults, until a command is given them with --config",
             );
+        }
+        if self.lacks_rules || self.may_forbid_text {
             return Ok(());
         }
         let earlier = Held::read(lake).await?;
@@ -113,4 +134,19 @@ impl Context {
         }
         Ok(Engine::new(&lake, rules)?)
     }
+}
+
+/// Goes by the newest files.
+async fn has_spans_but_no_text(lake: &Lake) -> Result<bool> {
+    const FILES_SEARCHED: usize = 8;
+    let snapshot = lake.spans.snapshot().await?;
+    for file in snapshot.files().iter().rev().take(FILES_SEARCHED) {
+        let mut batches = lake.spans.scan(file, |name| ["input", "output", "content"].contains(&name), None).await?;
+        while let Some(batch) = batches.try_next().await? {
+            if batch.columns().iter().any(|texts| texts.null_count() < texts.len()) {
+                return Ok(false);
+            }
+        }
+    }
+    Ok(!snapshot.files().is_empty())
 }

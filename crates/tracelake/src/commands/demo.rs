@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use tracelake_analyses::drift::DriftState;
 use tracelake_analyses::rule::Rule;
 use tracelake_decode::Mapping;
-use tracelake_ingest::{Input, KafkaSettings, TopicReader, load_files};
+use tracelake_ingest::{Input, KafkaSettings, Replacing, TopicReader, load_files};
 use tracelake_model::Time;
 use tracelake_query::{Engine, Job, JobRequest, Period};
 use tracelake_store::{Lake, progress, system_clock};
@@ -114,7 +114,9 @@ async fn load_history(context: &Context, lake: &Lake, history: impl Iterator<Ite
     send(history, Wire::OtlpProto, false, |message| Ok(writer.write_all(message)?))?;
     writer.flush()?;
     let inputs = vec![Input::File(file.path().into())];
-    Ok(load_files(lake, inputs, &context.config.ingest, &Mapping::default(), Default::default()).await?.spans)
+    Ok(load_files(lake, inputs, &context.config.ingest, &Mapping::default(), Replacing::Refused, Default::default())
+        .await?
+        .spans)
 }
 
 async fn stream(

@@ -9,11 +9,13 @@ use crate::output::note;
 use crate::results::OutputArgs;
 
 #[derive(clap::Args)]
-#[command(after_help = "`SELECT * FROM columns` describes the tables. --since and --until narrow tasks and calls.
+#[command(
+    after_help = "`SELECT * FROM columns` describes the tables. --since and --until narrow tasks, calls, spans, scores and rejects.
 
 Examples:
   tracelake sql \"SELECT model, sum(cost_usd) FROM calls GROUP BY model\"
-  tracelake sql \"SELECT * FROM tasks\" --since 7d --output tasks.parquet")]
+  tracelake sql \"SELECT * FROM tasks\" --since 7d --output tasks.parquet"
+)]
 pub(crate) struct Args {
     /// Without one, queries are read from a prompt or from standard input
     // A query may open with a comment.

@@ -11,8 +11,8 @@ use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
 use tokio::time::Instant;
 use tracelake_decode::{Counted, DateOrder, DecimalMark, Mapping, Scale};
-use tracelake_derive::{DeriveError, Freshness, catch_up};
-use tracelake_ingest::{Input, TopicReader, find_inputs, load_files, replay_rejects};
+use tracelake_derive::{Freshness, catch_up};
+use tracelake_ingest::{Input, Replacing, TopicReader, find_inputs, load_files, replay_rejects};
 use tracelake_store::Lake;
 
 use super::Context;
@@ -121,16 +121,17 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<ExitCode> {
             return dry_run::run(context, &inputs, &mapping).map(|()| ExitCode::SUCCESS);
         }
         let lake = context.open_or_create_lake().await?;
-        let reloaded = tracelake_ingest::loaded_otherwise(&lake, &inputs, &mapping).await?;
-        if context.lacks_rules && !reloaded.is_empty() {
-            return Err(DeriveError::RulesUnknown.into());
-        }
+        let replacing = if context.lacks_rules { Replacing::Refused } else { Replacing::Allowed };
         let size = inputs.iter().map(Input::size).sum();
         let read = Arc::new(AtomicU64::default());
-        let summary =
-            with_progress("Loading", size, &read, load_files(&lake, inputs, &config.ingest, &mapping, read.clone()))
-                .await?;
-        for name in reloaded {
+        let summary = with_progress(
+            "Loading",
+            size,
+            &read,
+            load_files(&lake, inputs, &config.ingest, &mapping, replacing, read.clone()),
+        )
+        .await?;
+        for name in &summary.replaced {
             note(&format!("{name} was loaded before with other mapping flags. This load has replaced that one."));
         }
         (lake, summary)
