@@ -11,6 +11,7 @@
 
 WITH usage AS (
     SELECT trace_id, kind, price_source, cost_usd AS usd,
+        row_number() OVER (PARTITION BY trace_id ORDER BY step) = 1 AS is_first_of_task,
         kind <> 'tool' AND coalesce(starts_with(model, $instead_of), $instead_of IS NULL) AS is_chosen,
         input_tokens AS input, cache_read_tokens AS cache_read, cache_write_tokens AS cache_write,
         cache_write_1h_tokens AS cache_write_1h, output_tokens AS output, reasoning_tokens AS reasoning, web_searches,
@@ -20,8 +21,7 @@ WITH usage AS (
 ),
 
 repriced AS (
-    SELECT {by} trace_id, kind, price_source, usd * weight AS usd, is_chosen, weight,
-        row_number() OVER (PARTITION BY trace_id) = 1 AS is_first_of_task,
+    SELECT {by} trace_id, kind, price_source, usd * weight AS usd, is_chosen, weight, is_first_of_task,
         -- A total that stands in for several calls is as long, for the tiers, as their average.
         cost_on(
             CASE WHEN is_chosen THEN $model END, coalesce($at, now()), CASE WHEN kind = 'agent' THEN llm_calls END,
