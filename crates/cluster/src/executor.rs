@@ -14,7 +14,7 @@ use tracelake_query::Engine;
 use tracelake_store::Lake;
 
 use crate::codec::Codec;
-use crate::scheduler::state_without_lake;
+use crate::scheduler::{SCHEDULING, state_without_lake};
 use crate::unmetered::UnmeteredEngine;
 use crate::{LARGEST_MESSAGE, Node};
 
@@ -67,7 +67,7 @@ impl Executor {
             scheduler_connect_timeout_seconds: 60,
             vcores: self.cores.unwrap_or(0),
             work_dir: Some(scratch.path().to_string_lossy().into_owned()),
-            executor_heartbeat_interval_seconds: 3,
+            task_scheduling_policy: SCHEDULING,
             job_data_clean_up_interval_seconds: 600,
             job_data_ttl_seconds: 24 * 3600,
             grpc_max_decoding_message_size: LARGEST_MESSAGE,

@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use ballista_core::config::TaskSchedulingPolicy;
 use ballista_scheduler::cluster::BallistaCluster;
 use ballista_scheduler::config::SchedulerConfig;
 use ballista_scheduler::scheduler_process::{create_scheduler, start_grpc_service_with_listener};
@@ -19,6 +20,10 @@ use crate::{LARGEST_MESSAGE, Node};
 /// An executor that is silent for this many seconds has its work given to others.
 const EXECUTOR_TIMEOUT: u64 = 20;
 
+/// Executors ask for work and count their own free cores. A scheduler that pushes work never gets back the core of a
+/// task that outlives its query, so in the end nothing runs.
+pub(crate) const SCHEDULING: TaskSchedulingPolicy = TaskSchedulingPolicy::PullStaged;
+
 /// Hands the stages of each query to executors, for good. It holds nothing that outlives a query.
 pub async fn run_scheduler(node: &Node) -> Result<()> {
     let listener = TcpListener::bind(node.listen)
@@ -31,6 +36,7 @@ pub async fn run_scheduler(node: &Node) -> Result<()> {
         bind_port: address.port(),
         // Clients then need to reach the scheduler alone.
         enable_embedded_flight_proxy: true,
+        scheduling_policy: SCHEDULING,
         executor_timeout_seconds: EXECUTOR_TIMEOUT,
         no_executors_grace_period_seconds: EXECUTOR_TIMEOUT,
         expire_dead_executor_interval_seconds: 2,
