@@ -4,7 +4,8 @@
 -- before one that should be low. An item is met if its value is at least the threshold (under it, with `!`), on every
 -- span that was judged. A person's score outranks the others, and then the latest does. A task is accepted if it earns
 -- the `pass` share of the weight and meets every `required` item. The first row is the whole checklist, over the tasks
--- that have every item; `unscored` counts the closed tasks that do not. The other rows are the items.
+-- that have every item; `unscored` counts the closed tasks that do not. The other rows are the items. Feedback and
+-- chosen scores do not count.
 --
 -- param checklist text required: the scores and their weights
 -- param pass number = 0.8: the share of the weight that a task must earn
@@ -41,7 +42,7 @@ ranked AS (
             PARTITION BY trace_id, coalesce(span_id, response_id), item ORDER BY coalesce(judge = 'human', false) DESC, time DESC, value
         ) AS rank
     FROM latest_scores JOIN checklist ON name = item
-    WHERE value IS NOT NULL
+    WHERE value IS NOT NULL AND sample = 'random'
 ),
 
 marks AS (

@@ -22,7 +22,7 @@ work AS (
     SELECT steps.trace_id, called_by, in_subagent,
         CASE WHEN in_subagent THEN count(DISTINCT subagent_span_id) ELSE 1 END AS runs,
         CASE WHEN in_subagent THEN count(DISTINCT failed_runs.span_id) END AS failed_runs,
-        count(*) FILTER (WHERE kind = 'llm') AS model_steps,
+        count(*) FILTER (WHERE kind IN ('llm', 'embedding')) AS model_steps,
         count(*) FILTER (WHERE kind = 'tool') AS tool_steps,
         count(*) FILTER (WHERE kind <> 'agent' AND status = 'error') AS errors,
         count(*) FILTER (WHERE price_source = 'unpriced') AS unpriced,
@@ -47,16 +47,17 @@ ledger AS (
         sum(errors * weight) / nullif(sum((model_steps + tool_steps) * weight), 0) AS error_rate,
         rate_low(errors * weight, (model_steps + tool_steps) * weight) AS error_low,
         rate_high(errors * weight, (model_steps + tool_steps) * weight) AS error_high,
-        weighted_avg(success, weight) AS task_success_rate,
-        rate_low(CAST(success AS DOUBLE) * weight, weight) AS success_low,
-        rate_high(CAST(success AS DOUBLE) * weight, weight) AS success_high,
+        success()['rate'] AS task_success_rate,
+        success()['low'] AS success_low,
+        success()['high'] AS success_high,
         whole(sum(unpriced * weight)) AS unpriced_calls,
-        sum(usd * weight) AS cost_usd
+        sum(usd * weight) AS cost_usd,
+        success()['basis'] AS basis
     FROM teams JOIN tasks USING (trace_id)
     WHERE members > 1 OR subagents > 0
     GROUP BY ALL
 )
 
-SELECT *, cost_usd / nullif(sum(cost_usd) OVER (PARTITION BY {by} true), 0) AS cost_share
+SELECT * EXCEPT (basis), cost_usd / nullif(sum(cost_usd) OVER (PARTITION BY {by} true), 0) AS cost_share, basis
 FROM ledger
 ORDER BY {by} cost_usd DESC NULLS LAST, called_by

@@ -3,7 +3,7 @@
 -- Each key that both ran gives one pair: the two sides' means over their trials of it. `difference` is the candidate's
 -- less the baseline's. Success has McNemar's test with a continuity correction, extended to several trials a key, and
 -- the interval that agrees with that test. Cost and duration have the paired t-test, on five pairs or more. Each row is
--- its own test at 5%, so among many groups some will differ by chance.
+-- its own test at 5%, so among many groups some will differ by chance. Outcomes on different bases make no pair.
 --
 -- param baseline text required: the value of the column on one side
 -- param candidate text required: its value on the other
@@ -13,14 +13,15 @@ WITH sides AS (
     SELECT {by} CASE WHEN CAST({column} AS VARCHAR) IN ($baseline, $candidate) THEN task_key END AS pair,
         CASE CAST({column} AS VARCHAR) WHEN $candidate THEN true WHEN $baseline THEN false END AS is_candidate, weight,
         unnest([1, 2, 3]) AS position,
-        unnest([CAST(success AS DOUBLE), known_usd(cost_usd, unpriced_calls), duration_ms]) AS value
-    FROM tasks
+        unnest([estimate, known_usd(cost_usd, unpriced_calls), duration_ms]) AS value,
+        unnest([concat(basis, judges_of(outcome())), '', '']) AS rests_on
+    FROM outcomes
     WHERE state <> 'running'
         AND insist($baseline <> $candidate, 'the baseline and the candidate are the same')
 ),
 
 keys AS (
-    SELECT {by} position, pair,
+    SELECT {by} position, pair, rests_on,
         weighted_avg(CASE WHEN NOT is_candidate THEN value END, weight) AS before,
         weighted_avg(CASE WHEN is_candidate THEN value END, weight) AS after
     FROM sides
@@ -37,6 +38,7 @@ sums AS (
     SELECT {by} position,
         count(change) AS task_keys,
         count(pair) - count(change) AS unpaired_keys,
+        count(DISTINCT pair) < count(pair) AS has_other_bases,
         avg(before) FILTER (WHERE change IS NOT NULL) AS baseline,
         avg(after) FILTER (WHERE change IS NOT NULL) AS candidate,
         avg(change) AS difference,
@@ -68,12 +70,16 @@ tests AS (
 
 SELECT {by}
     CASE position WHEN 1 THEN 'success_rate' WHEN 2 THEN 'cost_usd' ELSE 'duration_ms' END AS metric,
-    task_keys, baseline, candidate, difference,
+    task_keys,
+    CASE WHEN position = 1 THEN as_rate(baseline) ELSE baseline END AS baseline,
+    CASE WHEN position = 1 THEN as_rate(candidate) ELSE candidate END AS candidate,
+    difference,
     CASE WHEN position = 1 AND difference - reach < -1 THEN -1 ELSE difference - reach END AS low,
     CASE WHEN position = 1 AND difference + reach > 1 THEN 1 ELSE difference + reach END AS high,
     p AS p_value,
     p < 0.05 AS beyond_noise,
     CASE
+        WHEN task_keys = 0 AND has_other_bases THEN 'on different bases'
         WHEN task_keys = 0 THEN 'no task_key was run by both'
         WHEN p IS NULL THEN 'too few pairs'
         WHEN p >= 0.05 AND position = 1 AND reach > 0.25 THEN 'too few pairs'

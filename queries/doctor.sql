@@ -28,11 +28,71 @@ task_counts AS (
         count(*) FILTER (WHERE cost_usd IS NULL AND unpriced_calls = 0 AND state <> 'running') AS no_cost,
         count(*) FILTER (WHERE state = 'abandoned') AS abandoned,
         count(*) FILTER (WHERE clock_suspect) AS wrong_clock,
-        count(*) FILTER (WHERE success AND success_source = 'status') AS by_status,
-        count(*) FILTER (WHERE success) AS successes,
-        count(*) FILTER (WHERE success IS NULL AND state NOT IN ('running', 'paused')) AS no_outcome,
+        count(*) FILTER (WHERE is_healthy(outcome()) AND basis_of(outcome()) = 'status') AS by_status,
+        count(*) FILTER (WHERE is_healthy(outcome()) AND label_of(outcome()) IS NOT FALSE) AS successes,
         count(*) FILTER (WHERE weight > 1) AS sampled
     FROM tasks
+),
+
+healthy AS (
+    SELECT coalesce(agent, '(no agent)') AS agent, era_of(outcome()) AS era, basis_of(outcome()) AS basis, is_current(outcome()) AS is_current,
+        coalesce(session_id, trace_id) AS unit, coalesce(task_type, '(no type)') AS task_type,
+        ln(cost_usd + 1e-6) AS cost, ln(duration_ms + 1) AS duration, ln(llm_calls + tool_calls + 1.0) AS steps,
+        label_of(outcome()) AS label, share_of(outcome()) AS share, review
+    FROM tasks
+    WHERE is_healthy(outcome()) AND basis_of(outcome()) <> 'status'
+),
+
+eras AS (
+    SELECT agent, era, basis, is_current, count(*) AS tasks, count(label) AS labels, count(*) FILTER (WHERE label) AS passes,
+        count(review) AS reviews, count(DISTINCT CASE WHEN label IS NOT NULL THEN unit END) AS labelled_units,
+        min(share) FILTER (WHERE label IS NOT NULL) < max(share) FILTER (WHERE label IS NOT NULL) AS has_several_shares
+    FROM healthy
+    GROUP BY ALL
+),
+
+-- Labelled tasks against the others; and reviewed tasks against the others that have the same verdict.
+sides AS (
+    SELECT agent, era, task_type, cost, duration, steps,
+        unnest(['scores', CASE WHEN basis <> 'field' THEN 'reviews' END]) AS sample,
+        unnest([NULL, label]) AS peers,
+        unnest([label IS NOT NULL, review IS NOT NULL]) AS is_in
+    FROM healthy
+),
+
+amounts AS (
+    SELECT agent, era, sample, peers, aspect,
+        count(value) FILTER (WHERE is_in) AS inside, count(value) FILTER (WHERE NOT is_in) AS outside,
+        avg(value) FILTER (WHERE is_in) - avg(value) FILTER (WHERE NOT is_in) AS gap, stddev(value) AS spread
+    FROM (SELECT *, unnest(['cost', 'length', 'length']) AS aspect, unnest([1, 2, 3]) AS amount, unnest([cost, duration, steps]) AS value FROM sides)
+    GROUP BY agent, era, sample, peers, aspect, amount
+),
+
+types AS (
+    SELECT agent, era, sample, peers, 'type' AS aspect, inside, outside, own_inside / inside - own_outside / outside AS gap,
+        sqrt((own_inside + own_outside) * (inside + outside - own_inside - own_outside)) / (inside + outside) AS spread
+    FROM (
+        SELECT *, sum(own_inside) OVER whole_sample AS inside, sum(own_outside) OVER whole_sample AS outside
+        FROM (
+            SELECT agent, era, sample, peers, task_type, sum(CAST(is_in AS DOUBLE)) AS own_inside, sum(CAST(NOT is_in AS DOUBLE)) AS own_outside
+            FROM sides
+            GROUP BY ALL
+        )
+        WINDOW whole_sample AS (PARTITION BY agent, era, sample, peers)
+    )
+    -- A type that is too rare to be expected in the sample proves nothing by being there.
+    WHERE least(inside, outside) * (own_inside + own_outside) >= 5 * (inside + outside)
+),
+
+-- A gap counts if it is a fifth of a deviation, and four standard errors once sessions are allowed for.
+skews AS (
+    SELECT agent, era, sample, whole(max(inside)) AS inside, whole(max(inside + outside)) AS total,
+        array_to_string(array_sort(array_agg(DISTINCT aspect)), ' and ') AS aspects
+    FROM (SELECT * FROM amounts UNION ALL SELECT * FROM types)
+        JOIN (SELECT agent AS era_agent, era AS number, labels, labelled_units, has_several_shares FROM eras) ON agent = era_agent AND era = number
+    WHERE sample IS NOT NULL AND has_several_shares IS NOT TRUE AND least(inside, outside) >= 10 AND spread > 1e-9
+        AND abs(gap) > spread * greatest(0.2, 4 * sqrt((1.0 / inside + 1.0 / outside) * labels / nullif(labelled_units, 0)))
+    GROUP BY ALL
 ),
 
 -- Short ids recur by chance.
@@ -54,14 +114,37 @@ findings (finding, subject, count, total, remark) AS (
     UNION ALL
     SELECT
         unnest([
-            'tasks_without_cost', 'success_by_status_alone', 'tasks_without_outcome', 'abandoned_tasks',
+            'tasks_without_cost', 'success_by_status_alone', 'abandoned_tasks',
             'tasks_without_release', 'tasks_without_type', 'tasks_without_time', 'wrong_clock', 'sampled_tasks'
         ]),
         NULL,
-        unnest([no_cost, by_status, no_outcome, abandoned, no_release, no_type, no_time, wrong_clock, sampled]),
-        unnest([total, successes, total, total, total, total, total, total, total]),
+        unnest([no_cost, by_status, abandoned, no_release, no_type, no_time, wrong_clock, sampled]),
+        unnest([total, successes, total, total, total, total, total, total]),
         NULL
     FROM task_counts
+
+    UNION ALL
+    SELECT
+        CASE
+            WHEN labels + reviews = 0 THEN 'tasks_without_outcome'
+            WHEN passes = 0 AND labels >= 20 AND tasks > 2 * labels THEN 'only_failures_labelled'
+            WHEN basis = 'judged' AND is_current THEN 'judge_without_reviews'
+        END,
+        agent, CASE WHEN labels + reviews = 0 THEN tasks ELSE labels END, total, NULL
+    FROM eras CROSS JOIN (SELECT total FROM task_counts)
+
+    UNION ALL
+    SELECT sample || '_not_random', agent, inside, total, 'They differ from the other tasks in ' || aspects || '. ' FROM skews
+
+    UNION ALL
+    SELECT 'judge_gave_no_score', name || ': ' || result, count, total, NULL
+    FROM (
+        SELECT name, result, count(*) AS count, sum(count(*)) OVER (PARTITION BY name) AS total
+        FROM judgements
+        WHERE coalesce(time >= $since, true) AND coalesce(time < $until, true)
+        GROUP BY name, result
+    )
+    WHERE result <> 'scored'
 
     UNION ALL
     SELECT unnest(['unreadable_values', 'dialect']), unnest([NULL, coalesce(dialect, '(none)')]), unnest([unreadable, spans]), total,
@@ -85,9 +168,19 @@ advice (position, level, finding, fix) AS (VALUES
     (4, 'warning', 'tasks_without_cost',
         'These tasks show no model call, tokens or cost. Instrument the model client, or load logs with --map cost_usd=COLUMN.'),
     (5, 'warning', 'success_by_status_alone',
-        'These successes only mean that nothing raised an error. Set tracelake.success on the root span, or send a score named success; list such agents in tasks.scored_agents.'),
+        'These tasks only finished without error, and may have answered wrongly. Add a [[judge]] or label some of the review queue, or set tracelake.success on the root span.'),
     (6, 'note', 'tasks_without_outcome',
-        'These tasks are in no success rate until a score named success arrives. Choose the tasks to score at random, or the rate is biased.'),
+        'These tasks are in no success rate until some of them have a score named success. Choose the tasks to score at random, or the rate is biased.'),
+    (6, 'warning', 'judge_without_reviews',
+        'The success rate takes these verdicts at their word, and judges often pass wrong answers. Label at least 10 random tasks of the review queue to correct it.'),
+    (6, 'warning', 'scores_not_random',
+        'These labels stand for all tasks, so the success rate is biased. Draw the tasks at random, or send such scores with sample = chosen.'),
+    (6, 'warning', 'reviews_not_random',
+        'These reviews correct the success rate, so it is biased. Label the review queue in order, or send such scores with sample = chosen.'),
+    (6, 'warning', 'only_failures_labelled',
+        'Every label is a failure, so the success rate is zero. Label the successes too, or send these scores with sample = chosen.'),
+    (6, 'warning', 'judge_gave_no_score',
+        'The rate is biased if these tasks differ from the scored ones. See the table `judgements`; no_text means that prompts and replies are not recorded.'),
     (7, 'warning', 'abandoned_tasks',
         'Their root span never came, so they count as failed. If they did not crash, flush the exporter before exit, sample whole traces, or raise tasks.timeout.'),
     (8, 'warning', 'tasks_without_release',

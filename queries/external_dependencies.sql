@@ -11,7 +11,7 @@
 -- param local_tools text: tools to leave out, separated by commas
 
 WITH runs AS (
-    SELECT {by} trace_id, weight, CAST(success AS DOUBLE) AS succeeded, known_usd(cost_usd, unpriced_calls) AS usd,
+    SELECT {by} trace_id, weight, session_id, start_time, outcome() AS outcome, known_usd(cost_usd, unpriced_calls) AS usd,
         lower(attributes ->> 'ablation') AS mode, attributes ->> 'ablation_tool' AS given_tool
     FROM tasks
     WHERE state <> 'running'
@@ -55,27 +55,31 @@ assigned AS (
 ),
 
 sides AS (
-    SELECT {by} 'association' AS evidence, dependencies.kind, dependencies.name, used.name IS NOT NULL AS is_with, succeeded, usd, weight
+    SELECT {by} 'association' AS evidence, dependencies.kind, dependencies.name, used.name IS NOT NULL AS is_with, outcome, session_id, start_time, usd, weight
     FROM observed
         JOIN dependencies USING (peers)
         LEFT JOIN used ON used.trace_id = observed.trace_id AND used.kind = dependencies.kind AND used.name = dependencies.name
     UNION ALL
-    SELECT {by} 'ablation', 'tool', arms.name, mode <> 'none', succeeded, usd, weight
+    SELECT {by} 'ablation', 'tool', arms.name, mode <> 'none', outcome, session_id, start_time, usd, weight
     FROM assigned JOIN (SELECT DISTINCT peers, arm AS name FROM assigned WHERE arm IS NOT NULL) AS arms USING (peers)
     WHERE mode = 'none' OR arm = arms.name
+),
+
+sums AS (
+    SELECT {by} kind, name, evidence,
+        weighted_count(is_with, weight) AS tasks_with,
+        success_of(tally_of(outcome, weight, session_id, NULL, start_time) FILTER (WHERE is_with)) AS users,
+        weighted_avg(CASE WHEN is_with THEN usd END, weight) AS mean_usd_with,
+        weighted_count(NOT is_with, weight) AS tasks_without,
+        success_of(tally_of(outcome, weight, session_id, NULL, start_time) FILTER (WHERE NOT is_with)) AS rest,
+        weighted_avg(CASE WHEN NOT is_with THEN usd END, weight) AS mean_usd_without
+    FROM sides
+    GROUP BY ALL
 )
 
 SELECT {by} kind, name, evidence,
-    weighted_count(is_with, weight) AS tasks_with,
-    weighted_avg(CASE WHEN is_with THEN succeeded END, weight) AS success_with,
-    rate_low(succeeded * weight, weight) FILTER (WHERE is_with) AS with_low,
-    rate_high(succeeded * weight, weight) FILTER (WHERE is_with) AS with_high,
-    weighted_avg(CASE WHEN is_with THEN usd END, weight) AS mean_usd_with,
-    weighted_count(NOT is_with, weight) AS tasks_without,
-    weighted_avg(CASE WHEN NOT is_with THEN succeeded END, weight) AS success_without,
-    rate_low(succeeded * weight, weight) FILTER (WHERE NOT is_with) AS without_low,
-    rate_high(succeeded * weight, weight) FILTER (WHERE NOT is_with) AS without_high,
-    weighted_avg(CASE WHEN NOT is_with THEN usd END, weight) AS mean_usd_without
-FROM sides
-GROUP BY ALL
+    tasks_with, users['rate'] AS success_with, users['low'] AS with_low, users['high'] AS with_high, mean_usd_with,
+    tasks_without, rest['rate'] AS success_without, rest['low'] AS without_low, rest['high'] AS without_high, mean_usd_without,
+    users['basis'] AS basis_with, rest['basis'] AS basis_without
+FROM sums
 ORDER BY {by} evidence, tasks_with DESC, kind, name

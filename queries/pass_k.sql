@@ -3,12 +3,23 @@
 -- The trials of a task key are its tasks with a known outcome. `pass_at_k` is the chance that at least one of k trials
 -- succeeds, and `pass_all_k` that all do; both are the unbiased estimates from all of a key's trials, averaged over
 -- keys. Keys with fewer than k trials are left out, and counted in `short_keys`. The last columns are the lowest, the
--- highest and the standard deviation of the success rates of the first trials, the second trials, and so on.
+-- highest and the standard deviation of the success rates of the first trials, the second trials, and so on. Outcomes
+-- are taken as they were given: reviews do not correct a judge here.
 --
 -- param k integer: the number of trials; if unset, the fewest that any key has
 -- param trial column = attributes.trial: orders a key's trials; after it, their start does
 
-WITH trials AS (
+WITH keyed AS (
+    SELECT *, outcome() AS outcome FROM tasks WHERE task_key IS NOT NULL
+),
+
+known AS (
+    SELECT keyed.* EXCEPT (success), sampled_outcome(outcome, trace_id, labelled, least) AS success
+    FROM (SELECT era_of(outcome) AS era, labelled_share(outcome) AS labelled, least_share(outcome) AS least FROM keyed GROUP BY 1)
+        JOIN keyed ON era = era_of(outcome)
+),
+
+trials AS (
     SELECT {by} task_key, CAST(success AS DOUBLE) AS passed, weight,
         row_number() OVER (PARTITION BY {by} task_key ORDER BY TRY_CAST(CAST({trial} AS VARCHAR) AS DOUBLE), {trial}, start_time, trace_id) AS trial,
         count(*) OVER (PARTITION BY {by} task_key) AS tries,
@@ -17,8 +28,8 @@ WITH trials AS (
         -- Where trials were sampled, those at hand pass as often as all of them did.
         sum(CAST(success AS DOUBLE) * weight) OVER (PARTITION BY {by} task_key) * count(*) OVER (PARTITION BY {by} task_key)
             / sum(weight) OVER (PARTITION BY {by} task_key) AS passes
-    FROM tasks
-    WHERE task_key IS NOT NULL AND success IS NOT NULL AND insist(coalesce($k, 1) >= 1, 'k must be at least 1')
+    FROM known
+    WHERE success IS NOT NULL AND insist(coalesce($k, 1) >= 1, 'k must be at least 1')
 ),
 
 sized AS (

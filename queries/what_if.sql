@@ -6,13 +6,13 @@
 -- Both totals cover only the calls whose present cost is known; `newly_priced_usd` is what the others would cost.
 --
 -- param model text required: the model whose prices apply; PROVIDER/MODEL for a reseller's
--- param instead_of text: only move the calls whose model starts with this
+-- param instead_of text: only move the calls whose model starts with this; embeddings move only so
 -- param at time: the date of the prices; today's if unset
 
 WITH usage AS (
     SELECT trace_id, kind, price_source, cost_usd AS usd,
         row_number() OVER (PARTITION BY trace_id ORDER BY step) = 1 AS is_first_of_task,
-        kind <> 'tool' AND coalesce(starts_with(model, $instead_of), $instead_of IS NULL) AS is_chosen,
+        kind <> 'tool' AND coalesce(starts_with(model, $instead_of), $instead_of IS NULL AND kind <> 'embedding') AS is_chosen,
         input_tokens AS input, cache_read_tokens AS cache_read, cache_write_tokens AS cache_write,
         cache_write_1h_tokens AS cache_write_1h, output_tokens AS output, reasoning_tokens AS reasoning, web_searches,
         audio_input_tokens, audio_cache_read_tokens, audio_output_tokens, image_input_tokens, image_output_tokens

@@ -14,7 +14,19 @@ fn success_rate_has_wilsons_interval() {
     let row = &sandbox.rows("job success_rate")[0];
     assert_eq!(
         row.as_object().unwrap().keys().collect::<Vec<_>>(),
-        ["window_end", "tasks", "successes", "success_rate", "low", "high"]
+        [
+            "window_end",
+            "tasks",
+            "successes",
+            "success_rate",
+            "low",
+            "high",
+            "basis",
+            "labelled",
+            "reviews",
+            "raw_rate",
+            "judged_by"
+        ]
     );
     // The textbook example for this interval.
     let rounded = |column: &str| format!("{:.4}", row[column].as_f64().unwrap());

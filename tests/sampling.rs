@@ -65,7 +65,7 @@ fn estimates(mut value: Value) -> Value {
     let is_left_out = |name: &str| {
         name.ends_with("low")
             || name.ends_with("high")
-            || ["worst_trace_id", "costliest_tasks", "conditions", "summary", "sql", "verdict", "losses"]
+            || ["worst_trace_id", "costliest_tasks", "conditions", "summary", "sql", "verdict", "losses", "labelled"]
                 .contains(&name)
     };
     match &mut value {

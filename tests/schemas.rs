@@ -1,7 +1,7 @@
 //! `schemas/` is written from the code.
 
 use serde_json::json;
-use tracelake_model::{Alert, Call, Price, Reject, Row, ScheduledResult, Score, Span, Task, VerdictRecord};
+use tracelake_model::{Alert, Call, Judgement, Price, Reject, Row, ScheduledResult, Score, Span, Task, VerdictRecord};
 
 use crate::support::{Sandbox, assert_generated, read_json, repository};
 
@@ -24,6 +24,7 @@ fn table_schemas_match_the_code() {
     check::<Alert>("alerts");
     check::<VerdictRecord>("verdicts");
     check::<ScheduledResult>("results");
+    check::<Judgement>("judgements");
 }
 
 #[test]

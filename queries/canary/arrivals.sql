@@ -5,7 +5,7 @@ SELECT
     is_candidate,
     task_type,
     count(*) AS tasks,
-    coalesce(bool_or(success), false) AS has_success,
+    coalesce(bool_or(is_healthy(outcome) AND label_of(outcome) IS NOT FALSE), false) AS has_success,
     sum(weight) AS weights,
     sum(weight * weight) AS squared_weights
 FROM arms

@@ -2,9 +2,9 @@
 
 SELECT arm,
     whole(sum(weight)) AS tasks_with_tool_errors,
-    weighted_count(success, weight) AS recovered,
-    weighted_avg(success, weight) AS recovery_rate
-FROM arms
-WHERE is_compared AND tool_errors > 0 AND success IS NOT NULL AND coalesce(start_time >= $start, true)
+    whole(as_rate(weighted_avg(estimate, weight)) * sum(weight)) AS recovered,
+    as_rate(weighted_avg(estimate, weight)) AS recovery_rate
+FROM estimates
+WHERE tool_errors > 0 AND estimate IS NOT NULL
 GROUP BY arm, is_candidate
 ORDER BY is_candidate

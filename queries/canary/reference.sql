@@ -2,13 +2,13 @@
 -- Caps, margins and horizons come from here.
 
 WITH amounts AS (
-    SELECT task_type, success, weight, amount,
+    SELECT task_type, label_of(outcome) AS success, weight, amount,
         CASE
             WHEN amount = 0 AND unpriced_calls = 0 THEN cost_usd
             WHEN amount = 1 AND state = 'finished' THEN duration_ms
             WHEN amount = 2 THEN CAST(reasoning_output_tokens AS DOUBLE)
             -- Milliseconds until the outcome was known.
-            WHEN amount = 3 AND success IS NOT NULL THEN coalesce(CAST(scored_time AS BIGINT) - CAST(start_time AS BIGINT), 0) / 1000.0
+            WHEN amount = 3 AND label_of(outcome) IS NOT NULL THEN coalesce(label_delay_ms, 0)
         END AS value
     FROM (VALUES (0), (1), (2), (3)) AS kinds (amount) CROSS JOIN arms
     WHERE state <> 'running'

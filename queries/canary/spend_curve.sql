@@ -1,9 +1,9 @@
 -- The share of each arm's tasks that succeeded within a budget. The budgets are percentiles of the baseline's cost.
 
 WITH priced AS (
-    SELECT is_candidate, success, cost_usd, weight
-    FROM arms
-    WHERE is_compared AND success IS NOT NULL AND unpriced_calls = 0 AND cost_usd IS NOT NULL AND coalesce(start_time >= $start, true)
+    SELECT is_candidate, estimate, cost_usd, weight
+    FROM estimates
+    WHERE estimate IS NOT NULL AND unpriced_calls = 0 AND cost_usd IS NOT NULL
 ),
 
 budgets AS (
@@ -21,8 +21,8 @@ budgets AS (
 )
 
 SELECT budget_usd,
-    weighted_avg(CASE WHEN NOT is_candidate THEN success AND cost_usd <= budget_usd END, weight) AS baseline_succeeded_within,
-    weighted_avg(CASE WHEN is_candidate THEN success AND cost_usd <= budget_usd END, weight) AS candidate_succeeded_within
+    as_rate(weighted_avg(CASE WHEN NOT is_candidate THEN estimate * CAST(cost_usd <= budget_usd AS DOUBLE) END, weight)) AS baseline_succeeded_within,
+    as_rate(weighted_avg(CASE WHEN is_candidate THEN estimate * CAST(cost_usd <= budget_usd AS DOUBLE) END, weight)) AS candidate_succeeded_within
 FROM budgets CROSS JOIN priced
 WHERE budget_usd IS NOT NULL
 GROUP BY budget_usd

@@ -1,10 +1,10 @@
 -- How each arm uses each tool, over the rollout's closed tasks. The greatest differences come first.
 
 WITH closed AS (
-    SELECT trace_id, is_candidate, success,
+    SELECT trace_id, is_candidate, estimate,
         weight / sum(weight) OVER (PARTITION BY is_candidate) AS share
-    FROM arms
-    WHERE is_compared AND state <> 'running' AND coalesce(start_time >= $start, true)
+    FROM estimates
+    WHERE state <> 'running'
 ),
 
 used AS (
@@ -18,7 +18,7 @@ by_arm AS (
     SELECT tool, is_candidate,
         sum(calls * share) AS calls_per_task,
         sum(errors * share) / sum(calls * share) AS error_rate,
-        sum(CASE WHEN errors > 0 AND NOT success THEN share ELSE 0 END) AS failed_after_error
+        sum(CASE WHEN errors > 0 THEN coalesce(1 - estimate, 0) * share ELSE 0 END) AS failed_after_error
     FROM closed JOIN used USING (trace_id)
     GROUP BY ALL
 )

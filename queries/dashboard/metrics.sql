@@ -2,7 +2,10 @@
 
 SELECT left(coalesce(agent, ''), $longest_name) AS agent, left(coalesce(release, ''), $longest_name) AS release,
     whole(sum(weight)) AS tasks,
-    weighted_avg(success, weight) AS success_rate,
+    success()['rate'] AS success_rate,
+    success()['low'] AS success_low,
+    success()['high'] AS success_high,
+    success()['basis'] AS basis,
     sum(cost_usd * weight) AS cost_usd,
     cost_per_success() AS cost_per_success_usd,
     sum(reasoning_tokens * weight) / nullif(sum(reasoning_output_tokens * weight), 0) AS reasoning_ratio,

@@ -4,13 +4,8 @@
 WITH steps AS (
     SELECT {name} AS name, to_unixtime(start_time) / $step AS step,
         whole(sum(weight)) AS tasks,
-        sum(weight_of(success, weight)) AS judged,
-        sum(CAST(success AS DOUBLE) * weight) AS successes,
-        sum(weight_of(success, weight * weight)) AS squares,
-        sum(CAST(success AS DOUBLE) * weight * weight) AS success_squares,
+        tally() AS tally,
         sum(cost_usd * weight) AS usd,
-        sum(judged_usd(known_usd(cost_usd, unpriced_calls), success, weight)) AS judged_usd,
-        sum(judged_successes(known_usd(cost_usd, unpriced_calls), success, weight)) AS judged_successes,
         sum(reasoning_tokens * weight) AS reasoning,
         sum(reasoning_output_tokens * weight) AS output,
         weighted_percentile(duration_ms, weight, 0.95) / 1000 AS p95_seconds
@@ -21,23 +16,28 @@ WITH steps AS (
 
 rolling AS (
     SELECT name, step, tasks, usd, p95_seconds,
-        sum(successes) OVER recent / sum(judged) OVER recent AS success_rate,
-        tasks_worth(sum(judged) OVER recent, sum(successes) OVER recent, sum(squares) OVER recent, sum(success_squares) OVER recent) AS worth,
-        usd_per_success(sum(judged_usd) OVER recent, sum(judged_successes) OVER recent) AS cost_per_success_usd,
         sum(reasoning) OVER recent / nullif(sum(output) OVER recent, 0) AS reasoning_ratio,
         sum(tasks) OVER (PARTITION BY name) AS size
     FROM steps
     WINDOW recent AS (PARTITION BY name ORDER BY step RANGE BETWEEN 3 PRECEDING AND CURRENT ROW)
+),
+
+rates AS (
+    SELECT name AS rated_name, unnest(in_windows(tallies, 4 * $step, $step, to_unixtime($now))) AS figure
+    FROM (SELECT name, array_agg(tally) AS tallies FROM steps GROUP BY name)
 )
 
 SELECT name,
     CAST(to_timestamp_seconds(step * $step) AS TIMESTAMP WITH TIME ZONE) AS time,
     CAST(to_timestamp_seconds((step + 1) * $step) AS TIMESTAMP WITH TIME ZONE) AS until,
     tasks, usd, p95_seconds, reasoning_ratio,
-    success_rate,
-    wilson_low(success_rate * worth, worth) AS low,
-    wilson_high(success_rate * worth, worth) AS high,
-    cost_per_success_usd
+    figure['rate'] AS success_rate,
+    figure['low'] AS low,
+    figure['high'] AS high,
+    figure['basis'] AS basis,
+    figure['judged_by'] AS judged_by,
+    figure['usd_per_success'] AS cost_per_success_usd
 FROM (SELECT *, dense_rank() OVER (ORDER BY size DESC, name) AS place FROM rolling)
+    LEFT JOIN rates ON (name IS NOT DISTINCT FROM rated_name) AND (step + 1) * $step = whole(figure['end_second'])
 WHERE place <= 6
 ORDER BY place, step

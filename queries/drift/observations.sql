@@ -3,25 +3,50 @@
 -- Rates have the value 0 or 1, and amounts their logarithm. A category (a tool, an error type) has a row only for
 -- the tasks that are in it; its denominator is the metric named `tasks`.
 --
+-- Success is the labels as they stand, since a judge that errs steadily cannot make a change. It covers only the tasks
+-- that were labelled as the agent's latest are, so a new judge starts the series afresh.
+--
 -- param least_tasks integer: types with fewer tasks are also watched together
 -- param window_seconds integer: the length of the windows that tasks are added up in
 
-WITH closed AS (
+WITH timed AS (
     SELECT
-        trace_id, agent, task_type, model, release, environment, user_id, state, success, error_type,
+        trace_id, agent, task_type, model, release, environment, user_id, state, error_type,
         duration_ms, reasoning_tokens, reasoning_output_tokens, weight,
         known_usd(cost_usd, unpriced_calls) AS cost_usd,
         to_unixtime(start_time) / $window_seconds AS window_index,
-        coalesce(session_id, trace_id) AS unit
+        to_unixtime(start_time) / 86400 AS day,
+        coalesce(session_id, trace_id) AS unit,
+        outcome() AS outcome
     FROM tasks
     WHERE state <> 'running' AND start_time IS NOT NULL
+),
+
+-- How much of each window's healthy traffic has labels. A window with little of it takes its day's share.
+labelling AS (
+    SELECT era, labelled_window,
+        CASE WHEN healthy >= 20 THEN labelled ELSE sum(labelled * healthy) OVER whole_day / nullif(sum(healthy) OVER whole_day, 0) END AS labelled,
+        CASE WHEN healthy >= 20 THEN least ELSE min(least) OVER whole_day END AS least
+    FROM (
+        SELECT era_of(outcome) AS era, day, window_index AS labelled_window,
+            count(*) FILTER (WHERE is_healthy(outcome)) AS healthy, labelled_share(outcome) AS labelled, least_share(outcome) AS least
+        FROM timed
+        GROUP BY ALL
+    )
+    WINDOW whole_day AS (PARTITION BY era, day)
+),
+
+closed AS (
+    SELECT timed.*,
+        CASE WHEN is_current(outcome) THEN sampled_outcome(outcome, trace_id, labelled, least) END AS success
+    FROM labelling RIGHT JOIN timed ON era = era_of(outcome) AND labelled_window = window_index
 ),
 
 types AS (
     SELECT *, count(*) FILTER (WHERE is_rare) OVER (PARTITION BY agent) AS rare_types
     FROM (
         SELECT agent, task_type, count(*) < $least_tasks AS is_rare, weighted_percentile(cost_usd, weight, 0.99) AS cost_cap
-        FROM closed
+        FROM timed
         GROUP BY agent, task_type
     )
 ),
@@ -41,7 +66,7 @@ met AS (
     UNION
     SELECT trace_id, agent, 'error', coalesce(error_type, '(untyped)') FROM calls WHERE status = 'error'
     UNION
-    SELECT trace_id, agent, 'error', error_type FROM closed WHERE error_type IS NOT NULL
+    SELECT trace_id, agent, 'error', error_type FROM timed WHERE error_type IS NOT NULL
 ),
 
 -- Each agent's 20 commonest tools and error types; the rest count as one.
@@ -55,6 +80,7 @@ categories AS (
 
 measured AS (
     SELECT agent, series_type AS task_type, window_index, unit, CAST(NULL AS DOUBLE) AS unit_tasks, weight, model, release, environment, user_id,
+        outcome,
         unnest(['tasks', 'success_rate', 'runaway_rate', 'cost', 'latency', 'reasoning_ratio']) AS metric,
         unnest([
             1.0,
@@ -67,14 +93,14 @@ measured AS (
     FROM members
 
     UNION ALL
-    SELECT agent, series_type, window_index, unit, unit_tasks, weight, model, release, environment, user_id, metric, 1.0
+    SELECT agent, series_type, window_index, unit, unit_tasks, weight, model, release, environment, user_id, NULL, metric, 1.0
     FROM members JOIN categories USING (trace_id)
 
     -- A crash loses the root span and with it the task's type, so crashes would hide from every type's series.
     UNION ALL
     SELECT agent, '(all types)', window_index, unit, NULL, weight, model, release, environment, user_id,
-        'abandoned_rate', CAST(state = 'abandoned' AS DOUBLE)
-    FROM closed
+        NULL, 'abandoned_rate', CAST(state = 'abandoned' AS DOUBLE)
+    FROM timed
 )
 
 SELECT * FROM measured WHERE value IS NOT NULL

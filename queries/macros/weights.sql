@@ -11,12 +11,3 @@ CREATE MACRO weight_of(amount, weight) AS CASE WHEN amount IS NOT NULL THEN weig
 
 CREATE MACRO weighted_avg(amount, weight) AS
     sum(CAST(amount AS DOUBLE) * weight_of(amount, weight)) / nullif(sum(weight_of(amount, weight)), 0);
-
--- How many unsampled tasks would give a rate that is as precise. It takes the sums of the weights and of their squares,
--- over all tasks and over the successes. Without sampling it is the number of tasks.
-CREATE MACRO tasks_worth(tasks, successes, squares, success_squares) AS CASE
-    WHEN squares = tasks THEN tasks
-    WHEN successes = 0 OR successes >= tasks THEN tasks * tasks / squares
-    ELSE successes * (tasks - successes) * tasks * tasks
-        / (success_squares * (tasks - successes) * (tasks - successes) + (squares - success_squares) * successes * successes)
-END;

@@ -4,9 +4,7 @@ WITH closed AS (
     SELECT
         whole(coalesce(sum(tasks), 0)) AS tasks,
         CASE WHEN count(*) = 0 THEN 0 ELSE sum(usd) END AS total_usd,
-        weighted_count(success, tasks) AS successes,
-        weighted_avg(success, tasks) AS success_rate,
-        usd_per_success(sum(judged_usd), sum(judged_successes)) AS cost_per_success_usd,
+        success_of(merged(tally)) AS figure,
         sum(subagent_usd) AS subagent_usd,
         whole(coalesce(sum(unpriced_tasks), 0)) AS unpriced_tasks,
         whole(coalesce(sum(unpriced_calls), 0)) AS unpriced_calls
@@ -30,4 +28,15 @@ parts AS (
     WHERE is_current = $is_current
 )
 
-SELECT * FROM closed CROSS JOIN running CROSS JOIN parts
+SELECT * EXCEPT (figure),
+    CASE WHEN tasks = 0 THEN 0 ELSE whole(figure['tasks'] * figure['rate']) END AS successes,
+    whole(figure['tasks']) AS rated_tasks,
+    figure['rate'] AS success_rate,
+    figure['low'] AS success_low,
+    figure['high'] AS success_high,
+    figure['basis'] AS basis,
+    figure['judged_by'] AS judged_by,
+    figure['usd_per_success'] AS cost_per_success_usd,
+    figure['usd_low'] AS per_success_low,
+    figure['usd_high'] AS per_success_high
+FROM closed CROSS JOIN running CROSS JOIN parts

@@ -52,7 +52,7 @@ fn evaluation_runs() -> Vec<Value> {
         let call = json!({ "kind": "llm", "model": "in-house", "input_tokens": rng.random_range(100..900), "output_tokens": rng.random_range(10..90) });
         let fetch = json!({ "kind": "tool", "tool": "fetch", "input": json!({ "url": format!("https://host{}.example.com", number % 2) }).to_string() });
         let mut records = trace(&id, root, &[call, merged(fetch.clone(), json!({ "status": "error" })), fetch]);
-        for (name, judge) in [("correct", "model"), ("correct", "human"), ("cited", "model")] {
+        for (name, judge) in [("correct", "model"), ("correct", "human"), ("cited", "model"), ("liked", "user")] {
             records.push(json!({ "kind": "score", "trace_id": id, "name": name, "judge": judge, "value": rng.random_range(0..2), "time": "2026-11-03T09:00:00Z" }));
         }
         records
@@ -116,6 +116,13 @@ fn every_job_gives_the_rows_that_it_gives_locally() {
         let (answer, said) = cluster.assert_same(&line.split(' ').collect::<Vec<_>>());
         assert_ne!(answer, json!([]), "{line} has nothing to compare");
         assert!(!said.contains(RUNS_HERE), "{line}: {said}");
+    }
+
+    for view in [
+        "SELECT * FROM transcripts WHERE trace_id < '1' ORDER BY 1",
+        "SELECT basis, avg(estimate) AS rate FROM outcomes GROUP BY 1 ORDER BY 1",
+    ] {
+        assert_ne!(cluster.assert_same(&["sql", view]).0, json!([]), "{view}");
     }
 
     cluster.run(&["job", "what_if", "--param", "model=unheard-of"]).exits(2).says("no price is known for `unheard-of`");

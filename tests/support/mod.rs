@@ -3,6 +3,7 @@
 mod client;
 #[path = "../shared/compare.rs"]
 mod compare;
+mod model_server;
 mod records;
 mod sandbox;
 mod server;
@@ -15,6 +16,7 @@ use serde_json::Value;
 
 pub(crate) use self::client::*;
 pub(crate) use self::compare::*;
+pub(crate) use self::model_server::*;
 pub(crate) use self::records::*;
 pub(crate) use self::sandbox::*;
 pub(crate) use self::server::*;

@@ -14,6 +14,7 @@ pub mod budget;
 pub mod calendar;
 pub mod canary;
 pub mod drift;
+pub mod judging;
 pub mod panels;
 pub mod report;
 pub mod rule;

@@ -33,6 +33,9 @@ pub struct Rule {
     pub severity: String,
     /// `{column}` stands for that column's value.
     pub summary: Option<String>,
+    /// Text columns that are figures all the same, so that a change in them does not make another alert.
+    #[serde(skip)]
+    text_figures: &'static [&'static str],
 }
 
 fn default_severity() -> String {
@@ -58,6 +61,7 @@ impl Rule {
             since: Some(days * 1440 * MINUTE),
             severity: "critical".into(),
             summary: Some(summary.into()),
+            text_figures: &["basis", "outcome"],
         };
         vec![
             rule(
@@ -66,7 +70,7 @@ impl Rule {
                 "tasks >= 20 AND usual_tasks >= 50 AND usual_success_rate - success_rate >= 0.2 AND z >= 5",
                 0,
                 2,
-                "The success rate of {agent} is {success_rate} over its last {tasks} tasks, against {usual_success_rate} before",
+                "Of the last {tasks} tasks of {agent}, a share of {success_rate} {outcome}, against {usual_success_rate} before",
             ),
             rule(
                 "cost_spike",
@@ -166,7 +170,10 @@ impl Rule {
         let arguments = Arguments::of(period).with_time("now", Some(now)).with(LAG, lag.as_secs() as i64);
         let frame = engine.session(period.into())?.plan(&self.sql, &arguments).await?;
         let texts = frame.schema().fields().iter().filter(|field| field.data_type().is_string());
-        let labels: Vec<String> = texts.map(|field| field.name().clone()).collect();
+        let labels: Vec<String> = texts
+            .map(|field| field.name().clone())
+            .filter(|name| !self.text_figures.contains(&name.as_str()))
+            .collect();
         let condition = frame.parse_sql_expr(&self.condition)?;
         let mut rows = frame.filter(condition)?;
         // They are sorted so that the same rows are kept from one check to the next.

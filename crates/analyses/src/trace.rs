@@ -2,6 +2,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use tracelake_assemble::{Assembler, ExplainedSpan, Ruling};
+use tracelake_conversation::Conversation;
 use tracelake_model::{Lend, Row, Score, Span, Task};
 use tracelake_query::{Arguments, Engine, Result, Scope, Session};
 use tracelake_store::{Marker, progress};
@@ -16,6 +17,7 @@ pub struct TraceView {
     pub task: Option<Task>,
     pub spans: Vec<ExplainedSpan>,
     pub scores: Vec<Score>,
+    pub conversation: Conversation,
 }
 
 /// An id as the lake holds it: hex is in lower case.
@@ -53,9 +55,10 @@ pub async fn find(engine: &Engine, trace_id: &str) -> Result<Option<TraceView>> 
         UNION ALL SELECT * FROM scores WHERE trace_id IS NULL AND response_id IN (SELECT id FROM responses)
         ORDER BY time";
     let scores: Vec<Score> = read(&session, judged, trace_id).await?;
+    let conversation = tracelake_conversation::read(&spans);
     let spans = spans.iter().map(Span::lend).collect();
     let mut assembler = Assembler::new(engine.rules().clone());
     assembler.use_learned(tracelake_derive::learned_timeouts(engine.lake()).await?.into());
     let (task, spans) = assembler.explain(spans, Ruling::deciding(&scores), watermark);
-    Ok(Some(TraceView { task: sealed.or(task), spans, scores }))
+    Ok(Some(TraceView { task: sealed.or(task), spans, scores, conversation }))
 }

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use tracelake_model::{Price, SpanKind, Task, TaskState, Text, Time, Usage};
+use tracelake_model::{Ending, Price, SpanKind, Task, TaskState, Text, Time, Usage};
 
 use crate::calls::Counted;
 use crate::explain::{self, ExplainedSpan};
@@ -87,6 +87,8 @@ impl Assembler {
     ) -> Option<Task> {
         let mut task = self.assemble(spans, None, Time(i64::MAX), take_call)?;
         (task.success, task.success_source, task.error_type) = (None, None, Some(TOO_MANY_SPANS.into()));
+        task.ending = Some(Ending::Undecided);
+        task.reported_success = None;
         (task.is_sealed, task.unpriced_calls) = (true, task.unpriced_calls + 1);
         apply_ruling(&mut task, ruling);
         Some(task)
@@ -150,11 +152,8 @@ impl Assembler {
         let counted = calls::count(tree, twins, &agents, &mut self.pricer, task.start_time);
         add_up(&mut task, tree, &counted);
         if task.state != TaskState::Running {
-            // An agent that was only created has done nothing that could succeed.
-            let did_nothing = tree.spans.iter().all(|span| span.kind == SpanKind::Other && !span.reports_spend());
-            let needs_label =
-                did_nothing || task.state == TaskState::Paused || self.rules.is_scored(task.agent.as_deref());
-            outcome::decide(&mut task, tree, &agents, &counted, needs_label);
+            let is_scored = self.rules.is_scored(task.agent.as_deref());
+            outcome::decide(&mut task, tree, &agents, &counted, is_scored);
             apply_ruling(&mut task, ruling);
         }
         Some((task, counted))

@@ -61,7 +61,7 @@ pub(crate) fn count<'a>(
             call.set_usage(Usage::default());
             call.reported_cost_usd = None;
         }
-        let stand_in = spans.iter().find_map(|span| stand_in_above[*span]).filter(|_| call.kind == SpanKind::Llm);
+        let stand_in = spans.iter().find_map(|span| stand_in_above[*span]).filter(|_| call.kind.is_model());
         let unbilled = match stand_in {
             _ if call.kind == SpanKind::Tool || call.status == Status::Error => Unbilled::Free,
             Some(_) => Unbilled::PaidByParent,
@@ -128,6 +128,7 @@ fn merge<'a>(tree: &Tree<'a>, members: &[usize], agents: &Agents<'a>) -> Call<'a
         reported_cost_usd: innermost_first().find_map(|span| span.reported_cost_usd),
         spans: members.len() as i64,
         server_address: first(|span| span.server_address),
+        time_to_first_token_ms: innermost_first().find_map(|span| span.time_to_first_token_ms),
         ..Call::default()
     };
     // A library that misses a part of the input reports too little; one that miscounts output reports too much.

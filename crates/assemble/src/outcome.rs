@@ -1,14 +1,14 @@
 //! Whether a task succeeded.
 
-use tracelake_model::{SpanKind, Status, SuccessSource, Task, TaskState};
+use tracelake_model::{Ending, SpanKind, Status, SuccessSource, Task, TaskState};
 
 use crate::Span;
 use crate::agents::Agents;
 use crate::calls::Counted;
 use crate::tree::{Tree, is_call};
 
-/// The outcome that the spans give a closed task. With `needs_label`, a healthy status is not enough for success.
-pub(crate) fn decide(task: &mut Task, tree: &Tree, agents: &Agents<'_>, calls: &[Counted], needs_label: bool) {
+/// The outcome that the spans give a closed task. With `is_scored`, a healthy status is not enough for success.
+pub(crate) fn decide(task: &mut Task, tree: &Tree, agents: &Agents<'_>, calls: &[Counted], is_scored: bool) {
     let spans = &tree.spans;
     // By the latest of a call's spans: a framework's span starts before the failed attempts within it.
     let model_calls = calls.iter().filter(|counted| counted.call.kind == SpanKind::Llm);
@@ -34,10 +34,23 @@ pub(crate) fn decide(task: &mut Task, tree: &Tree, agents: &Agents<'_>, calls: &
         .into_iter()
         .filter(|root| !is_call(&spans[*root]))
         .chain((0..spans.len()).rev().filter(speaks_for_task));
-    let outcome = match speakers.find_map(|index| spans[index].success) {
-        Some(success) => Some((success, SuccessSource::Field)),
-        None if is_abandoned => Some((false, SuccessSource::Abandoned)),
-        None => (has_failed || !needs_label).then_some((!has_failed, SuccessSource::Status)),
+    // An agent that was only created has done nothing that could succeed.
+    let did_nothing = spans.iter().all(|span| span.kind == SpanKind::Other && !span.reports_spend());
+    let ending = if has_failed || is_abandoned {
+        Ending::Error
+    } else if did_nothing || task.state == TaskState::Paused {
+        Ending::Undecided
+    } else {
+        Ending::Healthy
+    };
+    task.ending = Some(ending);
+    task.reported_success = speakers.find_map(|index| spans[index].success);
+    let outcome = match (task.reported_success, ending) {
+        (Some(success), _) => Some((success, SuccessSource::Field)),
+        (None, Ending::Error) if is_abandoned => Some((false, SuccessSource::Abandoned)),
+        (None, Ending::Error) => Some((false, SuccessSource::Status)),
+        (None, Ending::Healthy) if !is_scored => Some((true, SuccessSource::Status)),
+        (None, Ending::Healthy | Ending::Undecided) => None,
     };
     (task.success, task.success_source) = outcome.unzip();
 }

@@ -6,7 +6,7 @@ use crate::Timeouts;
 use crate::pricing::{Catalogue, UserPrice};
 
 /// Raise this whenever the same facts would give different rows, so that stored tasks are derived again.
-const ASSEMBLY_VERSION: u32 = 4;
+const ASSEMBLY_VERSION: u32 = 5;
 
 /// Everything besides the facts that `tasks` and `calls` depend on.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -54,7 +54,7 @@ impl Rules {
         (xxhash_rust::xxh3::xxh3_64(&described) >> 1) as i64
     }
 
-    pub(crate) fn is_scored(&self, agent: Option<&str>) -> bool {
+    pub fn is_scored(&self, agent: Option<&str>) -> bool {
         self.scored_agents.iter().any(|name| name == "*" || Some(name.as_str()) == agent)
     }
 }

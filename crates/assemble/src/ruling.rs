@@ -1,28 +1,75 @@
-use tracelake_model::{SUCCESS_SCORE, SUCCESS_VALUES, Score, SuccessSource, Task, TaskState, Time};
+use tracelake_model::{
+    Ending, HUMAN_JUDGE, SUCCESS_SCORE, SUCCESS_VALUES, Score, SuccessSource, Task, TaskState, Text, Time,
+};
 
-/// All that a success score says of a task's outcome. Of several, the greatest decides.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+/// All that some success scores say of one task.
+#[derive(Debug, Clone, PartialEq)]
 pub struct Ruling {
-    // In order of rank. Of two scores at one instant, the failure wins.
-    is_human: bool,
+    /// Whether it is a reviewer's comes first, since that outranks any other.
+    deciding: (bool, Word),
+    review: Option<Word>,
+    feedback: Option<Word>,
+    verdict: Option<Verdict>,
+}
+
+/// Of several, the greatest counts: the latest, and of two at one instant, the failure.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Word {
     time: Time,
     has_failed: bool,
     has_own_time: bool,
 }
 
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Verdict {
+    word: Word,
+    instrument: Text,
+    /// The bits of a number, which unlike the number have an order.
+    share: Option<u64>,
+    is_of_a_model_or_rule: bool,
+}
+
+impl Word {
+    fn own_time(self) -> Option<Time> {
+        self.has_own_time.then_some(self.time)
+    }
+}
+
 impl Ruling {
     pub fn of(score: &Score) -> Option<Self> {
-        Some(Self {
-            is_human: score.judge.as_deref() == Some("human"),
+        let value = score.value.filter(|value| score.name == SUCCESS_SCORE && SUCCESS_VALUES.contains(value))?;
+        let word = Word {
             time: score.time.unwrap_or(score.received_at),
-            has_failed: score.value.filter(|value| score.name == SUCCESS_SCORE && SUCCESS_VALUES.contains(value))?
-                < 0.5,
+            has_failed: value < 0.5,
             has_own_time: score.time.is_some(),
+        };
+        let is_reviewers = score.judge.as_deref() == Some(HUMAN_JUDGE) && !score.is_feedback();
+        let verdict = || Verdict {
+            word,
+            instrument: score.instrument(),
+            share: score.share.map(f64::to_bits),
+            is_of_a_model_or_rule: score.judge.is_some(),
+        };
+        Some(Self {
+            deciding: (is_reviewers, word),
+            review: (is_reviewers && score.is_random()).then_some(word),
+            feedback: score.is_feedback().then_some(word),
+            verdict: (!is_reviewers && score.is_random()).then(verdict),
         })
     }
 
+    /// The order in which rulings are joined makes no difference.
+    pub fn join(self, other: Self) -> Self {
+        Self {
+            deciding: self.deciding.max(other.deciding),
+            review: self.review.max(other.review),
+            feedback: self.feedback.max(other.feedback),
+            verdict: self.verdict.max(other.verdict),
+        }
+    }
+
     pub fn deciding(scores: &[Score]) -> Option<Self> {
-        scores.iter().filter_map(Self::of).max()
+        scores.iter().filter_map(Self::of).reduce(Self::join)
     }
 }
 
@@ -30,8 +77,21 @@ impl Ruling {
 ///
 /// Scores are never withdrawn, so this can revise a stored task without its spans.
 pub fn apply_ruling(task: &mut Task, ruling: Option<Ruling>) {
-    if let Some(ruling) = ruling.filter(|_| task.state != TaskState::Running) {
-        (task.success, task.success_source) = (Some(!ruling.has_failed), Some(SuccessSource::Score));
-        task.scored_time = ruling.has_own_time.then_some(ruling.time);
-    }
+    let Some(ruling) = ruling.filter(|_| task.state != TaskState::Running) else { return };
+    task.fill_ending();
+    let (_, deciding) = ruling.deciding;
+    task.success = Some(!deciding.has_failed);
+    task.success_source = Some(SuccessSource::Score);
+    task.scored_time = deciding.own_time();
+
+    // A judge that passes a task which ended in an error is known to be wrong.
+    let has_failed = task.ending == Some(Ending::Error);
+    let verdict = ruling.verdict.filter(|verdict| !(has_failed && verdict.is_of_a_model_or_rule));
+    task.ending.get_or_insert(Ending::Undecided);
+    task.review = ruling.review.map(|word| !word.has_failed);
+    task.feedback = ruling.feedback.map(|word| !word.has_failed);
+    task.labelled_time = verdict.as_ref().map(|verdict| verdict.word).or(ruling.review).and_then(Word::own_time);
+    task.verdict = verdict.as_ref().map(|verdict| !verdict.word.has_failed);
+    task.verdict_share = verdict.as_ref().and_then(|verdict| verdict.share).map(f64::from_bits);
+    task.verdict_by = verdict.map(|verdict| verdict.instrument).filter(|instrument| !instrument.is_empty());
 }

@@ -17,6 +17,9 @@ pub(crate) fn add_up(task: &mut Task, tree: &Tree, counted: &[Counted]) {
         _ => Some(llm_calls),
     };
     task.llm_errors = count(&|call| call.kind == SpanKind::Llm && call.status == Status::Error);
+    task.embedding_calls = Some(count(&|call| call.kind == SpanKind::Embedding));
+    let streamed = calls().filter(|call| call.time_to_first_token_ms.is_some());
+    task.time_to_first_token_ms = streamed.min_by_key(|call| call.step).and_then(|call| call.time_to_first_token_ms);
     task.tool_calls = count(&|call| call.kind == SpanKind::Tool);
     task.tool_errors = count(&|call| call.kind == SpanKind::Tool && call.status == Status::Error);
 
@@ -41,7 +44,7 @@ pub(crate) fn add_up_costs<'a>(task: &mut Task, calls: impl Iterator<Item = &'a 
     let calls = || calls.clone();
     task.unpriced_calls = calls().filter(|call| call.price_source == Some(UNPRICED)).count() as i64;
     task.unpriced_tokens = calls().map(unpriced_tokens).reduce(i64::saturating_add);
-    let every_call_failed = calls().any(|call| call.kind == SpanKind::Llm) && task.billable_calls == 0;
+    let every_call_failed = calls().any(|call| call.kind.is_model()) && task.billable_calls == 0;
     task.cost_usd = calls().filter_map(|call| call.cost_usd).reduce(|a, b| a + b).or(every_call_failed.then_some(0.0));
     let by_subagents = || calls().filter(|call| call.in_subagent);
     let nothing_unknown = by_subagents().all(|call| call.price_source.is_none());

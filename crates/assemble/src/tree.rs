@@ -20,7 +20,7 @@ pub(crate) struct Tree<'a> {
 }
 
 pub(crate) fn is_call(span: &Span) -> bool {
-    matches!(span.kind, SpanKind::Llm | SpanKind::Tool)
+    span.kind.is_model() || span.kind == SpanKind::Tool
 }
 
 impl<'a> Tree<'a> {

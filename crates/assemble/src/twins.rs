@@ -85,7 +85,7 @@ fn may_wrap(outer: &Span, inner: &Span) -> bool {
             let is_far_end = inner.is_server == Some(true) || inner.parent_is_remote == Some(true);
             outer.tool == inner.tool && (outer.scope != inner.scope || is_far_end)
         }
-        (SpanKind::Llm, SpanKind::Llm) => {
+        (SpanKind::Llm, SpanKind::Llm) | (SpanKind::Embedding, SpanKind::Embedding) => {
             let is_too_small_for_a_total = outer
                 .output_tokens
                 .zip(inner.output_tokens)
@@ -189,7 +189,7 @@ impl Finder<'_> {
     fn join_by_response_id(&mut self) {
         let spans = self.spans;
         let mut latest: HashMap<&str, usize> = HashMap::default();
-        for (index, span) in spans.iter().enumerate().filter(|(_, span)| span.kind == SpanKind::Llm) {
+        for (index, span) in spans.iter().enumerate().filter(|(_, span)| span.kind.is_model()) {
             let Some(earlier) = span.response_id.and_then(|id| latest.insert(id, index)) else { continue };
             let ours = span.usage();
             let theirs = spans[earlier].usage();
@@ -286,9 +286,7 @@ impl Finder<'_> {
     fn join_stream_summaries(&mut self) {
         let spans = self.spans;
         let mut waiting: Vec<usize> = Vec::new();
-        for (index, span) in
-            spans.iter().enumerate().filter(|(_, span)| span.kind == SpanKind::Llm && span.scope.is_some())
-        {
+        for (index, span) in spans.iter().enumerate().filter(|(_, span)| span.kind.is_model() && span.scope.is_some()) {
             if self.members[self.leader[index]].is_empty() {
                 continue;
             }

@@ -80,6 +80,10 @@ fields! {
     Judge = "judge",
     Method = "method",
     Comment = "comment",
+    Sample = "sample",
+    Share = "share",
+    RubricVersion = "rubric_version",
+    FirstTokenMs = "time_to_first_token_ms",
 }
 
 impl Field {

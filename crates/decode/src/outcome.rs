@@ -11,7 +11,7 @@ pub(crate) fn read_outcome_from_text(span: &mut Span) {
         let class = span.status_message.as_deref().and_then(|message| message.split(['(', ':']).next());
         span.error_type = class.filter(|class| Interruption::named(class).is_some()).map(Into::into);
     }
-    let Some(output) = span.output.as_deref().filter(|_| span.kind != SpanKind::Llm) else { return };
+    let Some(output) = span.output.as_deref().filter(|_| !span.kind.is_model()) else { return };
     if span.kind == SpanKind::Tool {
         if span.status != Status::Error && is_failed_result(output) {
             span.status = Status::Error;

@@ -53,3 +53,8 @@ pub(crate) fn bring_into_range(score: &mut Score, scale: Option<Scale>) -> Resul
         ),
     }))
 }
+
+/// Whether it can be the chance that a task had of being scored.
+pub(crate) fn is_share(share: f64) -> bool {
+    (1e-9..=1.0).contains(&share)
+}

@@ -9,7 +9,7 @@ row! {
         pub trace_id: Text,
         /// The outermost span that reported the call.
         pub span_id: Text,
-        /// llm or tool; agent for a parent's total that stands in for calls without usage.
+        /// llm, embedding or tool; agent for a parent's total that stands in for calls without usage.
         pub kind: SpanKind,
         /// The task's key.
         pub task_key: Option<Text>,
@@ -109,6 +109,8 @@ row! {
         pub server_address: Option<Text>,
         /// The task's weight.
         pub weight: Option<f64>,
+        /// Milliseconds from the call's start to its first token, where a span says.
+        pub time_to_first_token_ms: Option<f64>,
     }
 }
 

@@ -287,6 +287,14 @@ macro_rules! text_enum {
                     $(Self::$variant => $text,)*
                 }
             }
+
+            pub fn parse(text: &str) -> Option<Self> {
+                match text {
+                    $first_text => Some(Self::$first),
+                    $($text => Some(Self::$variant),)*
+                    _ => None,
+                }
+            }
         }
 
         impl $crate::column::Value for $name {

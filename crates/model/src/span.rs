@@ -21,6 +21,14 @@ text_enum! {
         Agent = "agent",
         Llm = "llm",
         Tool = "tool",
+        Embedding = "embedding",
+    }
+}
+
+impl SpanKind {
+    /// Whether it is a call to a model, for a reply or for an embedding.
+    pub fn is_model(self) -> bool {
+        matches!(self, Self::Llm | Self::Embedding)
     }
 }
 
@@ -43,7 +51,7 @@ row! {
         pub parent_span_id: Option<Text>,
         /// The span's name.
         pub name: Option<Text>,
-        /// One of agent, llm, tool, other.
+        /// One of agent, llm, embedding, tool, other.
         pub kind: SpanKind,
         /// When the span started.
         pub start_time: Option<Time>,
@@ -147,6 +155,8 @@ row! {
         pub is_server: Option<bool>,
         /// True if its output says that the run has stopped to wait for a person.
         pub is_paused: Option<bool>,
+        /// Milliseconds from the start of a streamed call to its first token.
+        pub time_to_first_token_ms: Option<f64>,
     }
 }
 

@@ -1,6 +1,8 @@
 use arrow_schema::SchemaRef;
 
-use crate::{Alert, Call, ColumnDescription, Reject, Row, ScheduledResult, Score, Span, Task, VerdictRecord};
+use crate::{
+    Alert, Call, ColumnDescription, Judgement, Reject, Row, ScheduledResult, Score, Span, Task, VerdictRecord,
+};
 
 /// One of the tables that a lake stores.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -13,6 +15,7 @@ pub enum TableKind {
     Alerts,
     Verdicts,
     Results,
+    Judgements,
 }
 
 impl TableKind {
@@ -27,6 +30,7 @@ impl TableKind {
             Self::Alerts => "alerts",
             Self::Verdicts => "verdicts",
             Self::Results => "results",
+            Self::Judgements => "judgements",
         }
     }
 
@@ -42,7 +46,7 @@ impl TableKind {
             Self::Scores | Self::Rejects => "received_at",
             Self::Calls => "task_start_time",
             Self::Alerts => "resolved_at",
-            Self::Verdicts => "time",
+            Self::Verdicts | Self::Judgements => "time",
             Self::Results => "ran_at",
         }
     }
@@ -63,6 +67,7 @@ impl TableKind {
             Self::Alerts => self.shape_of::<Alert>(),
             Self::Verdicts => self.shape_of::<VerdictRecord>(),
             Self::Results => self.shape_of::<ScheduledResult>(),
+            Self::Judgements => self.shape_of::<Judgement>(),
         }
     }
 

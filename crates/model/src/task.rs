@@ -20,6 +20,14 @@ text_enum! {
     }
 }
 
+text_enum! {
+    pub enum Ending {
+        Undecided = "undecided",
+        Healthy = "healthy",
+        Error = "error",
+    }
+}
+
 row! {
     /// One trace that shows agent work, with each call counted once.
     pub struct Task {
@@ -49,7 +57,7 @@ row! {
         pub duration_ms: Option<f64>,
         /// One of running, finished, paused, abandoned.
         pub state: TaskState,
-        /// The outcome; NULL while the task runs or when nothing says.
+        /// The best knowledge of this one task; NULL while it runs or when nothing says. For a rate, use the view `outcomes`.
         pub success: Option<bool>,
         /// What decided the outcome: score, field, abandoned or status.
         pub success_source: Option<SuccessSource>,
@@ -57,7 +65,7 @@ row! {
         pub error_type: Option<Text>,
         /// Distinct spans.
         pub spans: i64,
-        /// Model calls, failed ones included; NULL when only the task's total usage is known.
+        /// Model calls other than embeddings, failed ones included; NULL when only the task's total usage is known.
         pub llm_calls: Option<i64>,
         /// Model calls that failed.
         pub llm_errors: i64,
@@ -109,6 +117,51 @@ row! {
         pub unpriced_tokens: Option<i64>,
         /// The longest wait between one span's end and the next; NULL unless the task is finished and has several spans.
         pub longest_silence_ms: Option<f64>,
+        /// error if it ended in one or crashed; undecided if it is paused or did nothing; otherwise healthy. NULL while it runs.
+        pub ending: Option<Ending>,
+        /// What the application itself said of its success.
+        pub reported_success: Option<bool>,
+        /// The latest random `success` score that is no person's.
+        pub verdict: Option<bool>,
+        /// That score's judge, method, model and rubric version.
+        pub verdict_by: Option<Text>,
+        /// The chance that the task had of getting that score, where it says.
+        pub verdict_share: Option<f64>,
+        /// A person's latest random `success` score.
+        pub review: Option<bool>,
+        /// The time of the verdict, or else of the review.
+        pub labelled_time: Option<Time>,
+        /// The latest `success` score from the agent's own user.
+        pub feedback: Option<bool>,
+        /// Calls for embeddings, failed ones included.
+        pub embedding_calls: Option<i64>,
+        /// The time to the first token of its first model call that has one.
+        pub time_to_first_token_ms: Option<f64>,
+    }
+}
+
+impl SuccessSource {
+    /// A row that was stored without `ending` has only its outcome and that outcome's source to go by. This gives the
+    /// `ending`, `reported_success` and `verdict` that they imply.
+    pub fn implies(self, success: bool) -> (Ending, Option<bool>, Option<bool>) {
+        match self {
+            Self::Field => (Ending::Healthy, Some(success), None),
+            Self::Score => (Ending::Healthy, None, Some(success)),
+            Self::Status | Self::Abandoned => (if success { Ending::Healthy } else { Ending::Error }, None, None),
+        }
+    }
+}
+
+impl Task {
+    /// For a row that was stored without it.
+    pub fn fill_ending(&mut self) {
+        let Some((success, source)) = self.success.zip(self.success_source).filter(|_| self.ending.is_none()) else {
+            return;
+        };
+        let (ending, reported_success, verdict) = source.implies(success);
+        self.ending = Some(ending);
+        self.reported_success = reported_success;
+        self.verdict = verdict;
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow::array::{AsArray, RecordBatch};
 use datafusion::catalog::{MemTable, SchemaProvider, TableProvider};
@@ -10,8 +11,10 @@ use datafusion::error::{DataFusionError, Result};
 use datafusion::functions::expr_fn::coalesce;
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder, col, ident, in_subquery, lit};
 use parking_lot::Mutex;
+use tokio::sync::OnceCell;
 use tracelake_assemble::{Assembler, Rules};
 use tracelake_model::{ColumnDescription, Price, Row, TableKind};
+use tracelake_stats::success::Eras;
 use tracelake_store::pending::pending_rows;
 use tracelake_store::{Lake, LakeError, Snapshot, Table};
 
@@ -21,6 +24,7 @@ use crate::period::Period;
 use crate::recipe::Recipe;
 use crate::scan::Files;
 use crate::scope::Scope;
+use crate::success::HistoryCache;
 
 pub(crate) const CATALOGUE: &str = "lake";
 pub(crate) const SCHEMA: &str = "public";
@@ -28,6 +32,9 @@ const TRACE_ID: &str = "trace_id";
 const WEIGHT: &str = "weight";
 /// `all_spans` and `all_scores` are not narrowed. A task's spans and scores may come after its period has ended.
 const UNNARROWED: &str = "all_";
+/// The spans that may be of the period's tasks. None of them began much before the period, but they may have begun after it.
+pub(crate) const TASK_SPANS: &str = "task_spans";
+const CLOCK_SKEW: Duration = Duration::from_secs(3600);
 const PRICES: &str = "prices";
 const COLUMNS: &str = "columns";
 
@@ -35,6 +42,8 @@ pub(crate) struct Catalogue {
     pub(crate) lake: Lake,
     pub(crate) rules: Arc<Rules>,
     pub(crate) task_columns: Option<Arc<ColumnCache>>,
+    pub(crate) labels: Arc<HistoryCache>,
+    pub(crate) eras: OnceCell<Arc<Eras>>,
     pub(crate) scope: Scope,
     pub(crate) opened: Mutex<BTreeMap<String, Arc<dyn TableProvider>>>,
     /// The version of each table that has been opened.
@@ -77,6 +86,16 @@ impl Catalogue {
         Ok(self.snapshots.lock().entry(table.kind()).or_insert(snapshot).clone())
     }
 
+    /// They are those of all the lake's tasks, so that narrowing a query never changes what a task's outcome rests on.
+    pub(crate) async fn eras(&self) -> crate::Result<Arc<Eras>> {
+        let find = async || {
+            let history = self.labels.history(&self.lake, &self.snapshot_of(&self.lake.tasks).await?).await?;
+            let is_scored = |agent: &str| self.rules.is_scored(Some(agent));
+            Ok(Arc::new(Eras::of(&history, is_scored, self.lake.now().0)))
+        };
+        self.eras.get_or_try_init(find).await.cloned()
+    }
+
     async fn open_stored(&self, table: &Table) -> Result<Arc<dyn TableProvider>> {
         let snapshot = self.snapshot_of(table).await.map_err(external)?;
         Ok(Arc::new(Files { table: table.clone(), files: snapshot.files().to_vec(), cache: None }))
@@ -91,6 +110,15 @@ impl Catalogue {
             _ => return Ok(stored),
         };
         let Some(condition) = within(self.scope.period, &time).into_iter().reduce(Expr::and) else { return Ok(stored) };
+        let plan = LogicalPlanBuilder::scan("stored", provider_as_source(stored), None)?.filter(condition)?;
+        Ok(Arc::new(ViewTable::new(plan.build()?, None)))
+    }
+
+    async fn open_task_spans(&self) -> Result<Arc<dyn TableProvider>> {
+        let stored = self.open_stored(&self.lake.spans).await?;
+        let Some(since) = self.scope.period.since else { return Ok(stored) };
+        let time = col(self.lake.spans.time_column());
+        let condition = time.clone().gt_eq(lit(timestamp(Some(since.minus(CLOCK_SKEW))))).or(time.is_null());
         let plan = LogicalPlanBuilder::scan("stored", provider_as_source(stored), None)?.filter(condition)?;
         Ok(Arc::new(ViewTable::new(plan.build()?, None)))
     }
@@ -176,6 +204,7 @@ impl SchemaProvider for Catalogue {
         let table = match self.lake.tables().into_iter().find(|table| table.kind().name() == name) {
             Some(table) if table.kind().is_derived() => self.open_derived(table).await?,
             Some(table) => self.open_narrowed(table).await?,
+            None if name == TASK_SPANS => self.open_task_spans().await?,
             None if name == PRICES => {
                 in_memory(Price::to_batch(&Assembler::new((*self.rules).clone()).prices(self.lake.now())))?
             }

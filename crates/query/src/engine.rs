@@ -7,12 +7,13 @@ use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::execution::{FunctionRegistry, SendableRecordBatchStream, SessionState, SessionStateBuilder};
 use datafusion::prelude::SessionConfig;
 use parking_lot::Mutex;
+use tokio::sync::OnceCell;
 use tracelake_assemble::Rules;
 use tracelake_model::ColumnDescription;
 use tracelake_store::Lake;
 
 use crate::arguments::Arguments;
-use crate::catalogue::{CATALOGUE, Catalogue, SCHEMA, descriptions, table_names, unnarrowed};
+use crate::catalogue::{CATALOGUE, Catalogue, SCHEMA, TASK_SPANS, descriptions, table_names, unnarrowed};
 use crate::column_cache::ColumnCache;
 use crate::error::Result;
 use crate::files::views;
@@ -22,6 +23,7 @@ use crate::recipe::Recipe;
 use crate::scan::STORE_URL;
 use crate::scope::Scope;
 use crate::session::Session;
+use crate::success::HistoryCache;
 
 /// Shared by the queries that run at once. Sorts and groupings spill to disk beyond it.
 const QUERY_MEMORY_BYTES: usize = 4 << 30;
@@ -35,6 +37,7 @@ pub struct Engine {
     rules: Arc<Rules>,
     runtime: Arc<RuntimeEnv>,
     place: Place,
+    labels: Arc<HistoryCache>,
 }
 
 /// Where the lake's files are read.
@@ -88,7 +91,7 @@ impl Engine {
         let runtime = runtime.build_arc()?;
         runtime.register_object_store(ObjectStoreUrl::parse(STORE_URL)?.as_ref(), lake.store());
         let place = Place::Here { task_columns: Arc::new(ColumnCache::new(&lake.tasks, cache_bytes)) };
-        Ok(Self { lake: lake.clone(), rules, runtime, place })
+        Ok(Self { lake: lake.clone(), rules, runtime, place, labels: Arc::default() })
     }
 
     pub fn lake(&self) -> &Lake {
@@ -106,7 +109,7 @@ impl Engine {
 
     /// Whether the name is that of one of the lake's tables or views.
     pub(crate) fn has_table(&self, name: &str) -> bool {
-        table_names(&self.lake).chain(views().map(|(view, _)| view)).any(|known| known == name)
+        table_names(&self.lake).chain(views().map(|(view, _)| view)).chain([TASK_SPANS]).any(|known| known == name)
             || unnarrowed(&self.lake, name).is_some()
     }
 
@@ -132,6 +135,8 @@ impl Engine {
             lake: self.lake.clone(),
             rules: self.rules.clone(),
             task_columns,
+            labels: self.labels.clone(),
+            eras: OnceCell::new(),
             scope,
             opened: Mutex::default(),
             snapshots: Mutex::default(),

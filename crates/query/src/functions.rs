@@ -31,6 +31,9 @@ pub(crate) fn register(registry: &mut dyn FunctionRegistry) -> Result<()> {
     for (name, finish) in bounds {
         registry.register_udaf(over_units(name, 2, DataType::Float64, finish).into())?;
     }
+    for aggregate in crate::success::aggregates() {
+        registry.register_udaf(aggregate.into())?;
+    }
     for function in [
         of_numbers("p_value", |[statistic, freedom]| interval::p_value(statistic?, freedom)),
         of_numbers("chance_of_all", |[wanted, total, draws]| interval::chance_of_all(wanted?, total?, draws?)),
@@ -38,13 +41,14 @@ pub(crate) fn register(registry: &mut dyn FunctionRegistry) -> Result<()> {
         of_numbers("wilson_high", |[hits, tries]| Some(interval::wilson(hits? / tries?, tries?)?[1])),
         hash_share(),
         insist(),
+        crate::conversation::conversation(),
     ] {
         registry.register_udf(function.into())?;
     }
     Ok(())
 }
 
-fn scalar(
+pub(crate) fn scalar(
     name: &str,
     arguments: Vec<DataType>,
     result: DataType,
@@ -72,7 +76,7 @@ fn hash_share() -> ScalarUDF {
     })
 }
 
-fn misuse(message: String) -> DataFusionError {
+pub(crate) fn misuse(message: String) -> DataFusionError {
     DataFusionError::External(Box::new(QueryError::Usage(message)))
 }
 

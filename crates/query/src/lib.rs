@@ -16,6 +16,7 @@
 mod arguments;
 mod catalogue;
 mod column_cache;
+mod conversation;
 mod dialect;
 mod engine;
 mod error;
@@ -23,6 +24,7 @@ mod files;
 mod functions;
 mod job;
 mod macros;
+mod nested;
 mod one_pass;
 mod parameter;
 mod percentile;
@@ -34,6 +36,7 @@ mod scan;
 mod scope;
 mod session;
 mod statement;
+mod success;
 #[cfg(test)]
 mod tests;
 pub mod workers;

@@ -9,8 +9,10 @@ use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDF, Sca
 use serde::{Deserialize, Serialize};
 use tracelake_assemble::Rules;
 use tracelake_model::Time;
+use tracelake_stats::success::Eras;
 
 use crate::functions;
+use crate::success::Estimator;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Recipe {
@@ -18,6 +20,7 @@ pub(crate) enum Recipe {
     PriceCatalogue(String),
     StepOf(Vec<Time>),
     NotAmong(Arc<foldhash::HashSet<String>>),
+    Success(Estimator, Arc<Eras>),
 }
 
 impl Recipe {
@@ -27,6 +30,7 @@ impl Recipe {
             Self::PriceCatalogue(name) => functions::price_catalogue(name.clone()),
             Self::StepOf(starts) => functions::step_of(starts.clone()),
             Self::NotAmong(ids) => functions::not_among(ids.clone()),
+            Self::Success(estimator, eras) => estimator.function(eras.clone()),
         };
         Made { function, recipe: self }.into()
     }

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use datafusion::catalog::{CatalogProvider, MemoryCatalogProvider, SchemaProvider};
-use datafusion::execution::SessionState;
+use datafusion::execution::{FunctionRegistry, SessionState};
 use datafusion::prelude::{DataFrame, SessionContext};
 use datafusion::sql::parser::Statement;
 use datafusion::sql::resolve::resolve_table_references;
@@ -16,8 +16,10 @@ use crate::arguments::Arguments;
 use crate::catalogue::{CATALOGUE, Catalogue, SCHEMA, in_memory};
 use crate::error::Result;
 use crate::files::views;
-use crate::statement::{parse, plan, read_only};
-use crate::{records, rows};
+use crate::recipe::Recipe;
+use crate::statement::{functions_called_by, parse, plan, read_only};
+use crate::success::Estimator;
+use crate::{macros, records, rows};
 
 /// Queries that all see the same versions of the tables.
 pub struct Session {
@@ -42,16 +44,28 @@ impl Session {
 
     /// Refuses a statement that does more than read.
     pub async fn plan(&self, query: &str, arguments: &Arguments) -> Result<DataFrame> {
-        let statement = parse(query)?;
-        self.add_views_read_by(&statement).await?;
+        let statement = self.prepare(parse(query)?).await?;
         plan(&self.context, statement, arguments).await
     }
 
     /// The same for a statement of another dialect, whose placeholders stay unbound.
     pub(crate) async fn plan_parsed(&self, statement: ast::Statement) -> Result<DataFrame> {
-        let statement = Statement::Statement(Box::new(statement));
-        self.add_views_read_by(&statement).await?;
+        let statement = self.prepare(Statement::Statement(Box::new(statement))).await?;
         read_only(&self.context, statement).await
+    }
+
+    /// Expands the macros, and adds the views and the functions that are made only for a statement that needs them.
+    async fn prepare(&self, mut statement: Statement) -> Result<Statement> {
+        macros::expand(&mut statement)?;
+        for name in functions_called_by(&statement) {
+            if let Some(estimator) = Estimator::named(&name)
+                && self.context.udf(&name).is_err()
+            {
+                self.context.register_udf(Recipe::Success(estimator, self.catalogue.eras().await?).into_function());
+            }
+        }
+        self.add_views_read_by(&statement).await?;
+        Ok(statement)
     }
 
     /// A view is planned only when it is needed, since planning it opens its tables.

@@ -15,7 +15,6 @@ use datafusion::sql::sqlparser::parser::Parser;
 use crate::arguments::Arguments;
 use crate::dialect::LakeDialect;
 use crate::error::{QueryError, Result, unknown};
-use crate::macros;
 
 pub(crate) fn parse(query: &str) -> Result<Statement> {
     let mut statements = DFParserBuilder::new(query).with_dialect(&LakeDialect).build()?.parse_statements()?;
@@ -35,6 +34,24 @@ pub fn placeholders_in(query: &str) -> Result<BTreeSet<String>> {
         });
     }
     Ok(names)
+}
+
+/// The names are in lower case.
+pub(crate) fn functions_called_by(statement: &Statement) -> BTreeSet<String> {
+    let mut names = BTreeSet::new();
+    match statement {
+        Statement::Statement(statement) => {
+            let _ = visit_expressions(statement, |expression| {
+                if let ast::Expr::Function(call) = expression {
+                    names.insert(call.name.to_string().to_lowercase());
+                }
+                ControlFlow::<()>::Continue(())
+            });
+        }
+        Statement::Explain(explained) => names = functions_called_by(&explained.statement),
+        _ => {}
+    }
+    names
 }
 
 fn placeholder_name(expression: &ast::Expr) -> Option<&str> {
@@ -80,7 +97,7 @@ pub(crate) async fn plan(
     Ok(DataFrame::new(state, plan))
 }
 
-pub(crate) async fn read_only(context: &SessionContext, mut statement: Statement) -> Result<DataFrame> {
+pub(crate) async fn read_only(context: &SessionContext, statement: Statement) -> Result<DataFrame> {
     let refusal = || DataFusionError::Plan("SQL here only reads; load data with `tracelake ingest`".into());
     let is_change = |parsed: &ast::Statement| {
         matches!(
@@ -96,7 +113,6 @@ pub(crate) async fn read_only(context: &SessionContext, mut statement: Statement
     {
         return Err(refusal().into());
     }
-    macros::expand(&mut statement)?;
     let state = context.state();
     let plan = state.statement_to_plan(statement).await?;
     let options = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);

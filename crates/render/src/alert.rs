@@ -13,6 +13,10 @@ pub fn rollback_summary(candidate: &str, reasons: &[String]) -> String {
     format!("Roll back {candidate}. {}", reasons.join(" "))
 }
 
+pub fn judge_summary(judge: &str, why: &str) -> String {
+    format!("The judge {judge} has stopped, so new tasks get no score from it: {why}. Check its settings and its key.")
+}
+
 /// `series` is its agent, its task type and its metric, as far as it has them.
 pub fn drift_summary(series: &[&str], change: Option<&str>, onset: Time, cause: Option<&str>) -> String {
     let change = change.unwrap_or("changed");

@@ -20,6 +20,7 @@ pub mod words;
 
 pub use remark::sentence;
 pub use report::CostReport;
+pub use words::meaning_of_success;
 
 #[derive(Debug, thiserror::Error)]
 pub enum RenderError {

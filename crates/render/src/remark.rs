@@ -6,6 +6,9 @@ use tracelake_model::figures::{BudgetRemark, CanaryRemark, DriftRemark, Remark};
 
 use crate::words::{count, percent, usd};
 
+const WAYS_FORWARD: &str =
+    "Have a judge score both arms, or set outcomes = \"status\" if an error is the only way for this agent to fail.";
+
 /// This is the `Wording` that analyses are handed.
 pub fn sentence(remark: Remark<'_>) -> String {
     match remark {
@@ -70,6 +73,18 @@ fn on_canary(remark: CanaryRemark<'_>) -> String {
             format!("The baseline's {} is zero and the candidate's is not, so there is no ratio.", metrics.join(", "))
         }
         IntervalReachesMargin(metrics) => format!("The interval still reaches the margin for {}.", metrics.join(", ")),
+        RestsOnStatus => format!(
+            "The outcomes rest on status: they only say that tasks finished without error, which cannot promote. {WAYS_FORWARD}"
+        ),
+        TooFewLabels { labels, least_labels } => format!(
+            "The outcomes rest on status for now, which cannot promote: an arm has {labels} of the {least_labels} labelled tasks that it needs. {WAYS_FORWARD}"
+        ),
+        DifferentJudges => {
+            "The arms are labelled by different judges or rubrics, so only their errors are compared, which cannot promote. Score both in the same way.".into()
+        }
+        JudgeMayBeBlind => {
+            "The reviews do not yet show that the judge notices failures, so its verdicts cannot promote. Label more of the review queue, or mend the rubric.".into()
+        }
         LowCoverage(share) => {
             format!("Only {} of the traffic is of task types and steps that both arms have run.", percent(share))
         }

@@ -33,6 +33,17 @@ pub(crate) fn percent(share: f64) -> String {
     format!("{:.1}%", share * 100.0).replace('-', "−").replace("−0.0%", "0.0%")
 }
 
+/// What counts as a success on that basis.
+pub fn meaning_of_success(basis: &str) -> &'static str {
+    match basis {
+        "status" => "finished without error",
+        "field" => "reported by the agent",
+        "reviewed" => "reviewed by people",
+        "judged" => "judged, with no correction",
+        _ => "measured in several ways",
+    }
+}
+
 /// Four decimals, or as many as four significant digits need.
 pub fn rounded(number: f64) -> String {
     let decimals = if number == 0.0 { 4.0 } else { (3.0 - number.abs().log10().floor()).clamp(4.0, 12.0) };

@@ -8,6 +8,7 @@
 //! - Query: a route checks its `Access`, and then asks `analyses` through the `Analyst`, or sends a user's SQL to the
 //!   workers of `query`. `render` writes what people read.
 //! - Schedules: `alerts` and `schedule` run analyses by the clock and store what they find, and `notify` sends it on.
+//!   `judging` has the crate `judge` score a sample of new tasks.
 //!
 //! The parts meet in the lake. Beyond it they share only what `health` reports.
 
@@ -16,6 +17,7 @@ mod analyst;
 mod budgets;
 mod health;
 mod http;
+mod judging;
 mod keeper;
 mod lag;
 mod leadership;
@@ -32,6 +34,7 @@ mod watchdog;
 mod wiring;
 
 pub use alerts::AlertSettings;
+pub use judging::{Halt, Judge, JudgeRunner, JudgeSettings, Progress};
 pub use logged_jobs::LoggedJob;
 pub use role::Role;
 pub use row_format::run_sql_worker;

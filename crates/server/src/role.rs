@@ -25,7 +25,7 @@ impl Role {
             Self::Ingest => "Store what comes from Kafka and OTLP",
             Self::Refresh => "Derive tasks and calls, and keep the files tidy; one process at a time",
             Self::Query => "Serve the dashboard, the API and Postgres",
-            Self::Schedules => "Check alerts, run schedules and send both; one process at a time",
+            Self::Schedules => "Check alerts, run schedules and send both, and run the judges; one process at a time",
         }
     }
 }

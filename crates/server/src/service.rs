@@ -13,6 +13,7 @@ use tracelake_query::{Engine, QueryError};
 use tracelake_store::Lake;
 
 use crate::alerts::AlertSettings;
+use crate::judging::Judge;
 use crate::logged_jobs::LoggedJob;
 use crate::role::Role;
 use crate::schedule::Schedule;
@@ -30,6 +31,7 @@ pub struct Service {
     pub pushes: Pushes,
     pub jobs: Vec<LoggedJob>,
     pub jobs_folder: Option<PathBuf>,
+    pub judges: Vec<Judge>,
     pub schedules: Vec<Schedule>,
     pub budgets: Vec<Budget>,
     pub drift: DriftSettings,
@@ -43,7 +45,7 @@ pub struct Service {
 }
 
 impl Service {
-    /// Fails on a rule, a schedule or a logged job that cannot be planned, and so would never give anything.
+    /// Fails on a rule, a schedule, a judge or a logged job that cannot be planned, and so would never give anything.
     pub async fn check(&self) -> Result<()> {
         let engine = Engine::new(&self.lake, self.rules.clone())?;
         for rule in &self.alerts.rule {
@@ -55,6 +57,9 @@ impl Service {
             if let Err(error) = schedule.work.check(&engine).await {
                 return Err(QueryError::Usage(format!("in the schedule `{}`: {error}", schedule.name)).into());
             }
+        }
+        for judge in &self.judges {
+            judge.check(&engine).await.map_err(|error| QueryError::Usage(error.to_string()))?;
         }
         for LoggedJob { job, request, .. } in &self.jobs {
             if let Err(QueryError::Usage(mistake)) = job.run(&engine, request).await {

@@ -25,6 +25,7 @@ use crate::analyst::Analyst;
 use crate::budgets::LatestLedger;
 use crate::health::Health;
 use crate::http::{self, Backing, Gate};
+use crate::judging::{Troubles, keep_judging};
 use crate::keeper::{self, RefreshHealth};
 use crate::role::Role;
 use crate::schedule::{Runner, Schedule};
@@ -95,7 +96,12 @@ pub async fn run(service: Service, listeners: Listeners, stop: CancellationToken
         let has_duty = &health.runs_schedules;
         parts.start_schedules(background, service.schedules, &engine, has_duty, started_at);
         parts.start_alert_couriers(background, &service.alerts.receiver, lake, has_duty);
+        let troubles = Troubles::of(&service.judges);
+        let judging =
+            keep_judging(engine.clone(), service.judges, troubles.clone(), has_duty.clone(), parts.stop.clone());
+        parts.running.spawn_on(judging.map(Ok), background);
         let checks = Checks {
+            judges: troubles,
             analyst: analyst.clone(),
             settings: service.alerts,
             canaries: service.canaries.clone(),

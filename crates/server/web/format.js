@@ -60,3 +60,22 @@ export function cell(value) {
   if (typeof value === "number") return number(value);
   return typeof value === "object" ? JSON.stringify(value) : String(value);
 }
+
+/** @type {Record<string, string>} */
+const BASES = { status: "errors are all that is known", field: "as the agent reports", reviewed: "by people's reviews", judged: "by a judge, uncorrected" };
+
+/**
+ * What a success rate rests on. Several bases are joined by a plus.
+ * @type {Format<string>}
+ */
+export const basis = known((name) => BASES[name] ?? `on the bases ${name.replaceAll("+", " and ")}`);
+
+/**
+ * A rate that rests on status says nothing of wrong answers, so it is not called success.
+ * @param {(string | null)[]} bases
+ * @returns {{ rate: string, cost: string }}
+ */
+export function successNames(bases) {
+  const isStatus = bases.includes("status") && bases.every((name) => name == null || name === "status");
+  return isStatus ? { rate: "Finished without error", cost: "Cost per task finished" } : { rate: "Success rate", cost: "Cost per success" };
+}

@@ -84,8 +84,12 @@
  * @property {number | null} success_rate
  * @property {number | null} low
  * @property {number | null} high
+ * @property {string | null} basis
+ * @property {number} rated_tasks
  * @property {number | null} total_usd
  * @property {number | null} cost_per_success_usd
+ * @property {number | null} per_success_low
+ * @property {number | null} per_success_high
  * @property {number} unpriced_tasks
  * @property {number | null} reasoning_ratio
  * @property {number | null} p95_ms
@@ -103,6 +107,8 @@
  * @property {number | null} success_rate
  * @property {number | null} low
  * @property {number | null} high
+ * @property {string | null} basis
+ * @property {string | null} judged_by
  * @property {number | null} cost_per_success_usd
  */
 
@@ -148,6 +154,7 @@
  * @property {number} llm_errors
  * @property {number} tool_errors
  * @property {boolean} is_sealed
+ * @property {number | null} time_to_first_token_ms
  */
 
 /** @typedef {TaskSummary & TaskDetails & Usage} Task */
@@ -168,7 +175,7 @@
  * @property {string} trace_id
  * @property {string} span_id
  * @property {string | null} name
- * @property {"other" | "agent" | "llm" | "tool"} kind
+ * @property {"other" | "agent" | "llm" | "embedding" | "tool"} kind
  * @property {Microseconds | null} start_time
  * @property {Microseconds | null} end_time
  * @property {"unset" | "ok" | "error"} status
@@ -203,6 +210,8 @@
  * @property {string | null} label
  * @property {string | null} judge
  * @property {string | null} method
+ * @property {string | null} model
+ * @property {Sample | null} sample
  * @property {string | null} comment
  * @property {Microseconds | null} time
  * @property {Microseconds} received_at
@@ -213,13 +222,28 @@
  * @property {Task | null} task It is null if the trace shows no agent work.
  * @property {Span[]} spans They come in tree order. A sealed task may have none.
  * @property {Score[]} scores
+ * @property {{ question: string | null, answer: string | null, messages: Message[] }} conversation
  */
+
+/**
+ * @typedef {object} Message
+ * @property {string} span_id
+ * @property {"system" | "user" | "assistant" | "tool"} role
+ * @property {"text" | "reasoning" | "tool_call" | "tool_result" | "error"} kind
+ * @property {string} text
+ * @property {boolean} in_subagent
+ */
+
+/** @typedef {"random" | "chosen"} Sample */
 
 /**
  * A row of `queries/review_queue.sql`.
  * @typedef {object} QueuedTask
  * @property {string} trace_id
  * @property {string} reason
+ * @property {string | null} agent
+ * @property {Sample} sample
+ * @property {number | null} reviews_needed
  */
 
 /**
@@ -237,6 +261,7 @@
  * @property {string} candidate
  * @property {string[]} reasons
  * @property {CanaryMetric[]} metrics
+ * @property {string | null} basis
  * @property {number | null} tasks_needed
  * @property {number} baseline_tasks
  * @property {number} candidate_tasks

@@ -4,7 +4,7 @@ use statrs::distribution::{ContinuousCDF, StudentsT};
 
 use crate::canary::Sums;
 
-const Z: f64 = 1.959_963_984_540_054;
+pub(crate) const Z: f64 = 1.959_963_984_540_054;
 
 fn residual_squares(sums: &Sums, ratio: f64) -> f64 {
     (sums.yy - 2.0 * ratio * sums.xy + ratio * ratio * sums.xx).max(0.0)
@@ -36,9 +36,14 @@ pub fn wilson(rate: f64, tries: f64) -> Option<[f64; 2]> {
 /// For `Σy / Σx`, by the delta method. With every `x` at 1 it is Student's interval for a mean.
 pub fn ratio(sums: &Sums) -> Option<[f64; 2]> {
     let ratio = Some(sums.y / sums.x).filter(|ratio| ratio.is_finite())?;
-    let critical = StudentsT::new(0.0, 1.0, sums.units - 1.0).ok()?.inverse_cdf(0.975);
-    let error = (residual_squares(sums, ratio) * sums.units / (sums.units - 1.0)).sqrt() / sums.x.abs();
-    Some([ratio - critical * error, ratio + critical * error])
+    let reach = student_reach(residual_squares(sums, ratio), sums.units)? / sums.x.abs();
+    Some([ratio - reach, ratio + reach])
+}
+
+/// How far the interval of a sum reaches, given the squared residuals of its units. One unit gives none.
+pub(crate) fn student_reach(squares: f64, units: f64) -> Option<f64> {
+    let critical = StudentsT::new(0.0, 1.0, units - 1.0).ok()?.inverse_cdf(0.975);
+    Some(critical * (squares * units / (units - 1.0)).sqrt())
 }
 
 /// The chance of a statistic at least this far from zero. Without degrees of freedom, it is taken to be normal.

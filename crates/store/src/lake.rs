@@ -28,6 +28,7 @@ pub struct Lake {
     pub alerts: Table,
     pub verdicts: Table,
     pub results: Table,
+    pub judgements: Table,
     pub notes: Notes,
     pub(crate) url: Url,
     store: Arc<dyn ObjectStore>,
@@ -81,6 +82,7 @@ impl Lake {
             alerts: Table::at(site, TableKind::Alerts),
             verdicts: Table::at(site, TableKind::Verdicts),
             results: Table::at(site, TableKind::Results),
+            judgements: Table::at(site, TableKind::Judgements),
             url: url.clone(),
             notes,
             store: Arc::new(PrefixStore::new(store, root)),
@@ -147,7 +149,7 @@ impl Lake {
         Ok(self.notes.read::<Format>(FORMAT_FILE).await?.map(|format| format.id).unwrap_or_default())
     }
 
-    pub fn tables(&self) -> [&Table; 8] {
+    pub fn tables(&self) -> [&Table; 9] {
         [
             &self.spans,
             &self.scores,
@@ -157,6 +159,7 @@ impl Lake {
             &self.alerts,
             &self.verdicts,
             &self.results,
+            &self.judgements,
         ]
     }
 

@@ -26,6 +26,7 @@ const RENEWAL_INTERVAL: Duration = Duration::from_secs(2);
 pub enum Duty {
     Refresh,
     Schedules,
+    Judging,
 }
 
 impl Duty {
@@ -33,6 +34,7 @@ impl Duty {
         match self {
             Self::Refresh => "lease",
             Self::Schedules => "lease-schedules",
+            Self::Judging => "lease-judging",
         }
     }
 

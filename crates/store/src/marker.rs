@@ -24,6 +24,8 @@ pub enum Marker {
     LastAlert,
     /// The time up to which the runs of the named schedule are stored.
     Schedule(String),
+    /// How many batches of scores the judges have stored. It fences a process that has lost its lease.
+    Judged,
     /// The rows that commits have added, less those that they meant to remove. A check holds the files to it.
     Rows,
     /// Uncommitted files that were written up to this time may have been deleted, so no commit may add one.
@@ -44,6 +46,7 @@ impl Marker {
             Self::ExpiredBefore => "tracelake/expired-before".into(),
             Self::LastAlert => "tracelake/last-alert".into(),
             Self::Schedule(name) => format!("tracelake/schedule/{name}").into(),
+            Self::Judged => "tracelake/judged".into(),
             Self::Rows => "tracelake/rows".into(),
             Self::Swept => "tracelake/swept".into(),
         }

@@ -3,8 +3,8 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 
 use crate::commands::{
-    alerts, canary, cluster, completions, demo, doctor, drift, generate, ingest, job, prices, report, schema, serve,
-    settings, sql, trace, upkeep,
+    alerts, canary, cluster, completions, demo, doctor, drift, generate, ingest, job, judge, prices, report, schema,
+    serve, settings, sql, trace, upkeep,
 };
 use crate::output::Format;
 
@@ -39,6 +39,8 @@ pub(crate) enum Command {
     Job(job::Args),
     /// Say whether to promote a release, roll it back, or wait
     Canary(canary::Args),
+    /// Score a sample of tasks with the configured judges
+    Judge(judge::Args),
     /// Report what was spent in a week or a range, what changed and why
     Report(report::Args),
     /// Show how much of each budget is used
@@ -48,7 +50,7 @@ pub(crate) enum Command {
     Alerts(alerts::Args),
     /// Show which series have drifted from their recent past
     Drift(drift::Args),
-    /// Show one task's spans, and how each was counted
+    /// Show one task's conversation and spans, and how each was counted
     Trace(trace::Args),
     /// Say how far the numbers can be trusted
     Doctor(doctor::Args),

@@ -16,7 +16,7 @@ use tracelake_derive::{RefreshSettings, Retention, UpkeepSettings};
 use tracelake_notify::SmtpSettings;
 use tracelake_query::workers::SqlLimits;
 use tracelake_query::{Job, JobRequest};
-use tracelake_server::{AlertSettings, LoggedJob, Schedule, ScheduleSettings};
+use tracelake_server::{AlertSettings, Judge, JudgeSettings, LoggedJob, Schedule, ScheduleSettings};
 use tracelake_store::garbage::SHORTEST_GRACE;
 use tracelake_store::system_clock;
 
@@ -45,6 +45,10 @@ pub(crate) struct Config {
     pub(crate) budget: Vec<Budget>,
     schedule: Vec<ScheduleSettings>,
     smtp: Option<SmtpSettings>,
+    judge: Vec<JudgeSettings>,
+    /// The file's folder, which its paths start from.
+    #[serde(skip)]
+    folder: PathBuf,
     pub(crate) prices: Prices,
     /// The sections that the file has for a lake; `None` without a file.
     #[serde(skip)]
@@ -161,7 +165,8 @@ impl Config {
         let text = std::fs::read_to_string(path)?;
         let mut config = toml::from_str::<Self>(&text)?;
         config.named = Some(Held::named_in(&text)?);
-        config.jobs.folder = config.jobs.folder.map(|folder| path.parent().unwrap_or(path).join(folder));
+        config.folder = path.parent().unwrap_or(path).into();
+        config.jobs.folder = config.jobs.folder.map(|folder| config.folder.join(folder));
         for value in config.kafka.properties.values_mut() {
             if let toml::Value::String(text) = value {
                 resolve_secret(text)?;
@@ -217,6 +222,18 @@ impl Config {
         let of_smtp = smtp.iter_mut().flat_map(|smtp| smtp.password.iter_mut().chain([&mut smtp.url]));
         let resolved = of_schedules.chain(of_smtp).try_for_each(resolve_secret);
         let checked = resolved.and_then(|()| Schedule::all(&schedules, smtp.as_ref(), self.jobs.folder.as_deref()));
+        checked.map_err(|error| Misuse(format!("in the configuration: {error}")).into())
+    }
+
+    /// Their keys are looked up only if they are to be used, so that no other command needs them.
+    pub(crate) fn judges(&self, with_keys: bool) -> Result<Vec<Judge>> {
+        let mut settings = self.judge.clone();
+        let resolve = |judge: &mut JudgeSettings| {
+            judge.api_key.take_if(|_| !with_keys);
+            judge.api_key.iter_mut().chain(&mut judge.url).try_for_each(resolve_secret)
+        };
+        let checked =
+            settings.iter_mut().try_for_each(resolve).and_then(|()| Judge::all(&settings, &self.canary, &self.folder));
         checked.map_err(|error| Misuse(format!("in the configuration: {error}")).into())
     }
 

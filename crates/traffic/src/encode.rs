@@ -112,6 +112,7 @@ fn otlp_span(span: &Span) -> trace::Span {
     let count = |count: Option<i64>| count.map(any_value::Value::IntValue);
     let operation = match span.kind {
         SpanKind::Llm => "chat",
+        SpanKind::Embedding => "embeddings",
         SpanKind::Tool => "execute_tool",
         SpanKind::Agent | SpanKind::Other => "invoke_agent",
     };

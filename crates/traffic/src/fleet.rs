@@ -95,7 +95,7 @@ pub(crate) const TASK_TYPES: &[TaskType] = &[
         is_judged: false,
     },
     TaskType {
-        agent: "analyst",
+        agent: crate::Scenario::JUDGED_AGENT,
         name: "briefing",
         share: 0.15,
         model: GPT_5,

@@ -11,6 +11,8 @@ pub struct Scenario {
     pub tasks: u64,
     /// Whether model calls carry a few kilobytes of prompt and reply.
     pub with_text: bool,
+    /// Whether the judge of [`Self::JUDGED_AGENT`] errs, people review a few of its tasks, and users give feedback.
+    pub has_erring_judge: bool,
     pub canary: Option<Canary>,
     pub regressions: Vec<Regression>,
 }
@@ -18,10 +20,21 @@ pub struct Scenario {
 impl Scenario {
     pub const BASELINE_RELEASE: &str = "v42";
     pub const CANARY_RELEASE: &str = "v43";
+    /// A judge scores its tasks. The other agents report their own success.
+    pub const JUDGED_AGENT: &str = "analyst";
 
     /// Steady traffic on one release.
     pub fn steady(seed: u64, start: Time, duration: Duration, tasks: u64) -> Self {
-        Self { seed, start, duration, tasks, with_text: false, canary: None, regressions: Vec::new() }
+        Self {
+            seed,
+            start,
+            duration,
+            tasks,
+            with_text: false,
+            has_erring_judge: false,
+            canary: None,
+            regressions: Vec::new(),
+        }
     }
 }
 

@@ -7,7 +7,9 @@ use rand::seq::IndexedRandom;
 use rand_chacha::ChaCha8Rng;
 use rand_distr::StandardNormal;
 use serde::Serialize;
-use tracelake_model::{SUCCESS_SCORE, Score, Span, SpanKind, Status, TaskState, Text, Time, Usage};
+use tracelake_model::{
+    HUMAN_JUDGE, SUCCESS_SCORE, Score, Span, SpanKind, Status, TaskState, Text, Time, USER_JUDGE, Usage,
+};
 
 use crate::fleet::{GPT_5, GPT_5_MINI, Model, TaskType};
 use crate::{Effect, Scenario};
@@ -18,6 +20,10 @@ const RUNAWAY_RATE: f64 = 0.003;
 const RATE_LIMIT_RATE: f64 = 0.02;
 const TOOL_ERROR_RATE: f64 = 0.04;
 const HUMAN_REVIEW_RATE: f64 = 0.02;
+/// Each pair is for a failure and for a success: how often an erring judge passes it, and how often its user rates it.
+const PASS_RATES: [f64; 2] = [0.6, 0.98];
+const FEEDBACK_RATES: [f64; 2] = [0.15, 0.01];
+const CORRECTING_REVIEW_RATE: f64 = 0.15;
 /// Below the size at which any of the models gets dearer.
 const LARGEST_INPUT: f64 = 190_000.0;
 
@@ -154,12 +160,26 @@ pub(crate) fn play(
     root.success = (!kind.is_judged).then_some(run.task.truth.success);
     run.close(root);
     let last_moment = scenario.start.plus(scenario.duration);
+    let is_success = run.task.truth.success;
+    if scenario.has_erring_judge {
+        if kind.is_judged {
+            let passes = run.chance(PASS_RATES[usize::from(is_success)]);
+            run.score("model", passes, 90.0, last_moment);
+            if run.chance(CORRECTING_REVIEW_RATE) {
+                run.score(HUMAN_JUDGE, is_success, 3600.0, last_moment);
+            }
+            if run.chance(FEEDBACK_RATES[usize::from(is_success)]) {
+                run.score(USER_JUDGE, is_success, 30.0, last_moment);
+            }
+        }
+        return run.task;
+    }
     if kind.is_judged {
-        run.score("model", 90.0, last_moment);
+        run.score("model", is_success, 90.0, last_moment);
     }
     if run.chance(HUMAN_REVIEW_RATE) {
         run.task.truth.success ^= run.chance(0.15);
-        run.score("human", 6.0 * 3600.0, last_moment);
+        run.score(HUMAN_JUDGE, run.task.truth.success, 6.0 * 3600.0, last_moment);
     }
     run.task
 }
@@ -314,14 +334,14 @@ impl Run<'_> {
         (0..words).filter_map(|_| WORDS.choose(self.rng).copied()).collect::<Vec<_>>().join(" ").into()
     }
 
-    fn score(&mut self, judge: &str, median_delay_seconds: f64, last_moment: Time) {
+    fn score(&mut self, judge: &str, passes: bool, median_delay_seconds: f64, last_moment: Time) {
         let due = self.clock.plus(Duration::from_secs_f64(self.around(median_delay_seconds, 0.7)));
         self.task.scores.push(Score {
             trace_id: Some(self.template.trace_id.clone()),
             name: SUCCESS_SCORE.into(),
-            value: Some(f64::from(self.task.truth.success)),
+            value: Some(f64::from(passes)),
             judge: Some(judge.into()),
-            method: Some("task-completed".into()),
+            method: Some(if judge == USER_JUDGE { "thumbs" } else { "task-completed" }.into()),
             time: Some(due.min(last_moment).max(self.clock)),
             ..Score::default()
         });

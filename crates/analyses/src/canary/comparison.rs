@@ -8,6 +8,7 @@ use tracelake_model::Time;
 use tracelake_query::{Arguments, QueryError, Result, Session, moments, step_of};
 use tracelake_stats::canary::{Cell, Design, RUNAWAY_MARGIN, SUCCESS_MARGIN, Scale, Sums, Test, rate_margin};
 
+use super::labelling::{Correction, Doubt, Labelling};
 use super::metric::Metric;
 use super::reference::{Amount, Reference};
 use super::rollout::Rollout;
@@ -16,6 +17,8 @@ use super::unit::unit_number;
 use crate::sql::query;
 
 const DEFAULT_RISE: f64 = 0.2;
+/// The margin also tunes the test for a rollback, which must go on however poor the judge.
+const LEAST_PART_OF_MARGIN: f64 = 0.1;
 
 /// Everything that went into a decision.
 pub(super) struct Comparison<'a> {
@@ -31,6 +34,8 @@ pub(super) struct Comparison<'a> {
     pub(super) cells: Vec<Cell>,
     /// Those that were received, of the baseline and of the candidate.
     pub(super) mature_tasks: [u64; 2],
+    pub(super) labelling: Labelling,
+    pub(super) correction: Option<Correction>,
 }
 
 /// What `moments` gives in SQL.
@@ -93,16 +98,16 @@ struct ScoreRange {
     most: Option<f64>,
 }
 
-/// Makes the view `scored_arms`. Gives whether the score lies between 0 and 1, and so is a rate.
+/// Makes the view `scored`. Gives whether the score lies between 0 and 1, and so is a rate.
 async fn add_score(session: &Session, score: Option<&str>) -> Result<bool> {
     let none = Arguments::default();
     let Some(score) = score else {
-        session.add_view("scored_arms", "SELECT *, CAST(NULL AS DOUBLE) AS score FROM arms", &none).await?;
+        session.add_view("scored", "SELECT *, CAST(NULL AS DOUBLE) AS score FROM aged", &none).await?;
         return Ok(false);
     };
     session.add_view("task_scores", query!("canary/scores"), &none.clone().with("score", score)).await?;
-    let scored_arms = "SELECT arms.*, score FROM arms LEFT JOIN task_scores USING (trace_id)";
-    session.add_view("scored_arms", scored_arms, &none).await?;
+    let scored = "SELECT aged.*, score FROM aged LEFT JOIN task_scores USING (trace_id)";
+    session.add_view("scored", scored, &none).await?;
     let range = "SELECT min(score) AS least, max(score) AS most FROM task_scores";
     let ranges: Vec<ScoreRange> = session.rows(range, &none).await?;
     if ranges.iter().any(|range| range.least.is_some_and(|least| least < 0.0)) {
@@ -135,6 +140,14 @@ impl Comparison<'_> {
             .with("cost_cap", self.reference.cap(None, Amount::Cost))
             .with("latency_cap", self.reference.cap(None, Amount::Latency))
             .with("output_cap", self.reference.cap(None, Amount::Output));
+        session.add_view("aged", query!("canary/aged"), &arguments).await?;
+        self.labelling = Labelling::find(session).await?;
+        session.add_rows("labelling", self.labelling.table()?)?;
+        let arguments = arguments
+            .with("is_by_status", self.labelling.is_by_status())
+            .with("breaks_on_labels", self.labelling.breaks_on_labels());
+        let evidence = [false, true].map(|is_candidate| self.labelling.evidence(is_candidate));
+        self.correction = self.labelling.correction(session, SUCCESS_MARGIN).await?;
 
         let metrics = &self.settings.metrics;
         let mut scores: Vec<Option<&str>> =
@@ -158,6 +171,9 @@ impl Comparison<'_> {
                     if metric.score().is_none() || metric.score() == score {
                         *sums = row.sums_of(metric);
                     }
+                    if metric.needs_outcomes() {
+                        *sums = row.sums_of(metric).thinned(evidence[usize::from(row.is_candidate)]);
+                    }
                 }
             }
         }
@@ -171,6 +187,23 @@ impl Comparison<'_> {
         Ok(())
     }
 
+    /// A judge that errs shows only a part of a true fall, so its verdicts must clear only that part of a margin.
+    pub(super) fn part_of_margin(&self, metric: &Metric) -> f64 {
+        let correction = self.correction.filter(|_| metric.needs_outcomes());
+        correction.map_or(1.0, |correction| correction.least_of_margin.clamp(LEAST_PART_OF_MARGIN, 1.0))
+    }
+
+    /// Why the outcomes cannot justify a promotion, if they cannot.
+    pub(super) fn doubt(&self) -> Option<Doubt> {
+        let needs_outcomes = self.settings.metrics.iter().any(|judged| judged.metric.needs_outcomes());
+        self.labelling.doubt().filter(|_| needs_outcomes && !self.settings.trusts_status)
+    }
+
+    /// Whether the reviews leave open that the judge sees next to nothing of a fall.
+    pub(super) fn has_blind_judge(&self) -> bool {
+        self.settings.metrics.iter().any(|judged| self.part_of_margin(&judged.metric) <= LEAST_PART_OF_MARGIN)
+    }
+
     fn test(&self, index: usize, judged: &Judged, is_share: bool) -> Test {
         let rise = judged.margin.unwrap_or(DEFAULT_RISE);
         let higher_is_better = judged.metric.higher_is_better();
@@ -180,8 +213,13 @@ impl Comparison<'_> {
         let around = |rate: f64, default| {
             judged.margin.map_or(default, |size| rate_margin(rate, if higher_is_better { -size } else { size }))
         };
+        // Where only some tasks have labels, errors are too many among those that have an outcome.
+        let is_sampled = self.labelling.evidence(false) < 1.0 || self.labelling.is_by_status();
+        let sampled_rate = is_sampled.then(|| (baseline(|sums| sums.y) + 0.5) / (baseline(|sums| sums.x) + 1.0));
+        let corrected_rate = self.correction.and_then(|correction| correction.rate);
+        let success_rate = corrected_rate.or(sampled_rate).unwrap_or(self.reference.success_rate());
         let (scale, margin) = match judged.metric {
-            Metric::SuccessRate => (Scale::Rate, around(self.reference.success_rate(), SUCCESS_MARGIN)),
+            Metric::SuccessRate => (Scale::Rate, around(success_rate, SUCCESS_MARGIN)),
             Metric::RunawayRate => (Scale::Rate, around(0.01, RUNAWAY_MARGIN)),
             Metric::CostPerTask | Metric::CostPerSuccess => (Scale::Log, self.reference.margin(Amount::Cost, rise)),
             Metric::Latency => (Scale::Log, self.reference.margin(Amount::Latency, rise)),
@@ -195,7 +233,7 @@ impl Comparison<'_> {
         Test {
             scale,
             higher_is_better,
-            margin,
+            margin: margin * self.part_of_margin(&judged.metric),
             least_denominator: if judged.metric == Metric::CostPerSuccess { 10.0 } else { 0.0 },
             is_optional: !judged.was_asked_for && judged.metric != Metric::SuccessRate,
         }

@@ -63,6 +63,10 @@ impl Metric {
         matches!(self, Self::SuccessRate | Self::Score(_))
     }
 
+    pub(super) fn needs_outcomes(&self) -> bool {
+        matches!(self, Self::SuccessRate | Self::CostPerSuccess)
+    }
+
     pub(super) fn is_cost(&self) -> bool {
         matches!(self, Self::CostPerTask | Self::CostPerSuccess)
     }

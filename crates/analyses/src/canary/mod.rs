@@ -1,6 +1,7 @@
 //! Canary verdicts: `queries/canary/` gives the sums, `stats` decides, and `report` gives the decision with its reasons.
 
 mod comparison;
+mod labelling;
 mod metric;
 mod reasons;
 mod reference;
@@ -23,6 +24,7 @@ use tracelake_stats::canary::{Design, decide};
 use tracelake_store::Lake;
 
 use self::comparison::Comparison;
+use self::labelling::Labelling;
 use self::reference::Reference;
 pub use self::report::{CanaryReport, MetricReport};
 use self::rollout::Rollout;
@@ -70,6 +72,8 @@ pub async fn judge(
         excess_lag: (lag > settings.max_lag).then_some(lag),
         cells: Vec::new(),
         mature_tasks: [0; 2],
+        labelling: Labelling::default(),
+        correction: None,
         settings,
         rollout,
         reference,
@@ -82,6 +86,7 @@ pub async fn judge(
     report.reasons = reasons::give(&comparison, &decision, &report, wording);
     if explain && comparison.rollout.tasks.iter().all(|tasks| *tasks > 0) {
         let arguments = Arguments::default().with_time("start", comparison.rollout.start);
+        session.add_view("estimates", query!("canary/estimates"), &arguments).await?;
         report.tools = Some(objects(&session, query!("canary/tools"), &arguments).await?);
         report.error_types = Some(objects(&session, query!("canary/error_types"), &arguments).await?);
         report.spend_curve = Some(objects(&session, query!("canary/spend_curve"), &arguments).await?);

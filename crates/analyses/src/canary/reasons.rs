@@ -5,6 +5,7 @@ use tracelake_model::figures::{CanaryRemark, Remark, Wording};
 use tracelake_stats::canary::{Decision, LEAST_UNITS, Objection, State, Verdict};
 
 use super::comparison::Comparison;
+use super::labelling::Doubt;
 use super::report::{CanaryReport, MetricReport};
 
 pub(super) fn give(
@@ -51,6 +52,14 @@ fn to_wait<'a>(comparison: &'a Comparison<'_>, decision: &Decision, report: &'a 
             remarks.push(CanaryRemark::NoneIsMature { started, horizon: comparison.horizon });
         }
         _ => remarks.extend(shortfalls(comparison, &report.metrics)),
+    }
+    remarks.extend(comparison.doubt().map(|doubt| match doubt {
+        Doubt::NoLabels => CanaryRemark::RestsOnStatus,
+        Doubt::TooFewLabels(labels) => CanaryRemark::TooFewLabels { labels, least_labels: LEAST_UNITS },
+        Doubt::DifferentSources => CanaryRemark::DifferentJudges,
+    }));
+    if comparison.has_blind_judge() {
+        remarks.push(CanaryRemark::JudgeMayBeBlind);
     }
     remarks.extend(decision.objections.iter().map(objection));
     remarks.extend(decision.tasks_needed.map(CanaryRemark::TasksNeeded));

@@ -8,6 +8,7 @@ use tracelake_model::Time;
 use tracelake_stats::canary::{Cell, Decision, Estimate, Judgement, State, Stratum, Sums, Test, Verdict, stratify};
 
 use super::comparison::Comparison;
+use super::labelling::Correction;
 use super::metric::Metric;
 
 #[derive(Debug, Clone, Serialize)]
@@ -18,6 +19,8 @@ pub struct CanaryReport {
     /// Why, in sentences.
     pub reasons: Vec<String>,
     pub metrics: Vec<MetricReport>,
+    /// What the success rate and the cost per success rest on.
+    pub basis: Option<String>,
     /// Roughly how many more candidate tasks a verdict needs.
     pub tasks_needed: Option<u64>,
     /// Mature tasks in each arm.
@@ -69,12 +72,11 @@ impl CanaryReport {
 pub(super) fn figures(comparison: &Comparison<'_>, decision: &Decision, tasks_version: i64) -> CanaryReport {
     let Comparison { settings, design, cells, .. } = comparison;
     let named = settings.metrics.iter().zip(&design.tests).zip(&decision.metrics);
-    let metrics: Vec<_> = named.map(|((judged, test), judgement)| describe(&judged.metric, test, judgement)).collect();
-    let verdict = if decision.verdict == Verdict::Promote && comparison.excess_lag.is_some() {
-        Verdict::Wait
-    } else {
-        decision.verdict
-    };
+    let mut metrics: Vec<_> =
+        named.map(|((judged, test), judgement)| describe(&judged.metric, test, judgement)).collect();
+    correct(comparison, &mut metrics);
+    let is_held_back = comparison.excess_lag.is_some() || comparison.doubt().is_some() || comparison.has_blind_judge();
+    let verdict = if decision.verdict == Verdict::Promote && is_held_back { Verdict::Wait } else { decision.verdict };
     let total = |is_wanted: &dyn Fn(&Cell) -> bool, part: fn(&Cell) -> f64| {
         cells.iter().filter(|cell| is_wanted(cell)).map(part).sum::<f64>()
     };
@@ -105,6 +107,7 @@ pub(super) fn figures(comparison: &Comparison<'_>, decision: &Decision, tasks_ve
         tasks_version,
         task_types: to_explain.into_iter().flat_map(|index| by_task_type(comparison, index)).collect(),
         metrics,
+        basis: comparison.labelling.basis(),
         tools: None,
         error_types: None,
         spend_curve: None,
@@ -128,6 +131,26 @@ fn describe(metric: &Metric, test: &Test, judgement: &Judgement) -> MetricReport
         high,
         margin: at(test.margin),
         state: judgement.state,
+    }
+}
+
+/// The tests are on a judge's own verdicts. What is shown is corrected by the reviews, as everywhere else.
+fn correct(comparison: &Comparison<'_>, metrics: &mut [MetricReport]) {
+    let Some(Correction { rate: Some(rate), raw_rate: Some(raw_rate), response, .. }) = comparison.correction else {
+        return;
+    };
+    let corrected = |raw: f64| (rate + (raw - raw_rate) / response).clamp(0.0, 1.0);
+    let tests = comparison.settings.metrics.iter().zip(&comparison.design.tests);
+    for (report, (judged, test)) in
+        metrics.iter_mut().zip(tests).filter(|(_, (judged, _))| judged.metric.needs_outcomes())
+    {
+        let MetricReport { baseline, candidate, low, high, .. } = report;
+        for value in [baseline, candidate, low, high] {
+            let shown = |raw| if judged.metric == Metric::SuccessRate { corrected(raw) } else { raw * raw_rate / rate };
+            *value = value.map(shown).filter(|value| value.is_finite());
+        }
+        let margin = test.margin / comparison.part_of_margin(&judged.metric);
+        report.margin = report.baseline.map(|baseline| test.scale.worsened(baseline, margin, test.higher_is_better));
     }
 }
 

@@ -30,6 +30,8 @@ pub struct CanaryRequest {
     pub metric: Vec<String>,
     /// `METRIC=SIZE`
     pub margin: Vec<String>,
+    /// `status` says that for this agent an error is the only way to fail.
+    pub outcomes: Option<String>,
 }
 
 /// A request that has been checked.
@@ -42,6 +44,7 @@ pub struct CanarySettings {
     pub(super) until: Option<Time>,
     pub(super) steps: Vec<(Time, f64)>,
     pub(super) metrics: Vec<Judged>,
+    pub(super) trusts_status: bool,
 }
 
 /// A metric that is to be judged.
@@ -80,6 +83,7 @@ impl CanaryRequest {
             "max_lag" => self.max_lag = one,
             "since" => self.since = one,
             "until" => self.until = one,
+            "outcomes" => self.outcomes = one,
             "step" => self.step.extend(list),
             "metric" => self.metric.extend(list),
             "margin" => self.margin.extend(list),
@@ -97,6 +101,7 @@ impl CanaryRequest {
                     "step",
                     "metric",
                     "margin",
+                    "outcomes",
                 ];
                 return Err(unknown("canary setting", name, &known));
             }
@@ -128,7 +133,11 @@ impl CanaryRequest {
         };
         let mut steps = self.step.iter().map(step).collect::<Result<Vec<_>>>()?;
         steps.sort_by_key(|(time, _)| *time);
+        if let Some(outcomes) = self.outcomes.as_deref().filter(|outcomes| *outcomes != "status") {
+            return Err(unknown("kind of outcomes", outcomes, &["status"]));
+        }
         Ok(CanarySettings {
+            trusts_status: self.outcomes.is_some(),
             horizon: self.horizon.as_ref().map(duration).transpose()?,
             max_lag: self.max_lag.as_ref().map_or(Ok(DEFAULT_MAX_LAG), duration)?,
             since: self.since.as_deref().map(moment).transpose()?,

@@ -1,9 +1,7 @@
 //! Says what changed along with a drifting series.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
 use serde::Deserialize;
 use tracelake_model::figures::{DriftRemark, Remark, Wording};
 use tracelake_query::{Arguments, Result, Session};
@@ -11,6 +9,7 @@ use tracelake_stats::attribution::{Cell, Contribution, leading_cause, split};
 use tracelake_stats::drift::Assessment;
 
 use super::metric::Metric;
+use super::periods::{Periods, as_table};
 use super::series::Series;
 use crate::sql::query;
 
@@ -42,27 +41,14 @@ pub(super) async fn explain(
         .iter()
         .enumerate()
         .filter_map(|(id, (series, assessment))| {
-            Some((id, *series, assessment.firing?.onset, assessment.reference.as_ref()?.windows.clone()))
+            let reference = assessment.reference.as_ref()?.windows.clone();
+            Some(Periods { id, series, reference, onset: assessment.firing?.onset })
         })
         .collect();
     if firing.is_empty() {
         return Ok(BTreeMap::new());
     }
-    let text = |part: fn(&Series) -> Option<&str>| {
-        Arc::new(firing.iter().map(|row| part(row.1)).collect::<StringArray>()) as ArrayRef
-    };
-    let integers = |values: Vec<i64>| Arc::new(Int64Array::from(values)) as ArrayRef;
-    let drifting = RecordBatch::try_from_iter([
-        ("id", integers(firing.iter().map(|row| row.0 as i64).collect())),
-        ("agent", text(|series| series.agent.as_deref())),
-        ("task_type", text(|series| series.task_type.as_deref())),
-        ("metric", text(|series| Some(series.metric.name()))),
-        ("denominator", text(|series| Some(series.metric.denominator().name()))),
-        ("onset", integers(firing.iter().map(|row| row.2).collect())),
-        ("reference_start", integers(firing.iter().map(|row| row.3.start).collect())),
-        ("reference_end", integers(firing.iter().map(|row| row.3.end).collect())),
-    ])?;
-    session.add_rows("drifting", drifting)?;
+    session.add_rows("drifting", as_table(&firing)?)?;
 
     let mut dimensions: BTreeMap<usize, BTreeMap<String, Vec<Part>>> = BTreeMap::new();
     for row in session.rows::<PartRow>(query!("drift/causes"), &Arguments::default()).await? {

@@ -2,7 +2,9 @@
 
 mod causes;
 mod metric;
+mod periods;
 mod series;
+mod success;
 
 use std::time::Duration;
 
@@ -10,11 +12,12 @@ use serde::{Deserialize, Serialize};
 use tracelake_model::Time;
 use tracelake_model::figures::{DriftRemark, Remark, SeriesOverride, Wording};
 use tracelake_query::{Arguments, Engine, Period, Result};
-use tracelake_stats::drift::{Assessment, Detector, LEAST_TASKS, WINDOW_SECONDS, WINDOWS_PER_DAY, Window, threshold};
+use tracelake_stats::drift::{Assessment, Detector, LEAST_TASKS, WINDOW_SECONDS, Window, threshold};
 use tracelake_store::progress;
 
 pub(crate) use self::metric::Metric;
 use self::series::Series;
+use self::success::Estimates;
 use crate::sql::query;
 
 const WINDOW: Duration = Duration::from_secs(WINDOW_SECONDS.unsigned_abs());
@@ -74,6 +77,10 @@ pub struct SeriesDrift {
     pub change: Option<String>,
     /// The release, model, environment or user that goes with the change.
     pub what_changed: Option<String>,
+    /// For the success rate: the 95% interval of `current`, and what it rests on.
+    pub low: Option<f64>,
+    pub high: Option<f64>,
+    pub basis: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -132,23 +139,33 @@ pub async fn check(
     };
     let assessed: Vec<_> = all.iter().map(|series| (series, assess(series))).collect();
     let mut causes = causes::explain(&session, &assessed, wording).await?;
+    let estimates = success::estimate(&session, &assessed).await?;
     let mut series: Vec<_> = assessed
         .iter()
         .enumerate()
-        .map(|(id, (series, assessment))| describe(series, assessment, causes.remove(&id), wording))
+        .map(|(id, (series, assessment))| describe(series, assessment, estimates.get(&id), causes.remove(&id), wording))
         .collect();
     series.sort_by_key(|series| series.state);
     Ok(DriftReport { as_of, series })
 }
 
-fn describe(series: &Series, assessment: &Assessment, what_changed: Option<String>, wording: Wording) -> SeriesDrift {
-    let last_day = series.windows.last().map_or(0, |window| window.index + 1 - WINDOWS_PER_DAY);
-    let first = assessment.firing.map_or(last_day, |alert| alert.onset);
+fn describe(
+    series: &Series,
+    assessment: &Assessment,
+    estimates: Option<&Estimates>,
+    what_changed: Option<String>,
+    wording: Wording,
+) -> SeriesDrift {
+    let first = series.first_current_window(assessment);
     let total =
         |part: fn(&Window) -> f64| series.windows.iter().filter(|window| window.index >= first).map(part).sum::<f64>();
     let tasks = total(|window| window.tasks);
-    let reference = assessment.reference.as_ref().map(|reference| series.metric.shown(reference.mean));
-    let current = (tasks > 0.0).then(|| series.metric.shown(total(|window| window.sum) / tasks));
+    let mut reference = assessment.reference.as_ref().map(|reference| series.metric.shown(reference.mean));
+    let mut current = (tasks > 0.0).then(|| series.metric.shown(total(|window| window.sum) / tasks));
+    if let Some(estimates) = estimates {
+        reference = estimates.reference;
+        current = estimates.current;
+    }
     SeriesDrift {
         agent: series.agent.clone(),
         task_type: series.task_type.clone(),
@@ -166,5 +183,8 @@ fn describe(series: &Series, assessment: &Assessment, what_changed: Option<Strin
             wording(Remark::Drift(DriftRemark::Shift { is_amount: series.metric.is_amount(), values: values.into() }))
         }),
         what_changed,
+        low: estimates.and_then(|estimates| estimates.low),
+        high: estimates.and_then(|estimates| estimates.high),
+        basis: estimates.and_then(|estimates| estimates.basis.clone()),
     }
 }

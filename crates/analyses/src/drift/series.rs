@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use tracelake_query::{Arguments, Result, Session};
-use tracelake_stats::drift::Window;
+use tracelake_stats::drift::{Assessment, WINDOWS_PER_DAY, Window};
 
 use super::metric::Metric;
 use crate::sql::query;
@@ -12,6 +12,14 @@ pub(super) struct Series {
     pub(super) task_type: Option<String>,
     pub(super) metric: Metric,
     pub(super) windows: Vec<Window>,
+}
+
+impl Series {
+    /// The current figure is since the onset if the series is firing, else over its last day.
+    pub(super) fn first_current_window(&self, assessment: &Assessment) -> i64 {
+        let last_day = self.windows.last().map_or(0, |window| window.index + 1 - WINDOWS_PER_DAY);
+        assessment.firing.map_or(last_day, |alert| alert.onset)
+    }
 }
 
 /// A row of `windows.sql`.

@@ -176,6 +176,9 @@ async fn report_once(engine: &Engine, period: LocalPeriod) -> Result<(CostFigure
         top_users: both.rows(query!("report/users"), arguments).await?,
         losses: current.rows(query!("report/losses"), arguments).await?,
         costliest_tasks: current.rows(query!("report/costliest"), arguments).await?,
+        judges: current
+            .rows(query!("report/judges"), &arguments.clone().with_time("until", Some(period.until)))
+            .await?,
         conditions: Conditions {
             period: period.name(),
             dates: period.dates(),

@@ -51,6 +51,8 @@ pub(super) fn find(calculator: &Calculator, question: Question<&str>) -> Option<
         provider.map(|provider| (Some(provider), last)),
         may_be_anothers.then_some((None, model)),
         may_be_anothers.then_some((None, last)),
+        // The catalogue does not know these models' maker by their names.
+        (may_be_anothers && last.starts_with("text-embedding-")).then_some((Some("openai"), last)),
     ];
     let probe = |(provider, model)| Probe { calculator, provider, model, service_tier: None, time };
     let standard = spellings.into_iter().flatten().map(probe).find(|probe| probe.price(&[]).is_some())?;

@@ -1,7 +1,7 @@
 //! The Langfuse SDKs.
 
 use serde_json::{Map, Value};
-use tracelake_model::SpanKind::{Agent, Llm, Tool};
+use tracelake_model::SpanKind::{Agent, Embedding, Llm, Tool};
 use tracelake_model::Status;
 
 use super::{Dialect, Draft};
@@ -12,7 +12,7 @@ pub(super) const DIALECT: Dialect = Dialect {
     scopes: &["langfuse"],
     kinds: &[(
         "langfuse.observation.type",
-        &[("generation", Llm), ("embedding", Llm), ("tool", Tool), ("agent", Agent)],
+        &[("generation", Llm), ("embedding", Embedding), ("tool", Tool), ("agent", Agent)],
     )],
     fields: &[
         (Field::Model, &["langfuse.observation.model.name"]),

@@ -1,6 +1,6 @@
 //! MLflow Tracing.
 
-use tracelake_model::SpanKind::{Agent, Llm, Tool};
+use tracelake_model::SpanKind::{Agent, Embedding, Llm, Tool};
 
 use super::Dialect;
 use crate::field::Field;
@@ -10,7 +10,7 @@ pub(super) const DIALECT: Dialect = Dialect {
     scopes: &["mlflow"],
     kinds: &[(
         "mlflow.spanType",
-        &[("CHAT_MODEL", Llm), ("LLM", Llm), ("EMBEDDING", Llm), ("TOOL", Tool), ("AGENT", Agent)],
+        &[("CHAT_MODEL", Llm), ("LLM", Llm), ("EMBEDDING", Embedding), ("TOOL", Tool), ("AGENT", Agent)],
     )],
     fields: &[
         (Field::Model, &["mlflow.llm.model"]),

@@ -3,6 +3,7 @@
 //! To add a dialect, write a file like its neighbours and list it in [`DIALECTS`].
 
 mod adk;
+mod first_token;
 mod langfuse;
 mod litellm;
 mod logfire;
@@ -105,7 +106,7 @@ impl Draft<'_> {
         let column = match self.span.kind {
             SpanKind::Agent => &mut self.span.agent,
             SpanKind::Tool => &mut self.span.tool,
-            SpanKind::Llm | SpanKind::Other => return,
+            SpanKind::Llm | SpanKind::Embedding | SpanKind::Other => return,
         };
         *column = column.take().or(name);
     }

@@ -1,6 +1,6 @@
 //! OpenInference, from Arize.
 
-use tracelake_model::SpanKind::{Agent, Llm, Other, Tool};
+use tracelake_model::SpanKind::{Agent, Embedding, Llm, Other, Tool};
 
 use super::{Dialect, Draft};
 use crate::field::Field;
@@ -8,7 +8,7 @@ use crate::field::Field;
 pub(super) const DIALECT: Dialect = Dialect {
     name: "openinference",
     scopes: &["openinference."],
-    kinds: &[("openinference.span.kind", &[("LLM", Llm), ("EMBEDDING", Llm), ("TOOL", Tool), ("AGENT", Agent)])],
+    kinds: &[("openinference.span.kind", &[("LLM", Llm), ("EMBEDDING", Embedding), ("TOOL", Tool), ("AGENT", Agent)])],
     fields: &[
         (
             Field::Model,

@@ -1,6 +1,6 @@
 //! OpenLLMetry, from Traceloop.
 
-use tracelake_model::SpanKind::{Agent, Llm, Tool};
+use tracelake_model::SpanKind::{Agent, Embedding, Llm, Tool};
 
 use super::{Dialect, Draft};
 use crate::field::Field;
@@ -15,7 +15,7 @@ pub(super) const DIALECT: Dialect = Dialect {
     ],
     kinds: &[
         ("traceloop.span.kind", &[("workflow", Agent), ("agent", Agent), ("tool", Tool)]),
-        ("llm.request.type", &[("chat", Llm), ("completion", Llm), ("acompletion", Llm), ("embedding", Llm)]),
+        ("llm.request.type", &[("chat", Llm), ("completion", Llm), ("acompletion", Llm), ("embedding", Embedding)]),
     ],
     fields: &[
         (Field::TotalTokens, &["llm.usage.total_tokens"]),

@@ -1,6 +1,6 @@
 //! The OpenTelemetry GenAI conventions, in their current and older names, and the providers' own extensions.
 
-use tracelake_model::SpanKind::{Agent, Llm, Tool};
+use tracelake_model::SpanKind::{Agent, Embedding, Llm, Tool};
 use tracelake_model::Status;
 
 use super::{Dialect, Draft};
@@ -17,7 +17,7 @@ pub(super) const DIALECT: Dialect = Dialect {
             ("completion", Llm),
             ("acompletion", Llm),
             ("responses", Llm),
-            ("embeddings", Llm),
+            ("embeddings", Embedding),
             ("call_llm", Llm),
             ("execute_tool", Tool),
             ("invoke_agent", Agent),

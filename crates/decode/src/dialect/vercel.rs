@@ -1,6 +1,6 @@
 //! The Vercel AI SDK, versions 5 and 6. Version 7 uses the OpenTelemetry names.
 
-use tracelake_model::SpanKind::{Agent, Llm, Tool};
+use tracelake_model::SpanKind::{Agent, Embedding, Llm, Tool};
 
 use super::{Dialect, Draft};
 use crate::Counted;
@@ -15,8 +15,8 @@ pub(super) const DIALECT: Dialect = Dialect {
             ("ai.streamText.doStream", Llm),
             ("ai.generateObject.doGenerate", Llm),
             ("ai.streamObject.doStream", Llm),
-            ("ai.embed.doEmbed", Llm),
-            ("ai.embedMany.doEmbed", Llm),
+            ("ai.embed.doEmbed", Embedding),
+            ("ai.embedMany.doEmbed", Embedding),
             ("ai.toolCall", Tool),
             ("ai.generateText", Agent),
             ("ai.streamText", Agent),

@@ -12,7 +12,7 @@ use crate::field::Field;
 use crate::otlp::value::Value;
 use crate::otlp::wire::{Item, KeyValue};
 use crate::outcome::read_outcome_from_text;
-use crate::parse::{parse_kind, parse_status};
+use crate::parse::{parse_kind, parse_status, recognise_embedding};
 use crate::text::{keep_in, warn};
 use crate::usage::{Counting, inclusive};
 
@@ -307,7 +307,11 @@ fn settle(draft: Draft<'_>, findings: &Findings<'_>) {
     // LangChain makes one up where the provider gave none.
     span.response_id.take_if(|id| id.starts_with("lc_run-") || id.starts_with("run-"));
     span.service_tier.take_if(|tier| *tier == "auto");
+    recognise_embedding(span);
     if span.kind == SpanKind::Llm {
+        span.time_to_first_token_ms = super::first_token::millis_until(span, item);
+    }
+    if span.kind.is_model() {
         // Some libraries name the tool that the model asked for.
         span.tool = None;
         span.server_address = item.label("server.address");

@@ -8,9 +8,9 @@ use super::{FlatReader, habits};
 use crate::field::Field;
 use crate::limits::charge;
 use crate::outcome::read_outcome_from_text;
-use crate::parse::{parse_bool, parse_judge, score_name};
+use crate::parse::{parse_bool, parse_judge, recognise_embedding, score_name};
 use crate::refusal::excerpt;
-use crate::scale::bring_into_range;
+use crate::scale::{bring_into_range, is_share};
 use crate::text::warn;
 use crate::usage::{Counting, inclusive};
 use crate::{Cause, Decoded, Receipt, Refusal};
@@ -87,6 +87,8 @@ fn read_span(
     };
     span.status = row.take_status()?.unwrap_or(if span.error_type.is_some() { Status::Error } else { Status::Unset });
     span.kind = row.take_kind()?.unwrap_or_else(|| guess_kind(span));
+    recognise_embedding(span);
+    span.time_to_first_token_ms = row.peek_amount(Field::FirstTokenMs);
     (span.start_time, span.end_time) = read_times(row, receipt)?;
 
     let total = row.take_count(Field::TotalTokens)?;
@@ -192,8 +194,15 @@ fn read_times(row: &mut Row<'_>, receipt: Receipt<'_>) -> Result<(Option<Time>, 
 fn read_score(reader: &FlatReader, row: &mut Row<'_>, receipt: Receipt<'_>) -> Result<Score, Refusal> {
     let trace_id = take_id(row, Field::TraceId);
     let response_id = row.take_text(Field::ResponseId);
-    if trace_id.is_none() && response_id.is_none() {
-        return Err(Cause::BadId.because("the score has no trace_id, so it judges nothing; add one"));
+    let is_of_a_session = trace_id.is_none() && response_id.is_none();
+    let session_id = if is_of_a_session { row.take_text(Field::SessionId) } else { None };
+    if is_of_a_session && session_id.is_none() {
+        return Err(Cause::BadId.because("the score has no trace_id, so it judges nothing; add one, or a session_id"));
+    }
+    let share = row.take_amount(Field::Share)?;
+    if share.is_some_and(|share| !is_share(share)) {
+        return Err(Cause::BadValue
+            .because("the score's share is not above 0 and at most 1; to leave the column unread, pass --map share="));
     }
     let name = row
         .take_text(Field::Name)
@@ -205,7 +214,7 @@ fn read_score(reader: &FlatReader, row: &mut Row<'_>, receipt: Receipt<'_>) -> R
     }
     let judge = row.take_text(Field::Judge).map(|judge| {
         let problem =
-            || format!("judge {} is not human, model or rule; put a judge's own name in method", excerpt(&judge));
+            || format!("judge {} is not human, model, rule or user; put a judge's own name in method", excerpt(&judge));
         parse_judge(&judge).map(Text::from).ok_or_else(|| Cause::BadValue.because(problem()))
     });
     let time = match row.take_time(Field::Time)? {
@@ -213,7 +222,7 @@ fn read_score(reader: &FlatReader, row: &mut Row<'_>, receipt: Receipt<'_>) -> R
         time => time,
     };
     row.discard(Field::Kind);
-    Ok(Score {
+    let mut score = Score {
         trace_id,
         span_id: take_id(row, Field::SpanId),
         name: score_name(name),
@@ -224,7 +233,14 @@ fn read_score(reader: &FlatReader, row: &mut Row<'_>, receipt: Receipt<'_>) -> R
         time,
         comment: row.take_text(Field::Comment),
         response_id,
+        session_id,
+        share,
+        sample: row.take_sample()?,
+        model: row.take_text(Field::Model),
+        rubric_version: row.take_text(Field::RubricVersion),
         attributes: row.take_rest(reader.keep_text),
         received_at: receipt.received_at,
-    })
+    };
+    score.classify();
+    Ok(score)
 }

@@ -3,13 +3,13 @@
 use std::sync::atomic::Ordering;
 
 use smallvec::{SmallVec, smallvec};
-use tracelake_model::{SUCCESS_VALUES, SpanKind, Status, Text, Time};
+use tracelake_model::{SUCCESS_VALUES, Sample, SpanKind, Status, Text, Time};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128_with_seed};
 
 use super::cell::{Cell, Conventions, Entry};
 use super::{FlatReader, JsonRow, MappedField};
 use crate::field::{Field, snake_case};
-use crate::parse::{is_missing, parse_bool, parse_kind, parse_status};
+use crate::parse::{is_missing, parse_bool, parse_kind, parse_sample, parse_status};
 use crate::refusal::excerpt;
 use crate::text::{JsonObject, MAX_TEXT_BYTES, cut, keep_in, may_be_text};
 use crate::{Cause, Refusal, Scale, SettingsError};
@@ -234,6 +234,19 @@ impl<'a> Row<'a> {
         self.take(field, read, |a, b| a + b)
     }
 
+    /// Leaves the value in `attributes`, so that an id which derives from the row stays what it was.
+    pub(super) fn peek_amount(&self, field: Field) -> Option<f64> {
+        self.cells(field).first()?.number(self.conventions).ok().filter(|amount| (0.0..1e12).contains(amount))
+    }
+
+    pub(super) fn take_sample(&mut self) -> Result<Option<Sample>, Refusal> {
+        self.take_word(
+            Field::Sample,
+            parse_sample,
+            "is not random or chosen; to leave the column unread, pass --map sample=",
+        )
+    }
+
     pub(super) fn take_score_value(&mut self) -> Result<Option<f64>, Refusal> {
         let read = |cell: &Cell<'_>, conventions| {
             cell.number(conventions).or_else(|refusal| parse_bool(cell.text()).map(f64::from).ok_or(refusal))
@@ -280,7 +293,7 @@ impl<'a> Row<'a> {
         self.take_word(
             Field::Kind,
             parse_kind,
-            "is not agent, llm, tool, other or score; to leave the column unread, pass --map kind=",
+            "is not agent, llm, embedding, tool, other or score; to leave the column unread, pass --map kind=",
         )
     }
 
@@ -336,6 +349,7 @@ impl<'a> Row<'a> {
                     Field::Kind if !self.is_score() => drop(self.take_kind()?),
                     Field::Status => drop(self.take_status()?),
                     Field::Success => drop(self.take_success()?),
+                    Field::Sample => drop(self.take_sample()?),
                     Field::Value => drop(self.take_score_value()?),
                     _ if field.is_time() => drop(self.take_time(field)?),
                     _ if field.is_number() => drop(self.take_amount(field)?),

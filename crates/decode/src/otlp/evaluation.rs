@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use tracelake_model::{Score, Span, Text};
+use tracelake_model::{Sample, Score, Span, Text};
 
 use super::value::Value;
 use super::wire::Item;
-use crate::parse::{parse_bool, parse_judge, score_name};
+use crate::parse::{parse_bool, parse_judge, parse_sample, score_name};
+use crate::scale::is_share;
 use crate::text::{JsonObject, cut};
 use crate::{Cause, Receipt, Refusal};
 
@@ -48,13 +49,23 @@ pub(super) fn from_log(record: &Item<'_>, receipt: Receipt<'_>) -> Result<Option
     let nameless = || Cause::BadValue.because("an evaluation has no gen_ai.evaluation.name; set it in the evaluator");
     let score = from_result(record).ok_or_else(nameless)?;
     let trace_id = record.trace_id()?;
-    if trace_id.is_none() && score.response_id.is_none() {
+    let is_of_a_session = trace_id.is_none() && score.response_id.is_none();
+    let session = || record.label("session.id").or_else(|| record.label("gen_ai.conversation.id"));
+    let session_id = if is_of_a_session { session() } else { None };
+    if is_of_a_session && session_id.is_none() {
         return Err(Cause::BadId.because(
-            "an evaluation has neither a trace id nor gen_ai.response.id, so it judges nothing; set one in the evaluator",
+            "an evaluation has neither a trace id, gen_ai.response.id nor session.id, so it judges nothing; set one in the evaluator",
         ));
     }
     let time = record.start.time()?.or(record.end.time()?);
-    Ok(Some(Score { trace_id, span_id: record.span_id()?, time, received_at: receipt.received_at, ..score }))
+    Ok(Some(Score {
+        trace_id,
+        session_id,
+        span_id: record.span_id()?,
+        time,
+        received_at: receipt.received_at,
+        ..score
+    }))
 }
 
 fn from_result(event: &Item<'_>) -> Option<Score> {
@@ -68,6 +79,10 @@ fn from_result(event: &Item<'_>) -> Option<Score> {
             "gen_ai.response.id" => "response_id",
             "tracelake.judge" => "annotator_kind",
             "tracelake.method" => "method",
+            "tracelake.sample" => "sample",
+            "tracelake.share" => "share",
+            "tracelake.model" => "model",
+            "tracelake.rubric_version" => "rubric_version",
             other => other,
         };
         parts.insert(part, &attribute.value);
@@ -97,6 +112,7 @@ type Parts<'a> = BTreeMap<&'a str, &'a Value<'a>>;
 
 fn from_parts(mut parts: Parts<'_>) -> Option<Score> {
     let value = parts.remove("score").and_then(|score| score.as_number().or(score.as_bool().map(f64::from)));
+    let share = parts.remove("share").and_then(Value::as_number).filter(|share| is_share(*share));
     let mut take = |part| parts.remove(part)?.as_label().map(|text| Text::from(cut(&text)));
     let label = take("label");
     let mut score = Score {
@@ -107,8 +123,14 @@ fn from_parts(mut parts: Parts<'_>) -> Option<Score> {
         method: take("method"),
         comment: take("explanation"),
         response_id: take("response_id"),
+        // A word that is not known at least says that the sample is something other than the default.
+        sample: take("sample").map(|sample| parse_sample(&sample).unwrap_or(Sample::Chosen)),
+        share,
+        model: take("model"),
+        rubric_version: take("rubric_version"),
         ..Score::default()
     };
+    score.classify();
     let mut attributes = JsonObject::default();
     for (key, value) in parts {
         attributes.insert(key, value);

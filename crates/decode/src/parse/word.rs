@@ -1,4 +1,4 @@
-use tracelake_model::{SUCCESS_SCORE, SpanKind, Status, Text};
+use tracelake_model::{SUCCESS_SCORE, Sample, Span, SpanKind, Status, Text};
 
 #[inline(always)]
 fn lookup<T: Copy>(text: &str, table: &[(T, &[&str])]) -> Option<T> {
@@ -78,7 +78,8 @@ pub(crate) fn parse_kind(text: &str) -> Option<SpanKind> {
     lookup(
         text,
         &[
-            (SpanKind::Llm, &["llm", "generation", "chat", "embedding"]),
+            (SpanKind::Llm, &["llm", "generation", "chat"]),
+            (SpanKind::Embedding, &["embedding", "embeddings"]),
             (SpanKind::Tool, &["tool"]),
             (SpanKind::Agent, &["agent", "task", "workflow"]),
             (SpanKind::Other, &["other", "chain", "span", "retriever"]),
@@ -92,5 +93,19 @@ pub(crate) fn score_name(name: Text) -> Text {
 }
 
 pub(crate) fn parse_judge(text: &str) -> Option<&'static str> {
-    lookup(text, &[("human", &["human"]), ("model", &["model", "llm"]), ("rule", &["rule", "code"])])
+    lookup(
+        text,
+        &[("human", &["human"]), ("model", &["model", "llm"]), ("rule", &["rule", "code"]), ("user", &["user"])],
+    )
+}
+
+pub(crate) fn parse_sample(text: &str) -> Option<Sample> {
+    lookup(text, &[(Sample::Random, &["random"]), (Sample::Chosen, &["chosen"])])
+}
+
+/// Where a span says only that it called a model, the model's name tells an embedding.
+pub(crate) fn recognise_embedding(span: &mut Span) {
+    if span.kind == SpanKind::Llm && span.model.as_ref().is_some_and(|model| model.contains("embed")) {
+        span.kind = SpanKind::Embedding;
+    }
 }

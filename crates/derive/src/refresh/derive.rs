@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use parking_lot::Mutex;
-use tracelake_assemble::{Assembler, LearnedTimeouts, Rules};
+use tracelake_assemble::{Assembler, LearnedTimeouts, Rules, Ruling};
 use tracelake_model::{BatchBuilder, Call, CallOf, Lend, Row, Span, Task, TaskState, Time};
 use tracelake_store::DataFile;
 
@@ -112,7 +112,8 @@ fn assemble(
 ) -> Result<Derived> {
     let mut derived = DerivedBuilder::expecting(watermarks.len(), traces.row_count());
     traces.for_each(|position, spans, is_whole| {
-        let ruling = by_trace.on(spans[0].trace_id).max(by_response.on_responses_of(&spans));
+        let rulings = [by_trace.on(spans[0].trace_id), by_response.on_responses_of(&spans)];
+        let ruling = rulings.into_iter().flatten().reduce(Ruling::join);
         let task = match is_whole {
             true => assembler.assemble(spans, ruling, watermarks[position], |call| derived.add_call(call)),
             false => assembler.assemble_part(spans, ruling, |call| derived.add_call(call)),

@@ -13,7 +13,7 @@ use super::cache::{FileCache, TraceSet, key_of, keys_in};
 use super::excerpt::is_among;
 use crate::error::Result;
 
-/// The deciding ruling on each of some traces or responses. A backlog has millions, so they go by their ids' hashes,
+/// The ruling on each of some traces or responses. A backlog has millions, so they go by their ids' hashes,
 /// which are too long to collide.
 #[derive(Default)]
 pub(super) struct Rulings(HashMap<[u8; 16], Ruling>);
@@ -24,7 +24,7 @@ fn hash_of(id: &str) -> [u8; 16] {
 
 impl Rulings {
     pub(super) fn on(&self, id: &str) -> Option<Ruling> {
-        self.0.get(&hash_of(id)).copied()
+        self.0.get(&hash_of(id)).cloned()
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -32,7 +32,12 @@ impl Rulings {
     }
 
     fn add(&mut self, id: &str, ruling: Ruling) {
-        self.0.entry(hash_of(id)).and_modify(|known| *known = ruling.max(*known)).or_insert(ruling);
+        let key = hash_of(id);
+        let joined = match self.0.remove(&key) {
+            Some(known) => known.join(ruling),
+            None => ruling,
+        };
+        self.0.insert(key, joined);
     }
 
     pub(super) async fn on_traces(
@@ -43,7 +48,11 @@ impl Rulings {
     ) -> Result<Self> {
         let mut rulings = Self::default();
         for file in &cache.files_with(table, files, traces).await? {
-            let add = |score: &Score, ruling| score.trace_id.iter().for_each(|id| rulings.add(id, ruling));
+            let add = |score: &Score, ruling| {
+                if let Some(id) = &score.trace_id {
+                    rulings.add(id, ruling);
+                }
+            };
             visit(cache, table, file, is_among(traces), add).await?;
         }
         Ok(rulings)
@@ -54,16 +63,18 @@ impl Rulings {
         let mut rulings = Self::default();
         for file in &cache.files_where(table, files, |file, index| index.row_count() < file.rows).await? {
             let add = |score: &Score, ruling| {
-                score.response_id.iter().filter(|_| score.trace_id.is_none()).for_each(|id| rulings.add(id, ruling));
+                if let (None, Some(id)) = (&score.trace_id, &score.response_id) {
+                    rulings.add(id, ruling);
+                }
             };
             visit(cache, table, file, is_of_success(), add).await?;
         }
         Ok(rulings)
     }
 
-    /// The deciding one of those on these spans' responses.
+    /// Those on these spans' responses, joined.
     pub(super) fn on_responses_of(&self, spans: &[SpanOf<&str>]) -> Option<Ruling> {
-        spans.iter().filter(|_| !self.is_empty()).filter_map(|span| self.on(span.response_id?)).max()
+        spans.iter().filter(|_| !self.is_empty()).filter_map(|span| self.on(span.response_id?)).reduce(Ruling::join)
     }
 
     /// There is no index of responses, so this reads the ids of every span.

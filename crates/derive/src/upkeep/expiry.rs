@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use tracelake_model::{Alert, Call, Reject, Row, SUCCESS_SCORE, ScheduledResult, Score, Task, Time, VerdictRecord};
+use tracelake_model::{
+    Alert, Call, Judgement, Reject, Row, SUCCESS_SCORE, ScheduledResult, Score, Task, Time, VerdictRecord,
+};
 use tracelake_store::pending::has_pending;
 use tracelake_store::{Choice, Commit, Lake, Marker, Table};
 
@@ -79,6 +81,10 @@ impl Expiry {
             .await?,
             expire_by(&lake.results, cutoff(retention.results), ANY, expired, &[], |row: &ScheduledResult| {
                 Some(row.ran_at)
+            })
+            .await?,
+            expire_by(&lake.judgements, cutoff(retention.judgements), ANY, expired, &[], |row: &Judgement| {
+                Some(row.time)
             })
             .await?,
         ];

@@ -7,7 +7,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use tracelake_model::{Alert, Call, Reject, Row, ScheduledResult, Score, Span, Task, Text};
+use tracelake_model::{Alert, Call, Judgement, Reject, Row, ScheduledResult, Score, Span, Task, Text};
 use tracelake_store::garbage;
 use tracelake_store::pending::has_pending;
 use tracelake_store::{Choice, DataFile, Duty, Lake, Lease, Rewrite, Snapshot, Table, WAITING_INTERVAL};
@@ -29,6 +29,8 @@ pub enum Subject {
 struct Ids {
     traces: BTreeSet<Text>,
     responses: BTreeSet<Text>,
+    #[serde(default)]
+    sessions: BTreeSet<Text>,
 }
 
 /// What forgetting does to one table, whatever the type of its rows.
@@ -83,8 +85,15 @@ impl Forgetting {
 
         let is_judged = |score: &Score| match &score.trace_id {
             Some(trace_id) => ids.traces.contains(trace_id),
-            None => score.response_id.as_ref().is_some_and(|id| ids.responses.contains(id)),
+            None => {
+                score.response_id.as_ref().is_some_and(|id| ids.responses.contains(id))
+                    || score.session_id.as_ref().is_some_and(|id| ids.sessions.contains(id))
+            }
         };
+        // What a judge has spent stays, since its daily cap goes by that.
+        let is_judgement =
+            |judgement: &Judgement| judgement.trace_id.as_ref().is_some_and(|id| ids.traces.contains(id));
+        let redact_judgement = |judgement: &mut Judgement| judgement.trace_id = None;
         let is_in_reject = |reject: &Reject| reject.raw.as_ref().is_some_and(|raw| mentions.are_in(raw));
         let is_in_alert = |alert: &Alert| {
             mentions.are_values_in(Some(&alert.labels)) || mentions.are_values_in(alert.details.as_ref())
@@ -100,11 +109,11 @@ impl Forgetting {
         let is_call = |call: &Call| ids.traces.contains(&call.trace_id);
         let is_task = |task: &Task| ids.traces.contains(&task.trace_id);
         // Facts go first, or a refresh could derive their rows again.
-        let erasures: [&dyn Erasure; 7] = [
+        let erasures: [&dyn Erasure; 8] = [
             &Rows { table: &lake.spans, choice: Choice { columns: &["trace_id"], includes: &is_span }, edit: None },
             &Rows {
                 table: &lake.scores,
-                choice: Choice { columns: &["trace_id", "response_id"], includes: &is_judged },
+                choice: Choice { columns: &["trace_id", "response_id", "session_id"], includes: &is_judged },
                 edit: None,
             },
             &Rows { table: &lake.rejects, choice: Choice { columns: &["raw"], includes: &is_in_reject }, edit: None },
@@ -119,6 +128,11 @@ impl Forgetting {
                 table: &lake.results,
                 choice: Choice { columns: &["result"], includes: &is_in_result },
                 edit: Some(&redact_result),
+            },
+            &Rows {
+                table: &lake.judgements,
+                choice: Choice { columns: &["trace_id"], includes: &is_judgement },
+                edit: Some(&redact_judgement),
             },
         ];
         let Some(patience) = patience else { return count(&erasures).await };
@@ -176,9 +190,10 @@ async fn ids_of(lake: &Lake, subject: &Subject, mut ids: Ids) -> Result<Ids> {
                     let note = |row: Task| {
                         if row.user_id.as_ref() == Some(user) {
                             ids.traces.insert(row.trace_id);
+                            ids.sessions.extend(row.session_id);
                         }
                     };
-                    table.visit(file, &["trace_id", "user_id"], note).await?;
+                    table.visit(file, &["trace_id", "user_id", "session_id"], note).await?;
                 }
             }
         }

@@ -3,6 +3,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 const SHORTEST_PERIOD: Duration = Duration::from_secs(60);
+const SHORTEST_FOR_JUDGEMENTS: Duration = Duration::from_secs(2 * 24 * 3600);
 
 /// How long each table keeps its rows. Without a period, for ever.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
@@ -24,12 +25,19 @@ pub struct Retention {
     pub verdicts: Option<Duration>,
     #[serde(with = "humantime_serde")]
     pub results: Option<Duration>,
+    #[serde(with = "humantime_serde")]
+    pub judgements: Option<Duration>,
 }
 
 impl Retention {
     pub fn validate(&self) -> std::result::Result<(), String> {
         if self.shortest().is_some_and(|period| period < SHORTEST_PERIOD) {
             return Err("a period under [retention] is below a minute; to keep a table for ever, leave it out".into());
+        }
+        if self.judgements.is_some_and(|period| period < SHORTEST_FOR_JUDGEMENTS) {
+            return Err(
+                "retention.judgements is below two days, and judges' daily caps go by that table; raise it".into()
+            );
         }
         for ((source, sooner), (derived, later)) in
             [(("spans", self.spans), ("calls", self.calls)), (("calls", self.calls), ("tasks", self.tasks))]
@@ -44,7 +52,7 @@ impl Retention {
     }
 
     pub fn shortest(&self) -> Option<Duration> {
-        let Self { spans, calls, tasks, scores, rejects, alerts, verdicts, results } = *self;
-        [spans, calls, tasks, scores, rejects, alerts, verdicts, results].into_iter().flatten().min()
+        let Self { spans, calls, tasks, scores, rejects, alerts, verdicts, results, judgements } = *self;
+        [spans, calls, tasks, scores, rejects, alerts, verdicts, results, judgements].into_iter().flatten().min()
     }
 }

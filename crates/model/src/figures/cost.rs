@@ -23,6 +23,9 @@ pub struct CostFigures {
     pub top_users: Vec<UserSpend>,
     pub losses: Vec<Loss>,
     pub costliest_tasks: Vec<CostlyTask>,
+    /// A report that a schedule stored may lack it.
+    #[serde(default)]
+    pub judges: Vec<JudgeSpend>,
     pub conditions: Conditions,
 }
 
@@ -30,9 +33,17 @@ pub struct CostFigures {
 pub struct Totals {
     pub total_usd: Option<f64>,
     pub tasks: u64,
-    pub successes: u64,
+    pub successes: Option<u64>,
+    /// The tasks that the success rate speaks for.
+    pub rated_tasks: Option<u64>,
     pub success_rate: Option<f64>,
+    pub success_low: Option<f64>,
+    pub success_high: Option<f64>,
+    pub basis: Option<String>,
+    pub judged_by: Option<String>,
     pub cost_per_success_usd: Option<f64>,
+    pub per_success_low: Option<f64>,
+    pub per_success_high: Option<f64>,
     pub subagent_usd: Option<f64>,
     pub reasoning_usd: Option<f64>,
     pub tool_fee_usd: Option<f64>,
@@ -51,6 +62,15 @@ impl Totals {
     pub fn calls_agree(&self) -> bool {
         let [tasks, calls] = [self.total_usd, self.calls_usd].map(Option::unwrap_or_default);
         (tasks - calls).abs() <= 1e-9 * tasks.max(1.0)
+    }
+
+    /// Whether their success rates, and so their costs per success, may be compared.
+    pub fn rests_on_the_same_as(&self, other: &Self) -> bool {
+        self.basis == other.basis && self.judged_by == other.judged_by
+    }
+
+    pub fn rests_on_status(&self) -> bool {
+        self.basis.as_deref() == Some("status")
     }
 
     pub fn share(&self, usd: Option<f64>) -> Option<f64> {
@@ -153,6 +173,19 @@ pub struct Spend {
     pub usd: Option<f64>,
     pub previous_usd: Option<f64>,
     pub cost_per_success_usd: Option<f64>,
+    pub basis: Option<String>,
+}
+
+/// What one of tracelake's own judges spent.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct JudgeSpend {
+    pub name: String,
+    pub model: String,
+    pub tasks: u64,
+    pub scored: u64,
+    pub usd: Option<f64>,
+    /// Replies whose cost is unknown.
+    pub unpriced: u64,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -52,6 +52,13 @@ pub enum CanaryRemark<'a> {
     },
     BaselineIsZero(Vec<&'a str>),
     IntervalReachesMargin(Vec<&'a str>),
+    RestsOnStatus,
+    TooFewLabels {
+        labels: u64,
+        least_labels: f64,
+    },
+    DifferentJudges,
+    JudgeMayBeBlind,
     LowCoverage(f64),
     UncappedCostRatio(f64),
     UnequallyLabelled {

@@ -7,7 +7,7 @@ use tracelake_model::figures::{CostFigures, Totals};
 
 use super::grid::shown;
 use super::sections::{self, Section};
-use crate::words::{count, counted, percent, usd};
+use crate::words::{count, counted, meaning_of_success, percent, usd};
 
 #[derive(Serialize)]
 pub(super) struct Document<'a> {
@@ -53,11 +53,35 @@ fn headlines(figures: &CostFigures) -> Vec<Headline> {
         value: usd(projection.month_end_usd),
         note: format!("{} so far", usd(projection.month_to_date_usd)),
     });
+    let CostFigures { current, previous, .. } = figures;
+    let of_success = |name: &str, figure: fn(&Totals) -> Option<f64>, bounds: [Option<f64>; 2], write| {
+        let mut headline = headline(name, figure, write);
+        if figure(previous).is_some() && !current.rests_on_the_same_as(previous) {
+            headline.note = "measured in another way before".into();
+        }
+        if let [Some(low), Some(high)] = bounds.map(|bound| bound.map(write)) {
+            headline.note = format!("{low} to {high}; {}", headline.note);
+        }
+        if let Some(rated) = current.rated_tasks.filter(|rated| (*rated as f64) < 0.95 * current.tasks as f64) {
+            headline.note = format!("over {}; {}", counted(rated, "task"), headline.note);
+        }
+        headline
+    };
+    let [rate, cost] = if current.rests_on_status() {
+        ["Finished without error", "Cost per task finished"]
+    } else {
+        ["Success rate", "Cost per success"]
+    };
     let headlines = [
         headline("Spend", |totals| totals.total_usd, usd),
         headline("Tasks", |totals| Some(totals.tasks as f64), count),
-        headline("Success rate", |totals| totals.success_rate, percent),
-        headline("Cost per success", |totals| totals.cost_per_success_usd, usd),
+        of_success(rate, |totals| totals.success_rate, [current.success_low, current.success_high], percent),
+        of_success(
+            cost,
+            |totals| totals.cost_per_success_usd,
+            [current.per_success_low, current.per_success_high],
+            usd,
+        ),
     ];
     headlines.into_iter().chain(projection).collect()
 }
@@ -89,6 +113,13 @@ fn stated_conditions(figures: &CostFigures) -> Vec<(&'static str, String)> {
             ),
         )
     });
+    let basis = current.basis.as_deref().zip(current.rated_tasks).map(|(basis, tasks)| {
+        format!(
+            "The rate is over {}. Success here is: {} (basis {basis}). ",
+            counted(tasks, "task"),
+            meaning_of_success(basis)
+        )
+    });
     let stated = [
         (
             "Period",
@@ -113,7 +144,14 @@ fn stated_conditions(figures: &CostFigures) -> Vec<(&'static str, String)> {
             "Unpriced",
             format!("{}, in {}.", counted(current.unpriced_calls, "call"), counted(current.unpriced_tasks, "task")),
         ),
-        ("Success", format!("Outcomes: {}.", shares(&conditions.tasks_by_success_source))),
+        (
+            "Success",
+            format!(
+                "{}Single tasks' outcomes: {}.",
+                basis.unwrap_or_default(),
+                shares(&conditions.tasks_by_success_source)
+            ),
+        ),
         (
             "Data",
             format!(

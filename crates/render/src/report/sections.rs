@@ -7,7 +7,7 @@ use tracelake_model::figures::{Bin, Change, CostFigures, Day, Spend, Totals};
 
 use super::chart::{self, Bar};
 use super::grid::{Cell, Grid, shown};
-use crate::words::{count, percent, signed_usd, usd};
+use crate::words::{count, meaning_of_success, percent, signed_usd, usd};
 
 const MOST_CAUSES_LISTED: usize = 8;
 
@@ -28,7 +28,14 @@ pub(super) fn all(figures: &CostFigures) -> Vec<Section> {
     if let Some(change) = figures.change.as_ref().filter(|_| figures.previous.tasks > 0) {
         sections.push(what_changed(figures, change));
     }
-    sections.extend([spend(figures), distribution(figures), losses(figures), parts(figures), costliest(figures)]);
+    sections.extend([
+        spend(figures),
+        distribution(figures),
+        losses(figures),
+        parts(figures),
+        costliest(figures),
+        judges(figures),
+    ]);
     sections.retain(|section| section.tables.iter().any(|table| !table.rows.is_empty()));
     sections
 }
@@ -133,6 +140,7 @@ fn spend(figures: &CostFigures) -> Section {
                 ("Before", Cell::Usd(row.previous_usd)),
                 ("Tasks", Cell::count(row.tasks)),
                 ("Per success", Cell::Usd(row.cost_per_success_usd)),
+                ("Success is", Cell::Text(row.basis.as_deref().map(meaning_of_success))),
             ]
         }))
     };
@@ -259,4 +267,19 @@ fn costliest(figures: &CostFigures) -> Section {
         ]
     });
     Section { title: "The costliest tasks", tables: vec![Grid::of(rows)], ..Section::default() }
+}
+
+fn judges(figures: &CostFigures) -> Section {
+    let rows = figures.judges.iter().map(|judge| {
+        [
+            ("Score", Cell::Text(Some(&judge.name))),
+            ("Model", Cell::Text(Some(&judge.model))),
+            ("Spend", Cell::Usd(judge.usd)),
+            ("Tasks", Cell::count(judge.tasks)),
+            ("Scored", Cell::count(judge.scored)),
+            ("Unpriced", Cell::count(judge.unpriced)),
+        ]
+    });
+    let text = "What judging cost in this period. It is in none of the figures above.";
+    Section { title: "Judges", text: text.into(), chart: None, tables: vec![Grid::of(rows)] }
 }

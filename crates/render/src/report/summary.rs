@@ -2,7 +2,7 @@
 
 use chrono::NaiveDateTime;
 use itertools::Itertools;
-use tracelake_model::figures::{CalendarUnit, Change, CostFigures, Coverage, GroupChange};
+use tracelake_model::figures::{CalendarUnit, Change, CostFigures, Coverage, GroupChange, Totals};
 
 use crate::words::{count, counted, percent, usd};
 
@@ -48,10 +48,7 @@ pub(super) fn sentences(report: &CostFigures, unit: Option<CalendarUnit>) -> Vec
     if let Some(change) = report.change.as_ref().filter(|_| is_comparable && current.tasks > 0 && previous.tasks > 0) {
         sentences.extend(causes(report, change));
     }
-    if let Some(cost) = current.cost_per_success_usd {
-        let earlier = previous.cost_per_success_usd.map(|cost| format!(", against {} {before}", usd(cost)));
-        sentences.push(format!("A success cost {}{}.", usd(cost), earlier.unwrap_or_default()));
-    }
+    sentences.extend(per_success(current, previous, before));
     let lost = report.losses.last().and_then(|total| total.usd).filter(|lost| *lost > 0.0);
     if let Some((lost, share)) = lost.zip(current.share(lost)) {
         sentences.push(format!(
@@ -69,6 +66,18 @@ pub(super) fn sentences(report: &CostFigures, unit: Option<CalendarUnit>) -> Vec
         )
     }));
     sentences
+}
+
+fn per_success(current: &Totals, previous: &Totals, before: &str) -> Option<String> {
+    let cost = usd(current.cost_per_success_usd?);
+    let subject = if current.rests_on_status() { "A task that finished without error" } else { "A success" };
+    Some(match previous.cost_per_success_usd {
+        Some(earlier) if current.rests_on_the_same_as(previous) => {
+            format!("{subject} cost {cost}, against {} {before}.", usd(earlier))
+        }
+        Some(_) => format!("{subject} cost {cost}; success was measured in another way {before}."),
+        None => format!("{subject} cost {cost}."),
+    })
 }
 
 /// The largest first.

@@ -1,4 +1,4 @@
-//! What is checked: the rules, the configured canaries, the budgets and drift.
+//! What is checked: the rules, the configured canaries, the budgets, the judges and drift.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -11,11 +11,12 @@ use tracelake_analyses::rule::{MOST_BREACHES, Rule};
 use tracelake_model::{Alert, Time};
 use tracelake_notify::{AlertLedger, Decision};
 use tracelake_query::{Period, Result};
-use tracelake_render::sentence;
+use tracelake_render::{meaning_of_success, sentence};
 
-use super::settings::{AlertSettings, BUDGET, CANARY, DRIFT};
+use super::settings::{AlertSettings, BUDGET, CANARY, DRIFT, JUDGE};
 use crate::analyst::Analyst;
 use crate::budgets::LatestLedger;
+use crate::judging::{Standing, Troubles};
 use crate::lag::Lag;
 
 /// Beyond this lag, recent windows are too incomplete to fire or resolve anything.
@@ -31,6 +32,7 @@ pub(super) enum Check {
     Canary(String, Box<CanaryRequest>),
     Budgets,
     Drift,
+    Judges,
 }
 
 #[derive(Clone, Default)]
@@ -54,6 +56,7 @@ impl Check {
             Self::Canary(..) => CANARY,
             Self::Budgets => BUDGET,
             Self::Drift => DRIFT,
+            Self::Judges => JUDGE,
         }
     }
 
@@ -72,13 +75,16 @@ pub(crate) struct Checks {
     pub(crate) canaries: BTreeMap<String, CanaryRequest>,
     pub(crate) drift: DriftSettings,
     pub(crate) budgets: LatestLedger,
+    pub(crate) judges: Troubles,
     pub(crate) started_at: Time,
 }
 
 impl Checks {
     pub(super) fn all(&self) -> Vec<Check> {
         let canaries = self.canaries.iter().map(|(name, request)| Check::Canary(name.clone(), request.clone().into()));
-        let others = [Check::Budgets, Check::Drift].into_iter().filter(|check| self.settings.is_enabled(check.name()));
+        let others = [Check::Budgets, Check::Drift, Check::Judges]
+            .into_iter()
+            .filter(|check| self.settings.is_enabled(check.name()));
         canaries.chain(self.settings.rules().into_iter().map(Check::Rule)).chain(others).collect()
     }
 
@@ -95,6 +101,7 @@ impl Checks {
             Check::Canary(name, request) => Some(Outcome::complete(
                 self.check_canary(name, request, &AlertLedger::firing(lake).await?.alerts).await?,
             )),
+            Check::Judges => Some(self.check_judges()),
             Check::Budgets => {
                 // Spend that is over a level in stale data is over it in truth, but spend that is under may not be.
                 let found = self.check_budgets(&AlertLedger::firing(lake).await?.alerts).await;
@@ -153,6 +160,22 @@ impl Checks {
         Some(found.into_iter().map(|alert| (alert, Duration::ZERO)).collect())
     }
 
+    fn check_judges(&self) -> Outcome {
+        let mut outcome = Outcome::complete(Vec::new());
+        for (judge, standing) in self.judges.now() {
+            match standing {
+                Standing::Unknown => outcome.is_complete = false,
+                Standing::Working => {}
+                Standing::Stopped(why) => {
+                    let summary = tracelake_render::alert::judge_summary(&judge, &why);
+                    let labels = BTreeMap::from([("judge".into(), judge)]);
+                    outcome.found.push((alert(JUDGE, &labels, "warning", &summary, &()), Duration::ZERO));
+                }
+            }
+        }
+        outcome
+    }
+
     async fn check_drift(&self) -> Result<Found> {
         let overrides = Decision::overrides(self.analyst.lake()).await?;
         let report = drift::check(&self.analyst.engine, &self.drift, &overrides, Period::default(), sentence).await?;
@@ -164,8 +187,12 @@ impl Checks {
                 ("metric", Some(&series.metric)),
             ];
             let known: Vec<_> = parts.into_iter().filter_map(|(name, value)| Some((name, value?.as_str()))).collect();
+            let mut names: Vec<&str> = known.iter().map(|(_, value)| *value).collect();
+            if let (Some(metric), Some(basis @ "status")) = (names.last_mut(), series.basis.as_deref()) {
+                *metric = meaning_of_success(basis);
+            }
             let summary = tracelake_render::alert::drift_summary(
-                &known.iter().map(|(_, value)| *value).collect::<Vec<_>>(),
+                &names,
                 series.change.as_deref(),
                 series.onset.unwrap_or_default(),
                 series.what_changed.as_deref(),

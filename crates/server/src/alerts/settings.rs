@@ -10,6 +10,7 @@ use tracelake_notify::{Receiver, is_http};
 pub(super) const DRIFT: &str = "drift";
 pub(super) const CANARY: &str = "canary_rollback";
 pub(super) const BUDGET: &str = "budget";
+pub(super) const JUDGE: &str = "judge_stopped";
 pub(super) const CHECK_FAILING: &str = "check_failing";
 
 #[derive(Clone, Deserialize)]
@@ -23,7 +24,7 @@ pub struct AlertSettings {
     /// A check that takes longer is stopped, and has failed. Drift also gets the whole of its interval.
     #[serde(with = "humantime_serde")]
     pub timeout: Duration,
-    /// Built-in rules, `drift`, `budget` or `check_failing`, to turn off.
+    /// Built-in rules, `drift`, `budget`, `judge_stopped` or `check_failing`, to turn off.
     pub disable: Vec<String>,
     pub rule: Vec<Rule>,
     pub receiver: Vec<Receiver>,
@@ -61,13 +62,13 @@ impl AlertSettings {
         let known: Vec<_> = Rule::built_in()
             .into_iter()
             .map(|rule| rule.name)
-            .chain([DRIFT.into(), BUDGET.into(), CHECK_FAILING.into()])
+            .chain([DRIFT.into(), BUDGET.into(), JUDGE.into(), CHECK_FAILING.into()])
             .collect();
         if let Some(name) = self.disable.iter().find(|name| !known.contains(name)) {
             anyhow::bail!("there is no alert `{name}` to disable; choose from {}", known.join(", "));
         }
         for (index, rule) in self.rule.iter().enumerate() {
-            let is_taken = [DRIFT, CANARY, BUDGET, CHECK_FAILING, ""].contains(&rule.name.as_str())
+            let is_taken = [DRIFT, CANARY, BUDGET, JUDGE, CHECK_FAILING, ""].contains(&rule.name.as_str())
                 || self.rule[..index].iter().any(|earlier| earlier.name == rule.name);
             anyhow::ensure!(!is_taken, "the alert rule's name `{}` is empty or taken; choose another", rule.name);
         }

@@ -34,7 +34,7 @@ pub(crate) async fn watch(checks: Checks, background: Handle, has_duty: DutyFlag
                 own.map_or_else(|_| background.clone(), |own| threads_of_rules.push_mut(own).handle.clone())
             }
             Check::Rule(_) | Check::Drift => background.clone(),
-            Check::Canary(..) | Check::Budgets => Handle::current(),
+            Check::Canary(..) | Check::Budgets | Check::Judges => Handle::current(),
         };
         let repeated = Repeated { checks: checks.clone(), check: check.clone(), threads, has_duty: has_duty.clone() };
         running.spawn(repeated.run(index, sender.clone()));

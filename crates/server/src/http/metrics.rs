@@ -29,9 +29,11 @@ const LONGEST_LABEL: usize = 100;
 
 type Figure = fn(&AgentFigures) -> Option<f64>;
 
-const AGENT_GAUGES: [(&str, &str, Figure); 6] = [
+const AGENT_GAUGES: [(&str, &str, Figure); 8] = [
     ("agent_tasks", "Closed tasks", |row| Some(row.tasks)),
     ("agent_success_rate", "The success rate", |row| row.success_rate),
+    ("agent_success_rate_low", "The low end of the success rate's 95% interval", |row| row.success_low),
+    ("agent_success_rate_high", "The high end of the success rate's 95% interval", |row| row.success_high),
     ("agent_cost_usd", "The cost", |row| row.cost_usd),
     ("agent_cost_per_success_usd", "The cost per success", |row| row.cost_per_success_usd),
     ("agent_reasoning_ratio", "The reasoning ratio", |row| row.reasoning_ratio),
@@ -132,4 +134,14 @@ async fn register_agents(meters: &Meters, registry: &mut Registry) {
         }
         registry.register(name, format!("{help} over the last hour"), family);
     }
+    let bases = Family::<[(&str, String); 3], Gauge>::default();
+    for row in known.iter().flat_map(|known| &known.rows) {
+        if let Some(basis) = row.basis.clone() {
+            bases
+                .get_or_create(&[("agent", row.agent.clone()), ("release", row.release.clone()), ("basis", basis)])
+                .set(1);
+        }
+    }
+    let help = "1 for what the success rate rests on; on status it is only the share that finished without error";
+    registry.register("agent_success_basis", help, bases);
 }

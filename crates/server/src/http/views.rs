@@ -72,16 +72,16 @@ pub(super) async fn tasks(State(analyst): State<Analyst>, Query(mut parameters):
     ))
 }
 
-/// One trace: its task, its spans in tree order with how each was counted, and its scores
+/// One trace: its task, its spans in tree order with how each was counted, its scores and its conversation
 #[utoipa::path(get, path = "/api/v1/traces/{trace_id}", tag = "dashboard", params(("trace_id" = String, Path)),
-    responses((status = 200, description = "`task`, `spans` and `scores`; times are microseconds since 1970", body = Object),
+    responses((status = 200, description = "`task`, `spans`, `scores` and `conversation`; times are microseconds since 1970", body = Object),
         (status = 404, description = "The lake has no span of it", body = Problem)))]
 pub(super) async fn trace(State(analyst): State<Analyst>, Path(id): Path<String>) -> ApiResult<Json<Value>> {
     let missing = ApiError(
         StatusCode::NOT_FOUND,
         format!("there is no trace `{id}`; if it was just sent, try again in a moment"),
     );
-    let TraceView { task, spans, scores } =
+    let TraceView { task, spans, scores, conversation } =
         analyst.view(async move |engine| find(&engine, &id).await).await?.ok_or(missing)?;
     let describe = |ExplainedSpan { span, depth, copies, role }: &ExplainedSpan| {
         let mut described = json!(span);
@@ -91,7 +91,8 @@ pub(super) async fn trace(State(analyst): State<Analyst>, Path(id): Path<String>
         described["call"] = if let Role::Counted(call) = role { json!(call) } else { Value::Null };
         described
     };
-    Ok(Json(json!({ "task": task, "spans": spans.iter().map(describe).collect::<Vec<_>>(), "scores": scores })))
+    let spans: Vec<_> = spans.iter().map(describe).collect();
+    Ok(Json(json!({ "task": task, "spans": spans, "scores": scores, "conversation": conversation })))
 }
 
 /// The alerts that fire, and those that resolved in the last week

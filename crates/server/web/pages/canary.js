@@ -1,7 +1,7 @@
 import { link } from "../api.js";
 import { COLOURS, RED, band, chart, line, panel, rule } from "../charts.js";
 import { badge, card, fields, h, notice, table } from "../dom.js";
-import { count, duration, number, percent, time, usd } from "../format.js";
+import { basis, count, duration, number, percent, successNames, time, usd } from "../format.js";
 
 /** @import { Layout } from "plotly.js" */
 /** @import { Query, Visit } from "../api.js" */
@@ -114,6 +114,16 @@ const tasksOf = ({ request, steps, candidate }, more, arm = candidate) => link("
 const source = (report, name, note) => ({ sql: report.sql[name], runs: false, tasks: tasksOf(report), note });
 
 /**
+ * @param {CanaryReport} report
+ * @param {string} metric
+ * @returns {string}
+ */
+function nameOf(report, metric) {
+  const { rate, cost } = successNames([report.basis]);
+  return { success_rate: rate, cost_per_success: cost }[metric] ?? inWords(metric);
+}
+
+/**
  * @param {CanaryMetric} metric
  * @returns {metric is Measured}
  */
@@ -129,10 +139,10 @@ function summary(report) {
   /** @type {(heading: string, column: "baseline" | "candidate" | "low" | "high" | "margin") => Column<CanaryMetric>} */
   const value = (heading, column) => [heading, (metric) => unit(metric.metric)(metric[column]), "number"];
   /** @type {Column<CanaryMetric>[]} */
-  const columns = [["Metric", (metric) => inWords(metric.metric), "plain"], ["State", (metric) => badge(metric.state)], value("Baseline", "baseline"), value("Candidate", "candidate"), value("Low", "low"), value("High", "high"), value("Margin", "margin")];
+  const columns = [["Metric", (metric) => nameOf(report, metric.metric), "plain"], ["State", (metric) => badge(metric.state)], value("Baseline", "baseline"), value("Candidate", "candidate"), value("Low", "low"), value("High", "high"), value("Margin", "margin")];
   return [
     h(".card.verdict", h(".row", badge(report.verdict), h("h1", `${report.candidate} against ${report.baseline}`)), report.reasons.map((reason) => h("p", reason)),
-      h("p.quiet", `${count(report.candidate_tasks)} candidate and ${count(report.baseline_tasks)} baseline tasks are mature, as of ${time(report.as_of)}.`, needed)),
+      h("p.quiet", `${count(report.candidate_tasks)} candidate and ${count(report.baseline_tasks)} baseline tasks are mature, as of ${time(report.as_of)}.`, needed, report.basis && ` Success: ${basis(report.basis)}.`)),
     measured.length > 0 && h(".grid.wide",
       panel("Each interval against its margin", source(report, "sums", "the red mark is the margin"), intervals(report, measured)),
       panel("Metrics", source(report, "sums", "weighted to the baseline's mix, and capped"), table(columns, report.metrics))),
@@ -163,7 +173,7 @@ function intervals(report, metrics) {
   return chart(traces, {
     shapes: [rule("x", 0, "#94a3b8"), rule("x", 1)],
     xaxis: { range: [-4.2, 6.2], tickvals: [-3, 0, 1, 5], ticktext: ["better", "baseline", "margin", "worse"], tickangle: 0 },
-    yaxis: { range: [metrics.length - 0.5, -0.5], tickvals: metrics.map((_, index) => index), ticktext: metrics.map((metric) => inWords(metric.metric).replaceAll("<", "&lt;")) },
+    yaxis: { range: [metrics.length - 0.5, -0.5], tickvals: metrics.map((_, index) => index), ticktext: metrics.map((metric) => nameOf(report, metric.metric).replaceAll("<", "&lt;")) },
   });
 }
 
@@ -181,7 +191,7 @@ function narrowing(reports) {
     const traces = [...band(rows, COLOURS[0]), line("candidate", rows, "candidate", COLOURS[0], (row) => tasksOf(last, { until: row.until }))];
     /** @type {Partial<Layout>} */
     const layout = { shapes: [rule("y", baseline, "#94a3b8"), rule("y", margin)], xaxis: { type: "date" }, yaxis: AXES.get(unit(metric)) };
-    return panel(`${inWords(metric)} over the rollout`, source(last, "sums"), chart(traces, layout));
+    return panel(`${nameOf(last, metric)} over the rollout`, source(last, "sums"), chart(traces, layout));
   }));
 }
 

@@ -2,7 +2,7 @@ import { link } from "../api.js";
 import { COLOURS, band, chart, line, panel, plain, plotly } from "../charts.js";
 import { h, select, table, tile } from "../dom.js";
 import { DIMENSIONS, filterBar, noTasks, selection } from "../filters.js";
-import { count, duration, percent, time, usd } from "../format.js";
+import { basis, count, duration, percent, successNames, time, usd } from "../format.js";
 
 /** @import { Address, Query, Visit } from "../api.js" */
 /** @import { Axis, Series } from "../charts.js" */
@@ -44,11 +44,13 @@ export default function overview(visit) {
 function tiles({ totals: { rows: [all] }, status }, chosen) {
   /** @type {(more?: Query) => string} */
   const tasks = (more) => link("tasks", { ...chosen, ...more });
+  const names = successNames([all.basis]);
+  const part = all.rated_tasks < 0.95 * (all.tasks - all.running) ? `, over ${count(all.rated_tasks)} tasks` : "";
   return h(".tiles",
     tile("Tasks", count(all.tasks), `${count(all.running)} running`, tasks()),
-    tile("Success rate", percent(all.success_rate), all.low != null ? `${percent(all.low)} to ${percent(all.high)}` : "no outcomes yet", tasks({ outcome: "failed" })),
+    tile(names.rate, percent(all.success_rate), all.low != null ? `${percent(all.low)} to ${percent(all.high)}, ${basis(all.basis)}${part}` : "no outcomes yet", tasks({ outcome: "failed" })),
     tile("Spend", usd(all.total_usd), all.unpriced_tasks ? `${count(all.unpriced_tasks)} not fully priced` : null, tasks({ sort: "-cost_usd" })),
-    tile("Cost per success", usd(all.cost_per_success_usd), "failures included", tasks({ sort: "-cost_usd" })),
+    tile(names.cost, usd(all.cost_per_success_usd), all.per_success_high != null ? `${usd(all.per_success_low)} to ${usd(all.per_success_high)}, failures included` : "failures included", tasks({ sort: "-cost_usd" })),
     tile("Reasoning ratio", percent(all.reasoning_ratio), "of output tokens", tasks({ sort: "-reasoning_tokens" })),
     tile("Latency", duration(all.p95_ms), "95th percentile", tasks({ sort: "-duration_ms" })),
     tile("Firing alerts", count(status.firing_alerts), null, link("alerts"), status.firing_alerts ? "bad" : ""),
@@ -92,7 +94,8 @@ function charts({ series, histogram, step_seconds: step, window_seconds: rolling
     return panel(title, { sql: series.sql, tasks: link("tasks", { ...chosen, ...more }), note }, content);
   };
   /** @type {Draw} */
-  const withInterval = ({ name, rows, colour }, linkOf) => [...band(rows, colour), line(name, rows, "success_rate", colour, linkOf)];
+  const withInterval = (group, linkOf) => [...byBasis(group.rows).flatMap((rows) => band(rows, group.colour)), ...linesByBasis(group, "success_rate", linkOf)];
+  const titles = successNames(series.rows.map((row) => row.basis));
   /** @type {Draw} */
   const columns = ({ name, rows, colour }, linkOf) =>
     ({ type: "bar", name: plain(name), x: rows.map((row) => time(row.time)), y: rows.map((row) => row.tasks), offset: 0, width: 900 * step, marker: { color: colour }, customdata: rows.map(linkOf) });
@@ -106,12 +109,45 @@ function charts({ series, histogram, step_seconds: step, window_seconds: rolling
   /** @type {Axis} */
   const fromZero = { rangemode: "tozero" };
   return h(".grid",
-    overTime("Success rate", "success_rate", rolling, {}, { tickformat: ".0%", hoverformat: ".1%" }, withInterval),
-    overTime("Cost per success", "cost_per_success_usd", rolling, { sort: "-cost_usd" }, { tickprefix: "$", hoverformat: ".3r", ...fromZero }),
+    overTime(titles.rate, "success_rate", rolling, {}, { tickformat: ".0%", hoverformat: ".1%" }, withInterval),
+    overTime(titles.cost, "cost_per_success_usd", rolling, { sort: "-cost_usd" }, { tickprefix: "$", hoverformat: ".3r", ...fromZero }, (group, linkOf) => linesByBasis(group, "cost_per_success_usd", linkOf)),
     panel("Tasks by cost", { sql: histogram.sql, tasks: link("tasks", { ...chosen, sort: "-cost_usd" }) }, histogram.rows.length > 0 && chart([bins], { xaxis: { type: "category", tickangle: -45 } })),
     overTime("Closed tasks", "tasks", step, {}, fromZero, columns),
     overTime("Reasoning ratio", "reasoning_ratio", rolling, { sort: "-reasoning_tokens" }, { tickformat: ".0%", hoverformat: ".1%", ...fromZero }),
     overTime("Latency, 95th percentile", "p95_seconds", step, { sort: "-duration_ms" }, { ticksuffix: " s", hoverformat: ".3r", ...fromZero }));
+}
+
+/**
+ * Runs of points that rest on the same basis and the same judge.
+ * @param {SeriesPoint[]} rows
+ * @returns {SeriesPoint[][]}
+ */
+function byBasis(rows) {
+  /** @type {SeriesPoint[][]} */
+  const runs = [];
+  for (const row of rows.filter((point) => point.success_rate != null)) {
+    const last = runs.at(-1);
+    if (last && last[0].basis === row.basis && last[0].judged_by === row.judged_by) last.push(row);
+    else runs.push([row]);
+  }
+  return runs;
+}
+
+/**
+ * Figures on different bases are never joined in one line. Beside others, those on status are dotted.
+ * @param {Group} group
+ * @param {"success_rate" | "cost_per_success_usd"} column
+ * @param {LinkOf} linkOf
+ * @returns {Series[]}
+ */
+function linesByBasis({ name, rows, colour }, column, linkOf) {
+  const runs = byBasis(rows);
+  return runs.map((run, index) => {
+    const isStatus = run[0].basis === "status";
+    const drawn = line(name, run, column, colour, linkOf);
+    const text = isStatus ? "finished without error" : basis(run[0].basis);
+    return { ...drawn, text, showlegend: index === runs.length - 1, line: { ...drawn.line, dash: isStatus && runs.length > 1 ? "dot" : "solid" } };
+  });
 }
 
 /**
@@ -121,13 +157,15 @@ function charts({ series, histogram, step_seconds: step, window_seconds: rolling
  * @returns {HTMLElement}
  */
 function groups({ rows, sql }, chosen, by) {
+  const names = successNames(rows.map((row) => row.basis));
   return panel(`By ${DIMENSIONS[by].toLowerCase()}`, { sql, note: rows.length > 6 && "the charts show the six largest" }, table([
     [DIMENSIONS[by], (row) => h("a", { href: link("tasks", { ...chosen, [by]: row.name ?? "" }) }, row.name ?? "(unknown)")],
     ["Tasks", (row) => count(row.tasks), "number"],
-    ["Success rate", (row) => percent(row.success_rate), "number"],
+    [names.rate, (row) => percent(row.success_rate), "number"],
     ["95% interval", (row) => `${percent(row.low)} to ${percent(row.high)}`, "number"],
+    ["Basis", (row) => (row.basis === "status" ? "finished without error" : basis(row.basis)), "plain"],
     ["Spend", (row) => usd(row.total_usd), "number"],
-    ["Cost per success", (row) => usd(row.cost_per_success_usd), "number"],
+    [names.cost, (row) => usd(row.cost_per_success_usd), "number"],
     ["Reasoning ratio", (row) => percent(row.reasoning_ratio), "number"],
     ["Latency, p95", (row) => duration(row.p95_ms), "number"],
   ], rows));

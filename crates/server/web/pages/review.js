@@ -9,25 +9,25 @@ import { labelForm, sendLabel, traceView } from "./trace.js";
 /** @import { OnLabel } from "./trace.js" */
 
 /** @type {Option[]} */
-const SHARES = [["0", "No sample"], ["0.02", "Sample 2%"], ["0.1", "Sample 10%"], ["1", "Every task"]];
+const SHARES = [["", "The most telling sample"], ["0", "No sample"], ["0.02", "Sample 2%"], ["0.1", "Sample 10%"], ["1", "Every task"]];
 
 /**
  * @param {Visit} visit
  * @returns {Child}
  */
 export default function review(visit) {
-  const { share = "0.02", name = "success" } = visit.parameters;
+  const { share = "", name = "success" } = visit.parameters;
   const score = h("input", { value: name, size: 14, onchange: () => visit.go({ name: score.value || null }) });
   /** @type {(range: HTMLSelectElement) => HTMLElement} */
   const controls = (range) => h(".row", range,
-    select("Sample", SHARES, share, (value) => visit.go({ share: value })),
+    select("Sample", SHARES, share, (value) => visit.go({ share: value || null })),
     h("label", "Score", score),
     h("span.quiet", h("kbd", "y"), " succeeded, ", h("kbd", "n"), " failed, ", h("kbd", "c"), " comment, ", h("kbd", "j"), " next, ", h("kbd", "k"), " back"));
   /** @type {() => HTMLElement} */
   const empty = () => h(".card", notice(h("p", "Nothing is waiting for review."), h("a", { href: link("review", { since: "", share: 1, name }) }, "Review every unlabelled task")));
   return withRange(visit, (range, since, status) => [
     controls(range),
-    visit.live(() => visit.get("jobs/review_queue", { since, share, name }), (queue) => (queue.length ? desk(visit, queue, name, status.may_write) : empty())),
+    visit.live(() => visit.get("jobs/review_queue", { since, share: share || null, name }), (queue) => (queue.length ? desk(visit, queue, name, status.may_write) : empty())),
   ]);
 }
 
@@ -50,9 +50,9 @@ function desk(visit, queue, name, mayWrite) {
     // A key that is held down, or pressed before the task has loaded, must not label what nobody has seen.
     if (isSaving) return;
     const labelled = position;
-    const id = queue[position].trace_id;
+    const { trace_id: id, sample } = queue[position];
     isSaving = true;
-    await sendLabel(id, name, value, comment).finally(() => (isSaving = false));
+    await sendLabel({ trace_id: id, name, value, comment, sample }).finally(() => (isSaving = false));
     labels.set(id, value);
     if (position === labelled) moveTo(position + 1);
   };
@@ -64,11 +64,12 @@ function desk(visit, queue, name, mayWrite) {
       const again = h("button", { onclick: () => dispatchEvent(new HashChangeEvent("hashchange")) }, "Look for more");
       return fill(element, h(".card", notice(h("p", `That was the last. You labelled ${labels.size} of ${queue.length}.`), again)));
     }
-    const place = h(".card.row.place", h("b", `${position + 1} of ${queue.length}`), h("span.grow", `Why: ${task.reason}`),
+    const isRandom = task.sample === "random";
+    const place = h(".card.row.place", h("b", `${position + 1} of ${queue.length}`), h("span.grow", isRandom ? whyDrawn(task, queue, labels) : `Why: ${task.reason}. This label enters no rate.`),
       labels.has(task.trace_id) && ["Your label: ", badge(labels.get(task.trace_id) ? "succeeded" : "failed")],
       h("button", { onclick: () => moveTo(position - 1) }, "Back"), h("button", { onclick: () => moveTo(position + 1) }, "Next"), h("a", { href: traceLink(task.trace_id) }, "Open"));
     /** @type {(trace: Trace) => Child} */
-    const show = (trace) => traceView(trace, { actions: labelForm(onlabel, mayWrite, ["y", "n"]) });
+    const show = (trace) => traceView(trace, { hidesOutcome: isRandom, actions: labelForm(onlabel, mayWrite, ["y", "n"]) });
     fill(element, place, visit.live(() => visit.get(`traces/${encodeURIComponent(task.trace_id)}`), show));
   };
 
@@ -92,4 +93,17 @@ function desk(visit, queue, name, mayWrite) {
   }, { signal: visit.signal });
   moveTo(0);
   return element;
+}
+
+/**
+ * @param {QueuedTask} task
+ * @param {QueuedTask[]} queue
+ * @param {Map<string, number>} labels
+ * @returns {string}
+ */
+function whyDrawn(task, queue, labels) {
+  const given = queue.filter((other) => other.agent === task.agent && other.sample === "random" && labels.has(other.trace_id)).length;
+  const needed = (task.reviews_needed ?? 0) - given;
+  const advice = needed > 0 ? ` About ${needed} more would bring the agent's interval to 10 points.` : "";
+  return `Why: sampled at random, so do not skip it. Earlier scores are hidden, so that they do not sway you.${advice}`;
 }

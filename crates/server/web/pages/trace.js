@@ -1,10 +1,11 @@
 import { link, request, traceLink } from "../api.js";
+import { conversationCard, messageBlock } from "../conversation.js";
 import { badge, card, definitions, failure, fill, h, table, tile } from "../dom.js";
 import { cell, count, duration, outcome, taskCost, time, usd } from "../format.js";
 
 /** @import { Visit } from "../api.js" */
 /** @import { Child } from "../dom.js" */
-/** @import { Json, JsonObject, Score, Span, Status, Task, Trace, Usage } from "../types.js" */
+/** @import { Json, Message, Sample, Score, Span, Status, Task, Trace, Usage } from "../types.js" */
 
 /** @typedef {(value: number, comment: string) => Promise<unknown>} OnLabel */
 
@@ -28,7 +29,7 @@ export default function trace(visit) {
   /** @type {() => HTMLElement} */
   const reload = () => fill(content, visit.live(load, ([data, status]) => {
     /** @type {OnLabel} */
-    const onlabel = (value, comment) => sendLabel(id, "success", value, comment).then(reload);
+    const onlabel = (value, comment) => sendLabel({ trace_id: id, name: "success", value, comment, sample: "chosen" }).then(reload);
     return traceView(data, { spanId: visit.parameters.span, onselect: (span) => visit.remember({ span }), actions: labelForm(onlabel, status.may_write) });
   }));
   return reload();
@@ -36,16 +37,13 @@ export default function trace(visit) {
 
 /**
  * The server's clock dates the label, so that a wrong one in the browser cannot let an older label win.
- * @param {string} traceId
- * @param {string} name
- * @param {number} value
- * @param {string} comment
+ * @param {{ trace_id: string, name: string, value: number, comment: string, sample: Sample }} label
  * @returns {Promise<void>}
  */
-export async function sendLabel(traceId, name, value, comment) {
+export async function sendLabel(label) {
   /** @type {Status} */
   const { now } = await (await request("status")).json();
-  const score = { kind: "score", trace_id: traceId, name, value, judge: "human", method: "review", comment: comment || undefined, time: now };
+  const score = { kind: "score", ...label, judge: "human", method: "review", comment: label.comment || undefined, time: now };
   await request("records", { method: "POST", body: JSON.stringify(score) });
 }
 
@@ -67,15 +65,16 @@ export function labelForm(onlabel, mayWrite, keys = []) {
 
 /**
  * @param {Trace} trace
- * @param {{ spanId?: string, onselect?: (spanId: string) => void, actions: Child }} options
+ * @param {{ spanId?: string, onselect?: (spanId: string) => void, hidesOutcome?: boolean, actions: Child }} options
  * @returns {Child}
  */
-export function traceView({ task, spans, scores }, { spanId, onselect, actions }) {
+export function traceView({ task, spans, scores: allScores, conversation }, { spanId, onselect, hidesOutcome = false, actions }) {
+  const scores = hidesOutcome ? [] : allScores;
   const sealed = task?.is_sealed && h("p.quiet", "This task is sealed: its spans have expired or were too many, so those shown may not add up to it.");
-  if (spans.length === 0) return [header(task, spans, actions), sealed, scores.length > 0 && card("Scores", scoreTable(scores))];
+  if (spans.length === 0) return [header(task, spans, actions, hidesOutcome), sealed, scores.length > 0 && card("Scores", scoreTable(scores))];
   const detail = h(".card.detail");
   /** @type {(span: Span) => void} */
-  const showSpan = (span) => fill(detail, spanDetail(span, scores));
+  const showSpan = (span) => fill(detail, spanDetail(span, scores, conversation.messages));
   const first = spans.find((span) => span.span_id === spanId) ?? spans[0];
   showSpan(first);
   /** @type {(span: Span) => void} */
@@ -83,16 +82,17 @@ export function traceView({ task, spans, scores }, { spanId, onselect, actions }
     showSpan(span);
     onselect?.(span.span_id);
   };
-  return [header(task, spans, actions), sealed, h(".split", h(".stack", waterfall(spans, first, choose), scores.length > 0 && card("Scores", scoreTable(scores))), detail)];
+  return [header(task, spans, actions, hidesOutcome), sealed, conversationCard(conversation), h(".split", h(".stack", waterfall(spans, first, choose), scores.length > 0 && card("Scores", scoreTable(scores))), detail)];
 }
 
 /**
  * @param {Task | null} task
  * @param {Span[]} spans
  * @param {Child} actions
+ * @param {boolean} hidesOutcome
  * @returns {Child}
  */
-function header(task, spans, actions) {
+function header(task, spans, actions, hidesOutcome) {
   const id = h("code.quiet", (task ?? spans[0]).trace_id);
   if (!task) return h(".row", h("h1", spans[0].name ?? "Trace"), id, h("span.quiet", "It shows no agent work, so it is no task."));
   /** @type {(name: (typeof FILTERS)[number]) => Child} */
@@ -101,9 +101,10 @@ function header(task, spans, actions) {
   return [
     h(".row", h("h1", [task.agent, task.task_type].filter(Boolean).join(" · ") || "Task"), id, h("span.grow"), actions),
     h(".tiles",
-      tile("Outcome", outcome(task), task.error_type ?? source, null, task.success === false ? "bad" : ""),
+      !hidesOutcome && tile("Outcome", task.success && task.success_source === "status" ? "finished" : outcome(task), task.error_type ?? source, null, task.success === false ? "bad" : ""),
       tile("Cost", taskCost(task), task.unpriced_calls ? `${count(task.unpriced_calls)} calls have no price` : task.model),
       tile("Duration", duration(task.duration_ms), time(task.start_time)),
+      task.time_to_first_token_ms != null && tile("First token", duration(task.time_to_first_token_ms), "of the first streamed call"),
       tile("Tokens", `${count(task.input_tokens)} → ${count(task.output_tokens)}`, "input and output"),
       tile("Calls", `${count(task.llm_calls)} + ${count(task.tool_calls)}`, `model and tool; ${count(task.llm_errors + task.tool_errors)} failed`)),
     h(".row", FILTERS.map(filter)),
@@ -207,29 +208,7 @@ function parsed(text) {
 }
 
 /**
- * @param {Json} value
- * @returns {value is JsonObject}
- */
-const isObject = (value) => typeof value === "object" && value !== null && !Array.isArray(value);
-
-/**
- * @param {Json} value
- * @returns {value is JsonObject & { role: string }}
- */
-const isMessage = (value) => isObject(value) && typeof value.role === "string";
-
-/**
- * @param {Json} piece
- * @returns {string}
- */
-function partText(piece) {
-  if (typeof piece === "string") return piece;
-  const words = isObject(piece) ? [piece.content, piece.text] : [];
-  return words.find((own) => typeof own === "string") ?? JSON.stringify(piece, null, 2);
-}
-
-/**
- * A conversation message by message, other JSON indented, and anything else as it is.
+ * JSON is indented, and anything else is as it is.
  * @param {string} title
  * @param {string | null} text
  * @returns {Child}
@@ -237,19 +216,16 @@ function partText(piece) {
 function payload(title, text) {
   if (text == null) return null;
   const json = /^\s*[[{]/.test(text) ? parsed(text) : null;
-  /** @type {(message: JsonObject & { role: string }) => HTMLElement} */
-  const message = ({ role, content, parts, ...rest }) =>
-    h("pre", h("b", `${role}\n`), [content, parts, Object.keys(rest).length ? rest : null].flat().filter((piece) => piece != null).map(partText).join("\n"));
-  const isConversation = Array.isArray(json) && json.length > 0 && json.every(isMessage);
-  return [h("h3", title), isConversation ? json.map(message) : h("pre", json ? JSON.stringify(json, null, 2) : text)];
+  return h("details", h("summary", `${title}, as recorded`), h("pre", json ? JSON.stringify(json, null, 2) : text));
 }
 
 /**
  * @param {Span} span
  * @param {Score[]} scores
+ * @param {Message[]} messages
  * @returns {Child}
  */
-function spanDetail(span, scores) {
+function spanDetail(span, scores, messages) {
   const usage = span.call ?? span;
   /** @type {[string, Child][]} */
   const tokens = TOKENS.map((column) => [column.replaceAll("_", " "), usage[column]?.toLocaleString("en-US")]);
@@ -264,6 +240,7 @@ function spanDetail(span, scores) {
       ["cost", span.call?.cost_usd != null ? `${usd(span.call.cost_usd)} (${span.call.price_rule})` : null],
       ["in the totals", span.role], ["delivered", span.copies > 1 ? `${span.copies} times` : null], ["warnings", span.warnings],
     ]),
+    messages.filter((message) => message.span_id === span.span_id).slice(0, ROWS_AT_ONCE).map(messageBlock),
     payload("Input", span.input), payload("Output", span.output), payload("Other text", span.content),
     own.length > 0 && [h("h3", "Scores"), scoreTable(own)],
     attributes("Attributes", span.attributes), payload("Events", span.events), payload("Links", span.links), attributes("Resource", span.resource),
@@ -274,7 +251,7 @@ function spanDetail(span, scores) {
 const scoreTable = (scores) => table([
   ["Name", (score) => score.name],
   ["Value", (score) => [score.value, score.label].filter((part) => part != null).map(cell).join(" ")],
-  ["Judge", (score) => [score.judge, score.method].filter(Boolean).join(", ")],
+  ["Judge", (score) => [score.judge, score.method, score.model, score.sample === "chosen" && "in no rate"].filter(Boolean).join(", ")],
   ["Time", (score) => time(score.time ?? score.received_at), "plain"],
   ["Comment", (score) => score.comment],
 ], scores);

@@ -11,6 +11,16 @@ pub enum Scale {
     Log,
 }
 
+impl Scale {
+    pub fn worsened(self, value: f64, harm: f64, higher_is_better: bool) -> f64 {
+        let change = if higher_is_better { -harm } else { harm };
+        match self {
+            Self::Log => value * change.exp(),
+            Self::Rate => unstabilise(stabilise(value) + change),
+        }
+    }
+}
+
 /// One metric in both arms, at the same mix of steps and types.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Estimate {
@@ -40,7 +50,8 @@ impl Arm {
             |part: fn(&Sums) -> f64| strata.iter().map(|(weight, sums)| weight * part(sums) / sums.n).sum::<f64>();
         let y = mean(|sums| sums.y);
         let x = mean(|sums| sums.x);
-        let ratio = y / x;
+        // Where a few labels stand for many tasks, a rate can stray past its ends.
+        let ratio = if scale == Scale::Rate { (y / x).clamp(0.0, 1.0) } else { y / x };
         let weights: Vec<f64> = strata.iter().map(|(weight, sums)| weight * weight / sums.n).collect();
         let tasks = 1.0 / weights.iter().sum::<f64>();
         let rate = (ratio * tasks + 0.5) / (tasks + 1.0);
@@ -100,11 +111,7 @@ impl Estimate {
 
     /// The baseline's value, made worse by `harm`.
     pub fn value_at(&self, harm: f64, scale: Scale, higher_is_better: bool) -> f64 {
-        let change = if higher_is_better { -harm } else { harm };
-        match scale {
-            Scale::Log => self.baseline * change.exp(),
-            Scale::Rate => unstabilise(stabilise(self.baseline) + change),
-        }
+        scale.worsened(self.baseline, harm, higher_is_better)
     }
 }
 

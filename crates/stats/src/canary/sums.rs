@@ -21,6 +21,14 @@ impl Sums {
         }
     }
 
+    /// The same ratios and variances, from units that are worth only that share as much evidence.
+    pub fn thinned(self, share: f64) -> Self {
+        let [units, n, x, y] = [self.units, self.n, self.x, self.y].map(|sum| share * sum);
+        let [nn, nx, ny, xx, xy, yy] =
+            [self.nn, self.nx, self.ny, self.xx, self.xy, self.yy].map(|sum| share * share * sum);
+        Self { units, n, x, y, nn, nx, ny, xx, xy, yy }
+    }
+
     /// Adds that share of the other's units.
     pub fn add(&mut self, other: &Self, share: f64) {
         self.units += share * other.units;
@@ -59,7 +67,7 @@ pub struct Cell {
     pub started_units: f64,
     /// Every mature task; `y` counts those whose cost is known.
     pub mature: Sums,
-    /// Every task old enough to have its outcome; `y` counts those that do.
+    /// Every task that needs a label and is old enough to have it; `y` counts those that do.
     pub labelled: Sums,
     pub uncapped_cost: Sums,
     /// Every closed task with an outcome, mature or not; `y` counts the failures.

@@ -1,9 +1,11 @@
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use tracelake_stats::canary::Verdict;
+use tracelake_stats::canary::{SUCCESS_MARGIN, Verdict};
+use tracelake_stats::success::Discernment;
 
 use crate::rollout::{Rollout, Task, Traffic};
+use crate::success::{Lake, PLAIN, Reviewed, World, review};
 use crate::{median, normal, runs};
 
 const FULL: Rollout = Rollout { most_tasks: 10_000, history: 20_000, matures: true };
@@ -149,6 +151,45 @@ fn the_breaker_needs_a_few_dozen_tasks_and_spares_hard_work() {
     let hard =
         Outcomes::of("breaker, success 0.30 in both", young, &Synthetic { success: [0.3; 2], ..EQUAL }, runs(60));
     assert!(hard.share(Verdict::Rollback) <= 0.05 / 7.0);
+}
+
+/// Every task has the verdict of a judge that errs, and people have reviewed 100 of the baseline's.
+struct Judged(Synthetic);
+
+impl Traffic for Judged {
+    fn share(&self, _: u64) -> f64 {
+        0.5
+    }
+
+    fn draw(&self, rng: &mut ChaCha8Rng, is_candidate: bool, candidate_tasks: u64, tasks: &mut Vec<Task>) -> usize {
+        let task_type = self.0.draw(rng, is_candidate, candidate_tasks, tasks);
+        for task in tasks {
+            task.success = PLAIN.verdict(rng, task.success);
+        }
+        task_type
+    }
+
+    fn part_of_margin(&self, rng: &mut ChaCha8Rng) -> f64 {
+        let mut tasks = World { rate: self.0.success[0], judged_share: 1.0, errors: 0.0, ..PLAIN }.tasks(rng, 2000);
+        review(rng, &mut tasks, 100, Reviewed::Judged);
+        let lake = Lake::of(tasks);
+        Discernment::of(&lake.tally(|_| true), &lake.eras, SUCCESS_MARGIN).least_of_margin
+    }
+}
+
+#[test]
+fn the_error_rates_hold_under_a_judge_that_errs() {
+    let long = Rollout { most_tasks: 20_000, ..FULL };
+    for [usual, at_margin] in [[0.8, 0.75], [0.95, 0.9206]] {
+        let play = |name: &str, success| {
+            let name = format!("judged, {name}, from {usual}");
+            Outcomes::of(&name, long, &Judged(Synthetic { success, ..EQUAL }), runs(20))
+        };
+        let harmless = play("equal arms", [usual; 2]);
+        assert!(harmless.share(Verdict::Rollback) <= 0.05);
+        assert!(usual > 0.9 || harmless.share(Verdict::Promote) >= 0.7);
+        assert!(play("at the margin", [usual, at_margin]).share(Verdict::Promote) <= 0.05);
+    }
 }
 
 /// Two runs of a benchmark, drawn from with replacement.

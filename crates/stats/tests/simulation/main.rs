@@ -7,6 +7,7 @@
 mod canary;
 mod drift;
 mod rollout;
+mod success;
 
 use rand::Rng;
 use rand_chacha::ChaCha8Rng;

@@ -27,6 +27,11 @@ pub(crate) trait Traffic {
 
     /// One unit's tasks, and its type.
     fn draw(&self, rng: &mut ChaCha8Rng, is_candidate: bool, candidate_tasks: u64, tasks: &mut Vec<Task>) -> usize;
+
+    /// The part of a margin that the tasks' outcomes must clear, which is less than all if a judge gave them.
+    fn part_of_margin(&self, _: &mut ChaCha8Rng) -> f64 {
+        1.0
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -81,10 +86,11 @@ impl Rollout {
             least_denominator,
             is_optional: true,
         };
+        let part = traffic.part_of_margin(rng);
         let tests = vec![
-            rate(true, SUCCESS_MARGIN),
+            rate(true, part * SUCCESS_MARGIN),
             log(margin(0), 0.0),
-            log(margin(0), 10.0),
+            log(part * margin(0), 10.0),
             log(margin(1), 0.0),
             log(1.2_f64.ln(), 0.0),
             rate(false, RUNAWAY_MARGIN),

@@ -81,6 +81,10 @@ impl Table {
                 Some((known, _)) => Some(known.clone()),
                 None => self.load().await?,
             }) else {
+                // A lake gains this table when it is migrated, which reading never does.
+                if self.kind() == TableKind::Judgements && self.log().horizon().await? == 0 {
+                    return Ok(self.empty_at(-1));
+                }
                 continue;
             };
             let first_unread = snapshot.version + 1;
@@ -95,16 +99,14 @@ impl Table {
         Err(self.log().unusable("the start of its log is missing; restore the lake from a backup"))
     }
 
+    fn empty_at(&self, version: i64) -> Snapshot {
+        Snapshot { version, kind: self.kind(), table_id: "".into(), files: Arc::default(), markers: Arc::default() }
+    }
+
     /// `None` if the checkpoint is gone.
     async fn load(&self) -> Result<Option<Snapshot>> {
         let Some((version, actions)) = self.log().newest_state().await? else { return Ok(None) };
-        let mut snapshot = Snapshot {
-            version,
-            kind: self.kind(),
-            table_id: "".into(),
-            files: Arc::default(),
-            markers: Arc::default(),
-        };
+        let mut snapshot = self.empty_at(version);
         snapshot.apply(self, version, actions)?;
         Ok(Some(snapshot))
     }

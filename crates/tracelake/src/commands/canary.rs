@@ -5,7 +5,7 @@ use anyhow::Result;
 use serde_json::json;
 use tokio::time::Instant;
 use tracelake_analyses::canary::{self, CanaryReport, CanaryRequest, Verdict};
-use tracelake_render::sentence;
+use tracelake_render::{meaning_of_success, sentence};
 use tracelake_store::system_clock;
 
 use super::Context;
@@ -55,6 +55,9 @@ pub(crate) struct Args {
     /// The harm to tolerate: a difference for a rate (success_rate=0.03), a rise for an amount (latency=30%)
     #[arg(long, value_name = "METRIC=SIZE")]
     margin: Vec<String>,
+    /// Say that an error is the only way for this agent to fail, so that tasks without labels can promote
+    #[arg(long, value_name = "status")]
+    outcomes: Option<String>,
     /// Never promote while the data is further behind than this [default: 2m]
     #[arg(long, value_name = "DURATION")]
     max_lag: Option<String>,
@@ -85,6 +88,7 @@ impl Args {
             ("max_lag", self.max_lag.as_slice()),
             ("since", self.since.as_slice()),
             ("until", self.until.as_slice()),
+            ("outcomes", self.outcomes.as_slice()),
             ("step", &self.step),
             ("metric", &self.metric),
             ("margin", &self.margin),
@@ -161,6 +165,9 @@ fn show(report: &CanaryReport, format: Format) -> Result<()> {
             counted(report.steps.len().max(1) as u64, "step"),
             report.as_of.floor(Duration::from_secs(1))
         ))?;
+        if let Some(basis) = &report.basis {
+            line(&format!("Success here is: {} (basis {basis}).", meaning_of_success(basis)))?;
+        }
     }
     let sections = [
         ("Task types", Some(&report.task_types)),

@@ -4,6 +4,7 @@ use std::io::{BufWriter, Write};
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
+use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -12,9 +13,9 @@ use tracelake_analyses::rule::Rule;
 use tracelake_decode::Mapping;
 use tracelake_ingest::{Input, KafkaSettings, Replacing, TopicReader, load_files};
 use tracelake_model::Time;
-use tracelake_query::{Engine, Job, JobRequest, Period};
+use tracelake_query::{Arguments, Engine, Job, JobRequest, Period};
 use tracelake_store::{Lake, progress, system_clock};
-use tracelake_traffic::{BuiltInBroker, Canary, Delivery, Effect, Regression, Scenario, Timeline};
+use tracelake_traffic::{BuiltInBroker, Canary, Delivery, Effect, Regression, Scenario, Timeline, Truth};
 
 use super::generate::{Wire, send, topic_writer};
 use super::{Context, drift, job, serve};
@@ -64,6 +65,7 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
         effect,
     };
     let scenario = Scenario {
+        has_erring_judge: true,
         canary: Some(Canary { start: change, share: 0.5 }),
         regressions: vec![harm(Effect::Success(0.65)), harm(Effect::Cost(1.5))],
         ..Scenario::steady(
@@ -76,7 +78,10 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
     line(&format!(
         "All of this traffic is synthetic. {STREAMED_HOURS} hours ago release v43 took half of it, with a planted fault:\nits refund tasks fail far more often, and cost half as much again.\n"
     ))?;
-    let mut deliveries = Timeline::new(&scenario, |_| {}).peekable();
+    let mut true_outcomes = Vec::new();
+    let note_truth =
+        |truth: &Truth| true_outcomes.extend((truth.agent == Scenario::JUDGED_AGENT).then_some(truth.success));
+    let mut deliveries = Timeline::new(&scenario, note_truth).peekable();
     let spans =
         load_history(context, &lake, std::iter::from_fn(|| deliveries.next_if(|delivery| delivery.at < change)))
             .await?;
@@ -89,6 +94,7 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
     stream(context, &location, &lake, kafka.clone(), deliveries.take_while(|delivery| delivery.at <= now).collect())
         .await?;
     show_results(context, &lake, change).await?;
+    show_correction(context, &lake, &true_outcomes).await?;
 
     let program = std::env::args().next().unwrap_or_else(|| "tracelake".into());
     line(&format!(
@@ -98,6 +104,7 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
   {program} job success_rate --by release,task_type --since {STREAMED_HOURS}h
   {program} sql \"SELECT trace_id, agent, cost_usd FROM tasks ORDER BY cost_usd DESC NULLS LAST LIMIT 5\"
   {program} trace TRACE_ID
+  {program} job review_queue
   {program} doctor\n
 For your own traces, in a lake of their own: {program} ingest --lake ./lake FILE"
     ))?;
@@ -182,5 +189,42 @@ async fn show_results(context: &Context, lake: &Lake, change: Time) -> Result<()
         Format::Table,
         output::records(report.series.iter().filter(|series| series.state == DriftState::Firing)),
     )?;
+    Ok(())
+}
+
+#[derive(serde::Deserialize)]
+struct Rates {
+    finished: f64,
+    praised: Option<f64>,
+    raw: Option<f64>,
+    corrected: Option<f64>,
+    low: Option<f64>,
+    high: Option<f64>,
+    reviews: f64,
+}
+
+async fn show_correction(context: &Context, lake: &Lake, true_outcomes: &[bool]) -> Result<()> {
+    let sql = "SELECT weighted_avg(ending = 'healthy', weight) AS finished, weighted_avg(feedback, weight) AS praised,
+            success()['raw_rate'] AS raw, success()['rate'] AS corrected, success()['low'] AS low, success()['high'] AS high,
+            success()['reviews'] AS reviews
+        FROM tasks WHERE agent = $agent";
+    let session = Engine::new(lake, context.config.rules())?.session(Period::default().into())?;
+    let arguments = Arguments::default().with("agent", Scenario::JUDGED_AGENT);
+    let Some(rates) = session.rows::<Rates>(sql, &arguments).await?.pop() else { return Ok(()) };
+    let truth = true_outcomes.iter().filter(|is_success| **is_success).count() as f64 / true_outcomes.len() as f64;
+    line(&format!(
+        "\nThe success rate of the agent {}, whose judge passes many wrong answers\n",
+        Scenario::JUDGED_AGENT
+    ))?;
+    let row = |measure: &str, rate: Option<f64>| json!({ "measure": measure, "rate": rate, "low": null, "high": null });
+    let corrected = format!("corrected by {}", counted(rates.reviews as u64, "review"));
+    let rows = [
+        row("finished without error", Some(rates.finished)),
+        row("thumbs up, of users' feedback", rates.praised),
+        row("raw, as the judge has it", rates.raw),
+        json!({ "measure": corrected, "rate": rates.corrected, "low": rates.low, "high": rates.high }),
+        row("the truth, known to the generator", Some(truth)),
+    ];
+    output::print(Format::Table, output::records(rows))?;
     Ok(())
 }

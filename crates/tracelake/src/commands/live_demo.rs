@@ -41,6 +41,7 @@ pub(super) async fn run(context: &Context, location: &str, lake: Lake, kafka: Ka
     let harm = |effect| Regression { start, release: Some(Scenario::CANARY_RELEASE), task_type: None, effect };
     let scenario = Scenario {
         with_text: true,
+        has_erring_judge: true,
         canary: Some(Canary { start, share: 0.3 }),
         regressions: vec![harm(Effect::Errors(0.25)), harm(Effect::Cost(1.3))],
         ..Scenario::steady(seed.wrapping_add(1), start, DURATION, TASKS)

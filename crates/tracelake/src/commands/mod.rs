@@ -10,6 +10,7 @@ pub(crate) mod drift;
 pub(crate) mod generate;
 pub(crate) mod ingest;
 pub(crate) mod job;
+pub(crate) mod judge;
 mod live_demo;
 pub(crate) mod prices;
 mod prompt;
@@ -37,6 +38,7 @@ pub(crate) async fn run(cli: Cli) -> Result<ExitCode> {
     match command {
         Command::Ingest(args) => return ingest::run(&context().await?, args).await,
         Command::Canary(args) => return canary::run(&context().await?, args).await,
+        Command::Judge(args) => return judge::run(&context().await?, args).await,
         Command::Verify => return upkeep::verify(&context().await?).await,
         Command::Maintain => upkeep::maintain(&context().await?).await?,
         Command::Forget(args) => upkeep::forget(&context().await?, args).await?,

@@ -122,14 +122,14 @@ async fn watch_rules(lake: Lake, in_use: Edition, outdated: CancellationToken) {
     outdated.cancel();
 }
 
-/// Adds the configuration's alerts, canaries, logged jobs and schedules.
+/// Adds the configuration's alerts, canaries, logged jobs, schedules and judges.
 pub(super) fn with_analyses(service: Service, config: &Config) -> Result<Service> {
     // The other roles need none of the schedules' secrets.
-    let (jobs, schedules) = match service.roles.contains(&Role::Schedules) {
-        true => (config.logged_jobs()?, config.schedules()?),
+    let (jobs, schedules, judges) = match service.roles.contains(&Role::Schedules) {
+        true => (config.logged_jobs()?, config.schedules()?, config.judges(true)?),
         false => Default::default(),
     };
-    Ok(Service { jobs, schedules, alerts: config.alerts.clone(), canaries: config.canary.clone(), ..service })
+    Ok(Service { jobs, schedules, judges, alerts: config.alerts.clone(), canaries: config.canary.clone(), ..service })
 }
 
 /// As far as can be told without looking up a name or taking a port.
@@ -209,6 +209,7 @@ pub(super) fn service(context: &Context, location: &str, lake: Lake, topics: Opt
         jobs: Vec::new(),
         jobs_folder: config.jobs.folder.clone(),
         schedules: Vec::new(),
+        judges: Vec::new(),
         budgets: config.budget.clone(),
         drift: config.drift.clone(),
         alerts: AlertSettings::default(),

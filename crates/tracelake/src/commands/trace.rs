@@ -2,13 +2,14 @@ use anyhow::{Context as _, Result};
 use serde_json::{Value, json};
 use tracelake_analyses::trace::{self, TraceView};
 use tracelake_assemble::{ExplainedSpan, Role};
-use tracelake_model::{Status, Task, Time};
+use tracelake_model::{Status, SuccessSource, Task, Time};
 
 use super::Context;
 use crate::output::{self, Format, counted, line, rounded};
 
 /// Deeper spans are shown at this depth, with their true one beside them.
 const DEEPEST_INDENT: usize = 24;
+const LONGEST_MESSAGE: usize = 2000;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -25,7 +26,7 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
             args.id
         )
     };
-    let TraceView { task, spans, scores } =
+    let TraceView { task, spans, scores, conversation } =
         trace::find(&context.engine().await?, args.id.trim()).await?.with_context(absent)?;
     if context.format != Format::Table {
         output::print(context.format, output::records(spans.iter().map(full_row)))?;
@@ -36,6 +37,19 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
         .and_then(|task| task.start_time)
         .or_else(|| spans.iter().filter_map(|explained| explained.span.start_time).min());
     output::print(Format::Table, output::records(spans.iter().map(|explained| short_row(explained, origin))))?;
+    if !conversation.messages.is_empty() {
+        line("\nConversation")?;
+    }
+    for message in &conversation.messages {
+        let text = message.to_string();
+        let shown = &text[..text.floor_char_boundary(LONGEST_MESSAGE)];
+        for (number, part) in shown.lines().enumerate() {
+            line(&format!("{}{}", if number == 0 { "  " } else { "    " }, output::inert(part)))?;
+        }
+        if shown.len() < text.len() {
+            line("    … the view `messages` has the rest")?;
+        }
+    }
     if !scores.is_empty() {
         line("\nScores")?;
         let rows = scores.iter().map(|score| {
@@ -56,10 +70,10 @@ fn heading(task: &Task) -> String {
             .join(", ")
     };
     let text = |value: &Option<tracelake_model::Text>| value.as_ref().map(ToString::to_string);
-    let outcome = task
-        .success
-        .zip(task.success_source)
-        .map(|(success, source)| format!("{} (by {})", if success { "succeeded" } else { "failed" }, source.as_str()));
+    let outcome = task.success.zip(task.success_source).map(|(success, source)| match (success, source) {
+        (true, SuccessSource::Status) => "without error".into(),
+        _ => format!("{} (by {})", if success { "succeeded" } else { "failed" }, source.as_str()),
+    });
     let lines = [
         known(vec![
             ("Task ", Some(task.trace_id.to_string())),
@@ -73,6 +87,7 @@ fn heading(task: &Task) -> String {
             ("error ", text(&task.error_type)),
             ("started ", task.start_time.map(|time| time.to_string())),
             ("took ", task.duration_ms.map(|millis| format!("{:.3} s", millis / 1000.0))),
+            ("first token after ", task.time_to_first_token_ms.map(|millis| format!("{:.3} s", millis / 1000.0))),
         ]),
         known(vec![
             ("Cost ", Some(task.cost_usd.map_or_else(|| "unknown".into(), |cost| format!("${}", rounded(cost))))),

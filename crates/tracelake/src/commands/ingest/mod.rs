@@ -146,7 +146,7 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<ExitCode> {
 }
 
 /// The number of task rows written, if this process did the work.
-async fn refresh(context: &Context, lake: &Lake) -> Result<Option<u64>> {
+pub(super) async fn refresh(context: &Context, lake: &Lake) -> Result<Option<u64>> {
     let mut refresher = context.refresher(lake);
     let upkeep = context.config.upkeep();
     let refreshed =
