@@ -6,7 +6,7 @@ use tracelake_assemble::Rules;
 use tracelake_derive::{RefreshSettings, Refresher};
 use tracelake_model::Time;
 use tracelake_query::Engine;
-use tracelake_store::pending::pending_rows;
+use tracelake_store::Shards;
 use tracelake_store::{Lake, Load};
 
 use crate::inbox::Inbox;
@@ -134,7 +134,7 @@ async fn the_kept_sums_equal_a_query_as_time_passes_and_late_spans_arrive() {
         load.add(tracelake_model::Row::to_batch(&[late]), Vec::new(), Vec::new()).await.unwrap();
         load.commit().await.unwrap();
         refresher.refresh(round == 1).await.unwrap();
-        assert_eq!(pending_rows(&lake, &lake.tasks.snapshot().await.unwrap()).await.unwrap().is_empty(), round == 1);
+        assert_eq!(lake.tasks.snapshot().await.unwrap().has_pending(Shards::ALL), round != 1);
         now.lock().unwrap().0 += 5 * 3_600_000_000;
     }
 }

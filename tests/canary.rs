@@ -61,7 +61,7 @@ fn the_sql_sums_give_the_worked_examples_and_each_verdict_is_recorded() {
     assert_eq!(metric(&report, "cost_per_task")["state"], "skipped");
     assert_eq!(
         sandbox.table("SELECT verdict, asked_by, tasks_version, settings ->> 'candidate', json_get_int(result, 'candidate_tasks') FROM verdicts"),
-        json!([["rollback", "cli", 1, "v2", 400]])
+        json!([["rollback", "cli", sandbox.files("lake/tasks/_delta_log").len() - 1, "v2", 400]])
     );
 
     let of_type = |name: &'static str| move |_| json!({ "task_type": name });

@@ -68,3 +68,31 @@ fn crashes_and_new_error_types_show_although_they_have_no_task_type() {
         json!([["(all types)", "abandoned_rate"], ["t", "error:Quota"]])
     );
 }
+
+#[test]
+fn a_servers_sums_are_used_until_a_late_score_changes_them() {
+    let sandbox = judged_traffic(|_| 16);
+    let states = || sandbox.rows("drift").iter().map(|row| row["state"].clone()).collect::<Vec<_>>();
+    sandbox.configure("alerts.every = '1s'");
+    let server = sandbox.serve("");
+    server.wait_until("the sums", || sandbox.path("lake/_tracelake/rollups/drift/20761").exists());
+    assert_eq!(server.terminate(), Some(0));
+    assert_eq!(states(), ["ok"; 2]);
+
+    // Sums that were added up again would not show this.
+    let last_day = "lake/_tracelake/rollups/drift/20761";
+    let stored = std::fs::read_to_string(sandbox.path(last_day)).unwrap();
+    sandbox.write(last_day, stored.replace("20.0,0.0,16.0,16.0,20.0,16.0,16.0", "20.0,0.0,2.0,2.0,20.0,2.0,2.0"));
+    assert_eq!(states(), ["firing", "ok"]);
+    sandbox.write(last_day, &stored[..100]);
+    assert_eq!(states(), ["ok"; 2]);
+
+    sandbox.write(last_day, stored);
+    let failure = |(window, index)| json!({ "trace_id": format!("{window}-{index}"), "kind": "score", "name": "success", "value": 0, "time": 1_793_577_600 + window * 900 + 7300 });
+    let late: Vec<_> = (264..288).flat_map(|window| (0..10).map(move |index| (window, index))).map(failure).collect();
+    sandbox.load(&late);
+    crate::support::assert_close(
+        sandbox.rows("drift --firing"),
+        json!([{ "onset": "2026-11-04T18:00:00Z", "current": 0.3 }]),
+    );
+}

@@ -58,7 +58,7 @@ fn reading_leaves_an_older_lake_as_it_is_and_writing_migrates_it() {
 #[test]
 fn a_newer_lake_is_refused_and_left_alone() {
     for (key, value, reason) in
-        [("version", 2, "it has format 2"), ("columns", 9999, "columns that this build would drop")]
+        [("version", 3, "it has format 3"), ("columns", 9999, "columns that this build would drop")]
     {
         let sandbox = version_1();
         let mut format: Value = read_json(sandbox.path("lake/_tracelake/format.json"));

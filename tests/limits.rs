@@ -110,36 +110,10 @@ fn a_batch_of_records_that_each_grow_is_stored_in_parts() {
 }
 
 #[test]
-fn too_many_open_traces_hold_the_refresh_back_and_lose_nothing() {
+fn a_file_with_a_setting_that_is_gone_is_told_to_delete_it() {
     let sandbox = Sandbox::new();
-    let open: Vec<_> =
-        (0..4).map(|trace| json!({ "trace_id": trace, "parent_span_id": "root", "kind": "llm" })).collect();
-    sandbox.write("in.jsonl", lines(&open));
-    sandbox.configure("[tasks]\nmost_running = 3");
-    capped(&sandbox, "ingest in.jsonl").exits(1).says("raise tasks.most_running");
-    sandbox.configure("[tasks]\nmost_running = 4");
-    sandbox.sh("maintain").exits(0);
-    assert_eq!(sandbox.count("tasks WHERE state = 'running'"), 4);
-}
-
-#[test]
-fn a_lake_that_outgrows_its_index_says_so_and_revises_only_within_the_window() {
-    let task = |trace: u32, day: u32| json!({ "trace_id": trace, "kind": "llm", "success": true, "start_time": format!("2026-01-0{day}T00:00:00Z") });
-    let failure = |trace: u32| json!({ "kind": "score", "trace_id": trace, "name": "success", "value": 0 });
-    // Each has 12 bytes in the index of three tables, which together pass a mebibyte.
-    let sandbox = Sandbox::with(&(0..30_000).map(|trace| task(trace, 1)).collect::<Vec<_>>());
-    for (settings, record, is_full, failures) in [
-        ("index_mib = 1", task(30_000, 6), true, 0),
-        ("index_mib = 1\nrevision_window = '1d'", task(30_001, 6), false, 0),
-        ("index_mib = 2\nrevision_window = '1d'", failure(0), false, 1),
-        ("index_mib = 1\nrevision_window = '1d'", failure(1), false, 1),
-    ] {
-        sandbox.configure(&format!("[tasks]\n{settings}"));
-        sandbox.write("in.jsonl", lines(&[record]));
-        let run = sandbox.sh("ingest in.jsonl").exits(0);
-        assert_eq!(run.err.contains("raise tasks.index_mib"), is_full, "{settings}: {}", run.err);
-        assert_eq!(sandbox.count("tasks WHERE NOT success"), failures, "{settings}");
+    for line in ["revision_window = '1d'", "index_mib = 1", "most_running = 3"] {
+        sandbox.configure(&format!("[tasks]\n{line}"));
+        sandbox.sh("ingest -").exits(2).says(line.split(' ').next().unwrap()).says("delete that line");
     }
-    sandbox.sh("rebuild").exits(0);
-    assert_eq!((sandbox.count("tasks"), sandbox.count("tasks WHERE NOT success")), (30_002, 2));
 }

@@ -67,8 +67,8 @@ fn a_server_updates_the_catalogue_when_asked_to() {
     sandbox.configure(&format!("[prices]\nupdate_daily = true\nurl = '{}'", feed(catalogue(3.0, &today))));
     let server = sandbox.serve("");
     server.wait_until("the new price", || sandbox.count("tasks WHERE cost_usd = 3") == 1);
-    let listed = server.send("POST /api/v1/sql", &[], br#"{"sql":"SELECT rule FROM prices WHERE model = 'acme-1'"}"#);
-    assert!(String::from_utf8_lossy(&listed.body).contains("catalogue: acme/acme-1"));
+    let named = server.send("POST /api/v1/sql", &[], br#"{"sql":"SELECT price_catalogue() AS name"}"#);
+    assert_eq!(named.json(), json!([{ "name": format!("127.0.0.1 of {today}") }]));
 }
 
 #[track_caller]

@@ -1,6 +1,9 @@
 //! An S3 server and a Kafka broker that a test has to itself, and may stop and start.
 
+use std::io::{Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
 use std::process::{Command, Stdio};
+use std::sync::{Arc, Mutex};
 
 use nix::sys::signal::Signal;
 
@@ -47,6 +50,30 @@ impl S3 {
 
     pub(crate) fn signal(&self, signal: Signal) {
         signal_to(&self.process.as_ref().unwrap().0, signal);
+    }
+
+    /// Sends the sandbox's requests through a relay on loopback, which notes the first line of each.
+    pub(crate) fn note_requests_of(&self, sandbox: &mut Sandbox) -> Arc<Mutex<Vec<String>>> {
+        let relay = TcpListener::bind("127.0.0.1:0").unwrap();
+        sandbox.environment.push(("AWS_ENDPOINT_URL", format!("http://{}", relay.local_addr().unwrap())));
+        let requests = Arc::new(Mutex::new(Vec::new()));
+        let (noted, address) = (requests.clone(), self.address.clone());
+        std::thread::spawn(move || {
+            for mut client in relay.incoming().flatten() {
+                let (mut server, noted) = (TcpStream::connect(&address).unwrap(), noted.clone());
+                let (mut answers, mut asker) = (server.try_clone().unwrap(), client.try_clone().unwrap());
+                std::thread::spawn(move || std::io::copy(&mut answers, &mut asker).and(asker.shutdown(Shutdown::Both)));
+                std::thread::spawn(move || {
+                    let mut buffer = [0; 1 << 16];
+                    while let Ok(length @ 1..) = client.read(&mut buffer) {
+                        let text = String::from_utf8_lossy(&buffer[..length]);
+                        noted.lock().unwrap().extend(text.split_once(" HTTP/1.1\r\n").map(|(line, _)| line.to_owned()));
+                        let _ = server.write_all(&buffer[..length]);
+                    }
+                });
+            }
+        });
+        requests
     }
 
     /// The lake of [`Self::sandbox`], in this process.

@@ -1,5 +1,7 @@
 //! A lake on a real S3 server, and on a disk that fills.
 
+use std::time::Duration;
+
 use nix::sys::signal::Signal;
 use serde_json::json;
 
@@ -49,6 +51,39 @@ fn a_wrong_key_bucket_or_scheme_is_explained() {
             !sandbox.pipe(&["ingest", "-"], b"{\"success\":true}").exits(1).says(advice).err.contains("wrong-secret")
         );
     }
+}
+
+#[test]
+#[ignore = "needs MinIO and Apache Kafka"]
+fn an_idle_server_asks_its_store_at_most_once_a_second_and_wakes_for_another_processs_spans() {
+    const WATCHED_SECONDS: u64 = 120;
+    let (s3, topic) = (S3::new(), Topic::new(1));
+    let (direct, mut watched) = (s3.sandbox(), s3.sandbox());
+    let requests = s3.note_requests_of(&mut watched);
+    let sender = direct.serve("--role ingest");
+    let server = watched.serve(&topic.flags());
+    topic.send_tasks(10);
+    server.wait_until("the tasks", || direct.count("tasks") == 10);
+    let mut seen = 0;
+    server.wait_until("it to fall quiet", || {
+        std::thread::sleep(Duration::from_secs(3));
+        let count = requests.lock().unwrap().len();
+        count - std::mem::replace(&mut seen, count) < 6
+    });
+
+    requests.lock().unwrap().clear();
+    for _ in 0..WATCHED_SECONDS / 15 {
+        std::thread::sleep(Duration::from_secs(15));
+        assert_eq!(server.metric("ready"), Some(1.0));
+    }
+
+    let mut idle = requests.lock().unwrap().clone();
+    idle.sort();
+    let dear = idle.iter().filter(|line| line.starts_with("PUT") || line.contains("list-type")).count();
+    println!("{} requests in {WATCHED_SECONDS} s, of which {dear} wrote or listed", idle.len());
+    assert!((20..=WATCHED_SECONDS).contains(&(idle.len() as u64)), "{idle:#?}");
+    assert_eq!(sender.send("POST /api/v1/records", &[], b"{\"success\":true}").status, 200);
+    server.wait_until("the new task", || direct.count("tasks") == 11);
 }
 
 #[track_caller]

@@ -51,19 +51,27 @@ fn each_role_does_its_part_and_no_other() {
 }
 
 #[test]
-fn a_standby_takes_over_the_refresh_from_one_that_is_killed() {
+fn two_servers_divide_the_refresh_and_one_takes_over_from_the_other_when_that_is_killed() {
     let sandbox = Sandbox::new();
     let (ingest, first) = (sandbox.serve("--role ingest,query"), sandbox.serve("--role refresh"));
     push(&ingest, 1);
     first.wait_until("the first task", || tasks_seen_by(&ingest) == Some(1));
     let standby = sandbox.serve("--role refresh");
     assert!(holds(&first, REFRESHES) && !holds(&standby, REFRESHES));
+    standby.wait_until("half of the shards", || {
+        // Shards are handed out only while there is traffic.
+        push(&ingest, 1);
+        [&first, &standby].map(|server| server.metric("shards")) == [Some(4.0); 2]
+    });
+    (2..20).for_each(|trace| assert_eq!(push(&ingest, trace).0, 200));
+    standby.wait_until("both halves", || tasks_seen_by(&ingest) == Some(19));
 
     drop(first);
-    push(&ingest, 2);
+    (20..40).for_each(|trace| assert_eq!(push(&ingest, trace).0, 200));
 
-    standby.wait_until("the second task", || tasks_seen_by(&ingest) == Some(2));
+    standby.wait_until("the later tasks", || tasks_seen_by(&ingest) == Some(39));
     assert!(holds(&standby, REFRESHES));
+    sandbox.sh("verify").exits(0);
 }
 
 #[test]

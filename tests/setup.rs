@@ -6,7 +6,12 @@ use crate::support::{Sandbox, succeeds};
 
 fn with_secrets() -> Sandbox {
     let mut sandbox = Sandbox::new();
-    let secrets = [("KAFKA_PASSWORD", "k"), ("SMTP_PASSWORD", "s"), ("SLACK_WEBHOOK_URL", "http://127.0.0.1:9/hook")];
+    let secrets = [
+        ("KAFKA_PASSWORD", "k"),
+        ("SMTP_PASSWORD", "s"),
+        ("OPENAI_API_KEY", "o"),
+        ("SLACK_WEBHOOK_URL", "http://127.0.0.1:9/hook"),
+    ];
     sandbox.environment.extend(secrets.map(|(name, value)| (name, value.to_owned())));
     sandbox
 }

@@ -77,11 +77,9 @@ fn tasks_that_differ_from_their_facts_are_named() {
     let sandbox = Sandbox::with(&[json!({ "trace_id": "first", "success": true })]);
     sandbox.load(&[json!({ "kind": "score", "trace_id": "first", "name": "success", "value": 0 })]);
     // The cursor moves on, and the row stays as it was.
-    let revision = std::fs::read_to_string(sandbox.path(&entry("tasks", 2))).unwrap();
-    sandbox.write(
-        &entry("tasks", 2),
-        revision.lines().filter(|line| line.starts_with("{\"txn")).collect::<Vec<_>>().join("\n"),
-    );
+    let last = entry("tasks", sandbox.files("lake/tasks/_delta_log").len() as u32 - 1);
+    let revision = std::fs::read_to_string(sandbox.path(&last)).unwrap();
+    sandbox.write(&last, revision.lines().filter(|line| line.starts_with("{\"txn")).collect::<Vec<_>>().join("\n"));
     assert_problem(&sandbox, "derived", "differ from their facts: first");
 }
 

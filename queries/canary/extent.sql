@@ -1,7 +1,6 @@
--- When each arm ran. The rollout starts with the candidate's first task.
+-- When each arm ran, on each day of a stretch of time.
 
-SELECT arm, count(*) AS tasks, min(start_time) AS first_start, max(start_time) AS last_start
+SELECT arm, to_unixtime(start_time) / 86400 AS day, count(*) AS tasks, min(start_time) AS first_start, max(start_time) AS last_start
 FROM arms
-WHERE coalesce(start_time >= $since, $since IS NULL)
-GROUP BY arm
-ORDER BY tasks DESC, arm
+WHERE start_time >= $from AND start_time < $to OR start_time IS NULL AND $takes_untimed
+GROUP BY ALL

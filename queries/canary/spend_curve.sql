@@ -10,11 +10,11 @@ budgets AS (
     SELECT DISTINCT unnest([p25, p50, p75, p90, p99]) AS budget_usd
     FROM (
         SELECT
-            weighted_percentile(cost_usd, weight, 0.25) AS p25,
-            weighted_percentile(cost_usd, weight, 0.5) AS p50,
-            weighted_percentile(cost_usd, weight, 0.75) AS p75,
-            weighted_percentile(cost_usd, weight, 0.9) AS p90,
-            weighted_percentile(cost_usd, weight, 0.99) AS p99
+            weighted_percentiles(cost_usd, weight, [0.25, 0.5, 0.75, 0.9, 0.99])[1] AS p25,
+            weighted_percentiles(cost_usd, weight, [0.25, 0.5, 0.75, 0.9, 0.99])[2] AS p50,
+            weighted_percentiles(cost_usd, weight, [0.25, 0.5, 0.75, 0.9, 0.99])[3] AS p75,
+            weighted_percentiles(cost_usd, weight, [0.25, 0.5, 0.75, 0.9, 0.99])[4] AS p90,
+            weighted_percentiles(cost_usd, weight, [0.25, 0.5, 0.75, 0.9, 0.99])[5] AS p99
         FROM priced
         WHERE NOT is_candidate
     )

@@ -1,6 +1,7 @@
 -- For each drifting series, its sums before and since the onset, by each value of each dimension.
 --
--- `drifting` has a row for each series: its id, the metrics that give its values and its denominator, and its periods.
+-- `drifting` has a row for each series and each task type in it: the series' id,
+-- the metrics that give its values and its denominator, and its periods.
 
 WITH compared AS (
     SELECT id,

@@ -6,12 +6,16 @@
 -- Success is the labels as they stand, since a judge that errs steadily cannot make a change. It covers only the tasks
 -- that were labelled as the agent's latest are, so a new judge starts the series afresh.
 --
+-- param from time: with `to`, narrows the tasks, while the share that have labels is still taken over all of them
+-- param to time: the end of that time
+-- param share number: the share of the tasks to take, by their ids
+-- param most_categories integer: an agent's tools and error types beyond this many count as one
 -- param least_tasks integer: types with fewer tasks are also watched together
 -- param window_seconds integer: the length of the windows that tasks are added up in
 
-WITH timed AS (
+WITH every_task AS (
     SELECT
-        trace_id, agent, task_type, model, release, environment, user_id, state, error_type,
+        trace_id, start_time, agent, task_type, model, release, environment, user_id, state, error_type,
         duration_ms, reasoning_tokens, reasoning_output_tokens, weight,
         known_usd(cost_usd, unpriced_calls) AS cost_usd,
         to_unixtime(start_time) / $window_seconds AS window_index,
@@ -22,6 +26,11 @@ WITH timed AS (
     WHERE state <> 'running' AND start_time IS NOT NULL
 ),
 
+timed AS (
+    SELECT * FROM every_task
+    WHERE ($from IS NULL OR start_time >= $from AND start_time < $to) AND ($share = 1 OR hash_share(trace_id) < $share)
+),
+
 -- How much of each window's healthy traffic has labels. A window with little of it takes its day's share.
 labelling AS (
     SELECT era, labelled_window,
@@ -30,7 +39,7 @@ labelling AS (
     FROM (
         SELECT era_of(outcome) AS era, day, window_index AS labelled_window,
             count(*) FILTER (WHERE is_healthy(outcome)) AS healthy, labelled_share(outcome) AS labelled, least_share(outcome) AS least
-        FROM timed
+        FROM every_task
         GROUP BY ALL
     )
     WINDOW whole_day AS (PARTITION BY era, day)
@@ -61,17 +70,21 @@ members AS (
     )
 ),
 
+their_calls AS (
+    SELECT * FROM calls
+    WHERE ($from IS NULL OR task_start_time >= $from AND task_start_time < $to) AND ($share = 1 OR hash_share(trace_id) < $share)
+),
+
 met AS (
-    SELECT trace_id, agent, 'tool' AS family, tool AS name FROM calls WHERE kind = 'tool' AND tool IS NOT NULL
+    SELECT trace_id, agent, 'tool' AS family, tool AS name FROM their_calls WHERE kind = 'tool' AND tool IS NOT NULL
     UNION
-    SELECT trace_id, agent, 'error', coalesce(error_type, '(untyped)') FROM calls WHERE status = 'error'
+    SELECT trace_id, agent, 'error', coalesce(error_type, '(untyped)') FROM their_calls WHERE status = 'error'
     UNION
     SELECT trace_id, agent, 'error', error_type FROM timed WHERE error_type IS NOT NULL
 ),
 
--- Each agent's 20 commonest tools and error types; the rest count as one.
 categories AS (
-    SELECT DISTINCT trace_id, family || ':' || CASE WHEN place <= 20 THEN name ELSE '(other)' END AS metric
+    SELECT DISTINCT trace_id, family || ':' || CASE WHEN place <= $most_categories THEN name ELSE '(other)' END AS metric
     FROM (
         SELECT *, dense_rank() OVER (PARTITION BY agent, family ORDER BY tasks DESC, name) AS place
         FROM (SELECT *, count(*) OVER (PARTITION BY agent, family, name) AS tasks FROM met)

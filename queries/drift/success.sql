@@ -1,6 +1,6 @@
 -- The success rate of each series, with any correction by reviews, in its reference period and since.
 --
--- `rated` has a row for each series: its id, its agent and task type, and its periods.
+-- `rated` has a row for each series and each task type in it: the series' id, its agent, that type, and its periods.
 
 WITH watched AS (
     SELECT agent, task_type, weight, session_id, start_time, outcome() AS outcome,
@@ -9,23 +9,13 @@ WITH watched AS (
     WHERE is_current(outcome())
 ),
 
-types AS (
-    SELECT agent AS type_agent, task_type AS own_type,
-        unnest(CASE WHEN count < $least_tasks THEN [task_type, '(rare types)'] ELSE [task_type] END) AS series_type
-    FROM (SELECT agent, task_type, count(*) AS count FROM tasks WHERE state <> 'running' AND start_time IS NOT NULL GROUP BY ALL)
-),
-
-members AS (
-    SELECT id, type_agent, own_type, onset, reference_start, reference_end
-    FROM rated JOIN types ON (agent IS NOT DISTINCT FROM type_agent) AND (task_type IS NOT DISTINCT FROM series_type)
-),
-
 figures AS (
     SELECT id,
         success_of(tally_of(outcome, weight, session_id, NULL, start_time)
             FILTER (WHERE window_index >= reference_start AND window_index < reference_end)) AS before,
         success_of(tally_of(outcome, weight, session_id, NULL, start_time) FILTER (WHERE window_index >= onset)) AS after
-    FROM members JOIN watched ON (agent IS NOT DISTINCT FROM type_agent) AND (task_type IS NOT DISTINCT FROM own_type)
+    FROM rated JOIN watched
+        ON (rated.agent IS NOT DISTINCT FROM watched.agent) AND (rated.task_type IS NOT DISTINCT FROM watched.task_type)
     GROUP BY id
 )
 

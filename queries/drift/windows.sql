@@ -9,6 +9,8 @@ WITH units AS (
         sum(value * weight) AS y,
         sum(value * value * weight) AS squares
     FROM observations
+    -- Runaways are added up from `costs.sql`, since their cap is fitted to all the windows.
+    WHERE metric <> 'runaway_rate'
     GROUP BY agent, task_type, metric, window_index, unit
 )
 

@@ -6,7 +6,7 @@ use tracelake_assemble::{Rules, UserPrice};
 use tracelake_derive::{RefreshSettings, Refresher};
 use tracelake_model::{Row, Span, SpanKind};
 use tracelake_store::Load;
-use tracelake_store::pending::pending_rows;
+use tracelake_store::Shards;
 
 use super::{Cluster, RUNS_HERE};
 use crate::real_kafka::Topic;
@@ -77,7 +77,7 @@ async fn revise_a_task(s3: &S3) {
     let settings = RefreshSettings { most_rows_rewritten_at_once: 0, ..RefreshSettings::default() };
     Refresher::new(&lake, rules(), settings).refresh(false).await.unwrap();
     for table in [&lake.tasks, &lake.calls] {
-        assert!(!pending_rows(&lake, &table.snapshot().await.unwrap()).await.unwrap().is_empty());
+        assert!(table.snapshot().await.unwrap().has_pending(Shards::ALL));
     }
 }
 

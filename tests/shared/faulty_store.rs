@@ -33,14 +33,16 @@ pub(crate) struct FaultyStore {
     count: Arc<AtomicUsize>,
     /// The numbers of the requests that wrote or deleted.
     pub(crate) writes: Arc<std::sync::Mutex<Vec<usize>>>,
+    /// The objects that were read or written, in order.
+    pub(crate) paths: Arc<std::sync::Mutex<Vec<String>>>,
     pub(crate) has_struck: CancellationToken,
     resumed: CancellationToken,
 }
 
 impl FaultyStore {
     pub(crate) fn new(inner: &Arc<InMemory>, fault: Option<(Fault, usize)>) -> Self {
-        let (count, writes, has_struck, resumed) = Default::default();
-        Self { inner: inner.clone(), fault, count, writes, has_struck, resumed }
+        let (count, writes, paths, has_struck, resumed) = Default::default();
+        Self { inner: inner.clone(), fault, count, writes, paths, has_struck, resumed }
     }
 
     pub(crate) fn requests(&self) -> usize {
@@ -78,6 +80,7 @@ impl std::fmt::Display for FaultyStore {
 #[async_trait::async_trait]
 impl ObjectStore for FaultyStore {
     async fn put_opts(&self, location: &Path, payload: PutPayload, options: PutOptions) -> Result<PutResult> {
+        self.paths.lock().unwrap().push(location.to_string());
         self.request(true, self.inner.put_opts(location, payload, options)).await
     }
 
@@ -90,6 +93,7 @@ impl ObjectStore for FaultyStore {
     }
 
     async fn get_opts(&self, location: &Path, options: GetOptions) -> Result<GetResult> {
+        self.paths.lock().unwrap().push(location.to_string());
         self.request(false, self.inner.get_opts(location, options)).await
     }
 

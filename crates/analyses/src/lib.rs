@@ -21,3 +21,4 @@ pub mod rule;
 pub mod selection;
 mod sql;
 pub mod trace;
+mod volume;

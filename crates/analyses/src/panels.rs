@@ -10,7 +10,7 @@ use tracelake_stats::drift::WINDOW_SECONDS;
 use tracelake_store::Lake;
 use utoipa::ToSchema;
 
-use crate::drift::{self, Metric};
+use crate::drift::{Metric, Observing};
 use crate::selection::Selection;
 use crate::sql::query;
 
@@ -163,7 +163,8 @@ pub async fn drift_series(
     metric: &str,
 ) -> Result<Panel> {
     let metric = Metric::try_from(metric.to_owned())?;
-    let arguments = drift::observation_arguments()
+    let arguments = Observing::default()
+        .arguments()
         .with("step", step(engine.lake(), selection.period).await?.max(WINDOW_SECONDS))
         .with("task_type", task_type)
         .with("metric", metric.name())

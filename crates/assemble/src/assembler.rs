@@ -94,8 +94,17 @@ impl Assembler {
         Some(task)
     }
 
-    /// Applies these rules' prices to a task whose spans are gone. `calls` must be all of its calls.
+    /// Whether these rules give a stored call the price that it has.
+    pub fn prices_alike(&mut self, call: &Call) -> bool {
+        let mut repriced = Call { ..*call };
+        let rule = self.pricer.reprice(&mut repriced);
+        Call { price_rule: rule.as_deref(), ..repriced } == *call
+    }
+
+    /// Applies these rules' prices to a stored task. `calls` must be all of its calls.
     pub fn reprice(&mut self, task: &mut Task, mut calls: Vec<Call>, mut take_call: impl FnMut(&Call)) {
+        // Added up in another order, the costs could differ in their last digit from those of an assembly.
+        calls.sort_by_key(|call| call.step);
         for call in &mut calls {
             let rule = self.pricer.reprice(call);
             take_call(&Call { price_rule: rule.as_deref(), ..*call });

@@ -91,9 +91,10 @@ pub(crate) fn count<'a>(
         counted.push(Counted { call: total, rule, spans: smallvec![index] });
     }
     // The tree's spans are in order of their start.
-    let mut in_order: Vec<&mut Counted> = counted.iter_mut().collect();
-    in_order.sort_by_key(|counted| counted.spans[0]);
-    in_order.into_iter().zip(1..).for_each(|(counted, step)| counted.call.step = step);
+    if !counted.is_sorted_by_key(|counted| counted.spans[0]) {
+        counted.sort_by_cached_key(|counted| counted.spans[0]);
+    }
+    counted.iter_mut().zip(1..).for_each(|(counted, step)| counted.call.step = step);
     counted
 }
 

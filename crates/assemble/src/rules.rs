@@ -50,11 +50,19 @@ impl Rules {
             catalogue.digest(),
             Catalogue::default().digest(),
         );
-        let described = serde_json::to_vec(&parts).unwrap_or_default();
-        (xxhash_rust::xxh3::xxh3_64(&described) >> 1) as i64
+        digest(&parts)
+    }
+
+    /// Differs whenever they could for another reason than prices, which can be applied to stored calls.
+    pub fn assembly_fingerprint(&self) -> i64 {
+        digest(&(ASSEMBLY_VERSION, &self.timeouts, &self.scored_agents))
     }
 
     pub fn is_scored(&self, agent: Option<&str>) -> bool {
         self.scored_agents.iter().any(|name| name == "*" || Some(name.as_str()) == agent)
     }
+}
+
+fn digest(parts: &impl Serialize) -> i64 {
+    (xxhash_rust::xxh3::xxh3_64(&serde_json::to_vec(parts).unwrap_or_default()) >> 1) as i64
 }

@@ -11,6 +11,9 @@ use crate::tree::{Tree, is_call};
 /// A span that starts this long before its root has a wrong clock.
 const EARLIEST_BEFORE_ROOT: Duration = Duration::from_secs(24 * 3600);
 
+/// A span that seems older than this when it is sent is old traffic, and not that of a producer whose clock is slow.
+const SLOWEST_CLOCK: Duration = Duration::from_secs(3600);
+
 fn start_of(span: &Span) -> Option<Time> {
     span.start_time.filter(|time| span.believes(*time))
 }
@@ -28,10 +31,20 @@ pub(crate) fn duration_ms(start: Option<Time>, end: Option<Time>) -> Option<f64>
     start.zip(end).filter(|(start, end)| start <= end).map(|(start, end)| end.millis_since(start))
 }
 
-/// A span whose own times are missing or unbelievable was last heard from when it arrived.
+/// When the trace was last heard from, by tracelake's clock where that can be told. A span whose own times are missing or
+/// unbelievable was last heard from when it arrived.
 pub(crate) fn last_active(spans: &[Span]) -> Time {
-    let believable = spans.iter().filter_map(|span| start_of(span).max(end_of(span)));
-    believable.max().or_else(|| spans.iter().map(|span| span.received_at).max()).unwrap_or_default()
+    let heard_at = |span: &Span| {
+        let own = start_of(span).max(end_of(span))?;
+        let sent_at = span.sent_at.filter(|sent_at| own.plus(SLOWEST_CLOCK) > *sent_at);
+        Some(sent_at.unwrap_or(own.min(span.received_at)))
+    };
+    spans
+        .iter()
+        .filter_map(heard_at)
+        .max()
+        .or_else(|| spans.iter().map(|span| span.received_at).max())
+        .unwrap_or_default()
 }
 
 pub(crate) fn set_times(task: &mut Task, tree: &Tree) {

@@ -11,9 +11,9 @@ pub enum DeriveError {
     )]
     RulesUnknown,
     #[error(
-        "more than {0} tasks are running at once, so `tasks` waits until some time out; send each trace's root span, shorten tasks.timeout, or raise tasks.most_running"
+        "a file of `{table}` is damaged ({fault}), and it may hold sealed tasks, whose spans are gone; restore it from a backup"
     )]
-    TooManyRunning(usize),
+    SealedDamaged { table: TableKind, fault: String },
     #[error(
         "a file of `{0}` has fewer rows than when it was first read; if another program changed it, run `tracelake verify` and restart"
     )]

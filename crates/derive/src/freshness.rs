@@ -1,6 +1,6 @@
 use tracelake_assemble::Rules;
 use tracelake_model::Time;
-use tracelake_store::{Duty, Lake, Result};
+use tracelake_store::{Lake, Result};
 
 use crate::refresh::View;
 
@@ -11,8 +11,6 @@ pub struct Freshness {
     pub unread_since: Option<Time>,
     /// Whether they were derived under the rules that were asked about.
     pub follows_rules: bool,
-    /// Whether a process is keeping them up to date.
-    pub is_attended: bool,
     /// The time up to which everything that was sent has been stored.
     pub watermark: Time,
 }
@@ -20,11 +18,10 @@ pub struct Freshness {
 impl Freshness {
     pub async fn of(lake: &Lake, rules: &Rules) -> Result<Self> {
         let view = View::read(lake).await?;
-        let (spans, scores) = view.unread_files();
+        let unread = [view.unread_spans(), view.unread_scores()];
         Ok(Self {
-            unread_since: spans.iter().chain(&scores).map(|file| file.added_at).min(),
+            unread_since: unread.iter().flatten().map(|file| file.added_at).min(),
             follows_rules: view.follows(rules.fingerprint()),
-            is_attended: Duty::Refresh.is_taken(lake).await?,
             watermark: view.watermark,
         })
     }

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use tracelake_store::{Duty, Lake, Lease, WAITING_INTERVAL, garbage};
+use tracelake_store::{Duty, Lake, Lease, Marker, Shards, WAITING_INTERVAL, garbage};
 
 use crate::error::Result;
-use crate::refresh::{Goal, Refreshed, Refresher, SWEEP_REQUEST, View};
-use crate::upkeep::{Affected, Expiry, UpkeepSettings, compact};
+use crate::refresh::{Refreshed, Refresher, View, lowest};
+use crate::upkeep::{Affected, UpkeepSettings, compact, expire};
 
 #[derive(Debug, Clone, Default)]
 pub struct Maintained {
@@ -20,36 +20,37 @@ pub struct Maintained {
 /// that one does the work, and this returns `None`.
 pub async fn catch_up(refresher: &mut Refresher, upkeep: &UpkeepSettings) -> Result<Option<Refreshed>> {
     let lake = refresher.lake.clone();
-    let spans = lake.spans.snapshot().await?;
-    let scores = lake.scores.snapshot().await?;
+    let mut request = None;
     loop {
         if let Some(lease) = Lease::try_acquire(&lake, Duty::Refresh).await? {
-            match work_under(lease, refresher, Goal::Sweep, upkeep).await? {
+            match work_under(lease, refresher, upkeep).await? {
                 None => continue,
                 refreshed => return Ok(refreshed),
             }
         }
-        let view = View { spans: spans.clone(), scores: scores.clone(), ..View::read(&lake).await? };
-        let (new_spans, new_scores) = view.unread_files();
-        if view.has_pending() {
-            lake.notes.write(SWEEP_REQUEST, &()).await?;
-        } else if new_spans.is_empty()
-            && new_scores.is_empty()
-            && !view.has_lost_facts()
-            && holder_is_alive(&lake).await?
-        {
-            return Ok(None);
+        match request {
+            // A killed holder's lease runs on for a while, but only a live one takes up a request.
+            None => request = Some(lake.spans.stamp(Marker::SweepRequest).await?),
+            Some(version) if has_answered(&lake, version).await? => return Ok(None),
+            Some(_) => {}
         }
         tokio::time::sleep(WAITING_INTERVAL).await;
     }
 }
 
-/// Derives both tables anew from the facts, taking the lease from its holder meanwhile.
+async fn has_answered(lake: &Lake, request: i64) -> Result<bool> {
+    let view = View::read(lake).await?;
+    Ok(lowest(&view.tasks, Marker::SpansCursor, Shards::ALL) >= request && !view.has_lost_facts())
+}
+
+/// Derives both tables anew from the facts, taking the lease from its holder meanwhile. It goes on with one that
+/// was interrupted.
 pub async fn rebuild(refresher: &mut Refresher, upkeep: &UpkeepSettings) -> Result<Refreshed> {
     let lake = refresher.lake.clone();
+    refresher.ask_for_rebuild();
     loop {
         let lease = Lease::seize(&lake, Duty::Refresh).await?;
-        if let Some(refreshed) = work_under(lease, refresher, Goal::Rebuild, upkeep).await? {
+        if let Some(refreshed) = work_under(lease, refresher, upkeep).await? {
             return Ok(refreshed);
         }
         tokio::time::sleep(WAITING_INTERVAL).await;
@@ -61,12 +62,11 @@ pub async fn maintain(refresher: &mut Refresher, upkeep: &UpkeepSettings) -> Res
     let lake = refresher.lake.clone();
     let mut lease = Lease::seize(&lake, Duty::Refresh).await?;
     let maintained = async {
-        while refresher.rounds(Goal::Sweep).await?.is_none() {
+        while refresher.refresh(true).await?.is_none() {
             lease.regain(&lake).await?;
         }
-        let expiry = Expiry::new(refresher, upkeep.retention);
         let mut expired = Affected::default();
-        while expiry.step(refresher.cache(), Duration::ZERO, &mut expired).await? {
+        while expire(refresher, upkeep.retention, Duration::ZERO, &mut expired).await? {
             lease.regain(&lake).await?;
         }
         Result::Ok(Maintained { merged_files: compact(&lake).await?, expired, deleted_objects: 0 })
@@ -78,28 +78,15 @@ pub async fn maintain(refresher: &mut Refresher, upkeep: &UpkeepSettings) -> Res
     Ok(Maintained { deleted_objects: garbage::delete_all_due(&lake, upkeep.grace).await?, ..maintained })
 }
 
-/// A killed holder's lease runs on for a while, and it would time no task out. A live one takes up a request.
-async fn holder_is_alive(lake: &Lake) -> Result<bool> {
-    lake.notes.write(SWEEP_REQUEST, &()).await?;
-    while Duty::Refresh.is_taken(lake).await? {
-        if lake.notes.read::<()>(SWEEP_REQUEST).await?.is_none() {
-            return Ok(true);
-        }
-        tokio::time::sleep(WAITING_INTERVAL).await;
-    }
-    Ok(false)
-}
-
 /// Gives `None` if the lease was lost before the work was done.
-async fn work_under(
-    lease: Lease,
-    refresher: &mut Refresher,
-    goal: Goal,
-    upkeep: &UpkeepSettings,
-) -> Result<Option<Refreshed>> {
+async fn work_under(lease: Lease, refresher: &mut Refresher, upkeep: &UpkeepSettings) -> Result<Option<Refreshed>> {
     let mut refreshed = Ok(None);
     while lease.is_held() && matches!(refreshed, Ok(None)) {
-        refreshed = refresher.rounds(goal).await;
+        refreshed = refresher.refresh(true).await;
+        // If this fails, the next renewal tells whether the lease has been taken.
+        if matches!(refreshed, Ok(None)) {
+            let _ = lease.renew().await;
+        }
     }
     if matches!(refreshed, Ok(Some(_))) {
         let compacted = compact(&refresher.lake).await;

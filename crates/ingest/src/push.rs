@@ -132,7 +132,9 @@ impl Pushes {
         let (reading, lake, (answer, answered)) = (self.reading.clone(), self.lake.clone(), oneshot::channel());
         let decoding = tokio::task::spawn_blocking(move || {
             let (_turn, (mut decoded, rejects)) = (turn, decode(&reading, &lake, &push)?);
-            let (spans, summary) = Spans::expecting(decoded.spans.len()).finish(&mut decoded, rejects.iter());
+            let mut spans = Spans::expecting(decoded.spans.len());
+            spans.take_from(&mut decoded, Some(lake.now()));
+            let (spans, summary) = spans.finish(&mut decoded, rejects.iter());
             Ok(Waiting { spans, scores: decoded.scores, rejects, summary, answer, room })
         });
         let mut waiting = decoding

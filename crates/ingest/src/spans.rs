@@ -19,8 +19,10 @@ impl Spans {
         Self { columns: Span::builder(count), counts: Summary::default(), has_children: false, newest: None }
     }
 
-    pub(crate) fn take_from(&mut self, decoded: &mut Decoded) {
-        for span in &decoded.spans {
+    /// `sent_at` is for spans that come live.
+    pub(crate) fn take_from(&mut self, decoded: &mut Decoded, sent_at: Option<Time>) {
+        for span in &mut decoded.spans {
+            span.sent_at = sent_at;
             self.columns.push(span);
             self.counts.spans += 1;
             self.counts.spans_without_time += u64::from(span.start_time.or(span.end_time).is_none());
@@ -39,7 +41,7 @@ impl Spans {
         decoded: &mut Decoded,
         rejects: impl ExactSizeIterator<Item = &'a Reject>,
     ) -> (RecordBatch, Summary) {
-        self.take_from(decoded);
+        self.take_from(decoded, None);
         let mut summary = Summary {
             scores: decoded.scores.len() as u64,
             ignored_logs: decoded.ignored_logs as u64,

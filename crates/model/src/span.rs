@@ -157,6 +157,8 @@ row! {
         pub is_paused: Option<bool>,
         /// Milliseconds from the start of a streamed call to its first token.
         pub time_to_first_token_ms: Option<f64>,
+        /// When it was pushed or reached Kafka, by tracelake's clock as far as that can be told; NULL for a file's.
+        pub sent_at: Option<Time>,
     }
 }
 

@@ -42,6 +42,7 @@ impl Decision {
         while !lake.notes.create(&format!("{FOLDER}/{id}"), self).await? {
             id += 1;
         }
+        lake.wake_all().await?;
         Ok(id)
     }
 
@@ -50,6 +51,7 @@ impl Decision {
         let exists = Self::all(lake).await?.iter().any(|(known, _)| *known == id);
         if exists {
             lake.notes.delete(&format!("{FOLDER}/{id}")).await?;
+            lake.wake_all().await?;
         }
         Ok(exists)
     }

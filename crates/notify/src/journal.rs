@@ -1,5 +1,6 @@
 //! The tables of what there is to tell: `alerts` and `results`.
 
+use futures::TryStreamExt;
 use tracelake_model::{Alert, AlertState, Row, ScheduledResult, Time};
 use tracelake_store::{Change, Commit, Lake, Marker, Result, Snapshot, Table};
 
@@ -23,7 +24,11 @@ impl AlertLedger {
         let snapshot = table.snapshot().await?;
         let mut alerts = Vec::<Alert>::new();
         for file in snapshot.files().iter().filter(|file| file.may_hold(Some(resolved_since), None)) {
-            alerts.extend(table.read_rows(file).await?);
+            // Couriers look every second.
+            let mut batches = table.recall_and_keep(file, table.schema(), None).await?;
+            while let Some(batch) = batches.try_next().await? {
+                alerts.extend(Alert::from_batch(&batch)?);
+            }
         }
         alerts.retain(|alert| alert.resolved_at.is_none_or(|time| time >= resolved_since));
         alerts.sort_by_key(|alert| alert.id);

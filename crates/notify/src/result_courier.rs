@@ -73,8 +73,8 @@ impl ResultCourier {
     }
 
     async fn deliver(&mut self, has_duty: &DutyFlag, stop: &CancellationToken) -> Result<()> {
-        let lake = &self.lake.clone();
-        let version = Some(lake.results.snapshot().await?.version);
+        let lake = &self.lake.exactly();
+        let version = Some(self.lake.results.snapshot().await?.version);
         if self.settled_at == version {
             return Ok(());
         }

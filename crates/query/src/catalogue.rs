@@ -15,8 +15,7 @@ use tokio::sync::OnceCell;
 use tracelake_assemble::{Assembler, Rules};
 use tracelake_model::{ColumnDescription, Price, Row, TableKind};
 use tracelake_stats::success::Eras;
-use tracelake_store::pending::pending_rows;
-use tracelake_store::{Lake, LakeError, Snapshot, Table};
+use tracelake_store::{Lake, LakeError, Shards, Snapshot, Table};
 
 use crate::arguments::timestamp;
 use crate::column_cache::ColumnCache;
@@ -134,7 +133,7 @@ impl Catalogue {
         }
         let files = snapshot.files().iter().filter(|file| file.may_hold(period.since, period.until)).cloned().collect();
         let files = Arc::new(Files { table: table.clone(), files, cache });
-        let pending = pending_rows(&self.lake, &snapshot).await.map_err(external)?;
+        let pending = table.pending_rows(&snapshot, Shards::ALL).await.map_err(external)?;
         let mut plan = LogicalPlanBuilder::scan("stored", provider_as_source(files), None)?;
         if !pending.is_empty() {
             plan = overlaid(plan, table, pending)?;

@@ -35,7 +35,8 @@ const CACHE_BYTES: usize = 384 << 20;
 pub struct Engine {
     lake: Lake,
     rules: Arc<Rules>,
-    runtime: Arc<RuntimeEnv>,
+    /// Each session starts from a copy, since registering the functions takes longer than a small query does.
+    state: Arc<SessionState>,
     place: Place,
     labels: Arc<HistoryCache>,
 }
@@ -58,13 +59,18 @@ impl Engine {
         let no_disk = DiskManagerBuilder::default().with_mode(DiskManagerMode::Disabled);
         let runtime = RuntimeEnvBuilder::new().with_memory_limit(memory_bytes, 1.0).with_disk_manager_builder(no_disk);
         let engine = Self::with(&self.lake, self.rules, runtime, memory_bytes / 4)?;
-        engine.runtime.deregister_object_store(ObjectStoreUrl::local_filesystem().as_ref())?;
+        engine.state.runtime_env().deregister_object_store(ObjectStoreUrl::local_filesystem().as_ref())?;
         Ok(engine)
     }
 
     /// The same lake, for queries that other processes run. `adapt` gives each session the planner that sends them there.
     pub fn distributed(self, adapt: impl Fn(SessionState) -> SessionState + Send + Sync + 'static) -> Self {
         Self { place: Place::Elsewhere(Arc::new(adapt)), ..self }
+    }
+
+    /// The same engine for background work, which reads its lake [at leisure](Lake::at_leisure).
+    pub fn at_leisure(&self) -> Self {
+        Self { lake: self.lake.at_leisure(), ..self.clone() }
     }
 
     /// The settings and functions that a plan of ours counts on, wherever it runs. Plans read the lake at [`Self::STORE_URL`].
@@ -79,7 +85,9 @@ impl Engine {
             state.with_physical_optimizer_rule(Arc::new(OnePassByNearlyUniqueKey)).with_default_features().build();
         datafusion_functions_json::register_all(&mut state)?;
         crate::functions::register(&mut state)?;
-        state.register_udaf(crate::percentile::weighted_percentile().into())?;
+        for aggregate in crate::percentile::aggregates() {
+            state.register_udaf(aggregate.into())?;
+        }
         state.register_udf(crate::one_pass::nearly_unique().into())?;
         Ok(state)
     }
@@ -91,7 +99,10 @@ impl Engine {
         let runtime = runtime.build_arc()?;
         runtime.register_object_store(ObjectStoreUrl::parse(STORE_URL)?.as_ref(), lake.store());
         let place = Place::Here { task_columns: Arc::new(ColumnCache::new(&lake.tasks, cache_bytes)) };
-        Ok(Self { lake: lake.clone(), rules, runtime, place, labels: Arc::default() })
+        let mut state = Self::bare_state(SessionConfig::new(), runtime)?;
+        state.register_udf(Arc::new(Recipe::CostOn((*rules).clone()).into_function()))?;
+        state.register_udf(Arc::new(Recipe::PriceCatalogue(rules.catalogue.to_string()).into_function()))?;
+        Ok(Self { lake: lake.clone(), rules, state: state.into(), place, labels: Arc::default() })
     }
 
     pub fn lake(&self) -> &Lake {
@@ -124,9 +135,7 @@ impl Engine {
             scope.period.until = Some(tomorrow);
         }
 
-        let mut state = Self::bare_state(SessionConfig::new(), self.runtime.clone())?;
-        state.register_udf(Arc::new(Recipe::CostOn((*self.rules).clone()).into_function()))?;
-        state.register_udf(Arc::new(Recipe::PriceCatalogue(self.rules.catalogue.to_string()).into_function()))?;
+        let state = SessionState::clone(&self.state);
         let (state, task_columns) = match &self.place {
             Place::Here { task_columns } => (state, Some(task_columns.clone())),
             Place::Elsewhere(adapt) => (adapt(state), None),

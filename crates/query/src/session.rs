@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use datafusion::catalog::{CatalogProvider, MemoryCatalogProvider, SchemaProvider};
+use datafusion::catalog::{CatalogProvider, MemoryCatalogProvider, MemoryCatalogProviderList, SchemaProvider};
 use datafusion::execution::{FunctionRegistry, SessionState};
 use datafusion::prelude::{DataFrame, SessionContext};
 use datafusion::sql::parser::Statement;
@@ -10,6 +10,7 @@ use datafusion::sql::sqlparser::ast;
 use futures::TryStreamExt;
 use serde::de::DeserializeOwned;
 use tracelake_model::figures::Records;
+use tracelake_stats::success::Eras;
 use tracelake_store::{Snapshot, Table};
 
 use crate::arguments::Arguments;
@@ -33,6 +34,8 @@ impl Session {
         let catalogue = Arc::new(catalogue);
         let schemas = MemoryCatalogProvider::new();
         schemas.register_schema(SCHEMA, catalogue.clone())?;
+        // The state is a copy, and would share its list with every other.
+        context.register_catalog_list(Arc::new(MemoryCatalogProviderList::new()));
         context.register_catalog(CATALOGUE, Arc::new(schemas));
         Ok(Self { context, catalogue })
     }
@@ -128,10 +131,18 @@ impl Session {
         Ok(self.catalogue.snapshot_of(table).await?)
     }
 
+    /// Those that its functions of success go by.
+    pub async fn eras(&self) -> Result<Arc<Eras>> {
+        self.catalogue.eras().await
+    }
+
     /// Makes this session read the versions that another has fixed so far.
     pub fn pinned_like(self, other: &Self) -> Self {
         let snapshots = other.catalogue.snapshots.lock().clone();
         *self.catalogue.snapshots.lock() = snapshots;
+        if let Some(eras) = other.catalogue.eras.get() {
+            let _ = self.catalogue.eras.set(eras.clone());
+        }
         self
     }
 }

@@ -11,8 +11,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tracelake_assemble::Rules;
 use tracelake_model::{Row, Span, Task, Time};
-use tracelake_store::pending::write_pending;
-use tracelake_store::{Change, Lake, Marker};
+use tracelake_store::{Change, Lake, Pending, Shards};
 
 use crate::{Arguments, Engine, Scope, Session, TaskFilter};
 
@@ -66,8 +65,8 @@ async fn a_pending_row_stands_in_for_the_stored_one_and_meets_the_filter_itself(
     let engine = engine().await;
     let lake = engine.lake();
     let snapshot = lake.tasks.snapshot().await.unwrap();
-    let id = write_pending(lake, &lake.tasks, &snapshot, Task::to_batch(&[task("b", "other")])).await.unwrap();
-    let change = Change { markers: vec![(Marker::Pending, id)], ..Change::default() };
+    let pending = Pending { shards: Shards::ALL, rows: vec![Task::to_batch(&[task("b", "other")])] };
+    let change = Change { pending: Some(pending), ..Change::default() };
     assert!(lake.tasks.commit_after(&snapshot, &change).await.unwrap().has_landed());
     for (agent, expected) in [(ODD_NAME, json!([["a"]])), ("other", json!([["b"], ["c"]]))] {
         let filter = TaskFilter { on_task: vec![ident("agent").eq(lit(agent))], ..TaskFilter::default() };
@@ -113,7 +112,8 @@ async fn a_missing_column_or_an_unexpected_null_is_an_error_and_never_a_zero() {
 async fn a_macro_keeps_its_arguments_whole_and_refuses_a_clause_that_it_would_drop() {
     let session = session().await;
     // The arguments have the names of each other's parameters.
-    let swapped = "SELECT 2 * usd_per_success(successes + 1, usd) FROM (SELECT 5.0 AS successes, 3.0 AS usd)";
+    let swapped =
+        "SELECT 2 * known_usd(unpriced_calls + 1, cost_usd) FROM (SELECT 1.0 AS unpriced_calls, 0.0 AS cost_usd)";
     assert_eq!(table(&session, swapped).await, json!([[4.0]]));
     for call in ["cost_per_success() FILTER (WHERE false)", "cost_per_success(cost_usd)"] {
         let refusal = session.plan(&format!("SELECT {call} FROM tasks"), &Arguments::default()).await.unwrap_err();

@@ -8,6 +8,8 @@ use tokio::time::Instant;
 use tracelake_store::Lake;
 
 const PROBE_INTERVAL: Duration = Duration::from_secs(3);
+/// In a quiet lake it otherwise only reads, and shares that request with the rest of the process.
+const QUIET_WRITE_INTERVAL: Duration = Duration::from_secs(120);
 const LONGEST_SILENCE: Duration = Duration::from_secs(10);
 
 /// Clones share their state.
@@ -30,9 +32,17 @@ impl Watchdog {
     }
 
     pub(crate) async fn run(self, lake: Lake) {
+        let mut last_write: Option<Instant> = None;
         loop {
             self.0.lock().asked_at = Some(Instant::now());
-            let failure = lake.probe().await.err().map(|error| error.to_string());
+            let answer = if lake.is_quiet() && last_write.is_some_and(|time| time.elapsed() < QUIET_WRITE_INTERVAL) {
+                lake.at_leisure().spans.snapshot().await.map(drop)
+            } else {
+                last_write = Some(Instant::now());
+                lake.probe().await
+            };
+            last_write.take_if(|_| answer.is_err());
+            let failure = answer.err().map(|error| error.to_string());
             *self.0.lock() = LastProbe { failure, asked_at: None };
             tokio::time::sleep(PROBE_INTERVAL).await;
         }

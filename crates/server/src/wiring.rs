@@ -12,6 +12,7 @@ use tokio::net::TcpListener;
 use tokio::runtime::Handle;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
+use tracelake_analyses::drift::Monitor;
 use tracelake_derive::{Keeper, Refresher};
 use tracelake_ingest::{Pushes, TopicReader};
 use tracelake_model::Time;
@@ -95,27 +96,32 @@ pub async fn run(service: Service, listeners: Listeners, stop: CancellationToken
     if has(Role::Schedules) {
         let has_duty = &health.runs_schedules;
         parts.start_schedules(background, service.schedules, &engine, has_duty, started_at);
-        parts.start_alert_couriers(background, &service.alerts.receiver, lake, has_duty);
+        parts.start_alert_couriers(background, &service.alerts.receiver, &lake.at_leisure(), has_duty);
         let troubles = Troubles::of(&service.judges);
         let judging =
             keep_judging(engine.clone(), service.judges, troubles.clone(), has_duty.clone(), parts.stop.clone());
         parts.running.spawn_on(judging.map(Ok), background);
         let checks = Checks {
             judges: troubles,
+            engine: engine.at_leisure(),
             analyst: analyst.clone(),
             settings: service.alerts,
             canaries: service.canaries.clone(),
             drift: service.drift,
+            monitor: Monitor::resident().into(),
             budgets: budgets.clone(),
             started_at,
         };
         parts.until_stopped(&analyst.threads, alerts::watch(checks, background.clone(), has_duty.clone()));
         for job in service.jobs {
-            parts.until_stopped(background, job.repeat(engine.clone()));
+            parts.until_stopped(background, job.repeat(engine.at_leisure()));
         }
     }
     if has(Role::Query) || has(Role::Schedules) {
-        parts.until_stopped(&analyst.threads, budgets.clone().keep_up(lake.clone(), rules.clone(), service.budgets));
+        parts.until_stopped(
+            &analyst.threads,
+            budgets.clone().keep_up(lake.at_leisure(), rules.clone(), service.budgets),
+        );
     }
 
     if let Some(listener) = listeners.postgres {
@@ -202,7 +208,7 @@ impl Parts {
         let mut couriers = Vec::new();
         for mut schedule in schedules {
             for target in std::mem::take(&mut schedule.targets) {
-                match ResultCourier::new(engine.lake(), &schedule.name, target, started_at) {
+                match ResultCourier::new(&engine.lake().at_leisure(), &schedule.name, target, started_at) {
                     Ok(courier) => couriers.push(courier.run(has_duty.clone(), self.stop.clone())),
                     Err(error) => tracing::error!(%error, "cannot make an HTTP client, so no result is sent"),
                 }

@@ -2,27 +2,31 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use futures::{StreamExt, TryStreamExt};
 
 use crate::error::Result;
 use crate::log::Commit;
-use crate::table::{Change, DataFile, FULL_FILE_ROWS, FileWriter, Table};
+use crate::shard::Shards;
+use crate::table::{Change, DataFile, FileWriter, Snapshot, Table};
 
 /// Files of a like size are merged this many at a time, so a row is rewritten only a few times in its life.
 const MERGE_WIDTH: usize = 8;
-const FULL_FILE_BYTES: u64 = 4 << 20;
+/// Rows this far in time from the others are kept apart from them, so that files keep narrow ranges of times.
+pub const STRAYS_AFTER: Duration = Duration::from_secs(30 * 24 * 3600);
 /// A backlog is merged in parts, so that an interruption does not undo it all.
 const MOST_MERGED: usize = 256;
 /// Files this small are read several at a time, since waiting for the store is all that they cost.
 const TINY_FILE_BYTES: u64 = 64 << 10;
 const TINY_FILES_AT_ONCE: usize = 16;
 
-/// Leaves alone the files that came after version `newest`. Gives the number of files that were merged.
-pub async fn compact(table: &Table, newest: Option<i64>) -> Result<u64> {
+/// Gives the number of files that were merged.
+pub async fn compact(table: &Table, may_merge: impl Fn(&Snapshot, &DataFile) -> bool) -> Result<u64> {
     let mut merged = 0;
-    for files in merges(table.snapshot().await?.files().iter().filter(|file| !file.is_after(newest))) {
+    let snapshot = table.snapshot().await?;
+    for files in merges(snapshot.files().iter().filter(|file| may_merge(&snapshot, file))) {
         let count = files.len() as u64;
         if merge(table, files).await?.has_landed() {
             merged += count;
@@ -32,23 +36,26 @@ pub async fn compact(table: &Table, newest: Option<i64>) -> Result<u64> {
 }
 
 fn merges<'a>(files: impl Iterator<Item = &'a Arc<DataFile>>) -> Vec<Vec<Arc<DataFile>>> {
-    let is_small = |file: &&Arc<DataFile>| {
-        !file.holds_running && !file.is_full && file.rows < FULL_FILE_ROWS as u64 / 4 && file.size < FULL_FILE_BYTES
-    };
-    let mut by_size: BTreeMap<u32, Vec<Arc<DataFile>>> = BTreeMap::new();
-    for file in files.filter(is_small) {
-        by_size.entry(file.rows.max(1).ilog(MERGE_WIDTH as u64)).or_default().push(file.clone());
+    // Files of different shards stay apart, or their processes would get in each other's way.
+    let mut by_size: BTreeMap<(Shards, u32), Vec<Arc<DataFile>>> = BTreeMap::new();
+    for file in files.filter(|file| file.is_small() && !file.holds_running) {
+        by_size.entry((file.shards, file.rows.max(1).ilog(MERGE_WIDTH as u64))).or_default().push(file.clone());
     }
-    by_size
-        .values()
-        .flat_map(|files| files.chunks(MOST_MERGED))
-        .filter(|files| files.len() >= MERGE_WIDTH)
-        .map(Vec::from)
-        .collect()
+    let mut merges = Vec::new();
+    for files in by_size.into_values() {
+        let mut starts: Vec<_> = files.iter().filter_map(|file| file.oldest()).collect();
+        starts.sort();
+        let earliest = starts.get(starts.len() / 2).map(|median| median.minus(STRAYS_AFTER));
+        let (usual, strays): (Vec<_>, Vec<_>) =
+            files.into_iter().partition(|file| file.oldest().is_some() && file.oldest() >= earliest);
+        let parts = usual.chunks(MOST_MERGED).chain(strays.chunks(MOST_MERGED));
+        merges.extend(parts.filter(|files| files.len() >= MERGE_WIDTH).map(Vec::from));
+    }
+    merges
 }
 
 async fn read(table: &Table, file: &DataFile) -> Result<Vec<RecordBatch>> {
-    table.scan_whole(file, None).await?.try_collect().await
+    table.recall(file, table.schema(), None).await?.try_collect().await
 }
 
 async fn merge(table: &Table, files: Vec<Arc<DataFile>>) -> Result<Commit> {
@@ -63,6 +70,7 @@ async fn merge(table: &Table, files: Vec<Arc<DataFile>>) -> Result<Commit> {
     }
     drop(reads);
     let sequence = files.iter().filter_map(|file| file.sequence).max();
-    let added: Vec<_> = writer.finish().await?.into_iter().map(|file| DataFile { sequence, ..file }).collect();
+    let shards = files.first().map_or(Shards::ALL, |file| file.shards);
+    let added: Vec<_> = writer.finish().await?.into_iter().map(|file| DataFile { sequence, shards, ..file }).collect();
     table.commit_if(&Change { added, removed: files, is_compaction: true, ..Change::default() }, &[]).await
 }

@@ -112,8 +112,8 @@ impl Load {
         Self {
             lake: lake.clone(),
             spans: FileWriter::new(&lake.spans),
-            scores: RowWriter::new(&lake.scores),
-            rejects: RowWriter::new(&lake.rejects),
+            scores: RowWriter::new(FileWriter::new(&lake.scores)),
+            rejects: RowWriter::new(FileWriter::new(&lake.rejects)),
             replayed: Vec::new(),
         }
     }

@@ -11,14 +11,15 @@ use crate::error::Result;
 use crate::lake::Lake;
 use crate::marker::Marker;
 use crate::objects::delete_all;
+use crate::progress;
 use crate::table::{Change, DataFile, Snapshot, Table, written_at};
-use crate::{pending, progress};
 
 /// A snapshot is trusted without a look at the horizon for a part of this.
 pub const SHORTEST_GRACE: Duration = Duration::from_secs(10);
 /// The longest that a load may take from its first file to its commit.
 const ORPHAN_AGE: Duration = Duration::from_secs(24 * 3600);
 const LONGEST_INTERVAL: Duration = Duration::from_secs(300);
+const LONGEST_QUIET_INTERVAL: Duration = Duration::from_secs(1200);
 /// Looking for orphans lists every file.
 const ORPHAN_INTERVAL: Duration = Duration::from_secs(6 * 3600);
 
@@ -29,12 +30,25 @@ pub async fn write_checkpoints(lake: &Lake) -> Result<()> {
     Ok(())
 }
 
+/// The same for the tables that this process has seen grow. It asks the store about no other.
+pub async fn write_checkpoints_of_busy_tables(lake: &Lake) -> Result<()> {
+    for table in lake.tables().into_iter().filter(|table| table.log().may_need_checkpoint(table.highest_version())) {
+        table.log().checkpoint_if_due(table.snapshot().await?.version).await?;
+    }
+    Ok(())
+}
+
+/// How often it is worth calling [`tidy`].
+pub fn tidying_interval(lake: &Lake, grace: Duration) -> Duration {
+    if lake.is_quiet() { LONGEST_QUIET_INTERVAL.min(grace / 3) } else { LONGEST_INTERVAL.min(grace / 4) }
+}
+
 /// Writes checkpoints and deletes garbage, each if it is due. `grace` is how long a replaced file stays for the
 /// queries that began before it was replaced.
 pub async fn tidy(lake: &Lake, grace: Duration) -> Result<()> {
     write_checkpoints(lake).await?;
     progress::forget_old(lake).await?;
-    if is_due(lake, "last-deletion", LONGEST_INTERVAL.min(grace / 4)).await? {
+    if is_due(lake, "last-deletion", tidying_interval(lake, grace) / 2).await? {
         delete_replaced(lake, grace).await?;
     }
     if is_due(lake, "last-orphan-search", ORPHAN_INTERVAL).await? {
@@ -74,7 +88,7 @@ pub async fn purge(
         }
         delete_orphans(table, chosen).await?;
     }
-    pending::delete_unused(lake, Time(i64::MAX)).await?;
+    delete_unused_pending(lake, Time(i64::MAX)).await?;
     delete_staged(lake, removed_at).await.map(drop)
 }
 
@@ -104,7 +118,11 @@ async fn delete_replaced(lake: &Lake, grace: Duration) -> Result<u64> {
         }
         deleted += table.log().trim(objects, last_old.unwrap_or(cleared)).await?;
     }
-    Ok(deleted + pending::delete_unused(lake, cutoff).await?)
+    Ok(deleted + delete_unused_pending(lake, cutoff).await?)
+}
+
+async fn delete_unused_pending(lake: &Lake, cutoff: Time) -> Result<u64> {
+    Ok(lake.tasks.delete_unused_pending(cutoff).await? + lake.calls.delete_unused_pending(cutoff).await?)
 }
 
 async fn delete_old_orphans(lake: &Lake) -> Result<u64> {

@@ -7,13 +7,15 @@ use serde::{Deserialize, Serialize};
 use tracelake_model::{TableKind, Time};
 use url::Url;
 
+use crate::activity::Activity;
 use crate::clock::Clock;
 use crate::error::{LakeError, Result};
 use crate::location::{advice, locate};
 use crate::notes::Notes;
-use crate::table::{Site, Table};
+use crate::table::{Change, Pace, Site, Table};
 
-const FORMAT_VERSION: u32 = 1;
+/// Format 2 keeps its cursors and pending rows by shard.
+const FORMAT_VERSION: u32 = 2;
 const FORMAT_FILE: &str = "format.json";
 const PROBE: &str = "probe";
 
@@ -32,7 +34,7 @@ pub struct Lake {
     pub notes: Notes,
     pub(crate) url: Url,
     store: Arc<dyn ObjectStore>,
-    clock: Clock,
+    activity: Activity,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -71,8 +73,10 @@ impl Lake {
 
     fn at(store: Arc<dyn ObjectStore>, url: &Url, clock: Clock) -> Result<Self> {
         let root = Path::from_url_path(url.path()).map_err(object_store::Error::from)?;
-        let notes = Notes { store: Arc::new(PrefixStore::new(store.clone(), root.clone().join("_tracelake"))) };
-        let site = Site { store: &store, notes: &notes, url, root: &root, clock: &clock };
+        let activity = Activity::new(clock);
+        let folder = PrefixStore::new(store.clone(), root.clone().join("_tracelake"));
+        let notes = Notes::new(Arc::new(folder), activity.clone());
+        let site = Site { store: &store, notes: &notes, url, root: &root, activity: &activity };
         Ok(Self {
             spans: Table::at(site, TableKind::Spans),
             scores: Table::at(site, TableKind::Scores),
@@ -86,8 +90,48 @@ impl Lake {
             url: url.clone(),
             notes,
             store: Arc::new(PrefixStore::new(store, root)),
-            clock,
+            activity,
         })
+    }
+
+    /// The same lake, for background work. While the lake is quiet, snapshots and notes may be up to a minute old.
+    pub fn at_leisure(&self) -> Self {
+        self.at_pace(Pace::Leisurely)
+    }
+
+    /// Undoes [`Self::at_leisure`].
+    pub fn exactly(&self) -> Self {
+        self.at_pace(Pace::Exact)
+    }
+
+    fn at_pace(&self, pace: Pace) -> Self {
+        let mut lake = self.clone();
+        let Self { spans, scores, rejects, tasks, calls, alerts, verdicts, results, judgements, .. } = &mut lake;
+        for table in [spans, scores, rejects, tasks, calls, alerts, verdicts, results, judgements] {
+            *table = table.at_pace(pace);
+        }
+        lake.notes.is_at_leisure = pace == Pace::Leisurely;
+        lake
+    }
+
+    /// Whether this process has seen no new spans, scores or tasks for some seconds.
+    pub fn is_quiet(&self) -> bool {
+        self.activity.is_quiet()
+    }
+
+    /// Has this process's background work read everything afresh.
+    pub fn wake(&self) {
+        self.activity.note_change();
+    }
+
+    /// The same for every process, after a change that came with no spans.
+    pub async fn wake_all(&self) -> Result<()> {
+        self.spans.commit_if(&Change::default(), &[]).await.map(drop)
+    }
+
+    /// For a process that reads what it writes: the rows of its latest small files stay in memory.
+    pub fn keep_what_is_written(&self) {
+        [&self.spans, &self.scores, &self.tasks, &self.calls].into_iter().for_each(Table::keep_what_is_written);
     }
 
     fn explain(&self, location: &str, error: LakeError) -> LakeError {
@@ -103,9 +147,10 @@ impl Lake {
             return Err(LakeError::Unusable { location: location.into(), reason: reason.into() });
         }
         if let Some(format) = format {
-            if format.columns < self.columns() {
+            if format.version < FORMAT_VERSION || format.columns < self.columns() {
                 futures::future::try_join_all(self.tables().map(Table::declare_columns)).await?;
-                self.notes.write(FORMAT_FILE, &Format { columns: self.columns(), ..format }).await?;
+                let migrated = Format { version: FORMAT_VERSION, columns: self.columns(), ..format };
+                self.notes.write(FORMAT_FILE, &migrated).await?;
             }
         } else {
             futures::future::try_join_all(self.tables().map(Table::create)).await?;
@@ -169,6 +214,6 @@ impl Lake {
     }
 
     pub fn now(&self) -> Time {
-        (self.clock)()
+        self.activity.now()
     }
 }

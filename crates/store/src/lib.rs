@@ -13,6 +13,7 @@
 //! [`StreamBatch`] and [`Load`] append spans, scores and rejects that way, each record exactly once. State that belongs
 //! to no table is kept in [`Notes`]. A [`Lease`] only saves work; correctness rests on the conditional put.
 
+mod activity;
 pub mod check;
 mod clock;
 mod compaction;
@@ -27,17 +28,18 @@ mod log;
 mod marker;
 mod notes;
 mod objects;
-pub mod pending;
 pub mod progress;
+pub mod shard;
 mod table;
 
 pub use clock::{Cadence, Clock, system_clock};
-pub use compaction::compact;
+pub use compaction::{STRAYS_AFTER, compact};
 pub use error::{LakeError, Result};
 pub use facts::{Earlier, Load, Positioned, StreamBatch, stored_offset};
 pub use lake::Lake;
-pub use lease::{Duty, DutyFlag, Lease, WAITING_INTERVAL};
+pub use lease::{Duty, DutyFlag, Lease, Standby, WAITING_INTERVAL};
 pub use log::{Commit, SourceRange};
 pub use marker::Marker;
 pub use notes::Notes;
-pub use table::{Change, Choice, DataFile, FileWriter, KeyTest, Rewrite, Snapshot, Table};
+pub use shard::Shards;
+pub use table::{Change, Choice, DataFile, FileWriter, KeyTest, Pending, Rewrite, Snapshot, Table};

@@ -16,6 +16,11 @@ const REPORT_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 /// A live consumer reports more often than this.
 pub const LONGEST_PAUSE: Duration = Duration::from_secs(120);
 
+/// How often reports are written and read while the lake is quiet. Together they are under the half minute after which
+/// a budget's figures count as stale.
+pub const QUIET_REPORT_INTERVAL: Duration = Duration::from_secs(12);
+const QUIET_READ_INTERVAL: Duration = Duration::from_secs(15);
+
 /// Deleting a live consumer's report is harmless, since it writes another within this time.
 const SUPERSEDED_AFTER: Duration = Duration::from_secs(5);
 
@@ -41,7 +46,8 @@ pub async fn withdraw(lake: &Lake, consumer: &str) -> Result<()> {
 /// The time up to which everything sent has been stored: the slowest partition's progress, else the present.
 pub async fn watermark(lake: &Lake) -> Result<Time> {
     let now = lake.now();
-    let reports = lake.notes.read_all::<ProgressReport>(FOLDER).await?.into_iter().map(|(_, report)| report);
+    let reports = lake.notes.read_all_within::<ProgressReport>(FOLDER, QUIET_READ_INTERVAL).await?;
+    let reports = reports.into_iter().map(|(_, report)| report);
     let mut reports: Vec<_> = reports.filter(|report| report.written_at.plus(REPORT_LIFETIME) > now).collect();
     // A consumer that has stopped is not about to read the partitions that it never reached.
     for report in reports.iter_mut().filter(|report| report.written_at.plus(LONGEST_PAUSE) < now) {

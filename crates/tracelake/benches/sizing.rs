@@ -1,6 +1,6 @@
 //! What each role costs alone, and where a lake saturates.
 //!
-//! `cargo bench --bench sizing`, or some of its parts: `-- steady backlog index commits`. The last needs MinIO, whose
+//! `cargo bench --bench sizing`, or some of its parts: `-- steady backlog commits`. The last needs MinIO, whose
 //! program `TRACELAKE_TEST_MINIO` names.
 #![allow(clippy::disallowed_methods, reason = "a benchmark measures real time")]
 
@@ -14,7 +14,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use crate::support::broker::Broker;
-use crate::support::{Server, command, free_address, output_of, quantile, timed, tracelake};
+use crate::support::{Server, command, free_address, output_of, tracelake};
 
 const SPANS_A_TASK: f64 = 9.0;
 /// Tasks take a while, so spans reach their full rate only after this.
@@ -88,7 +88,7 @@ fn backlog(what: &str, tasks: u64, text: &str) -> Result<()> {
     // Before compaction, which leaves the files that it replaces for a while.
     let facts = ["spans", "scores"].map(bytes);
     let refresher = serve(&lake, "--role refresh")?;
-    wait_until(|| Ok(lake.join("tasks/_delta_log").read_dir()?.count() > 1))?;
+    wait_until(|| Ok(refresher.metric("lag_seconds")? < 2.0))?;
     let derived = ["calls", "tasks"].map(bytes);
     row(what, &[("spans", spans), ("spans a commit", spans / commits)]);
     for (role, server) in [("  ingest", &ingester), ("  refresh", &refresher)] {
@@ -97,32 +97,6 @@ fn backlog(what: &str, tasks: u64, text: &str) -> Result<()> {
     }
     row("  bytes a span", &[facts, derived].concat());
     ensure!(count(&lake, "tasks")? == tasks as f64, "tasks are missing");
-    Ok(())
-}
-
-/// How soon a pushed task shows in a lake of a million, as less and less of its index fits in memory.
-fn index() -> Result<()> {
-    let folder = tempfile::tempdir()?;
-    let (lake, traffic, config) =
-        (folder.path().join("lake"), folder.path().join("traffic.pb"), folder.path().join("config.toml"));
-    output_of(
-        command(&lake).args("generate --tasks 1000000 --start 1d --duration 21h --output".split(' ')).arg(&traffic),
-    )?;
-    output_of(command(&lake).arg("ingest").arg(&traffic))?;
-    for mebibytes in [256, 60, 45, 30, 15, 1] {
-        std::fs::write(&config, format!("[tasks]\nindex_mib = {mebibytes}"))?;
-        let server =
-            Server::run(command(&lake).arg("--config").arg(&config).args(["serve", "--role", "ingest,refresh,query"]))?;
-        let shows = |number| {
-            let agent = format!("pushed-{mebibytes}-{number}");
-            server.send("POST /api/v1/records", &json!({ "agent": agent, "success": true }).to_string())?;
-            wait_until(|| {
-                Ok(!server.send(&format!("GET /api/v1/tasks?since=1m&agent={agent}"), "")?["rows"][0].is_null())
-            })
-        };
-        let seconds = (0..7).map(|number| Ok(timed(|| shows(number))?.0)).collect::<Result<_>>()?;
-        row(&format!("An index of {mebibytes} MiB"), &[("median seconds until a push shows", quantile(seconds, 0.5))]);
-    }
     Ok(())
 }
 
@@ -191,9 +165,6 @@ fn main() -> Result<()> {
     if is_wanted("backlog") {
         backlog("A backlog", 440_000, "")?;
         backlog("A backlog with text", 110_000, "--text")?;
-    }
-    if is_wanted("index") {
-        index()?;
     }
     if is_wanted("commits") {
         commits()?;

@@ -53,6 +53,7 @@ pub(crate) async fn update(lake: &Lake, place: &str) -> Result<Catalogue> {
     );
     lake.notes.write(NOTE, &catalogue).await?;
     lake.notes.write(DIGEST_NOTE, &catalogue.digest()).await?;
+    lake.wake_all().await?;
     Ok(catalogue)
 }
 

@@ -1,18 +1,17 @@
 //! The configuration file. `docs/configuration.md` describes it.
 
 use std::collections::BTreeMap;
-use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use serde::Deserialize;
 use tracelake_analyses::budget::Budget;
 use tracelake_analyses::canary::CanaryRequest;
 use tracelake_analyses::drift::DriftSettings;
 use tracelake_assemble::{Catalogue, Rules, Timeouts, UserPrice};
 use tracelake_decode::{Decoder, Mapping, Settings};
-use tracelake_derive::{RefreshSettings, Retention, UpkeepSettings};
+use tracelake_derive::{Retention, UpkeepSettings};
 use tracelake_notify::SmtpSettings;
 use tracelake_query::workers::SqlLimits;
 use tracelake_query::{Job, JobRequest};
@@ -75,12 +74,8 @@ impl Default for Prices {
 struct Tasks {
     #[serde(with = "humantime_serde")]
     timeout: Option<Duration>,
-    #[serde(with = "humantime_serde")]
-    revision_window: Option<Duration>,
-    index_mib: Option<NonZeroUsize>,
     timeouts: BTreeMap<String, humantime_serde::Serde<Duration>>,
     scored_agents: Vec<String>,
-    most_running: Option<usize>,
 }
 
 #[derive(Default, Deserialize)]
@@ -163,8 +158,15 @@ impl Config {
 
     fn read(path: &Path) -> Result<Self> {
         let text = std::fs::read_to_string(path)?;
+        let named = Held::named_in(&text)?;
+        let is_set = |name: &&str| named.0.get("tasks").is_some_and(|tasks| tasks.get(name).is_some());
+        if let Some(name) = ["revision_window", "index_mib", "most_running"].into_iter().find(is_set) {
+            bail!(
+                "tasks.{name} is no longer a setting, since tasks are revised at any age and any number may be running; delete that line"
+            );
+        }
         let mut config = toml::from_str::<Self>(&text)?;
-        config.named = Some(Held::named_in(&text)?);
+        config.named = Some(named);
         config.folder = path.parent().unwrap_or(path).into();
         config.jobs.folder = config.jobs.folder.map(|folder| config.folder.join(folder));
         for value in config.kafka.properties.values_mut() {
@@ -259,16 +261,6 @@ impl Config {
             scored_agents: self.tasks.scored_agents.clone(),
             prices: self.price.clone(),
             aliases: self.aliases.clone(),
-        }
-    }
-
-    pub(crate) fn refresh(&self) -> RefreshSettings {
-        let defaults = RefreshSettings::default();
-        RefreshSettings {
-            revision_window: self.tasks.revision_window.unwrap_or(defaults.revision_window),
-            index_bytes: self.tasks.index_mib.map_or(defaults.index_bytes, |mib| mib.get().saturating_mul(1 << 20)),
-            most_running: self.tasks.most_running.unwrap_or(defaults.most_running),
-            ..defaults
         }
     }
 

@@ -2,6 +2,7 @@
 //!
 //! Files never change, so each is added up once, and again only when a window's start moves within it.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,13 +13,13 @@ use tracelake_derive::Freshness;
 use tracelake_model::figures::Wording;
 use tracelake_model::{Row, Task, Text, Time};
 use tracelake_query::Result;
-use tracelake_store::pending::pending_rows;
-use tracelake_store::{DataFile, Lake};
+use tracelake_store::{DataFile, Lake, Shards};
 
 use super::settings::Budget;
 use super::tally::{COLUMNS, Pools, TaskSpend};
 
-/// Closed tasks can be asked about for this long after they start, as far as `MOST_TASKS_HELD` allows.
+/// Closed tasks can be asked about for this long after they start. Of them and of the running ones, at most so
+/// many are held.
 const MEMORY: Duration = Duration::from_secs(24 * 3600);
 const MOST_TASKS_HELD: u64 = 300_000;
 
@@ -78,17 +79,21 @@ impl Ledger {
         }
         let snapshot = lake.tasks.snapshot().await?;
         let mut files: Vec<_> = snapshot.files().iter().collect();
-        files.sort_by_key(|file| std::cmp::Reverse((file.holds_running, file.newest().unwrap_or(now))));
-        let mut held = 0;
+        // An agent with a flood of running tasks has large files of them, and those are the last to be held.
+        files.sort_by_key(|file| {
+            (!file.holds_running, file.holds_running.then_some(file.rows), Reverse(file.newest().unwrap_or(now)))
+        });
+        let mut held = [0; 2];
         for file in files {
+            let held = &mut held[usize::from(file.holds_running)];
             let holds_tasks =
-                file.holds_running || (held < MOST_TASKS_HELD && file.may_hold(Some(now.minus(MEMORY)), None));
-            held += if holds_tasks { file.rows } else { 0 };
+                *held < MOST_TASKS_HELD && (file.holds_running || file.may_hold(Some(now.minus(MEMORY)), None));
+            *held += if holds_tasks { file.rows } else { 0 };
             let part = next.add_up(lake, file, self.files.get(file.name()), holds_tasks).await?;
             next.files.insert(file.name().into(), part);
         }
         let mut revised = Tasks::default();
-        for batch in pending_rows(lake, &snapshot).await? {
+        for batch in lake.tasks.pending_rows(&snapshot, Shards::ALL).await? {
             revised.extend(Task::from_batch(&batch)?.into_iter().map(TaskSpend::of));
         }
         next.revised = next.revise(revised);
@@ -104,10 +109,14 @@ impl Ledger {
         }
         let mut pools: Vec<Pools> = cuts.iter().map(|_| Pools::default()).collect();
         let mut tasks = Tasks::default();
-        if holds_tasks || self.window_starts.iter().any(|start| start.is_some() && file.may_hold(*start, None)) {
-            let mut batches = lake.tasks.stream_rows::<Task>(file, |name| COLUMNS.contains(&name)).await?;
+        if holds_tasks
+            || file.holds_running
+            || self.window_starts.iter().any(|start| start.is_some() && file.may_hold(*start, None))
+        {
+            let columns = lake.tasks.columns_where(|name| COLUMNS.contains(&name));
+            let mut batches = lake.tasks.recall(file, columns, None).await?;
             while let Some(batch) = batches.try_next().await? {
-                for (id, task) in batch.into_iter().map(TaskSpend::of) {
+                for (id, task) in Task::from_batch(&batch)?.into_iter().map(TaskSpend::of) {
                     self.add_to(&mut pools, &task, 1.0);
                     if holds_tasks {
                         tasks.insert(id, task);

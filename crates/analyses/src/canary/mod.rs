@@ -1,6 +1,7 @@
 //! Canary verdicts: `queries/canary/` gives the sums, `stats` decides, and `report` gives the decision with its reasons.
 
 mod comparison;
+mod extent;
 mod labelling;
 mod metric;
 mod reasons;
@@ -61,8 +62,9 @@ pub async fn judge(
         .with_time("cutoff", Some(asked_about));
     session.add_view("arms", query!("canary/arms"), &arms).await?;
 
-    let rollout = Rollout::find(&session, settings).await?;
-    let reference = Reference::find(&session, &rollout).await?;
+    let tasks = session.pin(&lake.tasks).await?;
+    let rollout = Rollout::find(&session, &tasks, settings, asked_about).await?;
+    let reference = Reference::find(&session, &tasks, &rollout).await?;
     let horizon = settings.horizon.or(reference.horizon()).unwrap_or(FALLBACK_HORIZON);
     let lag = asked_about.since(as_of);
     let shares = settings.steps.iter().map(|(_, share)| *share).collect();
@@ -82,7 +84,7 @@ pub async fn judge(
     };
     comparison.measure(&session).await?;
     let decision = decide(&comparison.design, &comparison.cells);
-    let mut report = report::figures(&comparison, &decision, session.pin(&lake.tasks).await?.version);
+    let mut report = report::figures(&comparison, &decision, tasks.version);
     report.reasons = reasons::give(&comparison, &decision, &report, wording);
     if explain && comparison.rollout.tasks.iter().all(|tasks| *tasks > 0) {
         let arguments = Arguments::default().with_time("start", comparison.rollout.start);

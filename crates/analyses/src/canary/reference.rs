@@ -1,4 +1,4 @@
-//! Caps, margins and horizons, from the week before the rollout or else from the baseline arm.
+//! Caps, margins and horizons, from the week before the rollout, or its last day if that is busy, or else from the baseline arm.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,11 +9,13 @@ use serde::Deserialize;
 use tracelake_model::Time;
 use tracelake_query::{Arguments, Result, Session};
 use tracelake_stats::canary::Histogram;
+use tracelake_store::Snapshot;
 
-use super::rollout::Rollout;
+use super::rollout::{ENOUGH_BASELINE_TASKS, Rollout};
 use crate::sql::query;
+use crate::volume::tasks_between;
 
-const HISTORY: Duration = Duration::from_secs(7 * 24 * 3600);
+const DAY: Duration = Duration::from_secs(24 * 3600);
 const ENOUGH_HISTORY: f64 = 1000.0;
 /// Exporters send in batches, so even the quickest tasks need this long to arrive whole.
 const SHORTEST_HORIZON: Duration = Duration::from_secs(60);
@@ -47,9 +49,9 @@ pub(super) struct Reference {
 }
 
 impl Reference {
-    pub(super) async fn find(session: &Session, rollout: &Rollout) -> Result<Self> {
-        let from = rollout.start.map_or(Time(i64::MIN), |start| start.minus(HISTORY));
-        let read = async |to: Option<Time>, takes_untimed: bool| {
+    pub(super) async fn find(session: &Session, tasks: &Snapshot, rollout: &Rollout) -> Result<Self> {
+        let read = async |history: Duration, to: Option<Time>, takes_untimed: bool| {
+            let from = rollout.start.map_or(Time(i64::MIN), |start| start.minus(history));
             let arguments = Arguments::default()
                 .with_time("start", rollout.start)
                 .with_time("from", Some(from))
@@ -67,8 +69,16 @@ impl Reference {
             }
             Result::Ok(reference)
         };
-        if rollout.start.is_some() {
-            let history = read(rollout.start, false).await?;
+        if let Some(start) = rollout.start {
+            // The log's estimate only spares a query; the tasks themselves decide, so that every look has the same caps.
+            let may_be_busy = tasks_between(tasks, start.minus(2 * DAY), start.plus(DAY)) >= ENOUGH_BASELINE_TASKS;
+            let last_day = if may_be_busy { read(DAY, rollout.start, false).await? } else { Self::default() };
+            let is_busy = last_day.all(Amount::Cost).tasks() >= ENOUGH_BASELINE_TASKS;
+            let history = if is_busy && last_day.all(Amount::LabelDelay).tasks() >= ENOUGH_HISTORY {
+                last_day
+            } else {
+                read(7 * DAY, rollout.start, false).await?
+            };
             // Each amount that is to be capped needs a history of its own.
             if history.overall.iter().all(|amounts| amounts.tasks() >= ENOUGH_HISTORY || amounts.tasks() == 0.0)
                 && history.all(Amount::Cost).tasks() > 0.0
@@ -76,7 +86,7 @@ impl Reference {
                 return Ok(history);
             }
         }
-        read(rollout.enough_baseline_by, true).await
+        read(7 * DAY, rollout.enough_baseline_by, true).await
     }
 
     fn all(&self, amount: Amount) -> &Histogram {

@@ -6,7 +6,9 @@ use serde::Deserialize;
 use tracelake_model::Time;
 use tracelake_query::{Arguments, Result, Session};
 use tracelake_stats::canary::{Arrivals, find_steps};
+use tracelake_store::Snapshot;
 
+use super::extent::Extent;
 use super::settings::CanarySettings;
 use crate::sql::query;
 
@@ -17,7 +19,7 @@ const ASSUMED_CLUSTERING: f64 = 2.0;
 /// `sums.sql` has room for 4,095.
 const MOST_TYPES: usize = 4000;
 /// Caps that come from the baseline arm are frozen once it has had this many tasks.
-const ENOUGH_BASELINE_TASKS: f64 = 50_000.0;
+pub(super) const ENOUGH_BASELINE_TASKS: f64 = 50_000.0;
 
 pub(super) struct Rollout {
     /// `None` if the candidate's tasks have no times.
@@ -35,14 +37,6 @@ pub(super) struct Rollout {
     pub(super) has_baseline_before: bool,
 }
 
-/// A row of `extent.sql`.
-#[derive(Deserialize)]
-struct Arm {
-    arm: Option<String>,
-    first_start: Option<Time>,
-    last_start: Option<Time>,
-}
-
 /// A row of `arrivals.sql`.
 #[derive(Deserialize)]
 struct Started {
@@ -56,16 +50,19 @@ struct Started {
 }
 
 impl Rollout {
-    pub(super) async fn find(session: &Session, settings: &CanarySettings) -> Result<Self> {
+    pub(super) async fn find(
+        session: &Session,
+        tasks: &Snapshot,
+        settings: &CanarySettings,
+        until: Time,
+    ) -> Result<Self> {
         let since = settings.since.max(settings.steps.first().map(|(time, _)| *time));
-        let arms: Vec<Arm> =
-            session.rows(query!("canary/extent"), &Arguments::default().with_time("since", since)).await?;
-        let name_of = |arm: &Arm| arm.arm.clone().unwrap_or_else(|| "(none)".into());
-        let arms_seen = arms.iter().take(MOST_ARMS_NAMED).map(name_of).collect();
-        let has_baseline_before = arms.iter().any(|arm| name_of(arm) == settings.request.baseline);
-        let candidate = arms.iter().find(|arm| name_of(arm) == settings.request.candidate);
-        let start = if settings.steps.is_empty() { candidate.and_then(|arm| arm.first_start) } else { since };
-        let last = candidate.and_then(|arm| arm.last_start);
+        let Extent { candidate, arms } =
+            Extent::find(session, tasks, &settings.request.candidate, since, until).await?;
+        let has_baseline_before = arms.contains(&settings.request.baseline);
+        let arms_seen = arms.into_iter().take(MOST_ARMS_NAMED).collect();
+        let (first, last) = candidate.unzip();
+        let start = if settings.steps.is_empty() { first } else { since };
         let period = start.zip(last).map_or(1, |(start, last)| (last.0 - start.0).max(0) / PERIODS + 1);
 
         let arguments = Arguments::default().with_time("start", start).with("period_micros", period);

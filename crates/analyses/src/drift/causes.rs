@@ -45,9 +45,6 @@ pub(super) async fn explain(
             Some(Periods { id, series, reference, onset: assessment.firing?.onset })
         })
         .collect();
-    if firing.is_empty() {
-        return Ok(BTreeMap::new());
-    }
     session.add_rows("drifting", as_table(&firing)?)?;
 
     let mut dimensions: BTreeMap<usize, BTreeMap<String, Vec<Part>>> = BTreeMap::new();

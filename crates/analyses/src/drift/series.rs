@@ -1,15 +1,25 @@
+//! Makes the series that are watched from the rolled-up sums.
+
 use std::collections::BTreeMap;
+use std::ops::Range;
 
-use serde::Deserialize;
-use tracelake_query::{Arguments, Result, Session};
-use tracelake_stats::drift::{Assessment, WINDOWS_PER_DAY, Window};
+use tracelake_stats::drift::{Assessment, LEAST_TASKS, WINDOWS_PER_DAY, Window};
 
+use super::MOST_CATEGORIES;
 use super::metric::Metric;
-use crate::sql::query;
+use super::rollup::{CostBin, Kind, Rollup};
+
+/// These are names in `observations.sql` too.
+const RARE_TYPES: &str = "(rare types)";
+const OTHER_CATEGORIES: &str = "(other)";
+/// A task is a runaway if it cost more than this share of its type's tasks did.
+const USUAL_SHARE: f64 = 0.99;
 
 pub(super) struct Series {
     pub(super) agent: Option<String>,
     pub(super) task_type: Option<String>,
+    /// The task types that it covers. They are several for an agent's rare ones.
+    pub(super) own_types: Vec<Option<String>>,
     pub(super) metric: Metric,
     pub(super) windows: Vec<Window>,
 }
@@ -22,63 +32,183 @@ impl Series {
     }
 }
 
-/// A row of `windows.sql`.
-#[derive(Deserialize)]
-struct WindowRow {
-    agent: Option<String>,
-    task_type: Option<String>,
-    metric: Metric,
-    window_index: i64,
-    tasks: f64,
-    unseen: f64,
-    sum: f64,
-    sum_of_squares: f64,
-    unit_nn: f64,
-    unit_ny: f64,
-    unit_yy: f64,
-}
+/// Each metric's windows, in order, by its name.
+type Metrics = BTreeMap<String, Vec<Window>>;
 
 /// Every series that is watched, in the order of their agents, their task types and their metrics' names.
-pub(super) async fn read(session: &Session) -> Result<Vec<Series>> {
-    let mut found = BTreeMap::new();
-    let note = |row: WindowRow| {
-        let WindowRow {
-            agent,
-            task_type,
-            metric,
-            window_index,
-            tasks,
-            unseen,
-            sum,
-            sum_of_squares,
-            unit_nn,
-            unit_ny,
-            unit_yy,
-        } = row;
-        let (_, windows) =
-            found.entry((agent, task_type, metric.name().to_owned())).or_insert((metric, BTreeMap::new()));
-        let window = Window { index: window_index, tasks, unseen, sum, sum_of_squares, unit_nn, unit_ny, unit_yy };
-        windows.insert(window_index, window);
+pub(super) fn all_in(rollup: &Rollup, period: &Range<i64>) -> Vec<Series> {
+    let mut kinds = BTreeMap::<&Kind, (BTreeMap<&str, Vec<Window>>, Vec<CostBin>)>::new();
+    for (kind, sums) in rollup.sums() {
+        let (metrics, costs) = kinds.entry(kind).or_default();
+        for (name, windows) in &sums.windows {
+            metrics.entry(name).or_default().extend(windows.iter().filter(|window| period.contains(&window.index)));
+        }
+        costs.extend(sums.costs.iter().filter(|(window, ..)| period.contains(window)));
+    }
+    let mut agents = BTreeMap::<&Option<String>, BTreeMap<Option<String>, Metrics>>::new();
+    for ((agent, task_type), (metrics, costs)) in kinds {
+        let used = metrics.into_iter().filter(|(_, windows)| !windows.is_empty());
+        let mut metrics: Metrics = used.map(|(name, windows)| (name.to_owned(), windows)).collect();
+        if let Some(priced) = metrics.get(Metric::Cost.name()) {
+            metrics.insert(Metric::RunawayRate.name().into(), runaways(priced, &costs));
+        }
+        agents.entry(agent).or_default().insert(task_type.clone(), metrics);
+    }
+    agents.into_iter().flat_map(|(agent, types)| of_agent(agent, types)).collect()
+}
+
+fn of_agent(agent: &Option<String>, mut types: BTreeMap<Option<String>, Metrics>) -> Vec<Series> {
+    join_lesser_categories(&mut types);
+    let is_rare = |metrics: &Metrics| {
+        let received = |windows: &Vec<Window>| windows.iter().map(|window| window.tasks - window.unseen).sum::<f64>();
+        metrics.get(Metric::Tasks.name()).is_some_and(|windows| received(windows).round() < LEAST_TASKS)
     };
-    session.for_each_row(query!("drift/windows"), &Arguments::default(), note).await?;
+    let rare: Vec<Option<String>> =
+        types.iter().filter(|(_, metrics)| is_rare(metrics)).map(|(name, _)| name.clone()).collect();
+    if rare.len() > 1 {
+        let mut pooled = Metrics::new();
+        for (name, windows) in rare.iter().flat_map(|name| &types[name]) {
+            pooled.entry(name.clone()).or_default().extend(windows);
+        }
+        pooled.values_mut().for_each(add_up_by_window);
+        types.insert(Some(RARE_TYPES.into()), pooled);
+    }
 
     let mut all = Vec::new();
-    for ((agent, task_type, _), (metric, own)) in &found {
-        if *metric == Metric::Tasks {
-            continue;
+    for (task_type, mut metrics) in types {
+        let every_task = metrics.remove(Metric::Tasks.name()).unwrap_or_default();
+        let own_types = if task_type.as_deref() == Some(RARE_TYPES) { rare.clone() } else { vec![task_type.clone()] };
+        for (name, own) in metrics {
+            let Ok(metric) = Metric::try_from(name) else { continue };
+            let windows = if matches!(metric, Metric::Category(_)) { as_shares(&own, &every_task) } else { own };
+            all.push(Series {
+                agent: agent.clone(),
+                task_type: task_type.clone(),
+                own_types: own_types.clone(),
+                metric,
+                windows,
+            });
         }
-        // A category has rows only where it occurred, and is zero in its type's other windows.
-        let denominator = found.get(&(agent.clone(), task_type.clone(), metric.denominator().name().into()));
-        let counted = denominator.map_or(own, |(_, windows)| windows);
-        let fill = |every_task: &Window| Window {
-            index: every_task.index,
-            tasks: every_task.tasks,
-            unseen: every_task.unseen,
-            unit_nn: every_task.unit_nn,
-            ..own.get(&every_task.index).copied().unwrap_or_default()
-        };
-        let windows = counted.values().map(fill).collect();
-        all.push(Series { agent: agent.clone(), task_type: task_type.clone(), metric: metric.clone(), windows });
     }
-    Ok(all)
+    all
+}
+
+/// Beyond an agent's commonest tools and error types, the rest count as one.
+fn join_lesser_categories(types: &mut BTreeMap<Option<String>, Metrics>) {
+    for family in ["tool:", "error:"] {
+        let other = format!("{family}{OTHER_CATEGORIES}");
+        let mut totals = BTreeMap::<String, f64>::new();
+        for (name, windows) in types.values().flatten().filter(|(name, _)| name.starts_with(family) && **name != other)
+        {
+            *totals.entry(name.clone()).or_default() += windows.iter().map(|window| window.sum).sum::<f64>();
+        }
+        let mut ranked: Vec<_> = totals.into_iter().collect();
+        ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
+        for metrics in types.values_mut() {
+            let lesser = ranked.iter().skip(MOST_CATEGORIES).map(|(name, _)| name).chain([&other]);
+            let mut joined: Vec<Window> = lesser.filter_map(|name| metrics.remove(name)).flatten().collect();
+            if !joined.is_empty() {
+                add_up_by_window(&mut joined);
+                metrics.insert(other.clone(), joined);
+            }
+        }
+    }
+}
+
+fn add_up_by_window(windows: &mut Vec<Window>) {
+    windows.sort_by_key(|window| window.index);
+    windows.dedup_by(|more, window| {
+        let is_same = more.index == window.index;
+        if is_same {
+            window.add(more);
+        }
+        is_same
+    });
+}
+
+/// A category has rows only where it occurred, and is zero in its type's other windows. A task that met several of the
+/// lesser ones counts for each, so their share is held to all the tasks.
+fn as_shares(own: &[Window], every_task: &[Window]) -> Vec<Window> {
+    let mut own = own.iter().peekable();
+    let fill = |all: &Window| {
+        let met = own.next_if(|window| window.index == all.index).copied().unwrap_or_default();
+        let sum = met.sum.min(all.tasks);
+        Window {
+            sum,
+            sum_of_squares: sum,
+            unit_ny: met.unit_ny.min(all.unit_nn),
+            unit_yy: met.unit_yy.min(all.unit_nn),
+            ..*all
+        }
+    };
+    every_task.iter().map(fill).collect()
+}
+
+/// `priced` counts the tasks that have a cost.
+fn runaways(priced: &[Window], costs: &[CostBin]) -> Vec<Window> {
+    let mut histogram = BTreeMap::<i64, f64>::new();
+    for (_, bin, [tasks, ..]) in costs {
+        *histogram.entry(*bin).or_default() += tasks;
+    }
+    let mut to_pass = USUAL_SHARE * histogram.values().sum::<f64>();
+    let cap = histogram.iter().find(|(_, tasks)| {
+        to_pass -= **tasks;
+        to_pass <= 0.0
+    });
+    let none = |window: &Window| Window { sum: 0.0, sum_of_squares: 0.0, unit_ny: 0.0, unit_yy: 0.0, ..*window };
+    let mut windows: Vec<Window> = priced.iter().map(none).collect();
+    for (index, _, [tasks, unit_ny, unit_yy]) in
+        costs.iter().filter(|(_, bin, _)| cap.is_some_and(|(cap, _)| bin > cap))
+    {
+        if let Ok(position) = windows.binary_search_by_key(index, |window| window.index) {
+            let above = Window {
+                sum: *tasks,
+                sum_of_squares: *tasks,
+                unit_ny: *unit_ny,
+                unit_yy: *unit_yy,
+                ..Window::default()
+            };
+            windows[position].add(&above);
+        }
+    }
+    windows
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn window(index: i64, tasks: f64, sum: f64) -> Window {
+        Window { index, tasks, sum, unit_nn: tasks, ..Window::default() }
+    }
+
+    #[test]
+    fn runaways_are_the_tasks_above_the_bin_of_the_99th_percentile() {
+        let costs = [(1, 0, [98.0; 3]), (1, 5, [2.0; 3]), (2, 0, [99.0; 3]), (2, 9, [1.0; 3])];
+
+        let windows = runaways(&[window(1, 100.0, -7.0), window(2, 100.0, -7.0)], &costs);
+
+        assert_eq!(
+            windows.iter().map(|window| [window.tasks, window.sum]).collect::<Vec<_>>(),
+            [[100.0, 0.0], [100.0, 1.0]]
+        );
+    }
+
+    #[test]
+    fn rare_types_are_pooled_and_lesser_tools_count_as_one() {
+        let metrics = |tasks: f64| {
+            let tools = (0..22).map(|tool| (format!("tool:{tool:02}"), vec![window(2, 0.0, f64::from(30 - tool))]));
+            tools.chain([("tasks".into(), vec![window(1, tasks, tasks), window(2, tasks, tasks)])]).collect::<Metrics>()
+        };
+        let types =
+            [("a", 40.0), ("b", 50.0), ("common", 100.0)].map(|(name, tasks)| (Some(name.into()), metrics(tasks)));
+
+        let all = of_agent(&None, types.into());
+
+        let pooled: Vec<_> = all.iter().filter(|series| series.task_type.as_deref() == Some(RARE_TYPES)).collect();
+        assert_eq!((all.len(), pooled.len()), (4 * 21, 21));
+        assert_eq!((pooled[0].metric.name(), pooled[0].own_types.len()), ("tool:(other)", 2));
+        let shares: Vec<_> = pooled[0].windows.iter().map(|window| [window.sum, window.tasks]).collect();
+        assert_eq!(shares, [[0.0, 90.0], [2.0 * (10.0 + 9.0), 90.0]]);
+    }
 }

@@ -8,7 +8,7 @@ use tracelake_stats::drift::Assessment;
 
 use super::periods::{Periods, as_table};
 use super::series::Series;
-use super::{Metric, observation_arguments};
+use super::{Metric, Observing};
 use crate::sql::query;
 
 /// A row of `success.sql`.
@@ -35,7 +35,10 @@ pub(super) async fn estimate(
             rated.push(Periods { id, series, reference, onset: series.first_current_window(assessment) });
         }
     }
+    if rated.is_empty() {
+        return Ok(BTreeMap::new());
+    }
     session.add_rows("rated", as_table(&rated)?)?;
-    let rows = session.rows::<Estimates>(query!("drift/success"), &observation_arguments()).await?;
+    let rows = session.rows::<Estimates>(query!("drift/success"), &Observing::default().arguments()).await?;
     Ok(rows.into_iter().map(|row| (row.id, row)).collect())
 }

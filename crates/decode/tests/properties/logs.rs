@@ -68,6 +68,7 @@ fn score(record: &LogRecord) -> Option<Score> {
         time: nanos.map(|nanos| Time((nanos / 1000) as i64)),
         attributes: has_empty_key.then(|| r#"{"":null}"#.into()),
         received_at: RECEIPT.received_at,
+        sample: Some(tracelake_model::Sample::Random),
         ..Score::default()
     })
 }

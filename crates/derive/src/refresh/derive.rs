@@ -1,35 +1,29 @@
-//! Assembles traces from their stored spans and scores.
+//! Assembles traces from their spans and their stored scores.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use parking_lot::Mutex;
+use tokio::task::JoinHandle;
 use tracelake_assemble::{Assembler, LearnedTimeouts, Rules, Ruling};
 use tracelake_model::{BatchBuilder, Call, CallOf, Lend, Row, Span, Task, TaskState, Time};
-use tracelake_store::DataFile;
+use tracelake_store::shard::{Key, keys_in};
 
-use super::cache::{TraceKey, TraceSet};
-use super::gather::{Gathered, Plan};
+use super::gather::Plan;
+use super::held::Gathered;
 use super::scores::Rulings;
-use super::{Refresher, View};
+use super::{RefreshSettings, Refresher, View};
 use crate::error::Result;
+use crate::find::{By, Depth, Keys};
 
 /// More would wait for the one thread that reads.
 const MOST_WORKERS: usize = 4;
 
-/// The files to look for traces in.
-pub(crate) struct Facts {
-    pub(crate) spans: Vec<Arc<DataFile>>,
-    pub(crate) scores: Vec<Arc<DataFile>>,
-    /// Traces whose spans are worth keeping at hand.
-    pub(super) running: TraceSet,
-}
-
-impl Facts {
-    pub(crate) fn all(view: &View) -> Self {
-        Self { spans: view.spans.files().to_vec(), scores: view.scores.files().to_vec(), running: TraceSet::default() }
-    }
+/// Where some traces' spans are.
+pub(crate) enum Source<'a> {
+    Memory(Vec<Gathered<Span>>),
+    Files(&'a Keys),
 }
 
 /// All the new rows of some traces.
@@ -47,6 +41,15 @@ impl Derived {
         let mut derived = DerivedBuilder::expecting(tasks.len(), 0);
         tasks.into_iter().for_each(|task| derived.add_task(task));
         derived.finish()
+    }
+
+    /// The keys of the running tasks, but for any that a closed one shares.
+    pub(super) fn only_running(&self) -> Keys {
+        let mut running: Keys = keys_in(&self.running).collect();
+        for key in keys_in(&self.closed).filter(|_| self.running.num_rows() > 0) {
+            running.remove(&key);
+        }
+        running
     }
 }
 
@@ -123,40 +126,70 @@ fn assemble(
     Ok(derived.finish())
 }
 
+/// The traces that workers are assembling, in the order that they were handed over.
+type InFlight = VecDeque<JoinHandle<Result<(Derived, Gathered<Span>)>>>;
+
 impl Refresher {
-    /// Hands over those of the traces that are tasks. `watermark` gives the time that a trace's silence is measured up to.
+    /// Hands over the rows of those of the traces that are tasks, with the spans that they were made from. `watermark`
+    /// gives the time that a trace's silence is measured up to.
     pub(crate) async fn derive(
         &mut self,
-        facts: &Facts,
-        traces: &TraceSet,
-        watermark: impl Fn(TraceKey) -> Time,
-        mut take: impl AsyncFnMut(Derived) -> Result<()>,
+        view: &View,
+        source: Source<'_>,
+        watermark: impl Fn(Key) -> Time,
+        mut take: impl AsyncFnMut(Derived, Gathered<Span>) -> Result<()>,
     ) -> Result<()> {
-        let by_response = Arc::new(Rulings::on_responses(&mut self.cache, &self.lake.scores, &facts.scores).await?);
-        let most_held = self.settings.most_spans_held;
-        let most_spans = self.settings.most_spans_in_a_trace;
-        let plan = Plan::new(&mut self.cache, &self.lake.spans, &facts.spans, traces, most_held, most_spans).await?;
+        let (traces, depth) = match &source {
+            Source::Memory(groups) => (&groups.iter().flat_map(Gathered::keys).collect(), Depth::Memory),
+            Source::Files(traces) => (*traces, Depth::Whole),
+        };
+        if traces.is_empty() {
+            return Ok(());
+        }
+        let Self { lake, finder, assemblers, settings, .. } = self;
+        let scores = (&lake.scores, &view.scores);
+        let has_scored_responses = !finder.finds_nothing(scores, By::Response).await?;
+        let by_trace = Arc::new(Rulings::on_traces(finder, scores, &Arc::new(traces.clone()), depth).await?);
+        let (groups, from_files) = match source {
+            Source::Memory(groups) => (groups, &Keys::default()),
+            Source::Files(traces) => (Vec::new(), traces),
+        };
+        let RefreshSettings { most_spans_held, most_spans_in_a_trace, .. } = *settings;
+        let plan =
+            Plan::new(finder, (&lake.spans, &view.spans), from_files, most_spans_held, most_spans_in_a_trace).await?;
+
         let workers = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_WORKERS);
-        for mut pass in plan.passes::<Span>(&facts.running) {
-            let by_trace =
-                Arc::new(Rulings::on_traces(&mut self.cache, &self.lake.scores, &facts.scores, &pass.keys).await?);
-            let mut in_flight = VecDeque::new();
-            while let Some(traces) = pass.next(&mut self.cache, &self.lake.spans).await? {
-                let watermarks: Vec<Time> = traces.keys().map(&watermark).collect();
-                let assemblers = self.assemblers.clone();
-                let by_trace = by_trace.clone();
-                let by_response = by_response.clone();
-                in_flight.push_back(tokio::task::spawn_blocking(move || {
-                    assemblers.with(|assembler| assemble(assembler, &traces, &watermarks, (&by_trace, &by_response)))
-                }));
-                let is_full = in_flight.len() > workers;
-                if let Some(oldest) = in_flight.pop_front_if(|_| is_full) {
-                    take(oldest.await??).await?;
-                }
+        let mut in_flight = InFlight::new();
+        let mut hand_over = async |traces: Gathered<Span>| {
+            let responses: Keys =
+                if has_scored_responses { traces.keys_of("response_id").collect() } else { Keys::default() };
+            let by_response = Rulings::on_responses(finder, scores, responses, depth).await?;
+            let watermarks: Vec<Time> = traces.keys().map(&watermark).collect();
+            let assemblers = assemblers.clone();
+            let by_trace = by_trace.clone();
+            in_flight.push_back(tokio::task::spawn_blocking(move || {
+                let derived =
+                    assemblers.with(|assembler| assemble(assembler, &traces, &watermarks, (&by_trace, &by_response)));
+                Ok((derived?, traces))
+            }));
+            let is_full = in_flight.len() > workers;
+            if let Some(oldest) = in_flight.pop_front_if(|_| is_full) {
+                let (derived, spans) = oldest.await??;
+                take(derived, spans).await?;
             }
-            for assembling in in_flight {
-                take(assembling.await??).await?;
+            Result::Ok(())
+        };
+        for group in groups {
+            hand_over(group).await?;
+        }
+        for mut pass in plan.passes::<Span>() {
+            while let Some(traces) = pass.next(&lake.spans).await? {
+                hand_over(traces).await?;
             }
+        }
+        for assembling in in_flight {
+            let (derived, spans) = assembling.await??;
+            take(derived, spans).await?;
         }
         Ok(())
     }

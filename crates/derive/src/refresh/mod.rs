@@ -1,61 +1,65 @@
 //! Keeps `tasks` and `calls` equal to what the facts give.
 //!
-//! Apart from the timeouts that it learns, a refresher holds nothing but caches of immutable files.
-//! Each round reads what it needs from the lake and commits
-//! against the snapshots that it read, so a crash, a restart or a second refresher can only cause repeated work.
+//! A refresher works in steps. `intake` finds the traces that new facts touch, `renewal` those that new rules do, and
+//! `round` makes their rows. Each step commits under a [`Tenure`]. What a refresher keeps between steps can all be read
+//! again from the lake, and is dropped when a step fails, so a crash or a second refresher only causes repeated work.
 
-mod cache;
 mod derive;
-mod excerpt;
 mod gather;
-mod kept;
+mod held;
+mod intake;
+mod open;
 mod portion;
+mod renewal;
 mod revision;
 mod round;
 mod running;
 mod scores;
-mod sealed;
 mod silences;
+mod stored;
+mod strays;
+mod tenure;
 mod view;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use tracelake_assemble::{Rules, USUAL_TIMEOUT};
-use tracelake_store::Lake;
+use tracelake_store::{Lake, Marker, Shards, Snapshot};
 
-pub use self::cache::FileCache;
-pub(crate) use self::cache::{TraceKey, TraceSet, Traced};
 use self::derive::Assemblers;
-pub(crate) use self::derive::{Derived, Facts};
-pub(crate) use self::revision::fold_pending;
-pub(crate) use self::sealed::sealed_marker;
+pub(crate) use self::derive::{Derived, Source};
+use self::open::OpenTraces;
+pub(crate) use self::renewal::is_stale;
+pub(crate) use self::revision::{Fold, Revision};
+use self::running::Deadlines;
 pub use self::silences::learned_timeouts;
 use self::silences::{Observed, Silences};
-pub(crate) use self::view::View;
+pub(crate) use self::tenure::Tenure;
+use self::view::files_after;
+pub(crate) use self::view::{View, lowest, sealed_marker};
 use crate::error::Result;
+use crate::find::{Finder, Keys};
 
-/// Left by a process that waits for the lease holder to fold the pending rows in.
-pub(crate) const SWEEP_REQUEST: &str = "sweep-requested";
-
+/// No user sets these. Tests lower them, so that small data takes the paths of large data.
 #[derive(Debug, Clone)]
 pub struct RefreshSettings {
-    /// In a lake too large to index whole, how far behind the newest data a trace is still looked for.
-    pub revision_window: Duration,
-    /// The memory for knowing which files hold which traces.
-    pub index_bytes: usize,
+    /// The memory for each directory of keys, at under 5 bytes a key.
+    pub directory_bytes: u64,
+    /// A file with this many rows gets into a directory, even if it is yet to be merged.
+    pub least_rows_of_a_settled_file: u64,
+    /// The memory for the spans of open traces. Up to twice as much may be in use.
+    pub open_bytes: usize,
+    /// How many spans a round may assemble only to keep running tasks' rows fresh.
+    pub spans_published_in_a_round: usize,
     /// Revisions to rows in a larger file wait for a sweep.
     pub most_rows_rewritten_at_once: u64,
     /// A longer backlog of spans or scores is taken in several rounds.
     pub most_rows_in_a_round: u64,
-    /// Of a larger file, only the spans of running tasks are kept in memory between rounds.
-    pub most_rows_of_a_cached_file: u64,
-    /// Spans of incomplete traces in memory, at up to a kilobyte each.
+    /// The spans that a round reads into memory, at up to a kilobyte each.
     pub most_spans_held: usize,
     /// A trace with more is sealed with this many.
     pub most_spans_in_a_trace: usize,
-    /// A round fails rather than keep more tasks running.
-    pub most_running: usize,
     /// For a lake whose rules are not known: new traces are taken in, and closed tasks are left as they are.
     pub keeps_stored_rows: bool,
 }
@@ -63,14 +67,14 @@ pub struct RefreshSettings {
 impl Default for RefreshSettings {
     fn default() -> Self {
         Self {
-            revision_window: Duration::from_secs(14 * 24 * 3600),
-            index_bytes: 256 << 20,
+            directory_bytes: 256 << 20,
+            least_rows_of_a_settled_file: u64::MAX,
+            open_bytes: 256 << 20,
+            spans_published_in_a_round: 4096,
             most_rows_rewritten_at_once: 8192,
             most_rows_in_a_round: 4_000_000,
-            most_rows_of_a_cached_file: 32 * 1024,
             most_spans_held: 300_000,
             most_spans_in_a_trace: 100_000,
-            most_running: 500_000,
             keeps_stored_rows: false,
         }
     }
@@ -80,59 +84,208 @@ impl Default for RefreshSettings {
 pub struct Refreshed {
     /// Task rows that were added or replaced.
     pub tasks: u64,
-    pub was_rebuilt: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Goal {
     Refresh,
+    /// It also brings every running row up to date, and folds some pending rows in.
     Sweep,
-    Rebuild,
+    /// The same, and it leaves no row pending.
+    Settle,
+}
+
+/// How one step ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Step {
+    Taken {
+        tasks: u64,
+        has_more: bool,
+    },
+    /// Another process has claimed a shard since the last step. The next claims it back.
+    Ousted,
+    /// Another process got in the way of this step.
+    Lost,
+    /// The rows must be renewed, which takes every shard.
+    NeedsAllShards,
+}
+
+/// What holds for as long as a tenure does.
+pub(crate) struct Shift {
+    pub(crate) tenure: Tenure,
+    /// Spans up to this version may have rows although the cursor is yet to pass them. The process that had the shard
+    /// before may have made those, and so may a step that went by files.
+    used_until: i64,
+    /// The version of `spans` up to which it has read.
+    cursor: i64,
+    open: OpenTraces,
+}
+
+impl Shift {
+    fn begin(tenure: Tenure, view: &View) -> Self {
+        let cursor = lowest(&view.tasks, Marker::Replay, tenure.shards).min(view.spans.version);
+        Self { tenure, used_until: view.spans.version, cursor, open: OpenTraces::default() }
+    }
+
+    fn holds(&self, view: &View) -> bool {
+        self.tenure.holds(&view.tasks) && self.tenure.holds(&view.calls)
+    }
 }
 
 /// Its methods compute on the calling thread, so give a long-running one a thread of its own.
 pub struct Refresher {
     pub(crate) lake: Lake,
     pub(crate) fingerprint: i64,
+    assembly_fingerprint: i64,
     pub(crate) task_timeout: Duration,
     pub(crate) settings: RefreshSettings,
-    pub(crate) cache: FileCache,
+    pub(crate) finder: Finder,
+    shards: Shards,
+    shift: Option<Shift>,
+    deadlines: Deadlines,
     assemblers: Arc<Assemblers>,
     /// `None` until they have been read from the lake.
     silences: Option<Silences>,
-    /// What the latest round's closed tasks showed.
-    observed: Observed,
     /// The traces that were closed by a timeout which has grown since.
-    reopened: TraceSet,
+    reopened: Keys,
+    /// For a rebuild that is asked for: whether it is yet to look for damage, and yet to begin.
+    must_mend: bool,
+    must_rebuild: bool,
+    /// Whether the last step of a renewal was a piece, so that new facts are next.
+    has_taken_a_piece: bool,
 }
 
 impl Refresher {
     pub fn new(lake: &Lake, rules: Rules, settings: RefreshSettings) -> Self {
         Self {
-            lake: lake.clone(),
+            lake: lake.exactly(),
             fingerprint: rules.fingerprint(),
+            assembly_fingerprint: rules.assembly_fingerprint(),
             task_timeout: rules.timeouts.shortest_default(),
-            silences: None,
-            observed: Observed::default(),
-            reopened: TraceSet::default(),
-            cache: FileCache::new(&settings),
+            finder: Finder::new(lake, &settings),
+            shards: Shards::ALL,
+            shift: None,
+            deadlines: Deadlines::default(),
             assemblers: Arc::new(Assemblers::new(rules)),
+            silences: None,
+            reopened: Keys::default(),
+            must_mend: false,
+            must_rebuild: false,
+            has_taken_a_piece: false,
             settings,
         }
     }
 
-    /// Takes in every fact stored so far, for the lease holder. `None` if another process committed first.
-    pub async fn refresh(&mut self, sweep: bool) -> Result<Option<Refreshed>> {
-        let is_requested = self.lake.notes.read::<()>(SWEEP_REQUEST).await?.is_some();
-        if is_requested {
-            self.lake.notes.delete(SWEEP_REQUEST).await?;
+    /// From now on it derives only these. It starts with all of them.
+    pub fn take_shards(&mut self, shards: Shards) {
+        if shards != self.shards {
+            self.shards = shards;
+            self.shift = None;
         }
-        self.rounds(if sweep || is_requested { Goal::Sweep } else { Goal::Refresh }).await
     }
 
-    /// Takes in what the latest round showed of silences, and saves it if that changes a timeout or `must_save` says so.
-    async fn learn_timeouts(&mut self, must_save: bool) -> Result<()> {
-        let Observed { silences: newer, lately_abandoned } = std::mem::take(&mut self.observed);
+    /// Takes in every fact stored so far, and with `settle` leaves no row pending or behind its spans. `None` if another
+    /// process got in the way.
+    pub async fn refresh(&mut self, settle: bool) -> Result<Option<Refreshed>> {
+        let mut refreshed = Refreshed::default();
+        loop {
+            match self.step(if settle { Goal::Settle } else { Goal::Refresh }).await? {
+                Step::Taken { tasks, has_more } => {
+                    refreshed.tasks += tasks;
+                    if !has_more {
+                        return Ok(Some(refreshed));
+                    }
+                }
+                Step::Ousted => {}
+                Step::Lost | Step::NeedsAllShards => return Ok(None),
+            }
+        }
+    }
+
+    /// Whether the rows must be renewed before it can take facts in.
+    pub(crate) async fn needs_renewal(&self) -> Result<bool> {
+        Ok(self.need(&View::read(&self.lake.at_leisure()).await?)?.is_some())
+    }
+
+    /// The next refresh derives every row anew.
+    pub(crate) fn ask_for_rebuild(&mut self) {
+        self.must_mend = true;
+        self.must_rebuild = true;
+    }
+
+    pub(crate) async fn step(&mut self, goal: Goal) -> Result<Step> {
+        const IDLE: Step = Step::Taken { tasks: 0, has_more: false };
+        self.learn_timeouts(Observed::default(), false).await?;
+        if goal != Goal::Settle && self.lake.is_quiet() {
+            let view = View::read(&self.lake.at_leisure()).await?;
+            if self.need(&view)?.is_none() && !self.has_new_work(&view, goal).await? {
+                return Ok(IDLE);
+            }
+        }
+        let view = View::read(&self.lake).await?;
+        if self.shift.take_if(|shift| !shift.holds(&view)).is_some() {
+            return Ok(Step::Ousted);
+        }
+        match self.need(&view)? {
+            Some(_) if self.shards != Shards::ALL => return Ok(Step::NeedsAllShards),
+            None if !self.has_new_work(&view, goal).await? => return Ok(IDLE),
+            _ => {}
+        }
+        let Some((mut shift, view)) = self.take_shift(view).await? else { return Ok(Step::Lost) };
+        let live: foldhash::HashSet<&str> =
+            [&view.spans, &view.scores, &view.tasks, &view.calls].into_iter().flat_map(Snapshot::paths).collect();
+        self.finder.indexes.keep_only(|name| live.contains(name));
+
+        let step = match self.need(&view)? {
+            Some(_) if self.shards != Shards::ALL => Step::NeedsAllShards,
+            Some(renewal::Need::NextPiece) if std::mem::take(&mut self.has_taken_a_piece) => {
+                match self.take_in(&view, &mut shift, Goal::Refresh).await? {
+                    Step::Taken { tasks, .. } => Step::Taken { tasks, has_more: true },
+                    other => other,
+                }
+            }
+            Some(need) => {
+                self.has_taken_a_piece = need == renewal::Need::NextPiece && !self.must_rebuild;
+                self.renew(&view, &mut shift, need).await?
+            }
+            None => self.take_in(&view, &mut shift, goal).await?,
+        };
+        self.shift = (step != Step::Lost).then_some(shift);
+        Ok(step)
+    }
+
+    /// The present shift, or else a new one, with a view in which it holds. The caller puts it back if all goes well.
+    async fn take_shift(&mut self, view: View) -> Result<Option<(Shift, View)>> {
+        if let Some(shift) = self.shift.take().filter(|shift| shift.holds(&view)) {
+            return Ok(Some((shift, view)));
+        }
+        let tenure = Tenure::claim(&self.lake, self.shards).await?;
+        let view = View::read(&self.lake).await?;
+        Ok(Some(Shift::begin(tenure, &view)).filter(|shift| shift.holds(&view)).map(|shift| (shift, view)))
+    }
+
+    /// For upkeep that changes every shard's rows: a tenure of them all, and a view in which it holds.
+    pub(crate) async fn claim_all(&mut self) -> Result<Option<(Tenure, View)>> {
+        self.take_shards(Shards::ALL);
+        let view = View::read(&self.lake).await?;
+        let Some((shift, view)) = self.take_shift(view).await? else { return Ok(None) };
+        Ok(Some((self.shift.insert(shift).tenure, view)))
+    }
+
+    async fn has_new_work(&mut self, view: &View, goal: Goal) -> Result<bool> {
+        let cursor = self.shift.as_ref().map_or(lowest(&view.tasks, Marker::Replay, self.shards), |shift| shift.cursor);
+        Ok(!files_after(&view.spans, cursor).is_empty()
+            || !files_after(&view.scores, lowest(&view.tasks, Marker::ScoresCursor, self.shards)).is_empty()
+            || intake::sweep_request(view, cursor).is_some()
+            || (goal != Goal::Refresh && view.has_pending(self.shards))
+            || self.shift.as_ref().is_some_and(|shift| shift.open.has_waiting())
+            || !self.reopened.is_empty()
+            || !self.timed_out(view).await?.is_empty())
+    }
+
+    /// Takes in what a round showed of silences, and saves it if that changes a timeout or `must_save` says so.
+    async fn learn_timeouts(&mut self, observed: Observed, must_save: bool) -> Result<()> {
+        let Observed { silences: newer, lately_abandoned } = observed;
         if self.assemblers.rules.timeouts.overall.is_some() || (self.silences.is_some() && newer.is_empty()) {
             return Ok(());
         }
@@ -151,10 +304,5 @@ impl Refresher {
             silences.write(&self.lake).await?;
         }
         Ok(())
-    }
-
-    /// What it remembers of the lake's files, for upkeep that looks into the same ones.
-    pub fn cache(&mut self) -> &mut FileCache {
-        &mut self.cache
     }
 }

@@ -3,52 +3,39 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use tracelake_store::{DataFile, Marker};
+
+use tracelake_store::DataFile;
 
 use super::View;
+use super::view::files_after;
+use crate::find::Files;
 
-/// Versions of the facts, up to which `tasks` has read them.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct Cursors {
-    pub(super) spans: i64,
-    pub(super) scores: i64,
+/// The files of facts that one round reads, and the versions that they take the cursors to.
+pub(super) struct Portion {
+    pub(super) spans: Files,
+    pub(super) scores: Files,
+    pub(super) later_spans: Files,
+    pub(super) spans_cursor: i64,
+    pub(super) scores_cursor: i64,
+    pub(super) is_last: bool,
 }
 
-impl Cursors {
-    pub(super) fn at_end(view: &View) -> Self {
-        Self { spans: view.spans.version, scores: view.scores.version }
+impl Portion {
+    /// Scores go first: they then find the tasks that were there before the backlog, however long it is, and every task
+    /// in it is assembled with its scores.
+    pub(super) fn next(view: &View, spans_read: i64, scores_read: i64, most_rows: u64) -> Self {
+        let spans = files_after(&view.spans, spans_read);
+        let mut scores = files_after(&view.scores, scores_read);
+        let (spans_cut, scores_cut) = match last_version_within(&scores, most_rows) {
+            Some(cut) => (Some(spans_read), Some(cut)),
+            None => (last_version_within(&spans, most_rows), None),
+        };
+        let spans_cursor = spans_cut.unwrap_or(view.spans.version);
+        let scores_cursor = scores_cut.unwrap_or(view.scores.version);
+        scores.retain(|file| !file.is_after(Some(scores_cursor)));
+        let (later_spans, spans) = spans.into_iter().partition(|file| file.is_after(Some(spans_cursor)));
+        Self { spans, scores, later_spans, spans_cursor, scores_cursor, is_last: spans_cut.is_none() }
     }
-
-    /// For a round that revises the stored rows. Scores go first: they then find the tasks that were there before the
-    /// backlog, however long it is, and every task in it is assembled with its scores.
-    pub(super) fn after_revision(view: &View, most_rows: u64) -> Self {
-        let ((spans, scores), end) = (view.unread_files(), Self::at_end(view));
-        match last_version_within(&scores, most_rows) {
-            Some(scores) => Self { spans: view.tasks.marker(&Marker::SpansCursor).unwrap_or(-1), scores },
-            None => Self { spans: last_version_within(&spans, most_rows).unwrap_or(end.spans), ..end },
-        }
-    }
-
-    /// For a round that replaces every row. Only the first may leave some for later, or tasks would vanish meanwhile.
-    pub(super) fn after_replacement(view: &View, most_rows: u64) -> Self {
-        let is_first = view.tasks.marker(&Marker::SpansCursor).is_none() && view.tasks.files().is_empty();
-        let end = Self::at_end(view);
-        let cut = last_version_within(view.spans.files(), most_rows);
-        Self { spans: cut.filter(|_| is_first).unwrap_or(end.spans), ..end }
-    }
-
-    pub(super) fn have_reached(self, goal: Self) -> bool {
-        self.spans >= goal.spans && self.scores >= goal.scores
-    }
-
-    pub(super) fn markers(self) -> [(Marker, i64); 2] {
-        [(Marker::SpansCursor, self.spans), (Marker::ScoresCursor, self.scores)]
-    }
-}
-
-/// The files up to a cursor, and those after it.
-pub(super) fn split_at(files: &[Arc<DataFile>], cursor: i64) -> (Vec<Arc<DataFile>>, Vec<Arc<DataFile>>) {
-    files.iter().cloned().partition(|file| !file.is_after(Some(cursor)))
 }
 
 /// The last of the earliest commits that together have at most `most_rows`; `None` if that is all of them. A cursor

@@ -1,133 +1,190 @@
-//! Replaces some traces' rows in `tasks` or `calls`.
+//! Replaces some traces' closed rows in `tasks` or `calls`.
 //!
 //! A small file is rewritten at once. Rewriting a large one for a late score would be most of the work, so such rows
 //! are left pending until a sweep folds them in.
 
 use std::sync::Arc;
 
-use arrow::array::{BooleanArray, RecordBatch};
-use arrow::compute::{filter_record_batch, not};
+use arrow::array::RecordBatch;
 use futures::TryStreamExt;
-use tracelake_model::{Call, Task};
-use tracelake_store::pending::{has_pending, read_pending, write_pending};
-use tracelake_store::{Change, DataFile, FileWriter, Lake, Marker, Snapshot, Table};
+use tracelake_store::shard::{Key, keys_in, rows_where};
+use tracelake_store::{Change, DataFile, FileWriter, Marker, Pending, Shards, Snapshot, Table};
 
-use super::cache::{FileCache, FileIndex, TraceSet, Traced, keys_in, trace_test};
+use super::is_stale;
+use super::strays::SortingWriter;
 use crate::error::Result;
+use crate::find::{By, Depth, FileIndex, Finder, Keys, trace_test};
 
-/// Every round holds them, at about a kilobyte each. More force a sweep.
+/// A round that changes any of them writes them all, at about a kilobyte each. More are folded in at once.
 const MOST_PENDING_ROWS: usize = 20_000;
+/// Late scores fall all over a lake, so folding all of them in each minute would cost more the older it is.
+const FILES_IN_A_SWEEP: usize = 4;
 
-/// Sweeps without deriving anything, so under whatever rules. Another process may leave new pending rows at once.
-pub(crate) async fn fold_pending(lake: &Lake, cache: &mut FileCache) -> Result<()> {
-    fold::<Call>(lake, cache, &lake.calls).await?;
-    fold::<Task>(lake, cache, &lake.tasks).await
+/// Which pending rows a round folds in.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Fold {
+    #[default]
+    None,
+    /// Those of the few files that have waited longest.
+    Oldest,
+    All,
 }
 
-async fn fold<R: Traced>(lake: &Lake, cache: &mut FileCache, table: &Table) -> Result<()> {
-    let snapshot = table.snapshot().await?;
-    if has_pending(&snapshot) {
-        let settled: Vec<_> = snapshot.files().iter().filter(|file| !file.holds_running).cloned().collect();
-        let pending = read_pending::<R>(lake, &snapshot).await?;
-        let revision = Revision::begin(cache, table, &settled, pending, Arc::default(), 0).await?;
-        let change = revision.finish(lake, cache, &snapshot, &settled, true).await?;
-        // Every caller looks again at whether rows are pending.
-        let _ = table.commit_after(&snapshot, &change).await?;
-    }
-    Ok(())
-}
-
-pub(super) struct Revision<R> {
+pub(crate) struct Revision {
     table: Table,
-    writer: FileWriter,
-    replaced: Arc<TraceSet>,
-    small_files: Vec<Arc<DataFile>>,
-    /// The replaced traces that are in large files and have no new rows yet; `None` if nothing is to be put off.
-    awaited: Option<TraceSet>,
-    pending: Vec<R>,
+    snapshot: Snapshot,
+    shards: Shards,
+    writer: SortingWriter,
+    replaced: Arc<Keys>,
+    /// The files that hold the replaced traces' old rows, with those traces.
+    holders: Vec<(Arc<DataFile>, Vec<Key>)>,
+    /// The replaced traces whose new rows are to be pending.
+    put_off: Keys,
+    pending: Vec<RecordBatch>,
     has_changed_pending: bool,
 }
 
-impl<R: Traced> Revision<R> {
-    /// `pending` is the table's pending rows so far.
-    pub(super) async fn begin(
-        cache: &mut FileCache,
-        table: &Table,
-        files: &[Arc<DataFile>],
-        mut pending: Vec<R>,
-        replaced: Arc<TraceSet>,
+impl Revision {
+    pub(crate) async fn begin(
+        finder: &mut Finder,
+        (table, snapshot): (&Table, &Snapshot),
+        shards: Shards,
+        replaced: Arc<Keys>,
         most_rows_rewritten_at_once: u64,
     ) -> Result<Self> {
-        let mut awaited: TraceSet =
-            pending.extract_if(.., |row| replaced.contains(&row.key())).map(|row| row.key()).collect();
-        let mut small_files = Vec::new();
-        let sort = |file: &Arc<DataFile>, index: &FileIndex| {
-            let found = index.find(&replaced);
-            if file.rows > most_rows_rewritten_at_once {
-                awaited.extend(found.iter().map(|(key, _)| key));
-            } else if !found.is_empty() {
-                small_files.push(file.clone());
-            }
-        };
-        cache.each_index(table, if replaced.is_empty() { &[] } else { files }, sort).await?;
+        let holders = finder.find((table, snapshot), By::Trace, &replaced, Depth::Whole).await?;
+        let large = holders.iter().filter(|(file, _)| file.rows > most_rows_rewritten_at_once);
+        let mut put_off: Keys = large.flat_map(|(_, traces)| traces).copied().collect();
+        if put_off.len() > MOST_PENDING_ROWS {
+            put_off = Keys::default();
+        }
+        let mut pending = table.pending_rows(snapshot, shards).await?;
+        let rows_before = row_count(&pending);
+        for batch in pending.iter_mut().filter(|_| !replaced.is_empty()) {
+            *batch = rows_where(batch, |key| !replaced.contains(&key))?;
+        }
         Ok(Self {
             table: table.clone(),
-            writer: FileWriter::new(table),
+            snapshot: snapshot.clone(),
+            shards,
+            writer: SortingWriter::new(table),
+            has_changed_pending: !put_off.is_empty() || row_count(&pending) < rows_before,
             replaced,
-            small_files,
-            has_changed_pending: !awaited.is_empty(),
-            awaited: (awaited.len() + pending.len() <= MOST_PENDING_ROWS).then_some(awaited),
+            holders,
+            put_off,
             pending,
         })
     }
 
     /// Takes all the new rows of some traces.
-    pub(super) async fn add(&mut self, rows: RecordBatch) -> Result<()> {
-        let Some(awaited) = self.awaited.as_mut().filter(|awaited| !awaited.is_empty()) else {
-            return Ok(self.writer.push(rows).await?);
-        };
-        let is_awaited: BooleanArray = keys_in(&rows).map(|key| Some(awaited.contains(&key))).collect();
-        for row in R::from_batch(&filter_record_batch(&rows, &is_awaited)?)? {
-            awaited.remove(&row.key());
-            self.pending.push(row);
+    pub(super) async fn add(&mut self, mut rows: RecordBatch) -> Result<()> {
+        if !self.put_off.is_empty() {
+            self.pending.push(rows_where(&rows, |key| self.put_off.contains(&key))?);
+            rows = rows_where(&rows, |key| !self.put_off.contains(&key))?;
         }
-        self.awaited.take_if(|_| self.pending.len() > MOST_PENDING_ROWS);
-        Ok(self.writer.push(filter_record_batch(&rows, &not(&is_awaited)?)?).await?)
+        self.writer.push(rows).await
     }
 
-    /// `settled` is every file that could hold a row that a pending one replaces.
-    pub(super) async fn finish(
-        mut self,
-        lake: &Lake,
-        cache: &mut FileCache,
-        snapshot: &Snapshot,
-        settled: &[Arc<DataFile>],
-        sweep: bool,
-    ) -> Result<Change> {
+    /// The files that are `renewed` come out as new, whether or not any of their rows has changed.
+    pub(crate) async fn finish(mut self, finder: &mut Finder, fold: Fold, renewed: &[Arc<DataFile>]) -> Result<Change> {
+        let fold = if row_count(&self.pending) > MOST_PENDING_ROWS { Fold::All } else { fold };
+        let folded = self.choose_folded(finder, fold).await?;
+        let mut homes = finder.find((&self.table, &self.snapshot), By::Trace, &folded, Depth::Whole).await?;
+
+        // The overlay can only hide a trace's old rows behind new ones, so those of a trace left with none go now.
+        let may_hide = self.has_changed_pending || !folded.is_empty();
+        let overlaid = self.pending.iter().filter(|_| may_hide).flat_map(keys_in);
+        let overlaid: Keys = overlaid.filter(|key| !folded.contains(key)).collect();
+        for (file, traces) in std::mem::take(&mut self.holders) {
+            if traces.iter().any(|key| !overlaid.contains(key)) && homes.iter().all(|(home, _)| *home != file) {
+                homes.push((file, Vec::new()));
+            }
+        }
+        let gone =
+            Arc::new(self.replaced.iter().filter(|key| !overlaid.contains(key)).chain(&folded).copied().collect());
+
         let mut change = Change::default();
-        // The overlay can only hide a trace's old rows behind new ones, so a trace left with none forces a sweep.
-        let must_sweep = self.awaited.as_ref().is_none_or(|awaited| !awaited.is_empty());
-        let mut obsolete = self.replaced.clone();
-        if must_sweep || (sweep && !self.pending.is_empty()) {
-            Arc::make_mut(&mut obsolete).extend(self.pending.iter().map(Traced::key));
-            self.writer.push(R::to_batch(&self.pending)).await?;
-            change.markers.push((Marker::Pending, 0));
-            change.removed = cache.files_with(&self.table, settled, &obsolete).await?;
-        } else {
-            change.removed = self.small_files;
-            if self.has_changed_pending {
-                let id = write_pending(lake, &self.table, snapshot, R::to_batch(&self.pending)).await?;
-                change.markers.push((Marker::Pending, id));
-            }
+        let mut homeless = folded.clone();
+        for (file, mut traces) in homes {
+            traces.retain(|key| homeless.remove(key));
+            let is_renewed = renewed.contains(&file);
+            change.added.extend(self.rewrite(finder, &file, &gone, &traces.into_iter().collect(), is_renewed).await?);
+            change.removed.push(file);
         }
-        let survives = trace_test(move |key| !obsolete.contains(&key));
-        for file in &change.removed {
-            let mut batches = self.table.scan_whole(file, Some(survives.clone())).await?;
-            while let Some(batch) = batches.try_next().await? {
-                self.writer.push(batch).await?;
-            }
+        for batch in self.pending.iter().filter(|_| !homeless.is_empty()) {
+            self.writer.push(rows_where(batch, |key| homeless.contains(&key))?).await?;
         }
-        change.added = self.writer.finish().await?;
+        for mut file in self.writer.finish().await? {
+            file.shards = self.shards;
+            change.added.push(file);
+        }
+        change.restated = renewed.iter().filter(|file| !change.removed.contains(file)).cloned().collect();
+        if may_hide {
+            let rows = self.pending.iter().map(|batch| rows_where(batch, |key| overlaid.contains(&key)));
+            change.pending = Some(Pending { shards: self.shards, rows: rows.collect::<tracelake_store::Result<_>>()? });
+        }
         Ok(change)
     }
+
+    async fn choose_folded(&self, finder: &mut Finder, fold: Fold) -> Result<Keys> {
+        let oldest_first = || self.pending.iter().flat_map(keys_in);
+        if fold != Fold::Oldest {
+            return Ok(oldest_first().filter(|_| fold == Fold::All).collect());
+        }
+        let mut waiting: Keys = oldest_first().collect();
+        let mut folded = Keys::default();
+        for _ in 0..FILES_IN_A_SWEEP {
+            let Some(first) = oldest_first().find(|key| waiting.contains(key)) else { break };
+            let files = finder.files_with((&self.table, &self.snapshot), &Keys::from_iter([first])).await?;
+            let neighbours = finder.indexes.find(&self.table, By::Trace, &files, &waiting).await?;
+            folded.extend(neighbours.into_iter().flat_map(|(_, traces)| traces).chain([first]));
+            waiting.retain(|key| !folded.contains(key));
+        }
+        Ok(folded)
+    }
+
+    /// Writes the file's rows again, without those that are `gone`, and with the pending ones of the `folded` traces.
+    async fn rewrite(
+        &mut self,
+        finder: &mut Finder,
+        file: &Arc<DataFile>,
+        gone: &Arc<Keys>,
+        folded: &Keys,
+        is_renewed: bool,
+    ) -> Result<Vec<DataFile>> {
+        // Among new rows, old ones would widen the range of times that queries go by, or pass for renewed.
+        let stays_apart = !file.is_small()
+            || is_stale(file, self.snapshot.marker(&Marker::Stale))
+            || file.shards.without(self.shards) != Shards::NONE;
+        let mut own_writer = stays_apart.then(|| FileWriter::in_place_of(&self.table, file));
+        let mut write = async |batch| match &mut own_writer {
+            Some(writer) => Ok(writer.push(batch).await?),
+            None => self.writer.push(batch).await,
+        };
+
+        let mut has_survivors = false;
+        let look = |_: &_, index: &FileIndex| has_survivors = index.keys.iter().any(|key| !gone.contains(key));
+        finder.indexes.each(&self.table, By::Trace, std::slice::from_ref(file), look).await?;
+        if has_survivors {
+            let gone = gone.clone();
+            let survives = trace_test(move |key| !gone.contains(&key));
+            let mut batches = self.table.recall(file, self.table.schema(), Some(survives)).await?;
+            while let Some(batch) = batches.try_next().await? {
+                write(batch).await?;
+            }
+        }
+        for batch in self.pending.iter().filter(|_| !folded.is_empty()) {
+            write(rows_where(batch, |key| folded.contains(&key))?).await?;
+        }
+        let Some(own_writer) = own_writer else { return Ok(Vec::new()) };
+        let mut written = own_writer.finish().await?;
+        for successor in written.iter_mut().filter(|_| is_renewed) {
+            successor.sequence = None;
+        }
+        Ok(written)
+    }
+}
+
+fn row_count(batches: &[RecordBatch]) -> usize {
+    batches.iter().map(RecordBatch::num_rows).sum()
 }

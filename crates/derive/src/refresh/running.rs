@@ -1,85 +1,124 @@
-//! The rows of the running tasks. Every round writes them all again, so they stay in Arrow.
+//! The rows of the running tasks. They have files of their own, and a round rewrites only those that it touches.
 
-use arrow::array::{BooleanArray, RecordBatch};
-use arrow::compute::{concat_batches, filter_record_batch};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::compute::interleave_record_batch;
+use foldhash::HashMap;
 use futures::TryStreamExt;
 use tracelake_assemble::{LearnedTimeouts, Timeouts};
 use tracelake_model::Time;
-use tracelake_store::{DataFile, Snapshot, Table};
+use tracelake_store::shard::{keys_in, rows_where};
+use tracelake_store::{Change, DataFile, Shards, Table};
 
-use super::cache::{TraceKey, TraceSet, keys_in};
+use super::held::Place;
 use super::silences::{texts, times};
 use crate::error::Result;
+use crate::find::{By, FileIndexes, Keys};
 
-const ROWS_PER_BATCH: usize = 8192;
-/// A smaller batch is mostly overhead.
-const FEW_ROWS: usize = 256;
+/// An agent with this many rows gets files of its own, so that a flood of its traces does not slow other agents' rounds.
+const LEAST_ROWS_APART: usize = 4096;
+const MOST_ROWS_IN_A_FILE: usize = 32 * 1024;
 
+async fn read(table: &Table, file: &DataFile) -> Result<Vec<RecordBatch>> {
+    Ok(table.recall_and_keep(file, table.schema(), None).await?.try_collect().await?)
+}
+
+/// When the first of each file's tasks times out, so that a file is not read again until then.
 #[derive(Default)]
-pub(super) struct Running(Vec<RecordBatch>);
+pub(super) struct Deadlines {
+    by_file: HashMap<String, Time>,
+    /// What they were found under.
+    basis: Option<(Shards, Arc<LearnedTimeouts>)>,
+}
 
-impl Running {
-    pub(super) async fn read(table: &Table, snapshot: &Snapshot) -> Result<Self> {
-        let mut batches = Vec::new();
-        for file in snapshot.files().iter().filter(|file| file.holds_running) {
-            let read = table.scan_as(file, table.schema(), None, ROWS_PER_BATCH).await?;
-            batches.extend(read.try_collect::<Vec<_>>().await?);
-        }
-        Ok(Self(batches))
-    }
-
-    pub(super) fn keys(&self) -> impl Iterator<Item = TraceKey> {
-        self.0.iter().flat_map(keys_in)
-    }
-
-    pub(super) fn count(&self) -> usize {
-        self.0.iter().map(RecordBatch::num_rows).sum()
-    }
-
-    pub(super) fn timed_out(
-        &self,
-        timeouts: &Timeouts,
-        learned: &LearnedTimeouts,
+impl Deadlines {
+    pub(super) async fn timed_out(
+        &mut self,
+        (table, files): (&Table, &[Arc<DataFile>]),
+        shards: Shards,
+        (timeouts, learned): (&Timeouts, Arc<LearnedTimeouts>),
         watermark: Time,
-    ) -> Result<TraceSet> {
-        let mut traces = TraceSet::default();
-        for batch in &self.0 {
-            let names = texts(batch, "agent")?.iter().zip(texts(batch, "service")?);
-            for ((key, last_active), (agent, service)) in
-                keys_in(batch).zip(times(batch, "last_active_time")?).zip(names)
-            {
-                if last_active.is_none_or(|time| time.plus(timeouts.of(agent, service, learned)) <= watermark) {
-                    traces.insert(key);
+    ) -> Result<Keys> {
+        let basis = Some((shards, learned.clone()));
+        let known = if self.basis == basis { std::mem::take(&mut self.by_file) } else { HashMap::default() };
+        *self = Self { by_file: HashMap::default(), basis };
+        let mut traces = Keys::default();
+        for file in files {
+            if let Some(first) = known.get(file.name()).filter(|first| **first > watermark) {
+                self.by_file.insert(file.name().into(), *first);
+                continue;
+            }
+            let mut first = Time(i64::MAX);
+            for batch in read(table, file).await? {
+                let names = texts(&batch, "agent")?.iter().zip(texts(&batch, "service")?);
+                let rows = keys_in(&batch).zip(times(&batch, "last_active_time")?).zip(names);
+                for ((key, last_active), (agent, service)) in rows.filter(|((key, _), _)| shards.holds(*key)) {
+                    let deadline = last_active.unwrap_or(Time(i64::MIN)).plus(timeouts.of(agent, service, &learned));
+                    first = first.min(deadline);
+                    if deadline <= watermark {
+                        traces.insert(key);
+                    }
                 }
             }
+            self.by_file.insert(file.name().into(), first);
         }
         Ok(traces)
     }
+}
 
-    pub(super) fn remove(&mut self, traces: &TraceSet) -> Result<()> {
-        for batch in &mut self.0 {
-            let stays: BooleanArray = keys_in(batch).map(|key| Some(!traces.contains(&key))).collect();
-            *batch = filter_record_batch(batch, &stays)?;
-        }
-        Ok(())
+/// Adds to the change what it takes for `new_rows` to stand in for the running rows of the `replaced` traces.
+pub(super) async fn replace(
+    indexes: &mut FileIndexes,
+    (table, files): (&Table, &[Arc<DataFile>]),
+    shards: Shards,
+    replaced: &Keys,
+    mut new_rows: Vec<RecordBatch>,
+    change: &mut Change,
+) -> Result<()> {
+    let touched = indexes.find(table, By::Trace, files, replaced).await?;
+    new_rows.retain(|batch| batch.num_rows() > 0);
+    if touched.is_empty() && new_rows.is_empty() {
+        return Ok(());
     }
-
-    pub(super) fn add(&mut self, rows: RecordBatch) -> Result<()> {
-        match self.0.last_mut() {
-            _ if rows.num_rows() == 0 => {}
-            Some(last) if last.num_rows() < FEW_ROWS => *last = concat_batches(rows.schema_ref(), [&*last, &rows])?,
-            _ => self.0.push(rows),
+    let mut own = Vec::new();
+    for file in files {
+        if file.rows >= LEAST_ROWS_APART as u64 && !touched.iter().any(|(other, _)| other == file) {
+            continue;
         }
-        Ok(())
+        let others_shards = file.shards.without(shards);
+        let mut others = Vec::new();
+        for batch in read(table, file).await? {
+            own.push(rows_where(&batch, |key| shards.holds(key) && !replaced.contains(&key))?);
+            if others_shards != Shards::NONE {
+                others.push(rows_where(&batch, |key| !shards.holds(key))?);
+            }
+        }
+        change.added.extend(write(table, others, others_shards).await?);
+        change.removed.push(file.clone());
     }
+    own.extend(new_rows);
+    change.added.extend(write(table, own, shards).await?);
+    Ok(())
+}
 
-    /// `None` if no task is running.
-    pub(super) async fn write(self, table: &Table) -> Result<Option<DataFile>> {
-        if self.count() == 0 {
-            return Ok(None);
+async fn write(table: &Table, batches: Vec<RecordBatch>, shards: Shards) -> Result<Vec<DataFile>> {
+    let mut by_agent = BTreeMap::<Option<&str>, Vec<Place>>::new();
+    for (number, batch) in batches.iter().enumerate() {
+        for (row, agent) in texts(batch, "agent")?.iter().enumerate() {
+            by_agent.entry(agent).or_default().push((number, row));
         }
-        let mut file = table.write_file(self.0).await?;
+    }
+    let (mut groups, few): (Vec<_>, Vec<_>) = by_agent.into_values().partition(|rows| rows.len() >= LEAST_ROWS_APART);
+    groups.push(few.concat());
+    let batches: Vec<&RecordBatch> = batches.iter().collect();
+    let mut files = Vec::new();
+    for places in groups.iter().flat_map(|group| group.chunks(MOST_ROWS_IN_A_FILE)) {
+        let mut file = table.write_file(vec![interleave_record_batch(&batches, places)?]).await?;
         file.holds_running = true;
-        Ok(Some(file))
+        file.shards = shards;
+        files.push(file);
     }
+    Ok(files)
 }

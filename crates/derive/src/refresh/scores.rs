@@ -6,12 +6,12 @@ use foldhash::HashMap;
 use futures::TryStreamExt;
 use tracelake_assemble::Ruling;
 use tracelake_model::{Row, SUCCESS_SCORE, Score, SpanOf};
-use tracelake_store::{DataFile, KeyTest, Table};
+use tracelake_store::shard::{key_of, keys_in};
+use tracelake_store::{DataFile, KeyTest, Snapshot, Table};
 
-use super::Refresher;
-use super::cache::{FileCache, TraceSet, key_of, keys_in};
-use super::excerpt::is_among;
+use super::{Refresher, View};
 use crate::error::Result;
+use crate::find::{By, Depth, Finder, Keys, assembled_columns, is_among};
 
 /// The ruling on each of some traces or responses. A backlog has millions, so they go by their ids' hashes,
 /// which are too long to collide.
@@ -27,7 +27,7 @@ impl Rulings {
         self.0.get(&hash_of(id)).cloned()
     }
 
-    pub(super) fn is_empty(&self) -> bool {
+    fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
@@ -41,33 +41,40 @@ impl Rulings {
     }
 
     pub(super) async fn on_traces(
-        cache: &mut FileCache,
-        table: &Table,
-        files: &[Arc<DataFile>],
-        traces: &Arc<TraceSet>,
+        finder: &mut Finder,
+        (table, snapshot): (&Table, &Snapshot),
+        traces: &Arc<Keys>,
+        depth: Depth,
     ) -> Result<Self> {
         let mut rulings = Self::default();
-        for file in &cache.files_with(table, files, traces).await? {
+        for (file, _) in finder.find((table, snapshot), By::Trace, traces, depth).await? {
             let add = |score: &Score, ruling| {
                 if let Some(id) = &score.trace_id {
                     rulings.add(id, ruling);
                 }
             };
-            visit(cache, table, file, is_among(traces), add).await?;
+            visit(table, &file, is_among(traces), add).await?;
         }
         Ok(rulings)
     }
 
     /// From the scores that name only the response that they judge.
-    pub(super) async fn on_responses(cache: &mut FileCache, table: &Table, files: &[Arc<DataFile>]) -> Result<Self> {
+    pub(super) async fn on_responses(
+        finder: &mut Finder,
+        (table, snapshot): (&Table, &Snapshot),
+        responses: Keys,
+        depth: Depth,
+    ) -> Result<Self> {
         let mut rulings = Self::default();
-        for file in &cache.files_where(table, files, |file, index| index.row_count() < file.rows).await? {
+        let files = finder.find((table, snapshot), By::Response, &responses, depth).await?;
+        let test = is_of_a_response_among(responses);
+        for (file, _) in files {
             let add = |score: &Score, ruling| {
                 if let (None, Some(id)) = (&score.trace_id, &score.response_id) {
                     rulings.add(id, ruling);
                 }
             };
-            visit(cache, table, file, is_of_success(), add).await?;
+            visit(table, &file, test.clone(), add).await?;
         }
         Ok(rulings)
     }
@@ -76,20 +83,10 @@ impl Rulings {
     pub(super) fn on_responses_of(&self, spans: &[SpanOf<&str>]) -> Option<Ruling> {
         spans.iter().filter(|_| !self.is_empty()).filter_map(|span| self.on(span.response_id?)).reduce(Ruling::join)
     }
+}
 
-    /// There is no index of responses, so this reads the ids of every span.
-    async fn traces_of_responses(self, table: &Table, files: &[Arc<DataFile>]) -> Result<TraceSet> {
-        let mut traces = TraceSet::default();
-        let is_needed = !self.is_empty();
-        let test = KeyTest { column: "response_id", passes: Arc::new(move |id| self.on(id).is_some()) };
-        for file in files.iter().filter(|_| is_needed) {
-            let mut batches = table.scan(file, |column| column == "trace_id", Some(test.clone())).await?;
-            while let Some(batch) = batches.try_next().await? {
-                traces.extend(keys_in(&batch));
-            }
-        }
-        Ok(traces)
-    }
+fn is_of_a_response_among(responses: Keys) -> KeyTest {
+    KeyTest { column: "response_id", passes: Arc::new(move |id| responses.contains(&key_of(id))) }
 }
 
 fn is_of_success() -> KeyTest {
@@ -97,14 +94,8 @@ fn is_of_success() -> KeyTest {
 }
 
 /// Hands over the file's scores that pass the test and rule on an outcome.
-async fn visit(
-    cache: &mut FileCache,
-    table: &Table,
-    file: &DataFile,
-    test: KeyTest,
-    mut take: impl FnMut(&Score, Ruling),
-) -> Result<()> {
-    let mut batches = cache.scan(table, file, Some(test)).await?;
+async fn visit(table: &Table, file: &DataFile, test: KeyTest, mut take: impl FnMut(&Score, Ruling)) -> Result<()> {
+    let mut batches = table.recall_and_keep(file, assembled_columns(table), Some(test)).await?;
     while let Some(batch) = batches.try_next().await? {
         for score in Score::from_batch(&batch)? {
             Ruling::of(&score).into_iter().for_each(|ruling| take(&score, ruling));
@@ -115,19 +106,28 @@ async fn visit(
 
 impl Refresher {
     /// The traces that the success scores in these files judge by trace id, and those that they judge by response.
-    pub(crate) async fn judged_by(
-        &mut self,
-        scores: &[Arc<DataFile>],
-        spans: &[Arc<DataFile>],
-    ) -> Result<[TraceSet; 2]> {
-        let Self { lake, cache, .. } = self;
-        // First, since it reads small files several at a time, and they are then at hand.
-        let on_responses = Rulings::on_responses(cache, &lake.scores, scores).await?;
-        let mut by_trace = TraceSet::default();
+    pub(crate) async fn judged_by(&mut self, view: &View, scores: &[Arc<DataFile>]) -> Result<[Keys; 2]> {
+        let Self { lake, finder, .. } = self;
+        // This reads small files several at a time, and they are then at hand.
+        finder.indexes.each(&lake.scores, By::Trace, scores, |_, _| ()).await?;
+        let mut by_trace = Keys::default();
+        let mut responses = Keys::default();
         for file in scores {
-            let add = |score: &Score, _| by_trace.extend(score.trace_id.as_deref().map(key_of));
-            visit(cache, &lake.scores, file, is_of_success(), add).await?;
+            let add = |score: &Score, _| match (&score.trace_id, &score.response_id) {
+                (Some(id), _) => by_trace.extend([key_of(id)]),
+                (None, id) => responses.extend(id.as_deref().map(key_of)),
+            };
+            visit(&lake.scores, file, is_of_success(), add).await?;
         }
-        Ok([by_trace, on_responses.traces_of_responses(&lake.spans, spans).await?])
+        let files = finder.find((&lake.spans, &view.spans), By::Response, &responses, Depth::Whole).await?;
+        let test = is_of_a_response_among(responses);
+        let mut by_response = Keys::default();
+        for (file, _) in files {
+            let mut batches = lake.spans.scan(&file, |column| column == "trace_id", Some(test.clone())).await?;
+            while let Some(batch) = batches.try_next().await? {
+                by_response.extend(keys_in(&batch));
+            }
+        }
+        Ok([by_trace, by_response])
     }
 }

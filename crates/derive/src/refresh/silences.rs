@@ -9,9 +9,10 @@ use serde::{Deserialize, Serialize};
 use tracelake_assemble::{LearnedTimeouts, USUAL_TIMEOUT};
 use tracelake_model::{SchemaMismatch, TaskState, Time};
 use tracelake_store::Lake;
+use tracelake_store::shard::keys_in;
 
-use super::cache::{TraceSet, keys_in};
 use crate::error::Result;
+use crate::find::Keys;
 
 const NOTE: &str = "silences.json";
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
@@ -32,7 +33,7 @@ pub(super) struct Silences(BTreeMap<String, [f64; STEPS]>);
 pub(super) struct Observed {
     pub(super) silences: Silences,
     /// Those that a longer timeout might have left running.
-    pub(super) lately_abandoned: TraceSet,
+    pub(super) lately_abandoned: Keys,
 }
 
 fn timeout_at(step: usize) -> Duration {

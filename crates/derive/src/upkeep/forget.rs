@@ -9,13 +9,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tracelake_model::{Alert, Call, Judgement, Reject, Row, ScheduledResult, Score, Span, Task, Text};
 use tracelake_store::garbage;
-use tracelake_store::pending::has_pending;
-use tracelake_store::{Choice, DataFile, Duty, Lake, Lease, Rewrite, Snapshot, Table, WAITING_INTERVAL};
+use tracelake_store::{Choice, DataFile, Duty, Lake, Lease, Rewrite, Shards, Snapshot, Table, WAITING_INTERVAL};
 
 use super::affected::Affected;
+use super::fold::fold_pending;
 use super::mentions::Mentions;
 use crate::error::Result;
-use crate::refresh::{FileCache, RefreshSettings, fold_pending};
+use crate::find::Finder;
+use crate::refresh::{RefreshSettings, Tenure};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub enum Subject {
@@ -66,12 +67,12 @@ impl<R: Row> Erasure for Rows<'_, R> {
 /// It derives nothing, so it works under whatever rules the lake follows.
 pub struct Forgetting {
     lake: Lake,
-    cache: FileCache,
+    finder: Finder,
 }
 
 impl Forgetting {
     pub fn new(lake: &Lake, settings: &RefreshSettings) -> Self {
-        Self { lake: lake.clone(), cache: FileCache::new(settings) }
+        Self { lake: lake.clone(), finder: Finder::new(lake, settings) }
     }
 
     /// `patience` is how long the queries that are running get to finish before their files go. With `None`, it only
@@ -154,16 +155,17 @@ impl Forgetting {
             let is_derived = table.kind().is_derived();
             loop {
                 lease.regain(&self.lake).await?;
-                if is_derived {
-                    fold_pending(&self.lake, &mut self.cache).await?;
+                // The claim stops a round that read the facts before they went, and one that holds them in memory.
+                let tenure = if is_derived { Some(Tenure::claim(&self.lake, Shards::ALL).await?) } else { None };
+                if let Some(tenure) = tenure {
+                    fold_pending(&self.lake, &mut self.finder, tenure).await?;
                 }
                 let snapshot = table.snapshot().await?;
                 let Rewrite { change, rows } = erasure.rewrite(&snapshot).await?;
-                // Even an empty commit stops a round that read the facts before they went.
-                let is_done = if is_derived {
-                    !has_pending(&snapshot) && table.commit_after(&snapshot, &change).await?.has_landed()
-                } else {
-                    change.is_empty() || table.commit_if(&change, &[]).await?.has_landed()
+                let is_done = match tenure {
+                    Some(tenure) if !tenure.holds(&snapshot) || snapshot.has_pending(Shards::ALL) => false,
+                    Some(tenure) => tenure.commit(table, &change).await?.has_landed(),
+                    None => change.is_empty() || table.commit_if(&change, &[]).await?.has_landed(),
                 };
                 if is_done {
                     affected.add(table, rows);

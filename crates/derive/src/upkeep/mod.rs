@@ -3,6 +3,7 @@
 mod affected;
 mod expired;
 mod expiry;
+mod fold;
 mod forget;
 mod mentions;
 mod old_spans;
@@ -11,12 +12,13 @@ mod retention;
 use std::time::Duration;
 
 use tracelake_model::TableKind;
-use tracelake_store::{Lake, Marker};
+use tracelake_store::{DataFile, Lake, Marker, Shards, Snapshot};
 
 pub use self::affected::Affected;
-pub use self::expiry::Expiry;
+pub use self::expiry::expire;
 pub use self::forget::{Forgetting, Subject};
 pub use self::retention::Retention;
+use crate::refresh::{is_stale, lowest};
 
 #[derive(Debug, Clone, Copy)]
 pub struct UpkeepSettings {
@@ -34,16 +36,29 @@ impl Default for UpkeepSettings {
 /// Merges every table's small files, and gives their number. It is for the lease holder, whose refresh it would
 /// otherwise set back.
 pub async fn compact(lake: &Lake) -> tracelake_store::Result<u64> {
+    compact_share(lake, Shards::ALL).await
+}
+
+/// The same for the files that fall to the process with these shards.
+pub(crate) async fn compact_share(lake: &Lake, shards: Shards) -> tracelake_store::Result<u64> {
     let tasks = lake.tasks.snapshot().await?;
+    let read_by_all = |cursor| Some(lowest(&tasks, cursor, Shards::ALL));
     let mut merged = 0;
-    for table in lake.tables() {
-        // Merging a file that the refresh has yet to read would make it read the others again.
-        let newest = match table.kind() {
-            TableKind::Spans => tasks.marker(&Marker::SpansCursor),
-            TableKind::Scores => tasks.marker(&Marker::ScoresCursor),
-            _ => Some(i64::MAX),
+    for table in lake.tables().into_iter().filter(|table| table.kind().is_derived() || shards.has_first_of(Shards::ALL))
+    {
+        // Merging a file that the refresh has yet to read would make it read the others again, and merging one that a
+        // renewal has yet to reach would make it miss that.
+        let (read, stale) = match table.kind() {
+            TableKind::Spans => (read_by_all(Marker::SpansCursor), tasks.marker(&Marker::RenewedSpans)),
+            TableKind::Scores => (read_by_all(Marker::ScoresCursor), None),
+            _ => (Some(i64::MAX), None),
         };
-        merged += tracelake_store::compact(table, newest).await?;
+        let may_merge = |snapshot: &Snapshot, file: &DataFile| {
+            shards.has_first_of(file.shards)
+                && !file.is_after(read)
+                && !is_stale(file, stale.or(snapshot.marker(&Marker::Stale)))
+        };
+        merged += tracelake_store::compact(table, may_merge).await?;
     }
     Ok(merged)
 }

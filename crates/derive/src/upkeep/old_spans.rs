@@ -1,12 +1,14 @@
 //! Expires spans. A task is sealed before its first span goes, since what is left of them would give a smaller task.
 
 use tracelake_model::{Span, Task, Time};
-use tracelake_store::{Choice, Commit, Lake, Marker};
+use tracelake_store::shard::key_of;
+use tracelake_store::{Choice, Commit, Lake, Marker, Shards};
 
 use super::affected::Affected;
 use super::expired::{commit, files_before};
 use crate::error::Result;
-use crate::refresh::{FileCache, TraceSet, Traced, View, sealed_marker};
+use crate::find::{Finder, Keys};
+use crate::refresh::{View, lowest, sealed_marker};
 
 /// Keeps a step short, since the refresh waits for it.
 const FILES_IN_A_STEP: usize = 16;
@@ -20,37 +22,36 @@ fn time_of(span: &Span) -> Time {
 /// One step. Once it has been through every old span, it gives the traces that are not settled and keep everything.
 pub(super) async fn expire_spans(
     lake: &Lake,
-    cache: &mut FileCache,
+    finder: &mut Finder,
     view: &View,
     cutoff: Time,
     settled_before: Time,
     expired: &mut Affected,
-) -> Result<Option<TraceSet>> {
-    let running: Vec<_> = view.tasks.files().iter().filter(|file| file.holds_running).cloned().collect();
-    let mut spared = cache.traces_in(&lake.spans, &view.unread_files().0).await?;
-    spared.extend(cache.traces_in(&lake.tasks, &running).await?);
+) -> Result<Option<Keys>> {
+    let mut spared = finder.indexes.traces_in(&lake.spans, &view.unsettled_spans()).await?;
+    spared.extend(finder.indexes.traces_in(&lake.tasks, &view.running_files(Shards::ALL)).await?);
     let mut old_files = files_before(&view.spans, cutoff);
-    old_files.retain(|file| !file.is_after(view.tasks.marker(&Marker::SpansCursor)));
+    old_files.retain(|file| !file.is_after(Some(lowest(&view.tasks, Marker::Replay, Shards::ALL))));
     let mut steps = old_files.chunks(FILES_IN_A_STEP);
     while let Some(files) = steps.next() {
-        let mut expiring = TraceSet::default();
+        let mut expiring = Keys::default();
         for file in files {
             let sort = |span: Span| {
                 if span.received_at > settled_before {
-                    spared.insert(span.key());
+                    spared.insert(key_of(&span.trace_id));
                 }
                 if time_of(&span) < cutoff {
-                    expiring.insert(span.key());
+                    expiring.insert(key_of(&span.trace_id));
                 }
             };
             lake.spans.visit(file, COLUMNS, sort).await?;
         }
         expiring.retain(|key| !spared.contains(key));
-        if !seal(lake, cache, view, &mut expiring, cutoff).await?.has_landed() {
+        if !seal(lake, finder, view, &mut expiring, cutoff).await?.has_landed() {
             return Ok(None);
         }
         if !expiring.is_empty() {
-            let is_expired = |span: &Span| time_of(span) < cutoff && expiring.contains(&span.key());
+            let is_expired = |span: &Span| time_of(span) < cutoff && expiring.contains(&key_of(&span.trace_id));
             let rewrite = Choice { columns: COLUMNS, includes: &is_expired }.rewrite(&lake.spans, files, None).await?;
             if !commit(&lake.spans, None, rewrite, cutoff, expired).await?.has_landed() || steps.len() > 0 {
                 return Ok(None);
@@ -61,23 +62,18 @@ pub(super) async fn expire_spans(
 }
 
 /// Seals the traces' tasks, and takes out the traces whose tasks are young.
-async fn seal(lake: &Lake, cache: &mut FileCache, view: &View, traces: &mut TraceSet, cutoff: Time) -> Result<Commit> {
-    // A task that is not sealed has all its spans, so it cannot be older than the oldest.
-    let oldest_span = view.spans.files().iter().map(|file| file.oldest()).min().flatten();
-
-    let mut candidates = view.tasks.files().to_vec();
-    candidates.retain(|file| !file.holds_running && file.may_hold(oldest_span, None));
-    let files = cache.files_with(&lake.tasks, &candidates, traces).await?;
+async fn seal(lake: &Lake, finder: &mut Finder, view: &View, traces: &mut Keys, cutoff: Time) -> Result<Commit> {
+    let files = finder.files_with((&lake.tasks, &view.tasks), traces).await?;
     for file in &files {
         // One span with a wrong clock does not make a task old.
         let spare_if_young = |task: Task| {
             if !task.is_sealed && task.start_time >= Some(cutoff) {
-                traces.remove(&task.key());
+                traces.remove(&key_of(&task.trace_id));
             }
         };
         lake.tasks.visit(file, &["trace_id", "start_time", "is_sealed"], spare_if_young).await?;
     }
-    let is_due = |task: &Task| !task.is_sealed && traces.contains(&task.key());
+    let is_due = |task: &Task| !task.is_sealed && traces.contains(&key_of(&task.trace_id));
     let choice = Choice { columns: &["trace_id", "is_sealed"], includes: &is_due };
     let mut sealed = choice.rewrite(&lake.tasks, &files, Some(&|task: &mut Task| task.is_sealed = true)).await?;
     sealed.change.markers.push(sealed_marker(&view.tasks, cutoff));

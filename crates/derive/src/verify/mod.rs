@@ -10,6 +10,7 @@ use tracelake_store::{Lake, Table};
 use self::finding::some_of;
 pub use self::finding::{Check, Finding, Level};
 use crate::error::Result;
+use crate::find::Finder;
 use crate::refresh::Refresher;
 
 /// `refresher` derives each task again for comparison, and stores nothing.
@@ -17,13 +18,17 @@ pub async fn verify(refresher: &mut Refresher) -> Result<Vec<Finding>> {
     let lake = refresher.lake.clone();
     let mut findings = Vec::new();
     for table in lake.tables() {
-        findings.push(check_files(&lake, table).await?);
+        findings.push(check_files(table).await?);
     }
     let are_readable = findings.iter().all(|finding| finding.level == Level::Ok);
     findings.push(check_offsets(&lake.spans).await?);
     if are_readable {
         findings.extend(lost_in_kafka(&lake).await?);
-        findings.push(derived::check(refresher).await?);
+        // It looks through every file, so what it finds owes nothing to the directories that the refresh goes by.
+        let usual = std::mem::replace(&mut refresher.finder, Finder::without_directories(&lake, &refresher.settings));
+        let finding = derived::check(refresher).await;
+        refresher.finder = usual;
+        findings.push(finding?);
     } else {
         let detail = "not compared until the files are sound".into();
         findings.push(Finding::new(Check::Derived, &lake.tasks, Level::Note, detail));
@@ -31,8 +36,8 @@ pub async fn verify(refresher: &mut Refresher) -> Result<Vec<Finding>> {
     Ok(findings)
 }
 
-async fn check_files(lake: &Lake, table: &Table) -> Result<Finding> {
-    let FileCheck { rows, files, faults } = check::files(lake, table).await?;
+async fn check_files(table: &Table) -> Result<Finding> {
+    let FileCheck { rows, files, faults } = check::files(table).await?;
     if faults.is_empty() {
         return Ok(Finding::new(Check::Files, table, Level::Ok, format!("rows: {rows}, files: {files}")));
     }

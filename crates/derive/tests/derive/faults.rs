@@ -9,7 +9,7 @@ use rand::seq::IteratorRandom;
 use rand_chacha::ChaCha8Rng;
 use tracelake_assemble::{Rules, UserPrice};
 use tracelake_derive::{
-    Affected, DeriveError, Expiry, Forgetting, Level, RefreshSettings, Refresher, Retention, Subject, compact, verify,
+    Affected, DeriveError, Forgetting, Level, RefreshSettings, Refresher, Retention, Subject, compact, expire, verify,
 };
 use tracelake_model::{Call, Reject, Score, Span, Task};
 use tracelake_store::{Commit, Lake, garbage, stored_offset};
@@ -28,18 +28,25 @@ enum Step {
     Compact,
     Expire,
     Reprice,
+    Reassemble,
     Forget,
     Tidy,
 }
 
 fn settings() -> RefreshSettings {
-    RefreshSettings { most_rows_rewritten_at_once: 3, most_rows_in_a_round: 6, ..RefreshSettings::default() }
+    RefreshSettings {
+        most_rows_rewritten_at_once: 3,
+        most_rows_in_a_round: 6,
+        least_rows_of_a_settled_file: 1,
+        ..RefreshSettings::default()
+    }
 }
 
 fn refresher(lake: &Lake, step: Step) -> Refresher {
     let output = if (step as u8) < Step::Reprice as u8 { 2.0 } else { 5.0 };
     let price = UserPrice { model: Some("m".into()), input: Some(1.0), output: Some(output), ..UserPrice::default() };
-    Refresher::new(lake, Rules { prices: vec![price], ..Rules::default() }, settings())
+    let scored_agents = Vec::from_iter((step as u8 >= Step::Reassemble as u8).then(|| "*".into()));
+    Refresher::new(lake, Rules { prices: vec![price], scored_agents, ..Rules::default() }, settings())
 }
 
 /// The cutoffs fall at noon, between the traces.
@@ -58,11 +65,10 @@ async fn take(step: Step, lake: &Lake) -> Result<(), DeriveError> {
                 let _ = batch(&messages, Some(stored), 10).commit(lake).await?;
             }
         }
-        Step::Refresh | Step::Reprice => while refresher.refresh(false).await?.is_none() {},
+        Step::Refresh | Step::Reprice | Step::Reassemble => while refresher.refresh(false).await?.is_none() {},
         Step::Compact => drop(compact(lake).await?),
         Step::Expire => {
-            let expiry = Expiry::new(&refresher, retention(lake));
-            while expiry.step(refresher.cache(), Duration::ZERO, &mut Affected::default()).await? {}
+            while expire(&mut refresher, retention(lake), Duration::ZERO, &mut Affected::default()).await? {}
         }
         Step::Forget => {
             drop(Forgetting::new(lake, &settings()).forget(&Subject::User("1".into()), Some(Duration::ZERO)).await?)
@@ -141,7 +147,8 @@ async fn prepared() -> World {
 
 async fn survives_faults(step: Step) {
     let before = prepared().await;
-    let steps = [Step::Commit, Step::Refresh, Step::Compact, Step::Expire, Step::Reprice, Step::Forget];
+    let steps =
+        [Step::Commit, Step::Refresh, Step::Compact, Step::Expire, Step::Reprice, Step::Reassemble, Step::Forget];
     for earlier in &steps[..step as usize] {
         take(*earlier, &before.start().await).await.unwrap();
     }
@@ -152,7 +159,7 @@ async fn survives_faults(step: Step) {
     // By hand, from `messages` and the periods: spans, scores, rejects, tasks and calls.
     let counts = match step {
         Step::Commit | Step::Refresh | Step::Compact => [24, 12, 12, 12, 12],
-        Step::Expire | Step::Reprice => [8, 12, 0, 10, 7],
+        Step::Expire | Step::Reprice | Step::Reassemble => [8, 12, 0, 10, 7],
         Step::Forget | Step::Tidy => [6, 9, 0, 7, 5],
     };
     assert_eq!(expected.each_ref().map(Vec::len), counts);
@@ -189,6 +196,7 @@ step_tests! {
     compaction_survives_faults: Compact,
     expiry_survives_faults: Expire,
     repricing_sealed_tasks_survives_faults: Reprice,
+    renewing_under_other_rules_survives_faults: Reassemble,
     forgetting_survives_faults: Forget,
     trimming_and_deleting_survive_faults: Tidy,
 }

@@ -13,7 +13,7 @@ use tracelake_assemble::Rules;
 use tracelake_derive::{Freshness, RefreshSettings, Refresher, UpkeepSettings, catch_up, compact, rebuild};
 use tracelake_model::{Reject, Row, Score, Span, Task, Time};
 use tracelake_store::progress::{self, ProgressReport};
-use tracelake_store::{Commit, Lake, Load, garbage, stored_offset, system_clock};
+use tracelake_store::{Commit, Lake, Load, Shards, garbage, stored_offset, system_clock};
 use tracelake_traffic::{Encoding, Record, Scenario, Timeline, encode};
 
 use crate::compare::{assert_close, assert_truth};
@@ -60,18 +60,22 @@ async fn disturbed_run(seed: u64) {
         .collect();
     (0..7).for_each(|_| messages.insert(rng.random_range(0..messages.len()), b"nonsense".to_vec()));
 
-    // Small limits make small data take the paths of large data: pending rows, sweeps, several passes or rounds, and a full index.
+    // Small limits make small data take the paths of large data: pending rows, sweeps, several passes or rounds,
+    // directories, rows that wait, and open traces that are let go.
     let settings = RefreshSettings {
         most_rows_rewritten_at_once: rng.random_range(0..12),
-        most_rows_of_a_cached_file: [0, 20, 1 << 15][seed as usize / 2 % 3],
+        least_rows_of_a_settled_file: [1, 20, u64::MAX][seed as usize / 2 % 3],
         most_spans_held: rng.random_range(50..400),
         most_rows_in_a_round: [1, 100, 1 << 20][seed as usize / 4 % 3],
-        index_bytes: [500, 2000, 1 << 20][seed as usize % 3],
+        spans_published_in_a_round: [0, 10, 4096][seed as usize % 3],
+        open_bytes: [0, 5000, 1 << 20][rng.random_range(0..3)],
         ..RefreshSettings::default()
     };
     let store = Arc::new(InMemory::new());
     let mut lake = open(&store).await;
-    let mut refresher = Refresher::new(&lake, Rules::default(), settings.clone());
+    let start_all = |lake: &Lake| [(); 3].map(|()| Refresher::new(lake, Rules::default(), settings.clone()));
+    let mut refreshers = start_all(&lake);
+    let mut processes = 1;
     loop {
         let stored = stored_offset(&lake, "t/0").await.unwrap();
         if stored == Some(messages.len() as i64) {
@@ -84,19 +88,30 @@ async fn disturbed_run(seed: u64) {
             undo_last_commit(&store, &lake.spans).await;
         } else if rng.random_bool(0.8) {
             let before = lake.tasks.snapshot().await.unwrap().version;
-            refresher.refresh(rng.random_bool(0.15)).await.unwrap().unwrap();
+            // Each goes at its own pace, and the first refresh of a lake takes all its shards.
+            let place = rng.random_range(0..processes);
+            refreshers[place].take_shards(Shards::share(place, processes));
+            refreshers[place].refresh(rng.random_bool(0.15)).await.unwrap().unwrap();
+            if seed % 2 == 1 && disturbance > 7 {
+                processes = rng.random_range(1..=3);
+            }
             if disturbance == 1 && lake.tasks.snapshot().await.unwrap().version > before {
                 undo_last_commit(&store, &lake.tasks).await;
             }
         }
         if disturbance <= 2 {
             lake = open(&store).await;
-            refresher = Refresher::new(&lake, Rules::default(), settings.clone());
+            refreshers = start_all(&lake);
         } else if disturbance <= 4 {
             compact(&lake).await.unwrap();
         }
     }
     report(&lake, START.plus(48 * HOUR)).await;
+    let mut refresher = Refresher::new(
+        &lake,
+        Rules::default(),
+        RefreshSettings { spans_published_in_a_round: 1 << 20, ..settings.clone() },
+    );
     refresher.refresh(false).await.unwrap().unwrap();
 
     let context = format!("seed {seed}");
@@ -245,7 +260,6 @@ async fn a_file_whose_statistics_another_program_recomputes_keeps_all_its_tasks(
         let path = format!("lake/spans/_delta_log/{:020}.json", lake.spans.snapshot().await.unwrap().version + 1);
         store.put(&path.into(), entry.to_string().into()).await.unwrap();
     };
-    // Without a count it is taken for a large file, of which only the running task's span is kept.
     add_again(None).await;
     refresher.refresh(false).await.unwrap().unwrap();
     assert!(!lake.spans.snapshot().await.unwrap().files()[0].has_row_count());

@@ -1,6 +1,7 @@
 //! Tests of derivation and upkeep on a store in memory, which link no query engine.
 #![cfg(test)]
 
+mod aged;
 #[path = "../../../../tests/shared/compare.rs"]
 mod compare;
 mod faults;
@@ -11,6 +12,9 @@ mod keeper;
 mod limits;
 #[path = "../../../../tests/shared/messages.rs"]
 mod messages;
+mod open;
+mod records;
+mod renewal;
 mod visible;
 #[path = "../../../../tests/shared/world.rs"]
 mod world;

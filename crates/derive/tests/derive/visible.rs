@@ -3,21 +3,22 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 use tracelake_model::{Call, Row, Task};
-use tracelake_store::pending::read_pending;
-use tracelake_store::{Lake, Table};
+use tracelake_store::{Lake, Shards, Table};
 
 pub(crate) async fn tasks(lake: &Lake) -> Vec<Value> {
-    rows::<Task>(lake, &lake.tasks).await
+    rows::<Task>(&lake.tasks).await
 }
 
 pub(crate) async fn calls(lake: &Lake) -> Vec<Value> {
-    rows::<Call>(lake, &lake.calls).await
+    rows::<Call>(&lake.calls).await
 }
 
 /// Pending rows stand in for the stored rows of their traces. The order is by trace, and then by span.
-async fn rows<R: Row + Serialize>(lake: &Lake, table: &Table) -> Vec<Value> {
+async fn rows<R: Row + Serialize>(table: &Table) -> Vec<Value> {
     let snapshot = table.snapshot().await.unwrap();
-    let mut rows: Vec<Value> = read_pending::<R>(lake, &snapshot).await.unwrap().iter().map(|row| json!(row)).collect();
+    let pending = table.pending_rows(&snapshot, Shards::ALL).await.unwrap();
+    let mut rows: Vec<Value> =
+        pending.iter().flat_map(|batch| R::from_batch(batch).unwrap()).map(|row| json!(row)).collect();
     let revised: Vec<Value> = rows.iter().map(|row| row["trace_id"].clone()).collect();
     for file in snapshot.files() {
         let stored = table.read_rows::<R>(file).await.unwrap();

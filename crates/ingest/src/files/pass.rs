@@ -69,7 +69,7 @@ pub(super) async fn read(
         let received_at = lake.now();
         tokio::task::spawn_blocking(move || {
             let mut spans = Spans::expecting(USUAL_SPANS_IN_A_CHUNK);
-            let (mut decoded, rejects) = chunk.decode(received_at, |decoded| spans.take_from(decoded))?;
+            let (mut decoded, rejects) = chunk.decode(received_at, |decoded| spans.take_from(decoded, None))?;
             let (spans, summary) = spans.finish(&mut decoded, rejects.iter());
             Result::Ok((
                 index,

@@ -47,6 +47,8 @@ impl Record {
 pub(super) struct Slice {
     pub(super) id: PartitionId,
     pub(super) range: SourceRange,
+    /// Everything that was sent to the partition before this time had been read.
+    pub(super) progress: Option<Time>,
     pub(super) records: Vec<Record>,
 }
 
@@ -159,7 +161,12 @@ fn cut(slice: Slice) -> Vec<Slice> {
     let mut bytes = BYTES_PER_TASK;
     for record in slice.records {
         if bytes >= BYTES_PER_TASK {
-            pieces.push(Slice { id: slice.id.clone(), range: slice.range.clone(), records: Vec::new() });
+            pieces.push(Slice {
+                id: slice.id.clone(),
+                range: slice.range.clone(),
+                progress: slice.progress,
+                records: Vec::new(),
+            });
             bytes = 0;
         }
         bytes += record.size();
@@ -206,7 +213,9 @@ fn decode(reader: &TopicReader, range: usize, slice: &Slice) -> Piece {
             }
         };
         memory += decoded.spans.iter().map(Row::memory).sum::<usize>();
-        spans.take_from(&mut decoded);
+        // A record's time is by its producer's clock, which may be off.
+        let sent_at = record.sent_at.max(slice.progress).map_or(received_at, |time| time.min(received_at));
+        spans.take_from(&mut decoded, Some(sent_at));
         (taken, memory) = (taken + 1, memory + memory_of(&[], decoded.scores.iter(), rejects.iter()));
         batch.rejects.extend(rejects.into_iter().map(|row| Positioned { range, offset, row }));
         batch.scores.extend(decoded.scores.drain(..).map(|row| Positioned { range, offset, row }));

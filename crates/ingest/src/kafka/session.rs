@@ -13,7 +13,7 @@ use tokio::task::JoinHandle;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tracelake_model::Time;
-use tracelake_store::progress::{self, LONGEST_PAUSE, ProgressReport};
+use tracelake_store::progress::{self, LONGEST_PAUSE, ProgressReport, QUIET_REPORT_INTERVAL};
 use tracelake_store::{Commit, SourceRange, stored_offset};
 
 use super::batch::{self, Content, Outcome, Record, Slice};
@@ -56,6 +56,7 @@ pub(super) struct Session {
     in_flight: Option<JoinHandle<Result<Outcome>>>,
     summary: Summary,
     last_advance: Instant,
+    last_report: Instant,
 }
 
 #[derive(Default)]
@@ -105,6 +106,7 @@ impl Session {
             in_flight: None,
             summary: Summary::default(),
             last_advance: Instant::now(),
+            last_report: Instant::now(),
         }))
     }
 
@@ -332,6 +334,7 @@ impl Session {
             Some(Slice {
                 id,
                 records,
+                progress: partition.progress,
                 range: SourceRange { source: partition.source.clone(), stored, next: partition.read_until },
             })
         };
@@ -404,7 +407,10 @@ impl Session {
             }
         }
         let fault = outage.map(|error| error.to_string()).or_else(|| self.topics.fault());
-        self.report(None)?;
+        if !self.reader.lake.is_quiet() || self.last_report.elapsed() >= QUIET_REPORT_INTERVAL {
+            self.report(None)?;
+            self.last_report = Instant::now();
+        }
         let lag = self.partitions.values().map(|partition| (partition.end - partition.durable_until).max(0)).sum();
         let mut health = self.reader.health.lock();
         if let Some(fault) = fault.as_ref().filter(|_| fault != health.kafka_fault) {

@@ -7,8 +7,7 @@ use arrow::array::RecordBatch;
 use futures::{StreamExt, TryStreamExt};
 use tracelake_model::{Row, Task};
 use tracelake_stats::success::History;
-use tracelake_store::pending::pending_rows;
-use tracelake_store::{DataFile, KeyTest, Lake, Snapshot, Table};
+use tracelake_store::{DataFile, KeyTest, Lake, Shards, Snapshot, Table};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::sightings::{COLUMNS, sightings};
@@ -27,7 +26,7 @@ impl HistoryCache {
     pub(crate) async fn history(&self, lake: &Lake, snapshot: &Snapshot) -> Result<History> {
         let mut whole = History::default();
         let mut revised = Vec::new();
-        for batch in pending_rows(lake, snapshot).await? {
+        for batch in lake.tasks.pending_rows(snapshot, Shards::ALL).await? {
             add(&mut whole, &batch)?;
             revised.extend(Task::from_batch(&projected(&batch, &["trace_id", "start_time"])?)?);
         }

@@ -6,11 +6,11 @@ use std::time::Duration;
 use serde_json::json;
 use tracelake_analyses::budget::Level;
 use tracelake_analyses::canary::{CanaryRequest, Verdict};
-use tracelake_analyses::drift::{self, DriftSettings, DriftState};
+use tracelake_analyses::drift::{DriftSettings, Monitor};
 use tracelake_analyses::rule::{MOST_BREACHES, Rule};
 use tracelake_model::{Alert, Time};
 use tracelake_notify::{AlertLedger, Decision};
-use tracelake_query::{Period, Result};
+use tracelake_query::{Engine, Period, Result};
 use tracelake_render::{meaning_of_success, sentence};
 
 use super::settings::{AlertSettings, BUDGET, CANARY, DRIFT, JUDGE};
@@ -70,10 +70,13 @@ impl Check {
 }
 
 pub(crate) struct Checks {
+    /// It reads the lake at leisure. A verdict goes through the analyst, which does not.
+    pub(crate) engine: Engine,
     pub(crate) analyst: Analyst,
     pub(crate) settings: AlertSettings,
     pub(crate) canaries: BTreeMap<String, CanaryRequest>,
     pub(crate) drift: DriftSettings,
+    pub(crate) monitor: tokio::sync::Mutex<Monitor>,
     pub(crate) budgets: LatestLedger,
     pub(crate) judges: Troubles,
     pub(crate) started_at: Time,
@@ -90,9 +93,9 @@ impl Checks {
 
     /// `None` if the data is too far behind for it.
     pub(super) async fn run(&self, check: &Check) -> Result<Option<Outcome>> {
-        let lake = self.analyst.lake();
+        let lake = self.engine.lake();
         let now = lake.now();
-        let lag = Lag::at(now, &self.analyst.engine, self.started_at).await?;
+        let lag = Lag::at(now, &self.engine, self.started_at).await?;
         let is_fresh = lag.is_known && lag.behind <= STALE_AFTER;
         Ok(match check {
             Check::Rule(rule) if is_fresh || rule.watches_lag() => Some(self.check_rule(rule, now, lag.behind).await?),
@@ -111,7 +114,7 @@ impl Checks {
     }
 
     async fn check_rule(&self, rule: &Rule, now: Time, lag: Duration) -> Result<Outcome> {
-        let breaches = rule.breaches(&self.analyst.engine, now, lag).await?;
+        let breaches = rule.breaches(&self.engine, now, lag).await?;
         let is_complete = breaches.len() <= MOST_BREACHES;
         let mut found = Vec::new();
         for breach in breaches.into_iter().take(MOST_BREACHES) {
@@ -129,7 +132,7 @@ impl Checks {
         if firing.iter().any(|alert| alert.name == CANARY && alert.labels == unexplained.labels) {
             return Ok(vec![(unexplained, Duration::ZERO)]);
         }
-        let settings = request.clone().check(self.analyst.lake().now())?;
+        let settings = request.clone().check(self.engine.lake().now())?;
         let report = self.analyst.verdict(settings, false, "schedule").await?;
         if report.verdict != Verdict::Rollback {
             return Ok(Vec::new());
@@ -143,7 +146,7 @@ impl Checks {
         let firing: BTreeSet<_> =
             firing.iter().filter(|alert| alert.name == BUDGET).map(|alert| &alert.labels).collect();
         let mut found = Vec::new();
-        for standing in self.budgets.get().await?.standings(self.analyst.lake().now()) {
+        for standing in self.budgets.get().await?.standings(self.engine.lake().now()) {
             for level in [Level::Warn, Level::Degrade, Level::Stop].into_iter().filter(|level| *level <= standing.level)
             {
                 let labels =
@@ -177,10 +180,11 @@ impl Checks {
     }
 
     async fn check_drift(&self) -> Result<Found> {
-        let overrides = Decision::overrides(self.analyst.lake()).await?;
-        let report = drift::check(&self.analyst.engine, &self.drift, &overrides, Period::default(), sentence).await?;
+        let overrides = Decision::overrides(self.engine.lake()).await?;
+        let report =
+            self.monitor.lock().await.check(&self.engine, &self.drift, &overrides, Period::default(), sentence).await?;
         let mut found = Vec::new();
-        for series in report.series.iter().filter(|series| series.state == DriftState::Firing) {
+        for series in &report.series {
             let parts = [
                 ("agent", series.agent.as_ref()),
                 ("task_type", series.task_type.as_ref()),

@@ -58,7 +58,7 @@ pub(crate) async fn watch(checks: Checks, background: Handle, has_duty: DutyFlag
             pending = Pending::default();
             continue;
         }
-        match record(checks.analyst.lake(), findings(&checks, &all, &latest, &unrecorded), &mut pending).await {
+        match record(checks.engine.lake(), findings(&checks, &all, &latest, &unrecorded), &mut pending).await {
             Ok(true) => unrecorded.fill(false),
             Ok(false) => {}
             Err(error) => tracing::error!(%error, "cannot record alerts"),
@@ -118,7 +118,7 @@ struct Repeated {
 
 impl Repeated {
     async fn run(self, index: usize, reports: mpsc::Sender<(usize, Report)>) {
-        let lake = self.checks.analyst.lake();
+        let lake = self.checks.engine.lake();
         let mut ticker = ticker(self.checks.settings.every);
         // Drift is due after its own interval, or as soon as someone has made a decision.
         let mut last_drift: Option<(Cadence, Vec<(i64, Decision)>)> = None;

@@ -69,14 +69,15 @@ pub(super) async fn metrics(State(meters): State<Meters>) -> ApiResult<Response>
     // What needs the lake is left out while it cannot be read, which is when the rest matters most.
     let is_store_up = health.store.problem().is_none();
     let from_lake = async {
-        futures::join!(AlertLedger::firing(analyst.lake()), Lag::at(analyst.lake().now(), &analyst.engine, *started_at))
+        let engine = analyst.engine.at_leisure();
+        futures::join!(AlertLedger::firing(engine.lake()), Lag::at(engine.lake().now(), &engine, *started_at))
     };
     let (alerts, lag) = timeout(LAKE_PATIENCE, from_lake).await.ok().unzip();
     let firing = alerts.and_then(Result::ok).map(|ledger| ledger.alerts.len() as f64);
     let gauges = [
         ("ready", "1 while records are being stored and tasks refreshed", Some(f64::from(health.problem().is_none()))),
         ("store_up", "1 while the lake's storage takes writes", Some(f64::from(is_store_up))),
-        ("leader", "1 if this process refreshes the lake", Some(f64::from(health.refresh.has_duty.is_set()))),
+        ("leader", "1 if this process leads the refresh", Some(f64::from(health.refresh.has_duty.is_set()))),
         (
             "schedules_leader",
             "1 if this process runs the alerts and schedules",
@@ -100,6 +101,7 @@ pub(super) async fn metrics(State(meters): State<Meters>) -> ApiResult<Response>
         }
     }
     health.pushes.meters.register(&mut registry);
+    registry.register("shards", "How many of the lake's 8 shards this process derives", health.refresh.shards.clone());
     let upkeep_failures = health.refresh.upkeep_failures.clone();
     registry.register("upkeep_failures", "Failed attempts to write checkpoints or delete old files", upkeep_failures);
     if is_store_up && meters.has_agents {
@@ -115,7 +117,10 @@ async fn register_agents(meters: &Meters, registry: &mut Registry) {
     let mut known = meters.agents.lock().await;
     if known.as_ref().is_none_or(|known| known.renewal.is_due(lake.now())) {
         let since = lake.now().minus(AGENT_WINDOW);
-        *known = match meters.analyst.view(async move |engine| agent_figures(&engine, since, LONGEST_LABEL).await).await
+        *known = match meters
+            .analyst
+            .view(async move |engine| agent_figures(&engine.at_leisure(), since, LONGEST_LABEL).await)
+            .await
         {
             Ok(rows) if rows.is_empty() => None,
             Ok(rows) => Some(KnownAgents { rows, renewal: Cadence::after(lake.now(), REUSED_FOR) }),

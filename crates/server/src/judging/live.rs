@@ -94,7 +94,7 @@ pub(crate) async fn keep_judging(
 impl Follower {
     async fn round(&mut self, stop: &CancellationToken) -> Result<Halt> {
         let lake = self.runner.engine.lake();
-        let tasks = lake.tasks.snapshot().await?;
+        let tasks = lake.at_leisure().tasks.snapshot().await?;
         let new_files = tasks.files().iter().filter(|file| file.is_after(self.cursor) && !file.holds_running);
         // A file with a task that has no time sorts first, and then nothing is ruled out by time.
         let Some(from) = new_files.map(|file| file.oldest()).min() else { return Ok(Halt::Done) };

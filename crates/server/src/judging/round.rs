@@ -262,6 +262,7 @@ impl Round<'_> {
             }
         }
         lake.judgements.append(&judgements).await?;
+        lake.wake_all().await?;
         Ok(has_landed)
     }
 }

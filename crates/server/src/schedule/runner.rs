@@ -50,7 +50,7 @@ impl Runner {
     async fn catch_up(&mut self) -> Result<()> {
         let Self { engine, schedule, .. } = self;
         let lake = engine.lake();
-        let log = ScheduleLog::new(lake, &schedule.name);
+        let log = ScheduleLog::new(&lake.at_leisure(), &schedule.name);
         let mut position = log.position(self.started_at).await?;
         let (due, has_skipped) = schedule.due(position, lake.now());
         for (index, due_at) in due.into_iter().enumerate() {

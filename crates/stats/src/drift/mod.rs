@@ -1,10 +1,12 @@
 //! Detects a lasting shift in one series of 15-minute windows, with a two-sided CUSUM against a moving reference.
 //!
-//! Nothing is kept between checks: the state is rebuilt by replaying the windows.
+//! Only the windows are kept between checks: the state is rebuilt by replaying them.
 
 mod reference;
 
 use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
 
 use self::reference::Reference;
 
@@ -23,7 +25,8 @@ pub enum Scale {
 }
 
 /// The sums of one window. A unit is one session's tasks within it, with `n` tasks whose values add up to `y`.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(from = "Stored", into = "Stored")]
 pub struct Window {
     /// Windows since 1970.
     pub index: i64,
@@ -35,6 +38,29 @@ pub struct Window {
     pub unit_nn: f64,
     pub unit_ny: f64,
     pub unit_yy: f64,
+}
+
+/// A window without the names of its parts, which would take most of the room.
+type Stored = (i64, [f64; 7]);
+
+impl From<Stored> for Window {
+    fn from((index, [tasks, unseen, sum, sum_of_squares, unit_nn, unit_ny, unit_yy]): Stored) -> Self {
+        Self { index, tasks, unseen, sum, sum_of_squares, unit_nn, unit_ny, unit_yy }
+    }
+}
+
+impl From<Window> for Stored {
+    fn from(Window { index, tasks, unseen, sum, sum_of_squares, unit_nn, unit_ny, unit_yy }: Window) -> Self {
+        (index, [tasks, unseen, sum, sum_of_squares, unit_nn, unit_ny, unit_yy])
+    }
+}
+
+impl Window {
+    /// Takes in the sums of other units.
+    pub fn add(&mut self, other: &Self) {
+        let ((index, own), (_, more)) = (Stored::from(*self), Stored::from(*other));
+        *self = Self::from((index, std::array::from_fn(|part| own[part] + more[part])));
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]

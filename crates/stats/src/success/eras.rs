@@ -1,6 +1,7 @@
 //! Cuts each agent's time into eras.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
@@ -74,6 +75,22 @@ impl Eras {
         });
         let number = number + usize::from(self.numbered(number).sets_fields_apart && marks.field.is_some());
         Outcome::new(number, self.numbered(number), marks)
+    }
+
+    /// All that decides how an agent's tasks of some time are labelled, before any correction. While it stays the same, so
+    /// do sums of those labels. An environment without labels is left out, so that a new one changes nothing.
+    pub fn readings(&self, agent: &str, times: Range<i64>) -> impl Serialize + '_ {
+        let mut readings = Vec::new();
+        for (environment, timeline) in self.timelines.get(agent).iter().flat_map(|environments| &environments.all) {
+            let first = timeline.starts.iter().rposition(|(start, _)| *start <= times.start).unwrap_or(0);
+            for (start, number) in timeline.starts[first..].iter().take_while(|(start, _)| *start < times.end) {
+                let Era { basis, is_current, has_judge, uses_fields, sets_fields_apart, is_settled, .. } =
+                    *self.numbered(*number);
+                let flags = [is_current, has_judge, uses_fields, sets_fields_apart, is_settled];
+                readings.push((environment.as_str(), *start.max(&times.start), basis, flags));
+            }
+        }
+        readings
     }
 
     pub fn era(&self, outcome: Outcome) -> &Era {
@@ -205,5 +222,5 @@ fn wait_for_failures(agent: &AgentHistory, now: i64) -> Option<i64> {
     let mean = fails.sum / fails.count;
     let deviation = (fails.squares / fails.count - mean * mean).max(0.0).sqrt();
     let is_later = mean - 3.0 * deviation / fails.count.sqrt() > 2.0 * passes.sum / passes.count + 60.0;
-    (fails.count.min(passes.count) >= LEAST_LABELS && is_later).then(|| ((mean + 2.0 * deviation) * 1e6) as i64)
+    (fails.count.min(passes.count) >= LEAST_LABELS && is_later).then_some(((mean + 2.0 * deviation) * 1e6) as i64)
 }

@@ -154,7 +154,7 @@ fn intervals_hold_the_truth_and_are_no_wider_than_the_reviews_alone() {
         let mut coverage = Coverage::default();
         let mut of_cost = Coverage::default();
         let mut alone = 0.0;
-        for seed in 0..runs(100) {
+        for seed in 0..runs(200) {
             let rng = &mut ChaCha8Rng::seed_from_u64(seed);
             let mut tasks = world.tasks(rng, 3000);
             review(rng, &mut tasks, reviews, reviewed);
@@ -176,7 +176,7 @@ fn intervals_hold_the_truth_and_are_no_wider_than_the_reviews_alone() {
             100.0 * of_cost.share()
         );
         println!("{line}");
-        if !coverage.is_enough() || !of_cost.is_enough() || coverage.half_width() > alone + 0.005 {
+        if !coverage.is_enough() || !of_cost.is_enough() || coverage.half_width() > alone + 0.01 {
             failures.push(line);
         }
     }

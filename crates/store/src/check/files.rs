@@ -5,10 +5,9 @@ use object_store::ObjectStoreExt;
 use parquet::errors::ParquetError;
 
 use crate::error::{LakeError, Result};
-use crate::lake::Lake;
 use crate::marker::Marker;
 use crate::objects::found;
-use crate::pending::pending_rows;
+use crate::shard::Shards;
 use crate::table::{DataFile, Table};
 
 const FILES_AT_ONCE: usize = 4;
@@ -19,7 +18,7 @@ pub struct FileCheck {
     pub faults: Vec<String>,
 }
 
-pub async fn files(lake: &Lake, table: &Table) -> Result<FileCheck> {
+pub async fn files(table: &Table) -> Result<FileCheck> {
     let last_entry = table.log().objects().await?.iter().map(|object| object.version).max();
     let snapshot = table.snapshot().await?;
     let mut faults = Vec::new();
@@ -40,7 +39,7 @@ pub async fn files(lake: &Lake, table: &Table) -> Result<FileCheck> {
     while let Some(fault) = inspections.try_next().await? {
         faults.extend(fault?);
     }
-    if let Err(error) = pending_rows(lake, &table.snapshot().await?).await {
+    if let Err(error) = table.pending_rows(&table.snapshot().await?, Shards::ALL).await {
         faults.push(format!("its pending rows cannot be read ({error})"));
     }
     let rows: u64 = snapshot.files().iter().map(|file| file.rows).sum();
@@ -51,7 +50,8 @@ pub async fn files(lake: &Lake, table: &Table) -> Result<FileCheck> {
     Ok(FileCheck { rows, files: snapshot.files().len(), faults })
 }
 
-async fn fault_in(table: &Table, file: &DataFile) -> Result<Option<String>> {
+/// What is wrong with the file, as the end of a sentence.
+pub async fn fault_in(table: &Table, file: &DataFile) -> Result<Option<String>> {
     let Some(object) = found(table.store().head(&file.name().into()).await)? else {
         return Ok(Some("is missing".into()));
     };

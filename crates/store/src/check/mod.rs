@@ -3,5 +3,5 @@
 mod files;
 mod offsets;
 
-pub use self::files::{FileCheck, files};
+pub use self::files::{FileCheck, fault_in, files};
 pub use self::offsets::{OffsetCheck, offsets};

@@ -8,6 +8,7 @@ mod checkpoint;
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
@@ -40,6 +41,8 @@ pub(crate) struct Log {
     /// Its root is the table's folder.
     pub(crate) store: Arc<dyn ObjectStore>,
     pub(crate) notes: Notes,
+    /// The version of the last checkpoint that this process knows of.
+    pub(crate) checkpointed: Arc<AtomicI64>,
 }
 
 /// How an attempt to commit ended.
@@ -210,9 +213,16 @@ impl Log {
         Ok(Some(actions))
     }
 
+    pub(crate) fn may_need_checkpoint(&self, version: i64) -> bool {
+        version - self.checkpointed.load(Ordering::Relaxed) >= COMMITS_PER_CHECKPOINT
+    }
+
     /// `version` is the latest.
     pub(crate) async fn checkpoint_if_due(&self, version: i64) -> Result<()> {
-        if version - self.last_checkpoint().await?.version < COMMITS_PER_CHECKPOINT {
+        if self.may_need_checkpoint(version) {
+            self.checkpointed.store(self.last_checkpoint().await?.version, Ordering::Relaxed);
+        }
+        if !self.may_need_checkpoint(version) {
             return Ok(());
         }
         // If the log has moved on, another process has written a newer checkpoint.

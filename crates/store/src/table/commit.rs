@@ -3,7 +3,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use tracelake_model::{ColumnDescription, Row, Time};
 
-use super::{DataFile, Snapshot, Table, written_at};
+use super::{DataFile, Pace, Pending, Snapshot, Table, written_at};
 use crate::error::{LakeError, Result};
 use crate::log::action::{Protocol, Remove, Transaction};
 use crate::log::{Commit, Entry, SourceRange};
@@ -14,6 +14,9 @@ use crate::marker::Marker;
 pub struct Change {
     pub added: Vec<DataFile>,
     pub removed: Vec<Arc<DataFile>>,
+    /// Files that stay as they are, and count as added by this commit.
+    pub restated: Vec<Arc<DataFile>>,
+    pub pending: Option<Pending>,
     pub markers: Vec<(Marker, i64)>,
     /// Whether the added files hold the same rows as the removed ones.
     pub is_compaction: bool,
@@ -23,7 +26,17 @@ pub struct Change {
 
 impl Change {
     pub fn is_empty(&self) -> bool {
-        self.added.is_empty() && self.removed.is_empty() && self.markers.is_empty()
+        let changes_files = !(self.added.is_empty() && self.removed.is_empty() && self.restated.is_empty());
+        !changes_files && self.pending.is_none() && self.markers.is_empty()
+    }
+
+    /// Whether the table still has the files that it removes or restates.
+    fn fits(&self, snapshot: &Snapshot) -> bool {
+        if self.removed.is_empty() && self.restated.is_empty() {
+            return true;
+        }
+        let live = snapshot.paths();
+        self.removed.iter().chain(&self.restated).all(|file| live.contains(file.name()))
     }
 
     fn rows_gained(&self) -> i64 {
@@ -47,11 +60,19 @@ impl Table {
         for file in &change.added {
             actions.push(json!({ "add": file.to_action(self.0.layout.time_column, version, now, data_change) }));
         }
+        for file in &change.restated {
+            let file = DataFile { sequence: None, ..DataFile::clone(file) };
+            actions.push(json!({ "add": file.to_action(self.0.layout.time_column, version, now, false) }));
+        }
         for file in &change.removed {
             actions.push(json!({ "remove": Remove { path: file.path.clone(), data_change } }));
         }
         let rows = snapshot.marker(&Marker::Rows).unwrap_or(0) + change.rows_gained();
-        for (marker, value) in change.markers.iter().chain([&(Marker::Rows, rows)]) {
+        let mut markers = vec![(Marker::Rows, rows)];
+        if let Some(pending) = &change.pending {
+            markers.extend(self.write_pending(version, pending).await?);
+        }
+        for (marker, value) in change.markers.iter().chain(&markers) {
             actions.push(json!({ "txn": Transaction { app_id: marker.id().into(), version: *value } }));
         }
         let operation = if change.is_compaction { "OPTIMIZE" } else { "WRITE" };
@@ -62,15 +83,24 @@ impl Table {
     /// remove is already gone.
     pub async fn commit_if(&self, change: &Change, expected: &[(Marker, Option<i64>)]) -> Result<Commit> {
         loop {
-            let snapshot = self.snapshot().await?;
-            let live = if change.removed.is_empty() { Default::default() } else { snapshot.paths() };
-            if expected.iter().any(|(marker, value)| snapshot.marker(marker) != *value)
-                || change.removed.iter().any(|removed| !live.contains(removed.name()))
-            {
+            let snapshot = self.at_pace(Pace::Exact).snapshot().await?;
+            if expected.iter().any(|(marker, value)| snapshot.marker(marker) != *value) || !change.fits(&snapshot) {
                 return Ok(Commit::Lost);
             }
             if self.commit_after(&snapshot, change).await?.has_landed() {
                 return Ok(Commit::Landed);
+            }
+        }
+    }
+
+    /// Sets a marker to the version of the commit that does so, and gives that.
+    pub async fn stamp(&self, marker: Marker) -> Result<i64> {
+        loop {
+            let snapshot = self.at_pace(Pace::Exact).snapshot().await?;
+            let version = snapshot.version + 1;
+            let change = Change { markers: vec![(marker.clone(), version)], ..Change::default() };
+            if self.commit_after(&snapshot, &change).await?.has_landed() {
+                return Ok(version);
             }
         }
     }
@@ -132,6 +162,7 @@ impl Table {
         actions: Vec<Value>,
     ) -> Result<Commit> {
         let commit = self.log().put(version, Entry { time: self.now(), operation, offsets, actions }).await;
+        self.note_version(version);
         if matches!(commit, Err(LakeError::Overtaken(_))) {
             *self.0.latest.lock().await = None;
         }

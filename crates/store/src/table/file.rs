@@ -2,13 +2,17 @@ use chrono::{DateTime, SecondsFormat};
 use serde_json::{Value, json};
 use tracelake_model::Time;
 
+use super::write::FULL_FILE_ROWS;
 use crate::log::action::Add;
+use crate::shard::Shards;
 
 /// Stands for the rows of a file that another program added without statistics.
 const UNCOUNTED: u64 = u32::MAX as u64;
 const SEQUENCE_TAG: &str = "tracelake.sequence";
 const FULL_TAG: &str = "tracelake.full";
 const RUNNING_TAG: &str = "tracelake.running";
+const SHARDS_TAG: &str = "tracelake.shards";
+const FULL_FILE_BYTES: u64 = 4 << 20;
 
 /// A name that says when the file was written, so that one which was never committed can be told by its age.
 pub(super) fn new_name(now: Time) -> String {
@@ -32,10 +36,14 @@ pub struct DataFile {
     /// The table version that first held its newest rows. Compaction keeps it, so cursors outlive the files.
     pub sequence: Option<i64>,
     pub added_at: Time,
+    /// Whether another program added it. Its rows may then be some that the table had before.
+    pub is_foreign: bool,
     /// Whether it held as much as a file may, however small that compressed.
     pub(crate) is_full: bool,
-    /// Whether it is the one file of rows that are still changing, which each commit replaces and no merge touches.
+    /// Whether its rows are still changing, so that commits replace it and no merge touches it.
     pub holds_running: bool,
+    /// It has no trace of any other shard.
+    pub shards: Shards,
 }
 
 impl DataFile {
@@ -49,8 +57,10 @@ impl DataFile {
             times: None,
             sequence: None,
             added_at,
+            is_foreign: false,
             is_full: false,
             holds_running: false,
+            shards: Shards::ALL,
         }
     }
 
@@ -64,6 +74,16 @@ impl DataFile {
     /// Unique in its table. A file never changes.
     pub fn name(&self) -> &str {
         &self.path
+    }
+
+    /// Whether it is yet to be merged with others.
+    pub fn is_small(&self) -> bool {
+        !self.is_full && self.rows < FULL_FILE_ROWS as u64 / 4 && self.size < FULL_FILE_BYTES
+    }
+
+    /// `None` for a file that another program named.
+    pub fn written_at(&self) -> Option<Time> {
+        written_at(&self.path)
     }
 
     pub fn has_row_count(&self) -> bool {
@@ -100,8 +120,10 @@ impl DataFile {
             times: times.filter(|_| stats["nullCount"][time_column] == 0),
             sequence: tag(SEQUENCE_TAG).and_then(|sequence| sequence.parse().ok()).or(Some(version)),
             added_at: Time(add.modification_time.saturating_mul(1000)),
+            is_foreign: tag(SEQUENCE_TAG).is_none(),
             is_full: tag(FULL_TAG).is_some(),
             holds_running: tag(RUNNING_TAG).is_some(),
+            shards: tag(SHARDS_TAG).and_then(|bits| bits.parse().ok()).map_or(Shards::ALL, Shards),
         }
     }
 
@@ -115,7 +137,8 @@ impl DataFile {
         let sequence = (SEQUENCE_TAG, self.sequence.unwrap_or(version).to_string());
         let flags =
             [(RUNNING_TAG, self.holds_running), (FULL_TAG, self.is_full)].into_iter().filter(|(_, is_set)| *is_set);
-        let tags = flags.map(|(name, _)| (name, "true".into())).chain([sequence]);
+        let shards = (self.shards != Shards::ALL).then(|| (SHARDS_TAG, self.shards.0.to_string()));
+        let tags = flags.map(|(name, _)| (name, "true".into())).chain([sequence]).chain(shards);
         Add {
             path: self.path.clone(),
             size: self.size as i64,

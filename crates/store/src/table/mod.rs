@@ -6,17 +6,23 @@
 mod commit;
 mod encode;
 mod file;
+mod memory;
+mod pending;
 mod read;
 mod rewrite;
 mod snapshot;
 mod write;
 
+use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
 
-use arrow::datatypes::SchemaRef;
+use arrow::array::RecordBatch;
+use arrow::datatypes::{Schema, SchemaRef};
 use object_store::ObjectStore;
 use object_store::path::Path;
 use object_store::prefix::PrefixStore;
+use parking_lot::Mutex;
 use tracelake_model::{ColumnDescription, TableKind, Time};
 use url::Url;
 
@@ -24,26 +30,39 @@ pub use self::commit::Change;
 use self::encode::Layout;
 pub use self::file::DataFile;
 pub(crate) use self::file::written_at;
+pub use self::pending::Pending;
 pub use self::read::KeyTest;
-pub(crate) use self::read::conformed;
+use self::read::conformed;
 pub use self::rewrite::{Choice, Rewrite};
 pub use self::snapshot::Snapshot;
 pub use self::write::FileWriter;
-pub(crate) use self::write::{FULL_FILE_ROWS, RowWriter};
-use crate::clock::Clock;
+pub(crate) use self::write::RowWriter;
+use crate::activity::Activity;
 use crate::log::Log;
 use crate::notes::Notes;
 
 /// Clones share their cached snapshot.
 #[derive(Clone)]
-pub struct Table(Arc<Inner>);
+pub struct Table(Arc<Inner>, Pace);
+
+/// Whether a reader needs the latest snapshot, or can do with a recent one while the lake is quiet.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Pace {
+    Exact,
+    Leisurely,
+}
 
 struct Inner {
     columns: Vec<ColumnDescription>,
     layout: Layout,
     log: Log,
-    clock: Clock,
+    activity: Activity,
     latest: tokio::sync::Mutex<snapshot::Latest>,
+    /// The highest version that this process has seen or tried to commit.
+    highest_version: AtomicI64,
+    memory: Mutex<memory::Memory>,
+    /// The pending files that are in use, by their ids.
+    pending: Mutex<HashMap<i64, Vec<RecordBatch>>>,
 }
 
 /// Where a lake's tables live.
@@ -53,7 +72,7 @@ pub(crate) struct Site<'a> {
     pub(crate) notes: &'a Notes,
     pub(crate) url: &'a Url,
     pub(crate) root: &'a Path,
-    pub(crate) clock: &'a Clock,
+    pub(crate) activity: &'a Activity,
 }
 
 impl Table {
@@ -62,13 +81,34 @@ impl Table {
         let mut url = site.url.clone();
         url.set_path(&format!("{}/{kind}/", site.url.path().trim_end_matches('/')));
         let (schema, columns) = kind.shape();
-        Self(Arc::new(Inner {
+        let inner = Inner {
             columns,
             layout: Layout { schema, time_column: kind.time_column(), filtered_column: kind.filtered_column() },
-            log: Log { kind, url, store, notes: site.notes.clone() },
-            clock: site.clock.clone(),
+            log: Log { kind, url, store, notes: site.notes.clone(), checkpointed: Arc::default() },
+            activity: site.activity.clone(),
             latest: None.into(),
-        }))
+            highest_version: (-1).into(),
+            memory: Mutex::default(),
+            pending: Mutex::default(),
+        };
+        Self(Arc::new(inner), Pace::Exact)
+    }
+
+    pub(crate) fn at_pace(&self, pace: Pace) -> Self {
+        Self(self.0.clone(), pace)
+    }
+
+    pub(crate) fn highest_version(&self) -> i64 {
+        self.0.highest_version.load(Ordering::Relaxed)
+    }
+
+    fn note_version(&self, version: i64) {
+        let earlier = self.0.highest_version.fetch_max(version, Ordering::Relaxed);
+        // Servers go on storing verdicts and alerts in a lake that gets no traffic.
+        let shows_traffic = matches!(self.kind(), TableKind::Spans | TableKind::Scores | TableKind::Tasks);
+        if shows_traffic && (0..version).contains(&earlier) {
+            self.0.activity.note_change();
+        }
     }
 
     pub fn kind(&self) -> TableKind {
@@ -77,6 +117,13 @@ impl Table {
 
     pub fn schema(&self) -> SchemaRef {
         self.0.layout.schema.clone()
+    }
+
+    /// A part of its schema.
+    pub fn columns_where(&self, is_wanted: impl Fn(&str) -> bool) -> SchemaRef {
+        let mut fields = self.schema().fields().to_vec();
+        fields.retain(|field| is_wanted(field.name()));
+        Arc::new(Schema::new(fields))
     }
 
     pub fn columns(&self) -> &[ColumnDescription] {
@@ -101,6 +148,6 @@ impl Table {
     }
 
     fn now(&self) -> Time {
-        (self.0.clock)()
+        self.0.activity.now()
     }
 }

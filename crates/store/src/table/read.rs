@@ -125,7 +125,7 @@ impl Table {
 }
 
 /// The batch with the schema's columns. Those that it lacks, because an older build wrote it, are NULL.
-pub(crate) fn conformed(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
+pub(super) fn conformed(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
     let column = |field: &arrow::datatypes::FieldRef| {
         batch
             .column_by_name(field.name())

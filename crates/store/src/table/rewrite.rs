@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures::TryStreamExt;
 use tracelake_model::Row;
 
-use super::{Change, DataFile, RowWriter, Table};
+use super::{Change, DataFile, FileWriter, RowWriter, Table};
 use crate::error::Result;
 
 /// Chooses rows by some of their columns.
@@ -46,8 +46,7 @@ impl<R: Row> Choice<'_, R> {
             if edit.is_none() && chosen == file.rows {
                 continue;
             }
-            let mut writer = RowWriter::new(table);
-            writer.files.may_cut = !file.holds_running;
+            let mut writer = RowWriter::new(FileWriter::in_place_of(table, file));
             let mut batches = table.stream_rows::<R>(file, |_| true).await?;
             while let Some(mut rows) = batches.try_next().await? {
                 match edit {
@@ -56,10 +55,7 @@ impl<R: Row> Choice<'_, R> {
                 }
                 writer.extend(rows).await?;
             }
-            for written in writer.finish().await? {
-                let successor = DataFile { sequence: file.sequence, holds_running: file.holds_running, ..written };
-                rewrite.change.added.push(successor);
-            }
+            rewrite.change.added.extend(writer.finish().await?);
         }
         Ok(rewrite)
     }

@@ -5,13 +5,14 @@ use foldhash::{HashMap, HashSet};
 use futures::TryStreamExt;
 use tracelake_model::{TableKind, Time};
 
-use super::{DataFile, Table};
+use super::{DataFile, Pace, Table};
+use crate::activity::{REST_INTERVAL, WATCH_INTERVAL};
 use crate::error::Result;
 use crate::log::action::{Action, Add};
 use crate::marker::Marker;
 
-/// Far less than the shortest time that an entry is kept. A snapshot that was current this lately has missed no trim.
-const TRUSTED_FOR: Duration = Duration::from_secs(3);
+/// Under half the shortest time that an entry is kept. A snapshot that was current this lately has missed no trim.
+const TRUSTED_FOR: Duration = Duration::from_secs(4);
 /// A load fails only if the log was trimmed under it.
 const LOAD_ATTEMPTS: usize = 3;
 const ENTRIES_READ_SINGLY: usize = 4;
@@ -20,7 +21,6 @@ const ENTRIES_READ_SINGLY: usize = 4;
 #[derive(Clone)]
 pub struct Snapshot {
     pub version: i64,
-    pub(crate) kind: TableKind,
     pub(super) table_id: Arc<str>,
     files: Arc<Vec<Arc<DataFile>>>,
     /// The last `txn` action with each id.
@@ -36,7 +36,7 @@ impl Snapshot {
     }
 
     pub fn marker(&self, marker: &Marker) -> Option<i64> {
-        self.markers.get(marker.id().as_ref()).copied()
+        self.markers.get(marker.id().as_ref()).or_else(|| self.markers.get(marker.id_in_format_1()?)).copied()
     }
 
     pub fn paths(&self) -> HashSet<&str> {
@@ -61,6 +61,10 @@ impl Snapshot {
                 self.table_id = metadata.id.into();
             }
         }
+        if added.is_empty() && removed.is_empty() {
+            return Ok(());
+        }
+        table.0.memory.lock().forget(|name| removed.contains(name));
         // Files of one commit in the order of their times, which keeps the spans of a trace close together.
         added.sort_by_key(|file| (file.sequence, file.times));
         let files = Arc::make_mut(&mut self.files);
@@ -72,9 +76,17 @@ impl Snapshot {
 }
 
 impl Table {
-    /// The table as it is now.
+    /// The table as it is now, or for [`crate::Lake::at_leisure`] as it lately was.
     pub async fn snapshot(&self) -> Result<Snapshot> {
         let mut latest = self.0.latest.lock().await;
+        let interval = if self.kind() == TableKind::Spans { WATCH_INTERVAL } else { REST_INTERVAL };
+        if let Some((known, read_at)) = &*latest
+            && self.1 == Pace::Leisurely
+            && known.version >= self.highest_version()
+            && self.0.activity.still_holds(*read_at, interval)
+        {
+            return Ok(known.clone());
+        }
         for _ in 0..=LOAD_ATTEMPTS {
             let started = self.now();
             let Some(mut snapshot) = (match &*latest {
@@ -91,6 +103,7 @@ impl Table {
             self.follow(&mut snapshot).await?;
             let is_trusted = |(_, time): &(_, Time)| (*time..=time.plus(TRUSTED_FOR)).contains(&self.now());
             if latest.as_ref().is_some_and(is_trusted) || self.log().horizon().await? <= first_unread {
+                self.note_version(snapshot.version);
                 *latest = Some((snapshot.clone(), started));
                 return Ok(snapshot);
             }
@@ -100,7 +113,7 @@ impl Table {
     }
 
     fn empty_at(&self, version: i64) -> Snapshot {
-        Snapshot { version, kind: self.kind(), table_id: "".into(), files: Arc::default(), markers: Arc::default() }
+        Snapshot { version, table_id: "".into(), files: Arc::default(), markers: Arc::default() }
     }
 
     /// `None` if the checkpoint is gone.

@@ -6,10 +6,11 @@ use tokio::task::{JoinHandle, spawn_blocking};
 use tracelake_model::Row;
 
 use super::encode::Encoder;
+use super::memory::MOST_ROWS_KEPT;
 use super::{DataFile, Table};
 use crate::error::Result;
 
-pub(crate) const FULL_FILE_ROWS: usize = 128 * 1024;
+pub(super) const FULL_FILE_ROWS: usize = 128 * 1024;
 const FULL_FILE_MEMORY: usize = 64 << 20;
 /// Batches are encoded once they come to this much, while they are still in the processor's cache.
 const STEP_MEMORY: usize = 1 << 20;
@@ -17,8 +18,11 @@ const ROWS_PER_BATCH: usize = 1024;
 
 /// Cuts batches into files, which are encoded and stored in the background.
 pub struct FileWriter {
-    pub(super) may_cut: bool,
     table: Table,
+    /// The file that the one which is written takes the place of.
+    predecessor: Option<DataFile>,
+    /// Every batch of the present file, while that is small enough to be kept in memory.
+    so_far: Vec<RecordBatch>,
     /// The batches that the encoder has yet to be given.
     waiting: Vec<RecordBatch>,
     waiting_memory: usize,
@@ -33,8 +37,9 @@ pub struct FileWriter {
 impl FileWriter {
     pub fn new(table: &Table) -> Self {
         Self {
-            may_cut: true,
             table: table.clone(),
+            predecessor: None,
+            so_far: Vec::new(),
             waiting: Vec::new(),
             waiting_memory: 0,
             rows: 0,
@@ -45,6 +50,11 @@ impl FileWriter {
         }
     }
 
+    /// Writes at most one file, which keeps the other's place in the table.
+    pub fn in_place_of(table: &Table, file: &DataFile) -> Self {
+        Self { predecessor: Some(file.clone()), ..Self::new(table) }
+    }
+
     pub async fn push(&mut self, batch: RecordBatch) -> Result<()> {
         if batch.num_rows() == 0 {
             return Ok(());
@@ -52,9 +62,14 @@ impl FileWriter {
         let memory = batch.get_array_memory_size();
         self.rows += batch.num_rows();
         self.memory += memory;
+        if self.rows <= MOST_ROWS_KEPT && self.memory <= FULL_FILE_MEMORY / 2 {
+            self.so_far.push(batch.clone());
+        } else {
+            self.so_far.clear();
+        }
         self.waiting.push(batch);
         self.waiting_memory += memory;
-        if self.may_cut && (self.rows >= FULL_FILE_ROWS || self.memory >= FULL_FILE_MEMORY) {
+        if self.predecessor.is_none() && (self.rows >= FULL_FILE_ROWS || self.memory >= FULL_FILE_MEMORY) {
             self.end_file(true).await?;
         } else if self.waiting_memory >= STEP_MEMORY {
             self.encoding = Some(self.encode_waiting(FULL_FILE_ROWS).await?);
@@ -67,6 +82,12 @@ impl FileWriter {
             self.end_file(false).await?;
         }
         self.wait_for_store().await?;
+        if let (Some(old), [new]) = (self.predecessor, self.written.as_mut_slice()) {
+            new.sequence = old.sequence;
+            new.holds_running = old.holds_running;
+            new.shards = old.shards;
+            new.is_full = old.is_full && 2 * new.rows >= old.rows;
+        }
         Ok(self.written)
     }
 
@@ -87,7 +108,12 @@ impl FileWriter {
         let table = self.table.clone();
         let encoding = self.encode_waiting(self.rows).await?;
         self.wait_for_store().await?;
-        let store = async move { Ok(DataFile { is_full, ..table.store_file(encoding.await??).await? }) };
+        let batches = std::mem::take(&mut self.so_far);
+        let store = async move {
+            let file = DataFile { is_full, ..table.store_file(encoding.await??).await? };
+            table.keep_written(&file, batches)?;
+            Ok(file)
+        };
         (self.storing, self.rows, self.memory) = (Some(tokio::spawn(store)), 0, 0);
         Ok(())
     }
@@ -102,13 +128,13 @@ impl FileWriter {
 
 /// A [`FileWriter`] that takes rows.
 pub(crate) struct RowWriter<R> {
-    pub(crate) files: FileWriter,
+    files: FileWriter,
     rows: Vec<R>,
 }
 
 impl<R: Row> RowWriter<R> {
-    pub(crate) fn new(table: &Table) -> Self {
-        Self { files: FileWriter::new(table), rows: Vec::new() }
+    pub(crate) fn new(files: FileWriter) -> Self {
+        Self { files, rows: Vec::new() }
     }
 
     pub(crate) async fn extend(&mut self, rows: impl IntoIterator<Item = R>) -> Result<()> {
@@ -132,8 +158,11 @@ impl Table {
     pub async fn write_file(&self, batches: Vec<RecordBatch>) -> Result<DataFile> {
         let table = self.clone();
         let rows = batches.iter().map(RecordBatch::num_rows).sum();
-        self.store_file(spawn_blocking(move || Encoder::new(&table.0.layout, &batches, rows)?.write(&batches)).await??)
-            .await
+        let encoded = batches.clone();
+        let encoder = spawn_blocking(move || Encoder::new(&table.0.layout, &encoded, rows)?.write(&encoded)).await??;
+        let file = self.store_file(encoder).await?;
+        self.keep_written(&file, batches)?;
+        Ok(file)
     }
 
     async fn store_file(&self, encoder: Encoder) -> Result<DataFile> {

@@ -3,7 +3,7 @@
 use object_store::ObjectStoreExt;
 use serde_json::{Value, json};
 use tracelake_model::Span;
-use tracelake_store::{Commit, Lake, Marker, compact, garbage, stored_offset};
+use tracelake_store::{Commit, Lake, Marker, Shards, compact, garbage, stored_offset};
 
 use crate::messages::{HOUR, batch};
 use crate::world::{World, rows};
@@ -32,7 +32,7 @@ async fn one_checkpoint_builds_on_another_and_leaves_out_replaced_files() {
     let lake = world.start().await;
     for offsets in [0..101, 101..202] {
         commit_one_by_one(&lake, offsets).await;
-        assert!(compact(&lake.spans, Some(i64::MAX)).await.unwrap() > 0);
+        assert!(compact(&lake.spans, |_, _| true).await.unwrap() > 0);
         world.wait(HOUR);
         garbage::tidy(&lake, HOUR).await.unwrap();
     }
@@ -69,16 +69,24 @@ async fn a_table_with_features_that_a_checkpoint_would_lose_keeps_its_log() {
     assert!(world.store.head(&entry(1)).await.is_ok());
 }
 
-/// The ids are those of format 1. Under any other, a lake would forget its cursors and offsets.
+/// The ids are those of formats 1 and 2. Under any other, a lake would forget its cursors and offsets.
 #[tokio::test(flavor = "multi_thread")]
 async fn markers_have_the_ids_that_lakes_have_stored() {
+    let shard = Shards::ALL.iter().last().unwrap();
     let markers = [
         (Marker::Offset("kafka/c/t/0".into()), "kafka/c/t/0"),
-        (Marker::SpansCursor, "tracelake/cursor/spans"),
-        (Marker::ScoresCursor, "tracelake/cursor/scores"),
+        (Marker::SpansCursor(shard), "tracelake/cursor/spans"),
+        (Marker::SpansCursor(shard), "tracelake/cursor/spans/7"),
+        (Marker::Replay(shard), "tracelake/cursor/spans"),
+        (Marker::Replay(shard), "tracelake/replay/7"),
+        (Marker::ScoresCursor(shard), "tracelake/cursor/scores"),
+        (Marker::ScoresCursor(shard), "tracelake/cursor/scores/7"),
         (Marker::Rules, "tracelake/rules"),
         (Marker::Sealed, "tracelake/sealed"),
-        (Marker::Pending, "tracelake/pending"),
+        (Marker::Pending(shard), "tracelake/pending"),
+        (Marker::Pending(shard), "tracelake/pending/7"),
+        (Marker::Assembly, "tracelake/assembly"),
+        (Marker::Renewal, "tracelake/renewal"),
         (Marker::ExpiredBefore, "tracelake/expired-before"),
         (Marker::LastAlert, "tracelake/last-alert"),
         (Marker::Schedule("weekly".into()), "tracelake/schedule/weekly"),

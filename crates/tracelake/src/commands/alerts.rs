@@ -2,11 +2,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use tracelake_derive::Freshness;
 use tracelake_model::figures::SeriesOverride;
 use tracelake_model::{Alert, Time};
 use tracelake_notify::{AlertLedger, Decision, Silence};
-use tracelake_store::Lake;
+use tracelake_store::{Duty, Lake};
 
 use super::Context;
 use crate::Misuse;
@@ -171,7 +170,7 @@ async fn list(context: &Context, lake: &Lake, since: Option<Time>) -> Result<()>
         })
     };
     if output::print(context.format, output::records(alerts.iter().map(describe)))? == 0 {
-        let is_attended = Freshness::of(lake, &context.config.rules()).await?.is_attended;
+        let is_attended = Duty::Refresh.is_taken(lake).await?;
         note(if is_attended {
             "No alert is firing."
         } else {

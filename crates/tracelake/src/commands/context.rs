@@ -4,7 +4,7 @@ use anyhow::Result;
 use futures::TryStreamExt;
 use tracelake_derive::{Freshness, RefreshSettings, Refresher, was_derived_by_default};
 use tracelake_query::Engine;
-use tracelake_store::{Lake, LakeError, system_clock};
+use tracelake_store::{Duty, Lake, LakeError, system_clock};
 
 use crate::catalogue;
 use crate::config::Config;
@@ -103,14 +103,18 @@ impl Context {
         if earlier.as_ref() != Some(&held) {
             held.write(lake).await?;
         }
-        for change in held.changes_since(&earlier.unwrap_or_default()) {
+        let changes = held.changes_since(&earlier.unwrap_or_default());
+        if !changes.is_empty() {
+            lake.wake_all().await?;
+        }
+        for change in changes {
             note(&format!("Changed the lake's {change}."));
         }
         Ok(())
     }
 
     pub(super) fn refresh_settings(&self) -> RefreshSettings {
-        RefreshSettings { keeps_stored_rows: self.lacks_rules, ..self.config.refresh() }
+        RefreshSettings { keeps_stored_rows: self.lacks_rules, ..RefreshSettings::default() }
     }
 
     pub(super) fn refresher(&self, lake: &Lake) -> Refresher {
@@ -122,14 +126,14 @@ impl Context {
         let lake = self.open_lake().await?;
         let rules = self.config.rules();
         let freshness = Freshness::of(&lake, &rules).await?;
-        if freshness.unread_since.is_some() && !freshness.is_attended {
+        if freshness.unread_since.is_some() && !Duty::Refresh.is_taken(&lake).await? {
             note(
                 "warning: some stored spans or scores are not yet in `tasks`, and no server is adding them; run `tracelake maintain`",
             );
         }
         if !freshness.follows_rules {
             note(
-                "warning: `tasks` was derived under other prices or settings than these, or by an older tracelake; `tracelake rebuild` applies these",
+                "warning: some of `tasks` was derived under other prices or settings than these, or by an older tracelake; `tracelake maintain` or a server applies these",
             );
         }
         Ok(Engine::new(&lake, rules)?)

@@ -1,5 +1,5 @@
 use anyhow::Result;
-use tracelake_analyses::drift::{self, DriftReport, DriftState};
+use tracelake_analyses::drift::{DriftReport, DriftState, Monitor};
 use tracelake_notify::Decision;
 use tracelake_query::{Engine, Period};
 use tracelake_render::sentence;
@@ -32,7 +32,7 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
 
 pub(super) async fn check(context: &Context, engine: &Engine, period: Period) -> Result<DriftReport> {
     let overrides = Decision::overrides(engine.lake()).await?;
-    Ok(drift::check(engine, &context.config.drift, &overrides, period, sentence).await?)
+    Ok(Monitor::default().check(engine, &context.config.drift, &overrides, period, sentence).await?)
 }
 
 pub(super) fn summary(report: &DriftReport) -> String {

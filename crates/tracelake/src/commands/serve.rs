@@ -115,7 +115,13 @@ async fn edition_of(lake: &Lake) -> Result<Edition> {
 
 /// Every part of a server is built on its rules, so under new ones it starts afresh, on the same sockets.
 async fn watch_rules(lake: Lake, in_use: Edition, outdated: CancellationToken) {
-    while !edition_of(&lake).await.is_ok_and(|edition| edition != in_use) {
+    let lake = lake.at_leisure();
+    // Whoever changes them also commits to `spans`, which wakes a quiet lake.
+    let look = async || {
+        lake.spans.snapshot().await?;
+        edition_of(&lake).await
+    };
+    while !look().await.is_ok_and(|edition| edition != in_use) {
         tokio::time::sleep(RULES_INTERVAL).await;
     }
     tracing::info!("the lake's prices or settings have changed; starting afresh under them");

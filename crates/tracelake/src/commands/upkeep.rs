@@ -6,8 +6,8 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::json;
 use tracelake_analyses::trace::stored_id;
-use tracelake_derive::{Affected, Forgetting, Freshness, Level, Maintained, Subject};
-use tracelake_store::{Lake, system_clock};
+use tracelake_derive::{Affected, Forgetting, Level, Maintained, Subject};
+use tracelake_store::{Duty, Lake, system_clock};
 
 use super::Context;
 use crate::output::{self, Format, counted, note};
@@ -87,9 +87,9 @@ pub(super) async fn forget(context: &Context, args: ForgetArgs) -> Result<()> {
         // It rewrites files in this build's columns, and changes no rule.
         lake = Lake::open_or_create(context.location(), system_clock()).await?;
     }
-    let is_attended = Freshness::of(&lake, &context.config.rules()).await?.is_attended;
+    let is_attended = Duty::Refresh.is_taken(&lake).await?;
     let patience = (!args.dry_run).then_some(if is_attended { PATIENCE } else { Duration::ZERO });
-    let affected = Forgetting::new(&lake, &context.config.refresh()).forget(&subject, patience).await?;
+    let affected = Forgetting::new(&lake, &context.refresh_settings()).forget(&subject, patience).await?;
     if context.format != Format::Table {
         let rows = affected.0.iter().map(|(table, rows)| json!({ "table": table, "rows": rows }));
         output::print(context.format, output::records(rows))?;

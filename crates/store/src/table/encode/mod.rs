@@ -92,10 +92,9 @@ impl Encoder {
 }
 
 impl super::Table {
-    pub(crate) fn encode(&self, rows: RecordBatch) -> Result<Vec<u8>> {
-        let count = rows.num_rows();
-        let batches = [rows];
-        Encoder::new(&self.0.layout, &batches, count)?.write(&batches)?.finish()
+    pub(super) fn encode(&self, batches: &[RecordBatch]) -> Result<Vec<u8>> {
+        let rows = batches.iter().map(RecordBatch::num_rows).sum();
+        Encoder::new(&self.0.layout, batches, rows)?.write(batches)?.finish()
     }
 }
 

@@ -1,0 +1,318 @@
+//! The segments that cover one table's settled files. It makes, merges and deletes them as it is used.
+//!
+//! Any process may do so beside any other. A file that no segment covers is simply a candidate for every key, so a
+//! segment that is missing, doubled or damaged only costs time.
+
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use futures::{StreamExt, TryStreamExt};
+use tracelake_model::Time;
+use tracelake_store::{DataFile, Lake, Notes, Result, Snapshot, Table};
+
+use super::segment::{Digest, Entry, MOST_FILES, Segment, entry, position_in};
+use super::{By, Depth, FileIndex, FileIndexes, Files, Keys};
+use crate::refresh::RefreshSettings;
+
+pub(super) const FOLDER: &str = "index";
+/// A segment is made once this many settled files lack one.
+const LEAST_FILES: usize = 8;
+const LEAST_MERGED: usize = 4;
+/// Bounds the memory and the time that making one segment takes.
+const MOST_ENTRIES: u64 = 4 << 20;
+/// A request costs about as much as reading this much more.
+const REQUEST_BYTES: u64 = 256 << 10;
+const REQUESTS_AT_ONCE: usize = 16;
+
+pub(super) struct Directory {
+    notes: Notes,
+    table: Table,
+    by: By,
+    least_rows: u64,
+    budget_bytes: u64,
+    /// The newest is first.
+    parts: Vec<Part>,
+    /// The names of the files that they cover.
+    covered: HashSet<String>,
+    /// The version of the table that they were last brought up to.
+    version: Option<i64>,
+}
+
+struct Part {
+    segment: Segment,
+    digest: Option<Digest>,
+    /// Whether its digest is within the budget, after those of the newer ones.
+    fits: bool,
+    /// What ranged reads of it have cost so far, in bytes.
+    spent: u64,
+    live_files: usize,
+}
+
+impl Part {
+    fn new(segment: Segment, digest: Option<Digest>) -> Self {
+        Self { live_files: segment.header.files.len(), segment, digest, fits: false, spent: 0 }
+    }
+
+    fn live_entries(&self) -> u64 {
+        self.segment.header.entries * self.live_files as u64 / self.segment.header.files.len().max(1) as u64
+    }
+
+    /// For each of its files, whether it may hold one of the keys. `None` if the segment is gone or damaged.
+    async fn hits(&mut self, notes: &Notes, keys: &Keys) -> Result<Option<[bool; MOST_FILES]>> {
+        let mut hits = [false; MOST_FILES];
+        let mut passing = None;
+        if self.digest.is_none() {
+            // A command that looks for a few keys reads little, and a server soon holds it all.
+            let cost = keys.len() as u64 * self.segment.bytes_of_a_look().max(REQUEST_BYTES);
+            self.spent = if self.fits { self.spent + cost } else { cost };
+            if self.spent < self.segment.bytes() {
+                let looks: Vec<_> = keys.iter().map(|key| self.segment.look_up(notes, *key)).collect();
+                let mut looks = futures::stream::iter(looks).buffer_unordered(REQUESTS_AT_ONCE);
+                while let Some(positions) = looks.try_next().await? {
+                    let Some(positions) = positions else { return Ok(None) };
+                    positions.into_iter().for_each(|position| hits[usize::from(position)] = true);
+                }
+                return Ok(Some(hits));
+            }
+            let Some(entries) = self.segment.read_whole(notes).await? else { return Ok(None) };
+            *(if self.fits { &mut self.digest } else { &mut passing }) = Some(Digest::of(&entries));
+        }
+        for digest in self.digest.iter().chain(&passing) {
+            for position in keys.iter().flat_map(|key| digest.look_up(*key)) {
+                hits[usize::from(position)] = true;
+            }
+        }
+        Ok(Some(hits))
+    }
+}
+
+impl Directory {
+    pub(super) fn new(lake: &Lake, table: &Table, by: By, settings: &RefreshSettings) -> Self {
+        Self {
+            notes: lake.notes.clone(),
+            table: table.clone(),
+            by,
+            least_rows: settings.least_rows_of_a_settled_file,
+            budget_bytes: settings.directory_bytes,
+            parts: Vec::new(),
+            covered: HashSet::default(),
+            version: None,
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.parts.iter().all(|part| part.segment.header.entries == 0)
+    }
+
+    pub(super) fn has_outgrown_memory(&self) -> bool {
+        self.parts.iter().any(|part| !part.fits)
+    }
+
+    pub(super) async fn candidates(
+        &mut self,
+        indexes: &mut FileIndexes,
+        snapshot: &Snapshot,
+        keys: &Keys,
+        depth: Depth,
+    ) -> Result<Files> {
+        self.bring_up_to(indexes, snapshot).await?;
+        let mut hit = HashSet::<String>::default();
+        let mut unsound = Vec::new();
+        for part in self.parts.iter_mut().filter(|part| part.fits || depth == Depth::Whole) {
+            let Some(hits) = part.hits(&self.notes, keys).await? else {
+                unsound.push(part.segment.name.clone());
+                continue;
+            };
+            let files = part.segment.header.files.iter().zip(hits);
+            hit.extend(files.filter(|(_, is_hit)| *is_hit).map(|(name, _)| name.clone()));
+        }
+        if !unsound.is_empty() {
+            // Usually another process has merged them, and the next listing finds what it made.
+            self.delete(&unsound).await?;
+            self.adopt_stored(snapshot).await?;
+            self.version = None;
+            return Box::pin(self.candidates(indexes, snapshot, keys, depth)).await;
+        }
+        let is_candidate = |name: &str| !self.covered.contains(name) || hit.contains(name);
+        Ok(snapshot.files().iter().filter(|file| !file.holds_running && is_candidate(file.name())).cloned().collect())
+    }
+
+    fn uncovered(&self, snapshot: &Snapshot) -> Files {
+        let is_settled = |file: &DataFile| !file.holds_running && (!file.is_small() || file.rows >= self.least_rows);
+        snapshot
+            .files()
+            .iter()
+            .filter(|file| is_settled(file) && !self.covered.contains(file.name()))
+            .cloned()
+            .collect()
+    }
+
+    pub(super) async fn bring_up_to(&mut self, indexes: &mut FileIndexes, snapshot: &Snapshot) -> Result<()> {
+        if self.version.replace(snapshot.version) == Some(snapshot.version)
+            || self.uncovered(snapshot).len() < LEAST_FILES
+        {
+            return Ok(());
+        }
+        self.adopt_stored(snapshot).await?;
+        let uncovered = self.uncovered(snapshot);
+        let mut rest = uncovered.as_slice();
+        while rest.len() >= LEAST_FILES {
+            let covered = self.cover_first_of(indexes, rest, snapshot.version).await?;
+            rest = &rest[covered..];
+        }
+        while let Some(names) = self.due_for_merging() {
+            self.merge(&names, snapshot).await?;
+        }
+        Ok(())
+    }
+
+    /// Takes in the segments that other processes have made, and deletes those that no longer serve.
+    async fn adopt_stored(&mut self, snapshot: &Snapshot) -> Result<()> {
+        let mut known: HashMap<String, Part> =
+            self.parts.drain(..).map(|part| (part.segment.name.clone(), part)).collect();
+        self.covered.clear();
+        let mut stored = Vec::new();
+        let mut useless = Vec::new();
+        for (name, size) in self.notes.sizes_in(&self.folder()).await? {
+            if let Some(part) = known.remove(&name) {
+                stored.push(part);
+            } else if let Some(segment) = Segment::open(&self.notes, name.clone(), size).await? {
+                stored.push(Part::new(segment, None));
+            } else {
+                useless.push(name);
+            }
+        }
+        let live = snapshot.paths();
+        for part in &mut stored {
+            part.live_files = part.segment.header.files.iter().filter(|name| live.contains(name.as_str())).count();
+        }
+        stored.sort_by(|a, b| b.live_files.cmp(&a.live_files).then(a.segment.name.cmp(&b.segment.name)));
+        for part in stored {
+            let adds_a_file = |name: &String| live.contains(name.as_str()) && !self.covered.contains(name);
+            if part.segment.header.files.iter().any(adds_a_file) {
+                self.add(part);
+            } else if part.segment.header.version <= snapshot.version {
+                useless.push(part.segment.name);
+            }
+        }
+        self.delete(&useless).await
+    }
+
+    /// Makes a segment of as many of the files as one takes, and gives their number.
+    async fn cover_first_of(
+        &mut self,
+        indexes: &mut FileIndexes,
+        files: &[Arc<DataFile>],
+        version: i64,
+    ) -> Result<usize> {
+        let mut entries = Vec::new();
+        let mut names = Vec::new();
+        let mut newest = Time::default();
+        for some in files.chunks(LEAST_FILES) {
+            if names.len() + some.len() > MOST_FILES || entries.len() as u64 >= MOST_ENTRIES {
+                break;
+            }
+            let add = |file: &Arc<DataFile>, index: &FileIndex| {
+                entries.extend(index.keys.iter().map(|key| entry(*key, names.len() as u8)));
+                names.push(file.name().to_owned());
+                newest = newest.max(file.newest().map_or(file.added_at, |time| time.min(file.added_at)));
+            };
+            indexes.each(&self.table, self.by, some, add).await?;
+        }
+        let count = names.len();
+        self.store(names, (version, newest), entries).await?;
+        Ok(count)
+    }
+
+    /// The smallest segments, once they outweigh the largest of them, so that an entry is rewritten only a few times.
+    fn due_for_merging(&self) -> Option<Vec<String>> {
+        if let Some(part) = self.parts.iter().find(|part| 2 * part.live_files < part.segment.header.files.len()) {
+            return Some(vec![part.segment.name.clone()]);
+        }
+        let mut by_size: Vec<&Part> = self.parts.iter().collect();
+        by_size.sort_by_key(|part| part.live_files);
+        let mut files = 0;
+        let mut entries = 0;
+        let mut taken = 0;
+        for (position, part) in by_size.iter().enumerate() {
+            let is_outweighed = 2 * part.live_files <= files;
+            files += part.live_files;
+            entries += part.live_entries();
+            if files <= MOST_FILES && entries <= MOST_ENTRIES && is_outweighed {
+                taken = position + 1;
+            }
+        }
+        (taken >= LEAST_MERGED).then(|| by_size[..taken].iter().map(|part| part.segment.name.clone()).collect())
+    }
+
+    async fn merge(&mut self, merged: &[String], snapshot: &Snapshot) -> Result<()> {
+        let live = snapshot.paths();
+        let mut names = Vec::new();
+        let mut entries = Vec::new();
+        let mut newest = Time::default();
+        for Part { segment, .. } in self.parts.iter().filter(|part| merged.contains(&part.segment.name)) {
+            let Some(own) = segment.read_whole(&self.notes).await? else { continue };
+            let mut new_positions = [None; MOST_FILES];
+            for (name, new_position) in segment.header.files.iter().zip(&mut new_positions) {
+                if live.contains(name.as_str()) {
+                    *new_position = Some(names.len() as u8);
+                    names.push(name.clone());
+                }
+            }
+            entries.extend(
+                own.into_iter().filter_map(|old| Some(entry(old, new_positions[usize::from(position_in(old))]?))),
+            );
+            newest = newest.max(segment.header.newest);
+        }
+        if !names.is_empty() {
+            self.store(names, (snapshot.version, newest), entries).await?;
+        }
+        self.delete(merged).await
+    }
+
+    async fn store(
+        &mut self,
+        files: Vec<String>,
+        (version, newest): (i64, Time),
+        mut entries: Vec<Entry>,
+    ) -> Result<()> {
+        // They are runs that are each in order, which this sort makes use of.
+        entries.sort();
+        let digest_of_names = xxhash_rust::xxh3::xxh3_128(format!("{version} {}", files.join(" ")).as_bytes());
+        let name = format!("{}/{digest_of_names:032x}", self.folder());
+        let segment = Segment::write(&self.notes, name, files, (version, newest), &entries).await?;
+        self.add(Part::new(segment, Some(Digest::of(&entries))));
+        Ok(())
+    }
+
+    fn add(&mut self, part: Part) {
+        self.covered.extend(part.segment.header.files.iter().cloned());
+        self.parts.push(part);
+        self.share_out_memory();
+    }
+
+    async fn delete(&mut self, names: &[String]) -> Result<()> {
+        self.parts.retain(|part| !names.contains(&part.segment.name));
+        self.covered = self.parts.iter().flat_map(|part| part.segment.header.files.iter().cloned()).collect();
+        self.share_out_memory();
+        for name in names {
+            self.notes.delete(name).await?;
+        }
+        Ok(())
+    }
+
+    fn share_out_memory(&mut self) {
+        self.parts.sort_by_key(|part| std::cmp::Reverse(part.segment.header.newest));
+        let mut needed = 0;
+        for part in &mut self.parts {
+            needed += Digest::bytes_for(part.segment.header.entries);
+            part.fits = needed <= self.budget_bytes;
+            part.digest.take_if(|_| !part.fits);
+        }
+    }
+
+    fn folder(&self) -> String {
+        let key = if self.by == By::Trace { "traces" } else { "responses" };
+        format!("{FOLDER}/{}-{key}", self.table.kind())
+    }
+}

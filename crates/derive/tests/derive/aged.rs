@@ -1,0 +1,169 @@
+//! In an old lake, a late span or score still finds its task, and a round costs what it does in a young one.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use object_store::ObjectStoreExt;
+use serde_json::{Value, json};
+use tracelake_derive::{Affected, Level, RefreshSettings, Refresher, Retention, expire, verify};
+use tracelake_model::{Score, Span};
+use tracelake_store::Lake;
+
+use crate::compare::assert_close;
+use crate::faulty_store::FaultyStore;
+use crate::records::{call, failure, load, priced, task};
+use crate::visible;
+use crate::world::{DAY, World};
+
+const TASKS_A_DAY: u32 = 10;
+
+/// A day's file counts as a large one.
+fn settings() -> RefreshSettings {
+    RefreshSettings { least_rows_of_a_settled_file: 5, most_rows_rewritten_at_once: 5, ..RefreshSettings::default() }
+}
+
+fn refresher(lake: &Lake, settings: RefreshSettings) -> Refresher {
+    Refresher::new(lake, priced(&[("m", 1.0)]), settings)
+}
+
+/// Each day has a file in each table. The tasks are numbered from the oldest.
+async fn aged(days: u32) -> World {
+    let world = World::new();
+    let lake = world.start().await;
+    let mut refresher = refresher(&lake, settings());
+    for day in 0..days {
+        let time = lake.now().minus(DAY * (days - day));
+        let traces = day * TASKS_A_DAY..(day + 1) * TASKS_A_DAY;
+        let passes = traces.clone().map(|trace| Score { value: Some(1.0), ..failure(trace, time) }).collect();
+        load(&lake, traces.flat_map(|trace| task(trace, time, "m")).collect(), passes).await;
+        refresher.refresh(true).await.unwrap().unwrap();
+    }
+    world
+}
+
+async fn rows_of(lake: &Lake, trace: u32) -> Vec<Value> {
+    visible::tasks(lake).await.into_iter().filter(|task| task["trace_id"] == trace.to_string()).collect()
+}
+
+async fn assert_sound(refresher: &mut Refresher) {
+    let findings = verify(refresher).await.unwrap();
+    assert!(findings.iter().all(|finding| finding.level == Level::Ok), "{findings:?}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn late_spans_and_scores_revise_a_task_of_any_age_even_when_the_directories_outgrow_their_memory() {
+    let before = aged(45).await;
+    for directory_bytes in [0, 1 << 20] {
+        let lake = before.fork().start().await;
+        let mut refresher = refresher(&lake, RefreshSettings { directory_bytes, ..settings() });
+        let (now, then) = (lake.now(), lake.now().minus(DAY * 45));
+        load(&lake, task(1000, now, "m").into(), Vec::new()).await;
+        refresher.refresh(false).await.unwrap().unwrap();
+
+        let delayed = Span { received_at: now, ..call(1, 1, then, "m") };
+        let by_response = Score { trace_id: None, response_id: Some("response-3-0".into()), ..failure(3, now) };
+        load(&lake, vec![delayed], vec![failure(2, now), by_response]).await;
+        refresher.refresh(false).await.unwrap().unwrap();
+
+        assert_close(rows_of(&lake, 1).await, json!([{ "state": "finished", "success": true, "cost_usd": 2.0 }]));
+        assert_close(rows_of(&lake, 2).await, json!([{ "success": false, "cost_usd": 1.0 }]));
+        assert_close(rows_of(&lake, 3).await, json!([{ "success": false, "cost_usd": 1.0 }]));
+        assert_sound(&mut refresher).await;
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_span_that_is_dated_today_joins_a_task_of_last_month() {
+    let before = aged(45).await;
+    for directory_bytes in [0, 1 << 20] {
+        let world = before.fork();
+        let lake = world.start().await;
+        let mut refresher = refresher(&lake, RefreshSettings { directory_bytes, ..settings() });
+        for spans in [task(1000, lake.now(), "m").into(), vec![call(4, 1, lake.now(), "m")]] {
+            load(&lake, spans, Vec::new()).await;
+            refresher.refresh(false).await.unwrap().unwrap();
+        }
+        if directory_bytes == 0 {
+            // It then passes for a new trace until it times out.
+            world.wait(Duration::from_secs(16 * 60));
+            refresher.refresh(false).await.unwrap().unwrap();
+        }
+
+        assert_close(rows_of(&lake, 4).await, json!([{ "state": "finished", "success": true, "cost_usd": 2.0 }]));
+        assert_sound(&mut refresher).await;
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_score_revises_a_sealed_task_and_a_span_does_not() {
+    let lake = aged(45).await.start().await;
+    let mut refresher = refresher(&lake, settings());
+    let retention = Retention { spans: Some(DAY * 7), ..Retention::default() };
+    while expire(&mut refresher, retention, Duration::ZERO, &mut Affected::default()).await.unwrap() {}
+
+    load(&lake, vec![call(6, 1, lake.now(), "m")], vec![failure(5, lake.now())]).await;
+    refresher.refresh(false).await.unwrap().unwrap();
+
+    assert_close(rows_of(&lake, 5).await, json!([{ "is_sealed": true, "success": false, "cost_usd": 1.0 }]));
+    assert_close(rows_of(&lake, 6).await, json!([{ "is_sealed": true, "success": true, "cost_usd": 1.0 }]));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_damaged_or_missing_segment_only_costs_time() {
+    let before = aged(20).await;
+    let segments = before.start().await.notes.sizes_in("index").await.unwrap();
+    assert!(segments.len() >= 3, "{segments:?}");
+    for damage in 0..3 {
+        let world = before.fork();
+        for (name, _) in &segments {
+            let path = format!("lake/_tracelake/{name}").into();
+            let mut bytes = world.store.get(&path).await.unwrap().bytes().await.unwrap().to_vec();
+            let length = bytes.len();
+            match damage {
+                0 => bytes[..length / 2].fill(0),
+                1 => bytes.truncate(length - 1),
+                _ => bytes.clear(),
+            }
+            world.store.put(&path, bytes.into()).await.unwrap();
+        }
+        let lake = world.start().await;
+        load(&lake, vec![call(1, 1, lake.now(), "m")], Vec::new()).await;
+        refresher(&lake, settings()).refresh(true).await.unwrap().unwrap();
+        assert_close(rows_of(&lake, 1).await, json!([{ "state": "finished", "cost_usd": 2.0 }]));
+    }
+}
+
+/// The requests, and the data files among them, of a process's first round and of its fifth. Each round has new tasks,
+/// a late span and a late score.
+async fn costs_of_rounds(days: u32) -> [[usize; 2]; 2] {
+    let world = aged(days).await;
+    let store = FaultyStore::new(&world.store, None);
+    let (writer, lake) = (world.start().await, world.try_start(Arc::new(store.clone())).await.unwrap());
+    for table in lake.tables() {
+        table.snapshot().await.unwrap();
+    }
+    let mut refresher = refresher(&lake, settings());
+    let mut costs = Vec::new();
+    for round in 0..5 {
+        let now = lake.now();
+        let new = task(1_000_000 + round, now, "m").into_iter().chain([call(round * TASKS_A_DAY, 1, now, "m")]);
+        load(&writer, new.collect(), vec![failure((5 + round) * TASKS_A_DAY, now)]).await;
+        let before = store.requests();
+        store.paths.lock().unwrap().clear();
+        assert_eq!(refresher.refresh(false).await.unwrap().unwrap().tasks, 3);
+        let paths = store.paths.lock().unwrap();
+        let files: std::collections::BTreeSet<_> = paths.iter().filter(|path| path.ends_with(".parquet")).collect();
+        costs.push([store.requests() - before, files.len()]);
+    }
+    [costs[0], costs[4]]
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_round_opens_as_many_files_in_a_lake_with_twenty_times_the_history() {
+    // Both leave as many files that no segment covers yet.
+    let ([young_first, young], [old_first, old]) = (costs_of_rounds(18).await, costs_of_rounds(362).await);
+
+    assert_eq!(old, young);
+    assert_eq!(old_first[1], young_first[1]);
+    assert!(old_first[0] <= 2 * young_first[0], "{old_first:?} against {young_first:?}");
+}

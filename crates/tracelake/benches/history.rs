@@ -1,0 +1,126 @@
+//! What recurring work costs in a lake of 45 days, beside one with the same traffic for a twentieth of that time.
+//!
+//! `cargo bench --bench history`, or with another number of tasks than 20 million: `-- 1000000`.
+#![allow(clippy::disallowed_methods, reason = "a benchmark measures real time")]
+
+mod support;
+
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+
+use crate::support::{Server, command, quantile, timed, tracelake};
+
+const HOURS: u64 = 45 * 24;
+const SHORTER: u64 = 20;
+/// Traffic is loaded this much at a time, as a lake that is fed for weeks gets it.
+const HOURS_IN_A_LOAD: u64 = 18;
+const LATE_IN_A_ROUND: usize = 5;
+
+struct Aged {
+    lake: PathBuf,
+    /// Tasks from all over its history, for late spans and scores.
+    old_traces: Vec<String>,
+    server: Option<Server>,
+    rounds: u64,
+}
+
+fn load(lake: &Path, hours_ago: u64, tasks: u64) -> Result<()> {
+    let canary = if hours_ago == HOURS_IN_A_LOAD { "--canary 10% --change-after 12h" } else { "" };
+    let traffic = format!(
+        "generate --encoding otlp-proto --seed {hours_ago} --tasks {tasks} --start {hours_ago}h --duration {HOURS_IN_A_LOAD}h {canary}"
+    );
+    let mut generator =
+        command(lake).args(traffic.split_whitespace()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+    let traffic = generator.stdout.take().context("no pipe")?;
+    let loaded = command(lake).args(["ingest", "-"]).stdin(traffic).stderr(Stdio::null()).status()?;
+    ensure!(generator.wait()?.success() && loaded.success(), "the lake was not loaded");
+    Ok(())
+}
+
+impl Aged {
+    fn new(lake: PathBuf, hours: u64, tasks_in_a_load: u64) -> Result<Self> {
+        for loads_ago in (1..=hours / HOURS_IN_A_LOAD).rev() {
+            load(&lake, loads_ago * HOURS_IN_A_LOAD, tasks_in_a_load)?;
+        }
+        let some = "SELECT trace_id FROM tasks WHERE state = 'finished' ORDER BY trace_id LIMIT 1000";
+        let ids = String::from_utf8(tracelake(&lake, &["sql", some, "--format", "csv"])?)?;
+        Ok(Self { lake, old_traces: ids.lines().skip(1).map(Into::into).collect(), server: None, rounds: 0 })
+    }
+
+    fn server(&self) -> Result<&Server> {
+        self.server.as_ref().context("no server")
+    }
+
+    /// The CPU seconds that the server takes over some work, and over what follows from it.
+    fn cost_of(&self, work: impl FnOnce(&Server) -> Result<()>) -> Result<f64> {
+        let server = self.server()?;
+        let before = server.cpu_seconds()?;
+        work(server)?;
+        server.wait_until_quiet()?;
+        Ok(server.cpu_seconds()? - before)
+    }
+
+    /// New tasks, with some late scores and a late span.
+    fn round(&mut self) -> Result<f64> {
+        self.rounds += 1;
+        let new =
+            |task| json!({ "trace_id": format!("new-{}-{task}", self.rounds), "agent": "pushed", "success": true });
+        let mut records: Vec<Value> = (0..100).map(new).collect();
+        let mut old = self.old_traces.split_off(self.old_traces.len().saturating_sub(LATE_IN_A_ROUND + 1));
+        records.push(json!({ "trace_id": old.pop(), "span_id": "late", "parent_span_id": "gone", "kind": "tool" }));
+        records.extend(old.iter().map(|id| json!({ "trace_id": id, "kind": "score", "name": "success", "value": 0 })));
+        self.cost_of(|server| server.send("POST /api/v1/records", &json!(records).to_string()).map(drop))
+    }
+
+    fn ask(&self, route: &str) -> Result<f64> {
+        Ok(timed(|| self.server()?.send(route, ""))?.0)
+    }
+
+    /// A decision about alerts has the server check for drift again at once.
+    fn drift_check(&self) -> Result<f64> {
+        self.cost_of(|_| {
+            tracelake(&self.lake, &["alerts", "silence", "no_data", "--for", "1m"])?;
+            std::thread::sleep(Duration::from_secs(4));
+            Ok(())
+        })
+    }
+}
+
+/// Takes turns between the lakes, and prints their medians.
+fn compare(name: &str, lakes: &mut [Aged; 2], rounds: usize, measure: impl Fn(&mut Aged) -> Result<f64>) -> Result<()> {
+    let mut values = [Vec::new(), Vec::new()];
+    for _ in 0..rounds {
+        for (lake, values) in lakes.iter_mut().zip(&mut values) {
+            values.push(measure(lake)?);
+        }
+    }
+    let [young, old] = values.map(|values| quantile(values, 0.5));
+    println!("| {name} | {young:.2} | {old:.2} | {:.2} |", old / young);
+    Ok(())
+}
+
+fn main() -> Result<()> {
+    let tasks: u64 = std::env::args().find_map(|argument| argument.parse().ok()).unwrap_or(20_000_000);
+    let folder = tempfile::tempdir()?;
+    let config = folder.path().join("drift-alone.toml");
+    // The other checks would otherwise count towards whatever is being measured.
+    let others = "['success_fall', 'cost_spike', 'no_data', 'ingest_lag', 'records_lost']";
+    std::fs::write(&config, format!("serve.job = []\n[alerts]\nevery = '1s'\ndrift_every = '1h'\ndisable = {others}"))?;
+    let aged = |hours: u64| Aged::new(folder.path().join(hours.to_string()), hours, tasks * HOURS_IN_A_LOAD / HOURS);
+    let mut lakes = [aged(HOURS / SHORTER)?, aged(HOURS)?];
+    for lake in &mut lakes {
+        lake.server = Some(Server::start(&lake.lake, &["--config".as_ref(), config.as_ref()])?);
+        lake.drift_check()?;
+    }
+
+    println!("| What | {} tasks | {tasks} tasks | Ratio |\n|---|--:|--:|--:|", tasks / SHORTER);
+    compare("A round with late spans and scores, CPU s", &mut lakes, 9, Aged::round)?;
+    compare("A drift check after one, CPU s", &mut lakes, 3, |lake| lake.round().and_then(|_| lake.drift_check()))?;
+    compare("A verdict, s", &mut lakes, 5, |lake| lake.ask("GET /api/v1/canary?baseline=v42&candidate=v43"))?;
+    compare("The overview of a day, s", &mut lakes, 5, |lake| lake.ask("GET /api/v1/overview?since=24h"))?;
+    compare("The server's peak memory, MiB", &mut lakes, 1, |lake| lake.server()?.mebibytes("VmHWM"))
+}
