@@ -46,9 +46,7 @@ fn reviewed_traffic() -> Vec<Value> {
         match place {
             0..3 => records.push(score(&id, round < 16, by("human"))),
             16 => records.push(score(&id, round < 2, by("human"))),
-            30 | 31 | 32 if round < 17 && number != 32 => {
-                records.push(score(&id, false, json!({ "method": "thumbs" })))
-            }
+            30 | 31 if round < 17 => records.push(score(&id, false, json!({ "method": "thumbs" }))),
             _ => {}
         }
     }
@@ -153,7 +151,7 @@ fn tasks_before_the_first_label_stay_on_status_and_never_join_the_rate() {
         json!([[0.8, "reviewed", 1.25]]),
     );
     // A narrower period changes no task's basis, and healthy tasks without any label give no rate.
-    assert_eq!(sandbox.rows(&format!("job success_rate --since {}s", 20_000 - 9_815)), [json!(0); 0]);
+    assert_eq!(sandbox.rows(&format!("job success_rate --since {}s", 20_000 - 9_815)), [] as [Value; 0]);
 }
 
 #[test]

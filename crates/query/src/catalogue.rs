@@ -131,12 +131,18 @@ impl Catalogue {
         if let Some(cache) = &cache {
             cache.keep_only(&snapshot);
         }
-        let files = snapshot.files().iter().filter(|file| file.may_hold(period.since, period.until)).cloned().collect();
-        let files = Arc::new(Files { table: table.clone(), files, cache });
         let pending = table.pending_rows(&snapshot, Shards::ALL).await.map_err(external)?;
-        let mut plan = LogicalPlanBuilder::scan("stored", provider_as_source(files), None)?;
+        let reach = table.pending_reach(&snapshot).await.map_err(external)?;
+        let files = snapshot.files().iter().filter(|file| file.may_hold(period.since, period.until)).cloned();
+        let (revised, untouched): (Vec<_>, Vec<_>) =
+            files.partition(|file| !pending.is_empty() && reach.includes(file));
+        let scan = |files| {
+            let files = Files { table: table.clone(), files, cache: cache.clone() };
+            LogicalPlanBuilder::scan("stored", provider_as_source(Arc::new(files)), None)
+        };
+        let mut plan = scan(untouched)?;
         if !pending.is_empty() {
-            plan = overlaid(plan, table, pending)?;
+            plan = plan.union(overlaid(scan(revised)?, table, pending)?.build()?)?;
         }
         let mut conditions = within(*period, &col(table.time_column()));
         if is_tasks {

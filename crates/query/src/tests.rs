@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tracelake_assemble::Rules;
 use tracelake_model::{Row, Span, Task, Time};
-use tracelake_store::{Change, Lake, Pending, Shards};
+use tracelake_store::{Change, Lake, Pending, Reach, Shards};
 
 use crate::{Arguments, Engine, Scope, Session, TaskFilter};
 
@@ -65,7 +65,8 @@ async fn a_pending_row_stands_in_for_the_stored_one_and_meets_the_filter_itself(
     let engine = engine().await;
     let lake = engine.lake();
     let snapshot = lake.tasks.snapshot().await.unwrap();
-    let pending = Pending { shards: Shards::ALL, rows: vec![Task::to_batch(&[task("b", "other")])] };
+    let pending =
+        Pending { shards: Shards::ALL, rows: vec![Task::to_batch(&[task("b", "other")])], reach: Reach::default() };
     let change = Change { pending: Some(pending), ..Change::default() };
     assert!(lake.tasks.commit_after(&snapshot, &change).await.unwrap().has_landed());
     for (agent, expected) in [(ODD_NAME, json!([["a"]])), ("other", json!([["b"], ["c"]]))] {

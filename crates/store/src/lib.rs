@@ -42,4 +42,4 @@ pub use log::{Commit, SourceRange};
 pub use marker::Marker;
 pub use notes::Notes;
 pub use shard::Shards;
-pub use table::{Change, Choice, DataFile, FileWriter, KeyTest, Pending, Rewrite, Snapshot, Table};
+pub use table::{Change, Choice, DataFile, FileWriter, KeyTest, Pending, Reach, Rewrite, Snapshot, Table};

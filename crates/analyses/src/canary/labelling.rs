@@ -38,6 +38,9 @@ struct Row {
     least_share: Option<f64>,
 }
 
+/// One of its sums.
+type Column = fn(&Row) -> f64;
+
 /// Why the outcomes only tell errors from their absence.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Doubt {
@@ -66,11 +69,11 @@ impl Labelling {
         Ok(Self { rows: session.rows(query!("canary/labels"), &Arguments::default()).await? })
     }
 
-    fn sum(&self, is_wanted: impl Fn(&Row) -> bool, part: fn(&Row) -> f64) -> f64 {
+    fn sum(&self, is_wanted: impl Fn(&Row) -> bool, part: Column) -> f64 {
         self.rows.iter().filter(|row| is_wanted(row)).map(part).sum()
     }
 
-    fn scored(&self, is_candidate: bool, part: fn(&Row) -> f64) -> f64 {
+    fn scored(&self, is_candidate: bool, part: Column) -> f64 {
         self.sum(|row| row.is_candidate == is_candidate && row.basis != Basis::Status, part)
     }
 
@@ -141,7 +144,7 @@ impl Labelling {
     }
 
     /// Each arm's eras, with a function that sums their rows.
-    fn parts(&self) -> impl Iterator<Item = (bool, i64, impl Fn(fn(&Row) -> f64) -> f64)> {
+    fn parts(&self) -> impl Iterator<Item = (bool, i64, impl Fn(Column) -> f64)> {
         self.rows.iter().map(|row| (row.is_candidate, row.era)).unique().map(move |(is_candidate, era)| {
             (is_candidate, era, move |part| self.sum(|row| (row.is_candidate, row.era) == (is_candidate, era), part))
         })
@@ -165,7 +168,7 @@ impl Labelling {
     /// The table `labelling` of `sums.sql`.
     pub(super) fn table(&self) -> Result<RecordBatch> {
         let parts: Vec<_> = self.parts().collect();
-        let per_label = |part: fn(&Row) -> f64| {
+        let per_label = |part: Column| {
             let ratios = parts.iter().map(|(.., sum)| Some(sum(part) / sum(|row| row.label_weight)));
             Arc::new(ratios.map(|ratio| ratio.filter(|ratio| ratio.is_finite())).collect::<Float64Array>()) as ArrayRef
         };

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use tracelake_model::Time;
 use tracelake_store::check::fault_in;
-use tracelake_store::{Change, DataFile, Marker, Pending, Shards, Snapshot, Table};
+use tracelake_store::{Change, DataFile, Marker, Pending, Reach, Shards, Snapshot, Table};
 
 use super::revision::Fold;
 use super::round::Work;
@@ -262,7 +262,7 @@ async fn damage_in(view: &View, table: &Table, snapshot: &Snapshot) -> Result<Ch
         change.removed.push(file.clone());
     }
     if latest_sealed.is_none() && table.pending_rows(snapshot, Shards::ALL).await.is_err() {
-        change.pending = Some(Pending { shards: Shards::ALL, rows: Vec::new() });
+        change.pending = Some(Pending { shards: Shards::ALL, rows: Vec::new(), reach: Reach::default() });
     }
     Ok(change)
 }

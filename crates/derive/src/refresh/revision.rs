@@ -8,7 +8,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use futures::TryStreamExt;
 use tracelake_store::shard::{Key, keys_in, rows_where};
-use tracelake_store::{Change, DataFile, FileWriter, Marker, Pending, Shards, Snapshot, Table};
+use tracelake_store::{Change, DataFile, FileWriter, Marker, Pending, Reach, Shards, Snapshot, Table};
 
 use super::is_stale;
 use super::strays::SortingWriter;
@@ -19,6 +19,8 @@ use crate::find::{By, Depth, FileIndex, Finder, Keys, trace_test};
 const MOST_PENDING_ROWS: usize = 20_000;
 /// Late scores fall all over a lake, so folding all of them in each minute would cost more the older it is.
 const FILES_IN_A_SWEEP: usize = 4;
+/// The indexes of this many large files fit in memory together.
+const MOST_TRACES_LOCATED: usize = 16;
 
 /// Which pending rows a round folds in.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -121,7 +123,9 @@ impl Revision {
         change.restated = renewed.iter().filter(|file| !change.removed.contains(file)).cloned().collect();
         if may_hide {
             let rows = self.pending.iter().map(|batch| rows_where(batch, |key| overlaid.contains(&key)));
-            change.pending = Some(Pending { shards: self.shards, rows: rows.collect::<tracelake_store::Result<_>>()? });
+            let rows = rows.collect::<tracelake_store::Result<_>>()?;
+            let reach = reach_of(finder, (&self.table, &self.snapshot), &overlaid).await?;
+            change.pending = Some(Pending { shards: self.shards, rows, reach });
         }
         Ok(change)
     }
@@ -183,6 +187,18 @@ impl Revision {
         }
         Ok(written)
     }
+}
+
+/// For many traces it settles for the files that may hold them, which takes no reading.
+async fn reach_of(finder: &mut Finder, place: (&Table, &Snapshot), traces: &Keys) -> Result<Reach> {
+    let holders = if traces.len() <= MOST_TRACES_LOCATED {
+        finder.files_with(place, traces).await?
+    } else if finder.has_outgrown_memory() {
+        return Ok(Reach::default());
+    } else {
+        finder.candidates(place, By::Trace, traces, Depth::Whole).await?
+    };
+    Ok(Reach::of(holders.iter().map(Arc::as_ref)))
 }
 
 fn row_count(batches: &[RecordBatch]) -> usize {

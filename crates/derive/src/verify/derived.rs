@@ -141,10 +141,14 @@ async fn compare(refresher: &mut Refresher, view: &View, includes: impl Fn(Key) 
 async fn each_row<R: Row>(table: &Table, snapshot: &Snapshot, mut visit: impl FnMut(R)) -> Result<()> {
     let pending = table.pending_rows(snapshot, Shards::ALL).await?;
     let revised: Keys = pending.iter().flat_map(keys_in).collect();
+    let reach = table.pending_reach(snapshot).await?;
     for file in snapshot.files() {
+        let is_overlaid = reach.includes(file);
         let mut batches = table.scan_whole(file, None).await?;
         while let Some(batch) = batches.try_next().await? {
-            R::from_batch(&rows_where(&batch, |key| !revised.contains(&key))?)?.into_iter().for_each(&mut visit);
+            R::from_batch(&rows_where(&batch, |key| !(is_overlaid && revised.contains(&key)))?)?
+                .into_iter()
+                .for_each(&mut visit);
         }
     }
     for batch in pending {

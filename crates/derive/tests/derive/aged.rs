@@ -42,7 +42,8 @@ async fn aged(days: u32) -> World {
 }
 
 async fn rows_of(lake: &Lake, trace: u32) -> Vec<Value> {
-    visible::tasks(lake).await.into_iter().filter(|task| task["trace_id"] == trace.to_string()).collect()
+    let id = trace.to_string();
+    visible::tasks(lake).await.into_iter().filter(|task| task["trace_id"] == id).collect()
 }
 
 async fn assert_sound(refresher: &mut Refresher) {
@@ -166,4 +167,17 @@ async fn a_round_opens_as_many_files_in_a_lake_with_twenty_times_the_history() {
     assert_eq!(old, young);
     assert_eq!(old_first[1], young_first[1]);
     assert!(old_first[0] <= 2 * young_first[0], "{old_first:?} against {young_first:?}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_pending_row_is_laid_over_its_own_file_alone() {
+    let lake = aged(10).await.start().await;
+    load(&lake, Vec::new(), vec![failure(35, lake.now())]).await;
+
+    refresher(&lake, settings()).refresh(false).await.unwrap().unwrap();
+
+    let snapshot = lake.tasks.snapshot().await.unwrap();
+    let reach = lake.tasks.pending_reach(&snapshot).await.unwrap();
+    assert_eq!(snapshot.files().iter().filter(|file| reach.includes(file)).count(), 1);
+    assert_close(rows_of(&lake, 35).await, json!([{ "success": false }]));
 }

@@ -20,9 +20,11 @@ async fn rows<R: Row + Serialize>(table: &Table) -> Vec<Value> {
     let mut rows: Vec<Value> =
         pending.iter().flat_map(|batch| R::from_batch(batch).unwrap()).map(|row| json!(row)).collect();
     let revised: Vec<Value> = rows.iter().map(|row| row["trace_id"].clone()).collect();
+    let reach = table.pending_reach(&snapshot).await.unwrap();
     for file in snapshot.files() {
         let stored = table.read_rows::<R>(file).await.unwrap();
-        rows.extend(stored.iter().map(|row| json!(row)).filter(|row| !revised.contains(&row["trace_id"])));
+        let is_replaced = |row: &Value| reach.includes(file) && revised.contains(&row["trace_id"]);
+        rows.extend(stored.iter().map(|row| json!(row)).filter(|row| !is_replaced(row)));
     }
     rows.sort_by_cached_key(|row| (row["trace_id"].to_string(), row["span_id"].to_string()));
     rows

@@ -17,7 +17,6 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
-use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
 use object_store::ObjectStore;
 use object_store::path::Path;
@@ -30,7 +29,7 @@ pub use self::commit::Change;
 use self::encode::Layout;
 pub use self::file::DataFile;
 pub(crate) use self::file::written_at;
-pub use self::pending::Pending;
+pub use self::pending::{Pending, Reach};
 pub use self::read::KeyTest;
 use self::read::conformed;
 pub use self::rewrite::{Choice, Rewrite};
@@ -62,7 +61,7 @@ struct Inner {
     highest_version: AtomicI64,
     memory: Mutex<memory::Memory>,
     /// The pending files that are in use, by their ids.
-    pending: Mutex<HashMap<i64, Vec<RecordBatch>>>,
+    pending: Mutex<HashMap<i64, pending::Contents>>,
 }
 
 /// Where a lake's tables live.

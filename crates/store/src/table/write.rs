@@ -168,7 +168,7 @@ impl Table {
     async fn store_file(&self, encoder: Encoder) -> Result<DataFile> {
         let rows = encoder.rows;
         let times = encoder.times;
-        let bytes = spawn_blocking(move || encoder.finish()).await??;
+        let bytes = spawn_blocking(move || encoder.finish(None)).await??;
         let path = super::file::new_name(self.now());
         let size = bytes.len() as u64;
         self.store().put(&path.as_str().into(), bytes.into()).await?;

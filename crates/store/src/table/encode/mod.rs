@@ -17,6 +17,7 @@ use arrow::compute::{max, min};
 use arrow::datatypes::{SchemaRef, TimestampMicrosecondType};
 use parquet::arrow::ArrowSchemaConverter;
 use parquet::errors::ParquetError;
+use parquet::file::metadata::KeyValue;
 use parquet::file::writer::SerializedFileWriter;
 use tracelake_model::Time;
 
@@ -75,7 +76,7 @@ impl Encoder {
         Ok(self)
     }
 
-    pub(super) fn finish(mut self) -> Result<Vec<u8>> {
+    pub(super) fn finish(mut self, note: Option<KeyValue>) -> Result<Vec<u8>> {
         let schema = ArrowSchemaConverter::new().convert(&self.layout.schema)?;
         let finish = |(column, descriptor): (Column, &_)| column.finish(Arc::clone(descriptor), &mut self.compressor);
         let chunks =
@@ -87,14 +88,17 @@ impl Encoder {
             chunks.into_iter().try_for_each(|(bytes, closed)| group.append_column(&bytes, closed))?;
             group.close()?;
         }
+        if let Some(note) = note {
+            file.append_key_value_metadata(note);
+        }
         Ok(file.into_inner()?)
     }
 }
 
 impl super::Table {
-    pub(super) fn encode(&self, batches: &[RecordBatch]) -> Result<Vec<u8>> {
+    pub(super) fn encode(&self, batches: &[RecordBatch], note: KeyValue) -> Result<Vec<u8>> {
         let rows = batches.iter().map(RecordBatch::num_rows).sum();
-        Encoder::new(&self.0.layout, batches, rows)?.write(batches)?.finish()
+        Encoder::new(&self.0.layout, batches, rows)?.write(batches)?.finish(Some(note))
     }
 }
 

@@ -53,7 +53,7 @@ fn rows(random: &mut ChaCha8Rng, count: usize) -> RecordBatch {
 
 fn encoded(batches: &[RecordBatch]) -> Bytes {
     let layout = Layout { schema: batches[0].schema(), time_column: "time", filtered_column: Some("id") };
-    Encoder::new(&layout, batches, 100_000).unwrap().write(batches).unwrap().finish().unwrap().into()
+    Encoder::new(&layout, batches, 100_000).unwrap().write(batches).unwrap().finish(None).unwrap().into()
 }
 
 fn reader(file: &Bytes) -> ParquetRecordBatchReaderBuilder<Bytes> {
