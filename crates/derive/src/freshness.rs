@@ -7,7 +7,7 @@ use crate::refresh::View;
 /// How `tasks` and `calls` stand to the facts.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Freshness {
-    /// When the oldest facts that they do not yet reflect were committed.
+    /// When the oldest facts that they do not yet reflect were sent, or else committed.
     pub unread_since: Option<Time>,
     /// Whether they were derived under the rules that were asked about.
     pub follows_rules: bool,
@@ -20,7 +20,7 @@ impl Freshness {
         let view = View::read(lake).await?;
         let unread = [view.unread_spans(), view.unread_scores()];
         Ok(Self {
-            unread_since: unread.iter().flatten().map(|file| file.added_at).min(),
+            unread_since: unread.iter().flatten().map(|file| file.sent_at.unwrap_or(file.added_at)).min(),
             follows_rules: view.follows(rules.fingerprint()),
             watermark: view.watermark,
         })

@@ -4,9 +4,11 @@ use tracelake_store::{Cadence, Duty, DutyFlag, Lake, Lease, Shards, Standby};
 
 use crate::error::Result;
 use crate::refresh::{Goal, Refresher, Step};
-use crate::upkeep::{Affected, Retention, compact_share, expire};
+use crate::upkeep::{Affected, Retention, compact_share, expire, join_share};
 
 const COMPACTION_INTERVAL: Duration = Duration::from_secs(2);
+const JOIN_INTERVAL: Duration = Duration::from_secs(5);
+const JOIN_RETRY_DELAY: Duration = Duration::from_secs(3600);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 const FIRST_EXPIRY_DELAY: Duration = Duration::from_secs(5);
 const LONGEST_EXPIRY_INTERVAL: Duration = Duration::from_secs(3600);
@@ -22,6 +24,7 @@ pub struct Keeper {
     has_duty: DutyFlag,
     needs_all_shards: bool,
     compactions: Cadence,
+    joins: Cadence,
     sweeps: Cadence,
     expiries: Cadence,
 }
@@ -41,6 +44,7 @@ impl Keeper {
             has_duty,
             needs_all_shards: false,
             compactions: Cadence::after(now, COMPACTION_INTERVAL),
+            joins: Cadence::after(now, JOIN_INTERVAL),
             sweeps: Cadence::after(now, SWEEP_INTERVAL),
             expiries: Cadence::after(now, FIRST_EXPIRY_DELAY),
         }
@@ -78,7 +82,7 @@ impl Keeper {
                 if tasks > 0 {
                     tracing::debug!(tasks, "refreshed");
                 }
-                self.needs_all_shards &= has_more;
+                self.needs_all_shards &= has_more && !self.refresher.is_catching_up();
                 has_more
             }
             Step::NeedsAllShards => {
@@ -97,7 +101,12 @@ impl Keeper {
         if self.compactions.take_turn(self.lake.now()) {
             compact_share(&self.lake.at_leisure(), shards).await?;
         }
-        if must_expire && !has_more && self.lease.is_some() && shards == Shards::ALL {
+        if !has_more && !is_last && self.joins.is_due(self.lake.now()) {
+            self.join(shards).await;
+        }
+        // The helpers stay out until the expiry is done, and one process may never catch up alone.
+        let has_backlog = has_more && !self.refresher.is_catching_up();
+        if must_expire && !has_backlog && self.lease.is_some() && shards == Shards::ALL {
             self.expire().await?;
         }
         Ok(has_more)
@@ -130,6 +139,15 @@ impl Keeper {
             tracing::info!("this process now leads the refresh");
         }
         Ok(())
+    }
+
+    /// One old file that is damaged must not stop the refresh.
+    async fn join(&mut self, shards: Shards) {
+        let joined = join_share(&self.lake.at_leisure(), shards, &self.refresher.settings).await;
+        if let Err(error) = &joined {
+            tracing::warn!(%error, "cannot join old files; `tracelake verify` shows whether one is damaged");
+        }
+        self.joins = Cadence::after(self.lake.now(), if joined.is_ok() { JOIN_INTERVAL } else { JOIN_RETRY_DELAY });
     }
 
     async fn expire(&mut self) -> Result<()> {

@@ -6,7 +6,7 @@ use tracelake_store::{Duty, Lake, Lease, Marker, Shards, WAITING_INTERVAL, garba
 
 use crate::error::Result;
 use crate::refresh::{Refreshed, Refresher, View, lowest};
-use crate::upkeep::{Affected, UpkeepSettings, compact, expire};
+use crate::upkeep::{Affected, UpkeepSettings, compact, expire, join_share};
 
 #[derive(Debug, Clone, Default)]
 pub struct Maintained {
@@ -69,7 +69,11 @@ pub async fn maintain(refresher: &mut Refresher, upkeep: &UpkeepSettings) -> Res
         while expire(refresher, upkeep.retention, Duration::ZERO, &mut expired).await? {
             lease.regain(&lake).await?;
         }
-        Result::Ok(Maintained { merged_files: compact(&lake).await?, expired, deleted_objects: 0 })
+        let mut merged_files = compact(&lake).await?;
+        while let joined @ 1.. = join_share(&lake, Shards::ALL, &refresher.settings).await? {
+            merged_files += joined;
+        }
+        Result::Ok(Maintained { merged_files, expired, deleted_objects: 0 })
     };
     let maintained = maintained.await;
     lease.release().await;

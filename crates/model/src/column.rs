@@ -297,6 +297,10 @@ macro_rules! text_enum {
             }
         }
 
+        $crate::packed::packed_as_bytes!($name, |value| [value as u8], |[number]: [u8; 1]| {
+            [$name::$first, $($name::$variant,)*][usize::from(number)]
+        });
+
         impl $crate::column::Value for $name {
             type Store = $crate::column::Strings;
             type Array = arrow_array::StringArray;

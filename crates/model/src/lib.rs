@@ -5,8 +5,8 @@
 //! 2. Each row is declared once, with the `row!` macro, which derives its Arrow schema and its [`Row`] methods. A
 //!    field's doc comment is its column's description, in `schemas/` and in the lake.
 //! 3. On the way to storage, a [`BatchBuilder`] takes rows one by one and gives an Arrow batch.
-//! 4. On the way back, [`Row::from_batch`] copies rows out of a batch, or [`Lend`] gives rows whose text stays in it.
-//!    A column that the batch lacks is left unknown, so a projection or an older file can be read.
+//! 4. On the way back, [`Row::from_batch`] copies rows out of a batch, or [`Lend`] moves them to a [`Packed`] list and
+//!    gives rows whose text stays there. A column that the batch lacks is left unknown, so a projection or an older file can be read.
 //!
 //! The crate knows nothing of decoding, storage or SQL.
 
@@ -16,6 +16,7 @@ mod column;
 mod description;
 pub mod figures;
 mod judgement;
+mod packed;
 mod pause;
 mod reject;
 mod result;
@@ -32,6 +33,7 @@ pub use alert::{Alert, AlertState};
 pub use call::{Call, CallOf, Price};
 pub use description::ColumnDescription;
 pub use judgement::{Judgement, JudgementResult};
+pub use packed::Packed;
 pub use pause::Interruption;
 pub use reject::Reject;
 pub use result::ScheduledResult;

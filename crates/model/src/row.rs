@@ -3,6 +3,7 @@
 use arrow_array::{Array, RecordBatch};
 use arrow_schema::SchemaRef;
 
+use crate::Packed;
 use crate::column::Value;
 
 type Checked<T> = Result<T, SchemaMismatch>;
@@ -33,7 +34,7 @@ pub trait Row: Default + Send + 'static {
     fn from_batch(batch: &RecordBatch) -> Result<Vec<Self>, SchemaMismatch>;
 }
 
-/// A row that has a form whose text stays where it is, such as in a batch. Copying and freeing text would otherwise be
+/// A row that has a form whose text stays where it is, such as in a [`Packed`]. Copying and freeing text would otherwise be
 /// much of the cost of assembling tasks.
 pub trait Lend: Row {
     type Lent<'a>;
@@ -44,8 +45,11 @@ pub trait Lend: Row {
 
     fn push_lent(builder: &mut Self::Builder, row: &Self::Lent<'_>);
 
-    /// Gives a function that adds one of the batch's rows, by its position, to a list.
-    fn reader<'a>(batch: &'a RecordBatch) -> Checked<impl Fn(usize, &mut Vec<Self::Lent<'a>>) -> Checked<()>>;
+    /// Gives a function that adds one of the batch's rows, by its position, to a packed list.
+    fn packer(batch: &RecordBatch) -> Checked<impl Fn(usize, &mut Packed) -> Checked<()>>;
+
+    /// The rows must have been packed as this type.
+    fn unpack(packed: &Packed) -> Vec<Self::Lent<'_>>;
 }
 
 /// Takes rows one by one. Rows are large, so it pays to hand each over while it is still in the processor's cache.
@@ -166,17 +170,43 @@ macro_rules! row {
                     builder.rows_so_far += 1;
                 }
 
-                fn reader<'a>(
-                    batch: &'a RecordBatch,
-                ) -> Result<impl Fn(usize, &mut Vec<Self::Lent<'a>>) -> Result<(), SchemaMismatch>, SchemaMismatch> {
+                fn packer(
+                    batch: &RecordBatch,
+                ) -> Result<impl Fn(usize, &mut $crate::Packed) -> Result<(), SchemaMismatch>, SchemaMismatch> {
+                    use $crate::packed::Pack;
+                    const { assert!(<$name as $crate::Row>::COLUMNS.len() <= u128::BITS as usize) };
                     $(let $field = array_of::<<$type as Field>::Value>(batch, stringify!($field))?;)*
-                    Ok(move |position: usize, rows: &mut Vec<Self::Lent<'a>>| {
+                    Ok(move |position: usize, packed: &mut $crate::Packed| packed.add_row(|packed| {
+                        let (mut known, mut number) = (0_u128, 0);
+                        $(
+                            if let Some(array) = $field.filter(|array| arrow_array::Array::is_valid(*array, position)) {
+                                let value = <<$type as Field>::Value as Value>::read(array, position);
+                                <<$type as Field>::Value>::pack(value.ok_or(SchemaMismatch(stringify!($field)))?, packed);
+                                known |= 1 << number;
+                            }
+                            number += 1;
+                        )*
+                        let _ = number;
+                        Ok(known)
+                    }))
+                }
+
+                fn unpack(packed: &$crate::Packed) -> Vec<Self::Lent<'_>> {
+                    use $crate::packed::Pack;
+                    let mut rows = Vec::with_capacity(packed.row_count());
+                    let mut unread = packed.unread();
+                    while let Some(known) = unread.take().map(u128::from_le_bytes) {
                         let row = rows.push_mut($generic::default());
-                        $(if $field.is_some() {
-                            row.$field = read_field::<$type>($field, position, stringify!($field))?;
-                        })*
-                        Ok(())
-                    })
+                        let mut number = 0;
+                        $(
+                            if known & 1 << number != 0 {
+                                row.$field = <$type as Field>::from_value(<<$type as Field>::Value>::unpack(&mut unread));
+                            }
+                            number += 1;
+                        )*
+                        let _ = number;
+                    }
+                    rows
                 }
             }
         );
@@ -259,7 +289,7 @@ pub(crate) use row;
 
 #[cfg(test)]
 mod tests {
-    use crate::{BatchBuilder, Lend, Row, Span, SpanKind, Time};
+    use crate::{BatchBuilder, Lend, Packed, Row, Span, SpanKind, Time};
 
     fn span() -> Span {
         Span {
@@ -281,11 +311,17 @@ mod tests {
 
     #[test]
     fn a_lent_row_is_the_same_row() {
-        let rows: Vec<_> = (0..130).map(|row| if row % 3 == 0 { span() } else { Span::default() }).collect();
+        let with_text = |length: usize| Span {
+            name: Some("é".repeat(length / 2).into()),
+            input: Some("x".repeat(length).into()),
+            ..span()
+        };
+        let rows: Vec<_> = (0..300).map(|row| if row % 3 == 0 { with_text(row) } else { Span::default() }).collect();
         let batch = Span::to_batch(&rows);
-        let mut lent = Vec::new();
+        let mut packed = Packed::default();
         let mut builder = Span::builder(0);
-        (0..rows.len()).for_each(|row| Span::reader(&batch).unwrap()(row, &mut lent).unwrap());
+        (0..rows.len()).for_each(|row| Span::packer(&batch).unwrap()(row, &mut packed).unwrap());
+        let lent = Span::unpack(&packed);
         lent.iter().for_each(|row| Span::push_lent(&mut builder, row));
         assert_eq!(lent, rows.iter().map(Span::lend).collect::<Vec<_>>());
         assert_eq!(lent.iter().map(Span::keep).collect::<Vec<_>>(), rows);

@@ -23,7 +23,7 @@ impl Role {
     pub fn summary(self) -> &'static str {
         match self {
             Self::Ingest => "Store what comes from Kafka and OTLP",
-            Self::Refresh => "Derive tasks and calls, and keep the files tidy; one process at a time",
+            Self::Refresh => "Derive tasks and calls, and keep the files tidy; up to eight processes divide a lake",
             Self::Query => "Serve the dashboard, the API and Postgres",
             Self::Schedules => "Check alerts, run schedules and send both, and run the judges; one process at a time",
         }

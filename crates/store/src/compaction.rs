@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use futures::{StreamExt, TryStreamExt};
+use tracelake_model::TableKind;
 
 use crate::error::Result;
 use crate::log::Commit;
@@ -16,6 +17,8 @@ use crate::table::{Change, DataFile, FileWriter, Snapshot, Table};
 const MERGE_WIDTH: usize = 8;
 /// Rows this far in time from the others are kept apart from them, so that files keep narrow ranges of times.
 pub const STRAYS_AFTER: Duration = Duration::from_secs(30 * 24 * 3600);
+/// From this size, a file does well as a row group of a larger one, so its columns are copied and not encoded again.
+const LEAST_ROWS_SPLICED: u64 = 4096;
 /// A backlog is merged in parts, so that an interruption does not undo it all.
 const MOST_MERGED: usize = 256;
 /// Files this small are read several at a time, since waiting for the store is all that they cost.
@@ -42,13 +45,14 @@ fn merges<'a>(files: impl Iterator<Item = &'a Arc<DataFile>>) -> Vec<Vec<Arc<Dat
         by_size.entry((file.shards, file.rows.max(1).ilog(MERGE_WIDTH as u64))).or_default().push(file.clone());
     }
     let mut merges = Vec::new();
-    for files in by_size.into_values() {
+    for ((_, size), files) in by_size {
         let mut starts: Vec<_> = files.iter().filter_map(|file| file.oldest()).collect();
         starts.sort();
         let earliest = starts.get(starts.len() / 2).map(|median| median.minus(STRAYS_AFTER));
         let (usual, strays): (Vec<_>, Vec<_>) =
             files.into_iter().partition(|file| file.oldest().is_some() && file.oldest() >= earliest);
-        let parts = usual.chunks(MOST_MERGED).chain(strays.chunks(MOST_MERGED));
+        let most = if MERGE_WIDTH.pow(size) as u64 >= LEAST_ROWS_SPLICED { MERGE_WIDTH } else { MOST_MERGED };
+        let parts = usual.chunks(most).chain(strays.chunks(most));
         merges.extend(parts.filter(|files| files.len() >= MERGE_WIDTH).map(Vec::from));
     }
     merges
@@ -59,6 +63,17 @@ async fn read(table: &Table, file: &DataFile) -> Result<Vec<RecordBatch>> {
 }
 
 async fn merge(table: &Table, files: Vec<Arc<DataFile>>) -> Result<Commit> {
+    // Files of `tasks` are rewritten for late scores, so none may be larger than a full one.
+    let may_splice = |file: &Arc<DataFile>| file.rows >= LEAST_ROWS_SPLICED && !file.is_foreign;
+    let added = if table.kind() != TableKind::Tasks && files.iter().all(may_splice) {
+        vec![table.write_joined(&files).await?]
+    } else {
+        encode_again(table, &files).await?
+    };
+    table.commit_if(&Change { added, removed: files, is_compaction: true, ..Change::default() }, &[]).await
+}
+
+async fn encode_again(table: &Table, files: &[Arc<DataFile>]) -> Result<Vec<DataFile>> {
     let mut writer = FileWriter::new(table);
     let at_once = if files.iter().all(|file| file.size <= TINY_FILE_BYTES) { TINY_FILES_AT_ONCE } else { 1 };
     let reads: Vec<_> = files.iter().map(|file| read(table, file)).collect();
@@ -71,6 +86,5 @@ async fn merge(table: &Table, files: Vec<Arc<DataFile>>) -> Result<Commit> {
     drop(reads);
     let sequence = files.iter().filter_map(|file| file.sequence).max();
     let shards = files.first().map_or(Shards::ALL, |file| file.shards);
-    let added: Vec<_> = writer.finish().await?.into_iter().map(|file| DataFile { sequence, shards, ..file }).collect();
-    table.commit_if(&Change { added, removed: files, is_compaction: true, ..Change::default() }, &[]).await
+    Ok(writer.finish().await?.into_iter().map(|file| DataFile { sequence, shards, ..file }).collect())
 }

@@ -5,8 +5,10 @@
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
-use tracelake_model::{Reject, Row, Score, Span};
+use arrow::array::{AsArray, RecordBatch};
+use arrow::compute::min;
+use arrow::datatypes::TimestampMicrosecondType;
+use tracelake_model::{Reject, Row, Score, Span, Time};
 
 use crate::error::Result;
 use crate::lake::Lake;
@@ -51,7 +53,8 @@ impl StreamBatch {
             for spans in &self.spans {
                 writer.push(spans.clone()).await?;
             }
-            writer.finish().await
+            let sent_at = self.spans.iter().filter_map(first_sent).min();
+            Ok(writer.finish().await?.into_iter().map(|file| DataFile { sent_at, ..file }).collect())
         };
         let (added, (), ()) = futures::try_join!(
             write_spans,
@@ -62,6 +65,10 @@ impl StreamBatch {
         let change = Change { added, markers, offsets: self.ranges.clone(), ..Change::default() };
         lake.spans.commit_if(&change, &stored).await
     }
+}
+
+fn first_sent(spans: &RecordBatch) -> Option<Time> {
+    min(spans.column_by_name("sent_at")?.as_primitive_opt::<TimestampMicrosecondType>()?).map(Time)
 }
 
 fn marker_of(range: &SourceRange) -> Marker {

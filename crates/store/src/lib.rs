@@ -8,7 +8,8 @@
 //! 3. [`Table::commit_after`] writes the change as the log's next entry, with one conditional put. It lands whole, on
 //!    exactly the [`Snapshot`] that it was decided on, or it is [`Commit::Lost`] to another writer.
 //! 4. Readers follow the log to a newer snapshot, and read its files.
-//! 5. [`compact`] merges small files, and [`garbage`] writes checkpoints and deletes what has been replaced.
+//! 5. [`compact`] merges small files, [`join`] makes large ones of full ones, and [`garbage`] writes checkpoints and
+//!    deletes what has been replaced.
 //!
 //! [`StreamBatch`] and [`Load`] append spans, scores and rejects that way, each record exactly once. State that belongs
 //! to no table is kept in [`Notes`]. A [`Lease`] only saves work; correctness rests on the conditional put.
@@ -20,6 +21,7 @@ mod compaction;
 mod error;
 mod facts;
 pub mod garbage;
+mod joining;
 mod lake;
 mod lease;
 mod local;
@@ -36,6 +38,7 @@ pub use clock::{Cadence, Clock, system_clock};
 pub use compaction::{STRAYS_AFTER, compact};
 pub use error::{LakeError, Result};
 pub use facts::{Earlier, Load, Positioned, StreamBatch, stored_offset};
+pub use joining::join;
 pub use lake::Lake;
 pub use lease::{Duty, DutyFlag, Lease, Standby, WAITING_INTERVAL};
 pub use log::{Commit, SourceRange};

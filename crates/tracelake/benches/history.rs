@@ -6,13 +6,12 @@
 mod support;
 
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use crate::support::{Server, command, quantile, timed, tracelake};
+use crate::support::{Server, load_generated, quantile, timed, tracelake};
 
 const HOURS: u64 = 45 * 24;
 const SHORTER: u64 = 20;
@@ -30,15 +29,10 @@ struct Aged {
 
 fn load(lake: &Path, hours_ago: u64, tasks: u64) -> Result<()> {
     let canary = if hours_ago == HOURS_IN_A_LOAD { "--canary 10% --change-after 12h" } else { "" };
-    let traffic = format!(
-        "generate --encoding otlp-proto --seed {hours_ago} --tasks {tasks} --start {hours_ago}h --duration {HOURS_IN_A_LOAD}h {canary}"
-    );
-    let mut generator =
-        command(lake).args(traffic.split_whitespace()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
-    let traffic = generator.stdout.take().context("no pipe")?;
-    let loaded = command(lake).args(["ingest", "-"]).stdin(traffic).stderr(Stdio::null()).status()?;
-    ensure!(generator.wait()?.success() && loaded.success(), "the lake was not loaded");
-    Ok(())
+    load_generated(
+        lake,
+        &format!("--seed {hours_ago} --tasks {tasks} --start {hours_ago}h --duration {HOURS_IN_A_LOAD}h {canary}"),
+    )
 }
 
 impl Aged {
@@ -46,6 +40,7 @@ impl Aged {
         for loads_ago in (1..=hours / HOURS_IN_A_LOAD).rev() {
             load(&lake, loads_ago * HOURS_IN_A_LOAD, tasks_in_a_load)?;
         }
+        tracelake(&lake, &["maintain"])?;
         let some = "SELECT trace_id FROM tasks WHERE state = 'finished' ORDER BY trace_id LIMIT 1000";
         let ids = String::from_utf8(tracelake(&lake, &["sql", some, "--format", "csv"])?)?;
         Ok(Self { lake, old_traces: ids.lines().skip(1).map(Into::into).collect(), server: None, rounds: 0 })

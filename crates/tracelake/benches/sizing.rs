@@ -6,15 +6,14 @@
 
 mod support;
 
-use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::support::broker::Broker;
-use crate::support::{Server, command, free_address, output_of, tracelake};
+use crate::support::{Server, command, count, free_address, output_of, serve};
 
 const SPANS_A_TASK: f64 = 9.0;
 /// Tasks take a while, so spans reach their full rate only after this.
@@ -24,15 +23,6 @@ const STEADY: Duration = Duration::from_secs(60);
 fn row(what: &str, figures: &[(&str, f64)]) {
     let figures: Vec<_> = figures.iter().map(|(name, value)| format!("{name} {value:.3}")).collect();
     println!("{what}: {}", figures.join(", "));
-}
-
-fn serve(lake: &Path, line: &str) -> Result<Server> {
-    Server::run(command(lake).arg("serve").args(line.split(' ')))
-}
-
-fn count(lake: &Path, rows: &str) -> Result<f64> {
-    let answer = tracelake(lake, &["sql", &format!("SELECT count(*) AS n FROM {rows}"), "--format", "jsonl"])?;
-    serde_json::from_slice::<Value>(&answer)?["n"].as_f64().context("no count")
 }
 
 fn wait_until(mut condition: impl FnMut() -> Result<bool>) -> Result<()> {

@@ -28,8 +28,7 @@ pub(super) struct Directory {
     notes: Notes,
     table: Table,
     by: By,
-    least_rows: u64,
-    budget_bytes: u64,
+    settings: RefreshSettings,
     /// The newest is first.
     parts: Vec<Part>,
     /// The names of the files that they cover.
@@ -92,8 +91,7 @@ impl Directory {
             notes: lake.notes.clone(),
             table: table.clone(),
             by,
-            least_rows: settings.least_rows_of_a_settled_file,
-            budget_bytes: settings.directory_bytes,
+            settings: settings.clone(),
             parts: Vec::new(),
             covered: HashSet::default(),
             version: None,
@@ -138,11 +136,10 @@ impl Directory {
     }
 
     fn uncovered(&self, snapshot: &Snapshot) -> Files {
-        let is_settled = |file: &DataFile| !file.holds_running && (!file.is_small() || file.rows >= self.least_rows);
         snapshot
             .files()
             .iter()
-            .filter(|file| is_settled(file) && !self.covered.contains(file.name()))
+            .filter(|file| self.settings.is_settled(file) && !self.covered.contains(file.name()))
             .cloned()
             .collect()
     }
@@ -306,7 +303,7 @@ impl Directory {
         let mut needed = 0;
         for part in &mut self.parts {
             needed += Digest::bytes_for(part.segment.header.entries);
-            part.fits = needed <= self.budget_bytes;
+            part.fits = needed <= self.settings.directory_bytes;
             part.digest.take_if(|_| !part.fits);
         }
     }

@@ -112,7 +112,7 @@ fn assemble(
     traces: &Gathered<Span>,
     watermarks: &[Time],
     (by_trace, by_response): (&Rulings, &Rulings),
-) -> Result<Derived> {
+) -> Derived {
     let mut derived = DerivedBuilder::expecting(watermarks.len(), traces.row_count());
     traces.for_each(|position, spans, is_whole| {
         let rulings = [by_trace.on(spans[0].trace_id), by_response.on_responses_of(&spans)];
@@ -122,12 +122,12 @@ fn assemble(
             false => assembler.assemble_part(spans, ruling, |call| derived.add_call(call)),
         };
         task.into_iter().for_each(|task| derived.add_task(task));
-    })?;
-    Ok(derived.finish())
+    });
+    derived.finish()
 }
 
 /// The traces that workers are assembling, in the order that they were handed over.
-type InFlight = VecDeque<JoinHandle<Result<(Derived, Gathered<Span>)>>>;
+type InFlight = VecDeque<JoinHandle<(Derived, Gathered<Span>)>>;
 
 impl Refresher {
     /// Hands over the rows of those of the traces that are tasks, with the spans that they were made from. `watermark`
@@ -161,8 +161,7 @@ impl Refresher {
         let workers = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_WORKERS);
         let mut in_flight = InFlight::new();
         let mut hand_over = async |traces: Gathered<Span>| {
-            let responses: Keys =
-                if has_scored_responses { traces.keys_of("response_id").collect() } else { Keys::default() };
+            let responses: Keys = if has_scored_responses { traces.response_keys().collect() } else { Keys::default() };
             let by_response = Rulings::on_responses(finder, scores, responses, depth).await?;
             let watermarks: Vec<Time> = traces.keys().map(&watermark).collect();
             let assemblers = assemblers.clone();
@@ -170,11 +169,11 @@ impl Refresher {
             in_flight.push_back(tokio::task::spawn_blocking(move || {
                 let derived =
                     assemblers.with(|assembler| assemble(assembler, &traces, &watermarks, (&by_trace, &by_response)));
-                Ok((derived?, traces))
+                (derived, traces)
             }));
             let is_full = in_flight.len() > workers;
             if let Some(oldest) = in_flight.pop_front_if(|_| is_full) {
-                let (derived, spans) = oldest.await??;
+                let (derived, spans) = oldest.await?;
                 take(derived, spans).await?;
             }
             Result::Ok(())
@@ -188,7 +187,7 @@ impl Refresher {
             }
         }
         for assembling in in_flight {
-            let (derived, spans) = assembling.await??;
+            let (derived, spans) = assembling.await?;
             take(derived, spans).await?;
         }
         Ok(())

@@ -11,10 +11,11 @@ use arrow::array::RecordBatch;
 use foldhash::{HashMap, HashSet};
 use futures::TryStreamExt;
 use futures::stream::BoxStream;
+use tracelake_model::Packed;
 use tracelake_store::shard::{Key, keys_in};
 use tracelake_store::{DataFile, Snapshot, Table};
 
-use super::held::{Gathered, Held, Part, ROWS_AT_A_TIME, Rows, weight_of};
+use super::held::{Gathered, Part, ROWS_AT_A_TIME, Rows};
 use crate::error::{DeriveError, Result};
 use crate::find::{By, Depth, FileIndex, Finder, Keys, assembled_columns, is_among};
 
@@ -79,9 +80,7 @@ impl Plan {
                 .sum(),
             next_file: 0,
             batches: None,
-            held: Held::default(),
             incomplete: HashMap::default(),
-            incomplete_rows: 0,
             rows: PhantomData,
         })
     }
@@ -100,31 +99,26 @@ pub(super) struct Pass<'a, R> {
     rows_to_come: u64,
     next_file: usize,
     batches: Option<BoxStream<'static, tracelake_store::Result<RecordBatch>>>,
-    held: Held,
     incomplete: HashMap<Key, Incomplete>,
-    incomplete_rows: usize,
     rows: PhantomData<R>,
 }
 
 impl<R: Part> Pass<'_, R> {
     /// Some more traces, perhaps none; `None` once all have been handed over.
     pub(super) async fn next(&mut self, table: &Table) -> Result<Option<Gathered<R>>> {
-        self.held
-            .shrink(self.incomplete_rows, self.incomplete.values_mut().flat_map(|trace| &mut trace.rows.places))?;
         let mut traces = Vec::new();
-        let mut weight = 0;
-        while weight < ROWS_AT_A_TIME
-            && let Some(batch) = self.next_batch(table).await?
-        {
-            weight += weight_of(&batch);
+        let mut rows = 0;
+        while rows < ROWS_AT_A_TIME {
+            let Some(batch) = self.next_batch(table).await? else { break };
+            rows += batch.num_rows();
             self.rows_to_come = self.rows_to_come.saturating_sub(batch.num_rows() as u64);
-            self.sort_into_traces(batch, &mut traces)?;
+            self.sort_into_traces(&batch, &mut traces)?;
         }
         // The traces that lack them would otherwise lose their tasks in silence.
-        if weight == 0 && self.rows_to_come > 0 {
+        if rows == 0 && self.rows_to_come > 0 {
             return Err(DeriveError::RowsMissing(table.kind()));
         }
-        Ok((weight > 0).then(|| Gathered::new(self.held.clone(), traces)))
+        Ok((rows > 0).then(|| Gathered::new(traces)))
     }
 
     async fn next_batch(&mut self, table: &Table) -> Result<Option<RecordBatch>> {
@@ -142,16 +136,17 @@ impl<R: Part> Pass<'_, R> {
         }
     }
 
-    fn sort_into_traces(&mut self, batch: RecordBatch, complete: &mut Vec<(Key, Rows)>) -> Result<()> {
+    fn sort_into_traces(&mut self, batch: &RecordBatch, complete: &mut Vec<(Key, Rows)>) -> Result<()> {
         let most_rows = self.plan.most_rows;
+        let pack = R::packer(batch)?;
         let mut identities = None;
-        for (row, key) in keys_in(&batch).enumerate() {
+        for (row, key) in keys_in(batch).enumerate() {
             let mut entry = match self.incomplete.entry(key) {
                 Entry::Occupied(entry) => entry,
                 Entry::Vacant(entry) => {
                     let rows_to_come = self.plan.traces.get(&key).map_or(1, |extent| extent.rows);
                     entry.insert_entry(Incomplete {
-                        rows: Rows { places: Vec::with_capacity(most_rows.min(rows_to_come as usize)), is_whole: true },
+                        rows: Rows { packed: Packed::expecting(most_rows.min(rows_to_come as usize)), is_whole: true },
                         rows_to_come,
                         identities: (rows_to_come as usize > most_rows).then(HashSet::default),
                     })
@@ -159,19 +154,16 @@ impl<R: Part> Pass<'_, R> {
             };
             let trace = entry.get_mut();
             if trace.identities.is_some() && identities.is_none() {
-                identities = Some(R::from_batch(&batch)?.iter().map(R::identity).collect::<Vec<_>>());
+                identities = Some(R::from_batch(batch)?.iter().map(R::identity).collect::<Vec<_>>());
             }
             if trace.admits(identities.as_ref().map_or(0, |identities| identities[row]), most_rows) {
-                trace.rows.places.push((self.held.next_number(), row));
-                self.incomplete_rows += 1;
+                pack(row, &mut trace.rows.packed)?;
             }
             trace.rows_to_come -= 1;
             if trace.rows_to_come == 0 {
-                self.incomplete_rows -= trace.rows.places.len();
                 complete.push((key, entry.remove().rows));
             }
         }
-        self.held.push(batch);
         Ok(())
     }
 }

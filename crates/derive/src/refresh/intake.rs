@@ -35,14 +35,17 @@ impl Refresher {
 
     /// One round over the next portion of the facts.
     pub(super) async fn take_in(&mut self, view: &View, shift: &mut Shift, goal: Goal) -> Result<Step> {
+        let earlier = shift.earlier_view(view, goal, &self.settings);
+        let view = earlier.as_ref().unwrap_or(view);
         let shards = shift.tenure.shards;
         let scores_cursor = lowest(&view.tasks, Marker::ScoresCursor, shards);
         let portion = Portion::next(view, shift.cursor, scores_cursor, self.settings.most_rows_in_a_round);
+        let is_last = portion.is_last && earlier.is_none();
         let is_asked = sweep_request(view, shift.cursor).is_some_and(|version| version <= portion.spans_cursor);
         let fold = match goal {
             _ if is_asked => Fold::All,
             Goal::Refresh => Fold::None,
-            _ if !portion.is_last => Fold::None,
+            _ if !is_last => Fold::None,
             Goal::Sweep => Fold::Oldest,
             Goal::Settle => Fold::All,
         };
@@ -58,10 +61,10 @@ impl Refresher {
         let work = self.find_work(view, shift, &portion, fold).await?;
         let mut changes = self.carry_out(view, shards, work, &mut shift.open).await?;
 
-        let replay = shift.open.replay().unwrap_or(portion.spans_cursor);
+        let replay = shift.replay().unwrap_or(portion.spans_cursor);
         for shard in shards.iter() {
             let cursors = [
-                (Marker::SpansCursor(shard), portion.spans_cursor),
+                (Marker::SpansCursor(shard), shift.unread_since().unwrap_or(portion.spans_cursor)),
                 (Marker::Replay(shard), replay),
                 (Marker::ScoresCursor(shard), portion.scores_cursor),
             ];
@@ -78,17 +81,17 @@ impl Refresher {
         }
         shift.cursor = portion.spans_cursor;
         shift.used_until = view.spans.version;
-        shift.open.end_round(&self.settings)?;
+        shift.open.end_round();
         self.learn_timeouts(changes.observed, goal != Goal::Refresh).await?;
-        Ok(Step::Taken { tasks: changes.task_count, has_more: !portion.is_last || !self.reopened.is_empty() })
+        Ok(Step::Taken { tasks: changes.task_count, has_more: !is_last || !self.reopened.is_empty() })
     }
 
     async fn find_work(&mut self, view: &View, shift: &mut Shift, portion: &Portion, fold: Fold) -> Result<Work> {
         let lake = self.lake.clone();
         let shards = shift.tenure.shards;
-        let is_live = portion.spans.iter().map(|file| file.rows).sum::<u64>() <= self.settings.most_spans_held as u64;
-        let mut work = Work { keeps_running: is_live, fold, ..Work::default() };
-        shift.open.begin_round(&self.settings);
+        let is_live = portion.spans.iter().map(|file| file.rows).sum::<u64>() <= self.settings.most_spans_taken_live();
+        let mut work = Work { keeps_running: is_live || portion.is_last, fold, ..Work::default() };
+        shift.open.begin_round(&self.settings, lake.now());
         if is_live {
             self.sort_live_spans(view, shift, portion, &mut work).await?;
         } else {
@@ -100,7 +103,8 @@ impl Refresher {
             if is_known { &mut work.from_memory } else { &mut work.from_files }.insert(key);
         }
         work.from_files.extend(self.reopened.drain());
-        shift.open.choose_waiting(lake.now(), fold != Fold::None, &mut work.from_memory);
+        work.from_files.extend(shift.late.take_due(&self.settings, lake.now(), fold != Fold::None));
+        shift.open.choose_waiting(fold, view.watermark, &mut work.from_memory);
 
         let [mut rescored, by_response] = self.judged_by(view, &portion.scores).await?;
         // A running task has no outcome yet; its scores are read when it closes.
@@ -139,7 +143,7 @@ impl Refresher {
         Ok(work)
     }
 
-    /// Each span joins its trace in memory, or starts one there. A trace that has been seen before goes by its files.
+    /// Each span joins its trace in memory, or starts one there. Any other that has been seen before goes by its files.
     async fn sort_live_spans(
         &mut self,
         view: &View,
@@ -158,20 +162,29 @@ impl Refresher {
         let mut new: Keys =
             batches.iter().flat_map(keys_in).filter(|key| shards.holds(*key) && !shift.open.has(*key)).collect();
 
-        let mut seen = self.seen_before(view, shift, portion, &new).await?;
+        work.reopened = new.extract_if(|key| shift.open.reopen(*key)).collect();
+        work.from_memory.extend(&work.reopened);
+
+        let (mut seen, rows_in_their_files) = self.seen_before(view, shift, portion, &new).await?;
         for batch in batches.iter().filter(|_| self.finder.has_outgrown_memory()) {
-            seen.extend(late_in(batch, shards)?);
+            seen.extend(late_in(batch, shards)?.intersection(&new));
         }
         new.retain(|key| !seen.contains(key));
-        for batch in batches {
-            shift.open.add(batch, &new, shift.cursor, lake.now(), &mut work.from_memory);
+        for batch in &batches {
+            shift.open.add(batch, &new, shift.cursor, &mut work.from_memory)?;
         }
-        work.from_files = seen;
+        shift.late.add(seen, rows_in_their_files, shift.cursor);
         Ok(())
     }
 
-    /// Those of the traces that have spans outside the portion, or may have rows.
-    async fn seen_before(&mut self, view: &View, shift: &Shift, portion: &Portion, traces: &Keys) -> Result<Keys> {
+    /// Those of the traces that have spans outside the portion, or may have rows. It also gives the rows of their files.
+    async fn seen_before(
+        &mut self,
+        view: &View,
+        shift: &Shift,
+        portion: &Portion,
+        traces: &Keys,
+    ) -> Result<(Keys, u64)> {
         let table = &self.lake.spans;
         let mut files = self.finder.candidates((table, &view.spans), By::Trace, traces, Depth::Memory).await?;
         files.extend(portion.spans.iter().cloned());
@@ -181,8 +194,8 @@ impl Refresher {
         });
         let found = self.finder.indexes.find(table, By::Trace, &files, traces).await?;
         let mut seen = self.sealed_among(view, traces, Depth::Memory).await?;
-        seen.extend(found.into_iter().flat_map(|(_, traces)| traces));
-        Ok(seen)
+        seen.extend(found.iter().flat_map(|(_, traces)| traces));
+        Ok((seen, found.iter().map(|(file, _)| file.rows).sum()))
     }
 }
 

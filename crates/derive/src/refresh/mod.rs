@@ -8,13 +8,16 @@ mod derive;
 mod gather;
 mod held;
 mod intake;
+mod late;
 mod open;
 mod portion;
+mod publishing;
 mod renewal;
 mod revision;
 mod round;
 mod running;
 mod scores;
+mod shift;
 mod silences;
 mod stored;
 mod strays;
@@ -25,14 +28,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tracelake_assemble::{Rules, USUAL_TIMEOUT};
-use tracelake_store::{Lake, Marker, Shards, Snapshot};
+use tracelake_store::{DataFile, Lake, Marker, Shards, Snapshot};
 
 use self::derive::Assemblers;
 pub(crate) use self::derive::{Derived, Source};
-use self::open::OpenTraces;
 pub(crate) use self::renewal::is_stale;
 pub(crate) use self::revision::{Fold, Revision};
 use self::running::Deadlines;
+use self::shift::Shift;
 pub use self::silences::learned_timeouts;
 use self::silences::{Observed, Silences};
 pub(crate) use self::tenure::Tenure;
@@ -48,15 +51,21 @@ pub struct RefreshSettings {
     pub directory_bytes: u64,
     /// A file with this many rows gets into a directory, even if it is yet to be merged.
     pub least_rows_of_a_settled_file: u64,
-    /// The memory for the spans of open traces. Up to twice as much may be in use.
+    /// Old files of `spans` and `calls` are joined into files of this many.
+    pub rows_in_a_joined_file: u64,
+    /// The memory for the spans of open traces.
     pub open_bytes: usize,
+    /// An agent that starts more traces in ten seconds has their first rows wait.
+    pub starts_of_a_busy_agent: usize,
+    /// After late spans have had files of this many rows read, the next wait for a second.
+    pub rows_gathered_in_a_second: u64,
     /// How many spans a round may assemble only to keep running tasks' rows fresh.
     pub spans_published_in_a_round: usize,
     /// Revisions to rows in a larger file wait for a sweep.
     pub most_rows_rewritten_at_once: u64,
     /// A longer backlog of spans or scores is taken in several rounds.
     pub most_rows_in_a_round: u64,
-    /// The spans that a round reads into memory, at up to a kilobyte each.
+    /// The spans that a round holds while it gathers their traces, or half as many in the batches that they came in.
     pub most_spans_held: usize,
     /// A trace with more is sealed with this many.
     pub most_spans_in_a_trace: usize,
@@ -69,14 +78,28 @@ impl Default for RefreshSettings {
         Self {
             directory_bytes: 256 << 20,
             least_rows_of_a_settled_file: u64::MAX,
-            open_bytes: 256 << 20,
+            rows_in_a_joined_file: 1 << 20,
+            open_bytes: 512 << 20,
+            starts_of_a_busy_agent: 2048,
+            rows_gathered_in_a_second: 500_000,
             spans_published_in_a_round: 4096,
             most_rows_rewritten_at_once: 8192,
             most_rows_in_a_round: 4_000_000,
-            most_spans_held: 300_000,
+            most_spans_held: 600_000,
             most_spans_in_a_trace: 100_000,
             keeps_stored_rows: false,
         }
+    }
+}
+
+impl RefreshSettings {
+    pub(crate) fn most_spans_taken_live(&self) -> u64 {
+        self.most_spans_held as u64 / 2
+    }
+
+    /// Whether the file is past being merged with small ones.
+    pub(crate) fn is_settled(&self, file: &DataFile) -> bool {
+        !file.holds_running && (!file.is_small() || file.rows >= self.least_rows_of_a_settled_file)
     }
 }
 
@@ -108,28 +131,6 @@ pub(crate) enum Step {
     Lost,
     /// The rows must be renewed, which takes every shard.
     NeedsAllShards,
-}
-
-/// What holds for as long as a tenure does.
-pub(crate) struct Shift {
-    pub(crate) tenure: Tenure,
-    /// Spans up to this version may have rows although the cursor is yet to pass them. The process that had the shard
-    /// before may have made those, and so may a step that went by files.
-    used_until: i64,
-    /// The version of `spans` up to which it has read.
-    cursor: i64,
-    open: OpenTraces,
-}
-
-impl Shift {
-    fn begin(tenure: Tenure, view: &View) -> Self {
-        let cursor = lowest(&view.tasks, Marker::Replay, tenure.shards).min(view.spans.version);
-        Self { tenure, used_until: view.spans.version, cursor, open: OpenTraces::default() }
-    }
-
-    fn holds(&self, view: &View) -> bool {
-        self.tenure.holds(&view.tasks) && self.tenure.holds(&view.calls)
-    }
 }
 
 /// Its methods compute on the calling thread, so give a long-running one a thread of its own.
@@ -207,6 +208,11 @@ impl Refresher {
         Ok(self.need(&View::read(&self.lake.at_leisure()).await?)?.is_some())
     }
 
+    /// Whether it is behind by so little that other work need not wait.
+    pub(crate) fn is_catching_up(&self) -> bool {
+        self.shift.as_ref().is_some_and(Shift::is_catching_up)
+    }
+
     /// The next refresh derives every row anew.
     pub(crate) fn ask_for_rebuild(&mut self) {
         self.must_mend = true;
@@ -232,9 +238,11 @@ impl Refresher {
             _ => {}
         }
         let Some((mut shift, view)) = self.take_shift(view).await? else { return Ok(Step::Lost) };
-        let live: foldhash::HashSet<&str> =
-            [&view.spans, &view.scores, &view.tasks, &view.calls].into_iter().flat_map(Snapshot::paths).collect();
-        self.finder.indexes.keep_only(|name| live.contains(name));
+        if goal != Goal::Refresh {
+            let tables = [&view.spans, &view.scores, &view.tasks, &view.calls];
+            let live: foldhash::HashSet<&str> = tables.into_iter().flat_map(Snapshot::paths).collect();
+            self.finder.indexes.keep_only(|name| live.contains(name));
+        }
 
         let step = match self.need(&view)? {
             Some(_) if self.shards != Shards::ALL => Step::NeedsAllShards,
@@ -269,7 +277,10 @@ impl Refresher {
         self.take_shards(Shards::ALL);
         let view = View::read(&self.lake).await?;
         let Some((shift, view)) = self.take_shift(view).await? else { return Ok(None) };
-        Ok(Some((self.shift.insert(shift).tenure, view)))
+        let shift = self.shift.insert(shift);
+        // Expiry may seal their tasks.
+        shift.open.forget_closed();
+        Ok(Some((shift.tenure, view)))
     }
 
     async fn has_new_work(&mut self, view: &View, goal: Goal) -> Result<bool> {
@@ -278,7 +289,7 @@ impl Refresher {
             || !files_after(&view.scores, lowest(&view.tasks, Marker::ScoresCursor, self.shards)).is_empty()
             || intake::sweep_request(view, cursor).is_some()
             || (goal != Goal::Refresh && view.has_pending(self.shards))
-            || self.shift.as_ref().is_some_and(|shift| shift.open.has_waiting())
+            || self.shift.as_ref().is_some_and(|shift| shift.replay().is_some())
             || !self.reopened.is_empty()
             || !self.timed_out(view).await?.is_empty())
     }

@@ -1,59 +1,63 @@
 //! The spans of the traces that have not closed, so that a new span costs no reading, and seldom an assembly.
 //!
-//! A trace is assembled at once when it may have closed. Until then its row in `tasks` is published again as often as a
-//! round can afford, which on most lakes is at once, and always within a limit. The stored spans are the log: a trace
-//! that is dropped from here, or lost in a restart, is gathered from its files again.
+//! A trace is assembled at once when it may have closed, and until then when `publishing` says so. The stored spans are
+//! the log: a trace that is dropped from here, or lost in a restart, is gathered from its files again.
 
-use std::collections::VecDeque;
 use std::time::Duration;
 
 use arrow::array::{Array, AsArray, RecordBatch};
 use foldhash::HashMap;
-use tracelake_model::{Span, Time};
-use tracelake_store::shard::{Key, keys_in};
+use tracelake_model::{Lend, Packed, Span, Time};
+use tracelake_store::shard::{Key, key_of, keys_in};
 
 use super::RefreshSettings;
-use super::held::{Gathered, Held, Place, ROWS_AT_A_TIME, Rows};
+use super::held::{Gathered, ROWS_AT_A_TIME, Rows};
+use super::publishing::{Publishing, Queue};
+use super::revision::Fold;
+use super::silences::{texts, times};
 use crate::error::Result;
 use crate::find::Keys;
 
-/// The longest that a new trace waits for its first row, and that a row waits for its trace's newer spans.
-const LONGEST_WAITS: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(30)];
 /// A trace that has gained this many spans, and half as many as it had, does not wait.
 const NOTABLE_GROWTH: usize = 16;
-/// For this many spans that come, a round may assemble one more to keep rows fresh.
-const SPANS_PER_ALLOWANCE: usize = 8;
+/// Spans travel by several partitions, so under load some come just after their roots in every round.
+const ROUNDS_KEPT_AFTER_CLOSING: u64 = 3;
+/// A consumer that gets a span later than this after it was sent is behind.
+const USUAL_DELIVERY: Duration = Duration::from_secs(1);
+const SPANS_EXPECTED: usize = 4;
 
-struct OpenTrace {
-    places: Vec<Place>,
+struct Trace {
+    spans: Packed,
     /// How many of them its row shows.
     published: usize,
-    /// The round since which it has waited, if it does.
-    waits_since: Option<u64>,
+    /// The round since which it has waited, and where, if it does.
+    waits_since: Option<(u64, Queue)>,
     last_round: u64,
+    /// Traces that came together are assembled together, so that tasks are stored in about the order of their times.
+    arrival: u64,
 }
 
-/// It counts only while its trace has waited since that round.
-struct Waiting {
-    key: Key,
-    round: u64,
-    since: Time,
-    /// The version of `spans` after which the spans that wait came.
-    cursor: i64,
+impl Trace {
+    fn showing(spans: Packed, round: u64) -> Self {
+        Self { published: spans.row_count(), spans, waits_since: None, last_round: round, arrival: 0 }
+    }
+
+    fn memory(&self) -> usize {
+        self.spans.memory() + 2 * size_of::<(Key, Self)>()
+    }
 }
 
-/// None of its traces has a closed task, or calls.
 #[derive(Default)]
 pub(super) struct OpenTraces {
-    held: Held,
-    traces: HashMap<Key, OpenTrace>,
-    rows: usize,
-    /// The traces without a row, and those with one, each in the order that they began to wait.
-    queues: [VecDeque<Waiting>; 2],
-    /// The spans that may yet be assembled ahead of their time. A long trace leaves a debt.
-    allowance: i64,
-    is_crowded: bool,
+    /// None of them has a closed task or calls, unless it was reopened in this round.
+    open: HashMap<Key, Trace>,
+    lately_closed: HashMap<Key, Trace>,
+    /// Of both.
+    memory: usize,
+    budget: usize,
+    publishing: Publishing,
     round: u64,
+    arrivals: u64,
 }
 
 /// Whether each span could be the top of its trace. The assembler decides whether it is.
@@ -68,153 +72,161 @@ fn tops_in(batch: &RecordBatch) -> impl Fn(usize) -> bool {
 
 impl OpenTraces {
     pub(super) fn has(&self, key: Key) -> bool {
-        self.traces.contains_key(&key)
-    }
-
-    pub(super) fn has_waiting(&self) -> bool {
-        self.queues.iter().any(|queue| !queue.is_empty())
+        self.open.contains_key(&key)
     }
 
     /// The version of `spans` from which a successor must read again, if any spans wait.
     pub(super) fn replay(&self) -> Option<i64> {
-        self.queues.iter().filter_map(|queue| Some(queue.front()?.cursor)).min()
+        self.publishing.oldest_cursor()
     }
 
-    pub(super) fn begin_round(&mut self, settings: &RefreshSettings) {
+    /// The same for the traces that wait to be closed.
+    pub(super) fn unclosed_since(&self) -> Option<i64> {
+        self.publishing.oldest_closing_cursor()
+    }
+
+    pub(super) fn begin_round(&mut self, settings: &RefreshSettings, now: Time) {
         self.round += 1;
-        self.allowance = self.allowance.min(0) + settings.spans_published_in_a_round as i64;
+        self.budget = settings.open_bytes;
+        self.publishing.begin_round(settings, now);
+    }
+
+    /// True if the trace has lately closed. It must then be assembled in this round, in place of its rows.
+    pub(super) fn reopen(&mut self, key: Key) -> bool {
+        self.lately_closed.remove(&key).map(|trace| self.open.insert(key, trace)).is_some()
     }
 
     /// Takes the spans of the traces that it has, and of those that are `new`. The spans came after `cursor`. The traces
     /// that must not wait are added to `due`.
-    pub(super) fn add(&mut self, batch: RecordBatch, new: &Keys, cursor: i64, now: Time, due: &mut Keys) {
-        let number = self.held.next_number();
+    pub(super) fn add(&mut self, batch: &RecordBatch, new: &Keys, cursor: i64, due: &mut Keys) -> Result<()> {
         let round = self.round;
-        let rows_before = self.rows;
-        let is_top = tops_in(&batch);
-        for (row, key) in keys_in(&batch).enumerate() {
-            let trace = match self.traces.get_mut(&key) {
+        let (is_top, pack) = (tops_in(batch), Span::packer(batch)?);
+        let senders = [texts(batch, "agent")?, texts(batch, "service")?];
+        let deliveries = times(batch, "sent_at")?.zip(times(batch, "received_at")?);
+        for (row, (key, (sent_at, received_at))) in keys_in(batch).zip(deliveries).enumerate() {
+            let trace = match self.open.get_mut(&key) {
                 Some(trace) => trace,
-                None if new.contains(&key) => self.traces.entry(key).or_insert(OpenTrace::showing(Vec::new(), round)),
+                None if new.contains(&key) => {
+                    let trace = Trace::showing(Packed::expecting(SPANS_EXPECTED), round);
+                    self.memory += trace.memory();
+                    self.open.entry(key).or_insert(trace)
+                }
                 None => continue,
             };
-            trace.places.push((number, row));
-            trace.last_round = round;
-            self.rows += 1;
-            let growth = trace.places.len() - trace.published;
-            if is_top(row) || growth >= NOTABLE_GROWTH.max(trace.published / 2) {
+            self.memory -= trace.memory();
+            pack(row, &mut trace.spans)?;
+            self.memory += trace.memory();
+            self.arrivals += 1;
+            (trace.last_round, trace.arrival) = (round, self.arrivals);
+            self.publishing.note_span();
+            if matches!(trace.waits_since, Some((_, Queue::Closing))) {
+                continue;
+            }
+            let growth = trace.spans.row_count() - trace.published;
+            let is_delayed = sent_at.is_some_and(|time| Some(time.plus(USUAL_DELIVERY)) < received_at);
+            if is_top(row) && is_delayed {
+                trace.waits_since = Some((round, Queue::Closing));
+                self.publishing.add(Queue::Closing, key, round, cursor, sent_at);
+            } else if is_top(row) || growth >= NOTABLE_GROWTH.max(trace.published / 2) {
                 due.insert(key);
             } else if trace.waits_since.is_none() {
-                trace.waits_since = Some(round);
-                self.queues[usize::from(trace.published > 0)].push_back(Waiting { key, round, since: now, cursor });
+                let sender = senders.iter().find(|names| names.is_valid(row)).map_or("", |names| names.value(row));
+                let queue =
+                    if trace.published > 0 { Queue::Shown } else { self.publishing.queue_of_new(key_of(sender)) };
+                trace.waits_since = Some((round, queue));
+                self.publishing.add(queue, key, round, cursor, None);
             }
         }
-        drop(is_top);
-        self.allowance += ((self.rows - rows_before) / SPANS_PER_ALLOWANCE) as i64;
-        if self.rows > rows_before {
-            self.held.push(batch);
-        }
+        Ok(())
     }
 
     /// Adds to `due` the traces whose rows are to be published now.
-    pub(super) fn choose_waiting(&mut self, now: Time, takes_all: bool, due: &mut Keys) {
-        for (queue, longest) in self.queues.iter_mut().zip(LONGEST_WAITS) {
-            while let Some(waiting) = queue.front() {
-                let trace = self.traces.get(&waiting.key).filter(|trace| trace.waits_since == Some(waiting.round));
-                if let Some(trace) = trace.filter(|_| !due.contains(&waiting.key)) {
-                    let is_overdue = !(waiting.since..waiting.since.plus(longest)).contains(&now);
-                    if self.allowance > 0 {
-                        self.allowance -= trace.places.len() as i64;
-                    } else if !(takes_all || self.is_crowded || is_overdue) {
-                        break;
-                    }
-                    due.insert(waiting.key);
-                }
-                queue.pop_front();
-            }
-        }
+    pub(super) fn choose_waiting(&mut self, fold: Fold, watermark: Time, due: &mut Keys) {
+        let waiting_spans = |key: Key, place: (u64, Queue)| {
+            self.open.get(&key).filter(|trace| trace.waits_since == Some(place)).map(|trace| trace.spans.row_count())
+        };
+        self.publishing.choose(fold, watermark, waiting_spans, due);
     }
 
     pub(super) fn span_count(&self, key: Key) -> usize {
-        self.traces.get(&key).map_or(0, |trace| trace.places.len())
+        self.open.get(&key).map_or(0, |trace| trace.spans.row_count())
     }
 
     pub(super) fn remove(&mut self, key: Key) {
-        self.rows -= self.traces.remove(&key).map_or(0, |trace| trace.places.len());
+        for traces in [&mut self.open, &mut self.lately_closed] {
+            self.memory -= traces.remove(&key).map_or(0, |trace| trace.memory());
+        }
     }
 
-    /// Takes the traces out, a few at a time. Those that turn out to be running come back through [`Self::keep`].
+    /// Forgets the closed traces whose last spans came before that round.
+    fn forget_closed_before(&mut self, round: u64) {
+        let forgotten = self.lately_closed.extract_if(|_, trace| trace.last_round < round);
+        self.memory -= forgotten.map(|(_, trace)| trace.memory()).sum::<usize>();
+    }
+
+    pub(super) fn forget_closed(&mut self) {
+        self.forget_closed_before(u64::MAX);
+    }
+
+    /// Takes the traces out, a few at a time. They come back through [`Self::keep`].
     pub(super) fn take(&mut self, keys: &Keys) -> Vec<Gathered<Span>> {
-        let mut taken: Vec<(Key, Vec<Place>)> =
-            keys.iter().filter_map(|key| Some((*key, self.traces.remove(key)?.places))).collect();
-        // Traces that came together are then read together, and their tasks are stored in about the order of their times.
-        taken.sort_unstable_by_key(|(_, places)| places.first().copied());
+        let mut taken: Vec<(Key, Trace)> = keys.iter().filter_map(|key| self.open.remove_entry(key)).collect();
+        taken.sort_unstable_by_key(|(_, trace)| trace.arrival);
         let mut groups = Vec::<Gathered<Span>>::new();
         let mut rows = ROWS_AT_A_TIME;
-        for (key, places) in taken {
+        for (key, trace) in taken {
             if rows >= ROWS_AT_A_TIME {
-                groups.push(Gathered::new(self.held.clone(), Vec::new()));
+                groups.push(Gathered::new(Vec::new()));
                 rows = 0;
             }
-            rows += places.len();
-            self.rows -= places.len();
+            rows += trace.spans.row_count();
+            self.memory -= trace.memory();
             if let Some(group) = groups.last_mut() {
-                group.traces.push((key, Rows { places, is_whole: true }));
+                group.traces.push((key, Rows { packed: trace.spans, is_whole: true }));
             }
         }
         groups
     }
 
-    /// Keeps those of the traces, which came from [`Self::take`] in this round, that are running.
+    /// Keeps the traces that came from [`Self::take`] in this round.
     pub(super) fn keep(&mut self, taken: Gathered<Span>, running: &Keys) {
-        for (key, rows) in taken.traces.into_iter().filter(|(key, _)| running.contains(key)) {
-            self.insert(key, rows.places);
+        for (key, rows) in taken.traces {
+            self.insert(key, rows.packed, running.contains(&key));
         }
     }
 
-    /// The same for traces that were gathered from their files.
-    pub(super) fn adopt(&mut self, mut gathered: Gathered<Span>, running: &Keys) -> Result<()> {
-        gathered.traces.retain(|(key, _)| running.contains(key));
-        if gathered.traces.is_empty() {
-            return Ok(());
+    /// Keeps those of the traces, which were gathered from their files, that are running and that there is room for.
+    pub(super) fn adopt(&mut self, gathered: Gathered<Span>, running: &Keys) {
+        for (key, rows) in gathered.traces {
+            if running.contains(&key) && self.memory <= self.budget {
+                self.insert(key, rows.packed, true);
+            }
         }
-        let places: Vec<Place> = gathered.traces.iter().flat_map(|(_, rows)| &rows.places).copied().collect();
-        let number = self.held.push(gathered.held.copy(&places)?);
-        let mut rows_before = 0;
-        for (key, Rows { places, .. }) in gathered.traces {
-            self.insert(key, (rows_before..rows_before + places.len()).map(|row| (number, row)).collect());
-            rows_before += places.len();
-        }
-        Ok(())
     }
 
-    fn insert(&mut self, key: Key, places: Vec<Place>) {
-        self.rows += places.len();
-        self.traces.insert(key, OpenTrace::showing(places, self.round));
+    fn insert(&mut self, key: Key, spans: Packed, is_open: bool) {
+        let trace = Trace::showing(spans, self.round);
+        self.memory += trace.memory();
+        if is_open { &mut self.open } else { &mut self.lately_closed }.insert(key, trace);
     }
 
     /// Past its budget, it lets go of the traces that have been silent for longest.
-    pub(super) fn end_round(&mut self, settings: &RefreshSettings) -> Result<()> {
-        let bytes_per_row = self.held.bytes_per_row() + size_of::<(Key, OpenTrace, Place)>();
-        let most_rows = settings.open_bytes / bytes_per_row;
-        if self.rows > most_rows {
-            let shown = self.traces.iter().filter(|(_, trace)| trace.waits_since.is_none());
+    pub(super) fn end_round(&mut self) {
+        self.forget_closed_before((self.round + 1).saturating_sub(ROUNDS_KEPT_AFTER_CLOSING));
+        if self.memory > self.budget {
+            self.forget_closed();
+        }
+        if self.memory > self.budget {
+            let shown = self.open.iter().filter(|(_, trace)| trace.waits_since.is_none());
             let mut by_silence: Vec<(u64, Key)> = shown.map(|(key, trace)| (trace.last_round, *key)).collect();
             by_silence.sort_unstable();
             for (_, key) in by_silence {
-                if self.rows <= most_rows / 4 * 3 {
+                if self.memory <= self.budget / 4 * 3 {
                     break;
                 }
                 self.remove(key);
             }
         }
-        self.is_crowded = self.rows > most_rows;
-        self.held.shrink(self.rows, self.traces.values_mut().flat_map(|trace| &mut trace.places))
-    }
-}
-
-impl OpenTrace {
-    fn showing(places: Vec<Place>, round: u64) -> Self {
-        Self { published: places.len(), places, waits_since: None, last_round: round }
+        self.publishing.is_short_of_memory = self.memory > self.budget;
     }
 }

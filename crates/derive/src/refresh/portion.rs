@@ -40,7 +40,7 @@ impl Portion {
 
 /// The last of the earliest commits that together have at most `most_rows`; `None` if that is all of them. A cursor
 /// cannot divide a commit, so the first counts whatever its size.
-fn last_version_within(files: &[Arc<DataFile>], most_rows: u64) -> Option<i64> {
+pub(super) fn last_version_within(files: &[Arc<DataFile>], most_rows: u64) -> Option<i64> {
     let mut commits = BTreeMap::<Option<i64>, u64>::new();
     for file in files {
         *commits.entry(file.sequence).or_default() += file.rows;

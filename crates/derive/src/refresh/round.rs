@@ -17,7 +17,7 @@ use super::{Refresher, View, running};
 use crate::error::Result;
 use crate::find::{Files, Keys};
 
-/// The traces that a round gives new rows. None is in two of the sets.
+/// The traces that a round gives new rows. None is in two of the first four sets.
 #[derive(Default)]
 pub(super) struct Work {
     /// They are open, and are assembled from the spans in memory.
@@ -28,6 +28,8 @@ pub(super) struct Work {
     pub(super) rescored: Keys,
     /// Their stored tasks get their scores, and their stored calls are priced again.
     pub(super) repriced: Keys,
+    /// Those from memory that have closed before, and so may have rows to replace.
+    pub(super) reopened: Keys,
     /// The traces that a later round of the same backlog writes again.
     pub(super) counted_later: Keys,
     /// Whether the traces from files that turn out to be running are kept in memory.
@@ -83,11 +85,12 @@ impl Refresher {
         work: Work,
         open: &mut OpenTraces,
     ) -> Result<Changes> {
-        let Work { from_memory, from_files, rescored, repriced, counted_later, keeps_running, fold, renewed } = work;
+        let Work { from_memory, from_files, rescored, repriced, reopened, counted_later, keeps_running, fold, renewed } =
+            work;
         let lake = self.lake.clone();
         // A renewal goes by stored rows alone.
         let most_rows = if view.is_renewing() { u64::MAX } else { self.settings.most_rows_rewritten_at_once };
-        let with_new_calls = Arc::new(&from_files | &repriced);
+        let with_new_calls = Arc::new(&(&from_files | &repriced) | &(&reopened & &from_memory));
         let with_new_tasks =
             if rescored.is_empty() { with_new_calls.clone() } else { Arc::new(&*with_new_calls | &rescored) };
         let mut output = Output {
@@ -111,7 +114,7 @@ impl Refresher {
         self.derive(view, in_memory, |_| view.watermark, keep).await?;
         let adopt = async |derived: Derived, spans: Gathered<Span>| {
             if keeps_running {
-                open.adopt(spans, &derived.only_running())?;
+                open.adopt(spans, &derived.only_running());
             }
             output.add_assembled(derived).await
         };

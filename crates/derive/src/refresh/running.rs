@@ -12,7 +12,6 @@ use tracelake_model::Time;
 use tracelake_store::shard::{keys_in, rows_where};
 use tracelake_store::{Change, DataFile, Shards, Table};
 
-use super::held::Place;
 use super::silences::{texts, times};
 use crate::error::Result;
 use crate::find::{By, FileIndexes, Keys};
@@ -104,7 +103,7 @@ pub(super) async fn replace(
 }
 
 async fn write(table: &Table, batches: Vec<RecordBatch>, shards: Shards) -> Result<Vec<DataFile>> {
-    let mut by_agent = BTreeMap::<Option<&str>, Vec<Place>>::new();
+    let mut by_agent = BTreeMap::<Option<&str>, Vec<(usize, usize)>>::new();
     for (number, batch) in batches.iter().enumerate() {
         for (row, agent) in texts(batch, "agent")?.iter().enumerate() {
             by_agent.entry(agent).or_default().push((number, row));

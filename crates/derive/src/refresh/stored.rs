@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use futures::TryStreamExt;
 use tracelake_assemble::apply_ruling;
-use tracelake_model::{Call, Lend, Row, Task, Text};
+use tracelake_model::{Call, Lend, Packed, Row, Task, Text};
 use tracelake_store::shard::{key_of, keys_in, rows_where};
 use tracelake_store::{DataFile, Shards};
 
@@ -103,8 +103,8 @@ impl Refresher {
                             assembler.reprice(&mut task, calls, |call| repriced.add_call(call));
                             repriced.add_task(task);
                         }
-                    })
-                })?;
+                    });
+                });
                 output.add(repriced.finish()).await?;
             }
         }
@@ -118,9 +118,9 @@ impl Refresher {
         for file in files {
             let mut batches = self.lake.calls.scan_whole(file, None).await?;
             while let Some(batch) = batches.try_next().await? {
-                let read = Call::reader(&batch)?;
-                let mut calls = Vec::with_capacity(batch.num_rows());
-                (0..batch.num_rows()).try_for_each(|row| read(row, &mut calls))?;
+                let (pack, mut packed) = (Call::packer(&batch)?, Packed::expecting(batch.num_rows()));
+                (0..batch.num_rows()).try_for_each(|row| pack(row, &mut packed))?;
+                let calls = Call::unpack(&packed);
                 self.assemblers.with(|assembler| {
                     traces.extend(
                         calls.iter().filter(|call| !assembler.prices_alike(call)).map(|call| key_of(call.trace_id)),

@@ -5,6 +5,7 @@ use tracelake_store::{Lake, Marker, Result, Shards, Snapshot, progress};
 use crate::find::Files;
 
 /// The snapshots that a round works from.
+#[derive(Clone)]
 pub(crate) struct View {
     pub(crate) calls: Snapshot,
     pub(crate) tasks: Snapshot,

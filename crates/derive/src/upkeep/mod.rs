@@ -12,13 +12,13 @@ mod retention;
 use std::time::Duration;
 
 use tracelake_model::TableKind;
-use tracelake_store::{DataFile, Lake, Marker, Shards, Snapshot};
+use tracelake_store::{DataFile, Lake, Marker, Shards, Snapshot, Table};
 
 pub use self::affected::Affected;
 pub use self::expiry::expire;
 pub use self::forget::{Forgetting, Subject};
 pub use self::retention::Retention;
-use crate::refresh::{is_stale, lowest};
+use crate::refresh::{RefreshSettings, is_stale, lowest};
 
 #[derive(Debug, Clone, Copy)]
 pub struct UpkeepSettings {
@@ -42,23 +42,46 @@ pub async fn compact(lake: &Lake) -> tracelake_store::Result<u64> {
 /// The same for the files that fall to the process with these shards.
 pub(crate) async fn compact_share(lake: &Lake, shards: Shards) -> tracelake_store::Result<u64> {
     let tasks = lake.tasks.snapshot().await?;
-    let read_by_all = |cursor| Some(lowest(&tasks, cursor, Shards::ALL));
     let mut merged = 0;
-    for table in lake.tables().into_iter().filter(|table| table.kind().is_derived() || shards.has_first_of(Shards::ALL))
-    {
-        // Merging a file that the refresh has yet to read would make it read the others again, and merging one that a
-        // renewal has yet to reach would make it miss that.
-        let (read, stale) = match table.kind() {
-            TableKind::Spans => (read_by_all(Marker::SpansCursor), tasks.marker(&Marker::RenewedSpans)),
-            TableKind::Scores => (read_by_all(Marker::ScoresCursor), None),
-            _ => (Some(i64::MAX), None),
-        };
-        let may_merge = |snapshot: &Snapshot, file: &DataFile| {
-            shards.has_first_of(file.shards)
-                && !file.is_after(read)
-                && !is_stale(file, stale.or(snapshot.marker(&Marker::Stale)))
-        };
-        merged += tracelake_store::compact(table, may_merge).await?;
+    for table in lake.tables().into_iter().filter(|table| is_tidied_by(table, shards)) {
+        merged += tracelake_store::compact(table, may_merge(table, &tasks, shards)).await?;
     }
     Ok(merged)
+}
+
+/// Joins some old files of `spans` and of `calls`, and gives their number. Those of `tasks` keep their size, since any
+/// late score has one written again.
+pub(crate) async fn join_share(
+    lake: &Lake,
+    shards: Shards,
+    settings: &RefreshSettings,
+) -> tracelake_store::Result<u64> {
+    let tasks = lake.tasks.snapshot().await?;
+    let mut joined = 0;
+    for table in [&lake.spans, &lake.calls].into_iter().filter(|table| is_tidied_by(table, shards)) {
+        let may_merge = may_merge(table, &tasks, shards);
+        let may_join = |snapshot: &Snapshot, file: &DataFile| settings.is_settled(file) && may_merge(snapshot, file);
+        joined += tracelake_store::join(table, settings.rows_in_a_joined_file, may_join).await?;
+    }
+    Ok(joined)
+}
+
+fn is_tidied_by(table: &Table, shards: Shards) -> bool {
+    table.kind().is_derived() || shards.has_first_of(Shards::ALL)
+}
+
+/// Merging a file that the refresh has yet to read would make it read the others again, and merging one that a renewal
+/// has yet to reach would make it miss that.
+fn may_merge(table: &Table, tasks: &Snapshot, shards: Shards) -> impl Fn(&Snapshot, &DataFile) -> bool + use<> {
+    let read_by_all = |cursor| Some(lowest(tasks, cursor, Shards::ALL));
+    let (read, stale) = match table.kind() {
+        TableKind::Spans => (read_by_all(Marker::SpansCursor), tasks.marker(&Marker::RenewedSpans)),
+        TableKind::Scores => (read_by_all(Marker::ScoresCursor), None),
+        _ => (Some(i64::MAX), None),
+    };
+    move |snapshot, file| {
+        shards.has_first_of(file.shards)
+            && !file.is_after(read)
+            && !is_stale(file, stale.or(snapshot.marker(&Marker::Stale)))
+    }
 }

@@ -12,6 +12,7 @@ use crate::refresh::{View, lowest, sealed_marker};
 
 /// Keeps a step short, since the refresh waits for it.
 const FILES_IN_A_STEP: usize = 16;
+const ROWS_IN_A_STEP: u64 = 2 << 20;
 const COLUMNS: &[&str] = &["trace_id", "start_time", "end_time", "received_at"];
 
 /// The time that a span's period runs from.
@@ -32,7 +33,8 @@ pub(super) async fn expire_spans(
     spared.extend(finder.indexes.traces_in(&lake.tasks, &view.running_files(Shards::ALL)).await?);
     let mut old_files = files_before(&view.spans, cutoff);
     old_files.retain(|file| !file.is_after(Some(lowest(&view.tasks, Marker::Replay, Shards::ALL))));
-    let mut steps = old_files.chunks(FILES_IN_A_STEP);
+    let largest = old_files.iter().map(|file| file.rows).max().unwrap_or(0).max(1);
+    let mut steps = old_files.chunks(((ROWS_IN_A_STEP / largest) as usize).clamp(1, FILES_IN_A_STEP));
     while let Some(files) = steps.next() {
         let mut expiring = Keys::default();
         for file in files {

@@ -5,15 +5,16 @@ use std::time::Duration;
 
 use object_store::ObjectStoreExt;
 use serde_json::{Value, json};
-use tracelake_derive::{Affected, Level, RefreshSettings, Refresher, Retention, expire, verify};
-use tracelake_model::{Score, Span};
-use tracelake_store::Lake;
+use tracelake_derive::{Affected, Keeper, Level, RefreshSettings, Refresher, Retention, expire, verify};
+use tracelake_model::{Call, Score, Span};
+use tracelake_store::{DutyFlag, Lake, Table, join};
 
 use crate::compare::assert_close;
 use crate::faulty_store::FaultyStore;
+use crate::messages::HOUR;
 use crate::records::{call, failure, load, priced, task};
 use crate::visible;
-use crate::world::{DAY, World};
+use crate::world::{DAY, World, rows};
 
 const TASKS_A_DAY: u32 = 10;
 
@@ -180,4 +181,57 @@ async fn a_pending_row_is_laid_over_its_own_file_alone() {
     let reach = lake.tasks.pending_reach(&snapshot).await.unwrap();
     assert_eq!(snapshot.files().iter().filter(|file| reach.includes(file)).count(), 1);
     assert_close(rows_of(&lake, 35).await, json!([{ "success": false }]));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_days_files_are_joined_and_their_tasks_can_still_be_revised_and_expired() {
+    let world = World::new();
+    let lake = world.start().await;
+    let mut refresher = refresher(&lake, settings());
+    let then = lake.now().minus(DAY * 10);
+    for hour in 0..8 {
+        let spans = (hour * 10..(hour + 1) * 10).flat_map(|trace| task(trace, then.plus(HOUR * hour), "m"));
+        load(&lake, spans.collect(), Vec::new()).await;
+        refresher.refresh(true).await.unwrap().unwrap();
+    }
+    let before = (rows::<Span>(&lake.spans).await, rows::<Call>(&lake.calls).await);
+
+    for table in [&lake.spans, &lake.spans, &lake.calls] {
+        assert!(join(table, 80, |_, _| true).await.unwrap() >= 4);
+    }
+    let sizes = async |table: &Table| -> Vec<u64> {
+        table.snapshot().await.unwrap().files().iter().map(|file| file.rows).collect()
+    };
+    assert_eq!([sizes(&lake.spans).await, sizes(&lake.calls).await], [vec![80, 80], vec![80]]);
+    assert_eq!((rows::<Span>(&lake.spans).await, rows::<Call>(&lake.calls).await), before);
+
+    load(&lake, vec![call(55, 1, then.plus(HOUR * 5), "m")], Vec::new()).await;
+    refresher.refresh(true).await.unwrap().unwrap();
+    assert_close(rows_of(&lake, 55).await, json!([{ "state": "finished", "cost_usd": 2.0 }]));
+    assert_sound(&mut refresher).await;
+    let retention = Retention { spans: Some(DAY * 10 - HOUR * 3 / 2), ..Retention::default() };
+    while expire(&mut refresher, retention, Duration::ZERO, &mut Affected::default()).await.unwrap() {}
+    assert_eq!(rows::<Span>(&lake.spans).await.len(), 121);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_keeper_joins_old_files_and_goes_on_refreshing_if_one_is_damaged() {
+    for is_damaged in [false, true] {
+        let world = World::new();
+        let lake = world.start().await;
+        let settings = RefreshSettings { rows_in_a_joined_file: 80, ..settings() };
+        let mut keeper = Keeper::new(refresher(&lake, settings), Retention::default(), DutyFlag::default());
+        for part in 0..4 {
+            let spans = (part * 10..(part + 1) * 10).flat_map(|trace| task(trace, lake.now().minus(DAY * 2), "m"));
+            load(&lake, spans.collect(), Vec::new()).await;
+            keeper.round(false).await.unwrap();
+        }
+        if is_damaged {
+            let path = format!("lake/spans/{}", lake.spans.snapshot().await.unwrap().files()[0].name()).into();
+            world.store.put(&path, "damaged".into()).await.unwrap();
+        }
+        world.wait(Duration::from_secs(5));
+        keeper.round(false).await.unwrap();
+        assert_eq!(lake.spans.snapshot().await.unwrap().files().len(), if is_damaged { 4 } else { 1 });
+    }
 }

@@ -66,6 +66,8 @@ async fn disturbed_run(seed: u64) {
         most_rows_rewritten_at_once: rng.random_range(0..12),
         least_rows_of_a_settled_file: [1, 20, u64::MAX][seed as usize / 2 % 3],
         most_spans_held: rng.random_range(50..400),
+        starts_of_a_busy_agent: [3, 2048][seed as usize % 2],
+        rows_gathered_in_a_second: [1, 500_000][seed as usize / 3 % 2],
         most_rows_in_a_round: [1, 100, 1 << 20][seed as usize / 4 % 3],
         spans_published_in_a_round: [0, 10, 4096][seed as usize % 3],
         open_bytes: [0, 5000, 1 << 20][rng.random_range(0..3)],
@@ -110,7 +112,11 @@ async fn disturbed_run(seed: u64) {
     let mut refresher = Refresher::new(
         &lake,
         Rules::default(),
-        RefreshSettings { spans_published_in_a_round: 1 << 20, ..settings.clone() },
+        RefreshSettings {
+            spans_published_in_a_round: 1 << 20,
+            rows_gathered_in_a_second: u64::MAX,
+            ..settings.clone()
+        },
     );
     refresher.refresh(false).await.unwrap().unwrap();
 

@@ -12,6 +12,7 @@ const SEQUENCE_TAG: &str = "tracelake.sequence";
 const FULL_TAG: &str = "tracelake.full";
 const RUNNING_TAG: &str = "tracelake.running";
 const SHARDS_TAG: &str = "tracelake.shards";
+const SENT_TAG: &str = "tracelake.sent";
 const FULL_FILE_BYTES: u64 = 4 << 20;
 
 /// A name that says when the file was written, so that one which was never committed can be told by its age.
@@ -25,6 +26,11 @@ pub(crate) fn written_at(name: &str) -> Option<Time> {
     uuid::Uuid::try_parse(id).ok().and(micros.parse().ok()).map(Time)
 }
 
+/// The range of times of two sets of rows together.
+pub(super) fn widen(one: Option<(Time, Time)>, other: Option<(Time, Time)>) -> Option<(Time, Time)> {
+    one.zip(other).map(|(one, other)| (one.0.min(other.0), one.1.max(other.1)))
+}
+
 /// A Parquet file of a table, as its log describes it.
 #[derive(Debug, Clone, PartialEq)]
 pub struct DataFile {
@@ -36,6 +42,8 @@ pub struct DataFile {
     /// The table version that first held its newest rows. Compaction keeps it, so cursors outlive the files.
     pub sequence: Option<i64>,
     pub added_at: Time,
+    /// For spans that came live, until they are merged: when the first of their batch was sent.
+    pub sent_at: Option<Time>,
     /// Whether another program added it. Its rows may then be some that the table had before.
     pub is_foreign: bool,
     /// Whether it held as much as a file may, however small that compressed.
@@ -57,6 +65,7 @@ impl DataFile {
             times: None,
             sequence: None,
             added_at,
+            sent_at: None,
             is_foreign: false,
             is_full: false,
             holds_running: false,
@@ -120,6 +129,7 @@ impl DataFile {
             times: times.filter(|_| stats["nullCount"][time_column] == 0),
             sequence: tag(SEQUENCE_TAG).and_then(|sequence| sequence.parse().ok()).or(Some(version)),
             added_at: Time(add.modification_time.saturating_mul(1000)),
+            sent_at: tag(SENT_TAG).and_then(|micros| micros.parse().ok()).map(Time),
             is_foreign: tag(SEQUENCE_TAG).is_none(),
             is_full: tag(FULL_TAG).is_some(),
             holds_running: tag(RUNNING_TAG).is_some(),
@@ -138,7 +148,8 @@ impl DataFile {
         let flags =
             [(RUNNING_TAG, self.holds_running), (FULL_TAG, self.is_full)].into_iter().filter(|(_, is_set)| *is_set);
         let shards = (self.shards != Shards::ALL).then(|| (SHARDS_TAG, self.shards.0.to_string()));
-        let tags = flags.map(|(name, _)| (name, "true".into())).chain([sequence]).chain(shards);
+        let sent = self.sent_at.map(|time| (SENT_TAG, time.0.to_string()));
+        let tags = flags.map(|(name, _)| (name, "true".into())).chain([sequence]).chain(shards).chain(sent);
         Add {
             path: self.path.clone(),
             size: self.size as i64,

@@ -11,6 +11,7 @@ mod pending;
 mod read;
 mod rewrite;
 mod snapshot;
+mod splice;
 mod write;
 
 use std::collections::HashMap;
@@ -146,7 +147,7 @@ impl Table {
         &self.0.log
     }
 
-    fn now(&self) -> Time {
+    pub(crate) fn now(&self) -> Time {
         self.0.activity.now()
     }
 }

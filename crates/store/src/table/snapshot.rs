@@ -43,6 +43,12 @@ impl Snapshot {
         self.files.iter().map(|file| file.name()).collect()
     }
 
+    /// The rows that the table had at that version and still has. The markers stay as they are.
+    pub fn without_files_after(&self, version: i64) -> Self {
+        let files = self.files.iter().filter(|file| !file.is_after(Some(version))).cloned().collect();
+        Self { version, files: Arc::new(files), ..self.clone() }
+    }
+
     fn apply(&mut self, table: &Table, version: i64, actions: Vec<Action>) -> Result<()> {
         self.version = version;
         let mut removed = HashSet::default();

@@ -169,9 +169,13 @@ impl Table {
         let rows = encoder.rows;
         let times = encoder.times;
         let bytes = spawn_blocking(move || encoder.finish(None)).await??;
+        Ok(DataFile { rows, times, ..self.store_bytes(bytes).await? })
+    }
+
+    pub(super) async fn store_bytes(&self, bytes: Vec<u8>) -> Result<DataFile> {
         let path = super::file::new_name(self.now());
         let size = bytes.len() as u64;
         self.store().put(&path.as_str().into(), bytes.into()).await?;
-        Ok(DataFile { rows, times, ..DataFile::unlisted(path, size) })
+        Ok(DataFile::unlisted(path, size))
     }
 }

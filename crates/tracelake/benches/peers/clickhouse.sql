@@ -1,5 +1,6 @@
 -- What a skilled user of ClickHouse would write for this traffic, knowing its quirks: agents repeat their calls' usage, and one
--- client reports each call twice. It keeps only the columns that the traffic fills, and does not sync its files.
+-- client reports each call twice. It keeps only the columns that the traffic fills, and does not sync its files. For plain traffic,
+-- the lines that are marked as quirks are left out.
 
 -- step prepare
 SET engine_file_truncate_on_insert = 1, output_format_parquet_compression_method = 'zstd', date_time_input_format = 'best_effort',
@@ -10,7 +11,9 @@ CREATE FUNCTION price AS (model, input, cached, written, output) ->
         WHEN 'gpt-5-mini-2025-08-07' THEN (input - cached) * 0.25 + cached * 0.025 + output * 2
         ELSE (input - cached - written) * 3 + cached * 0.3 + written * 3.75 + output * 15
     END / 1e6;
-CREATE FUNCTION is_call AS (kind, name) -> kind = 'llm' AND name <> 'anthropic.messages.create';
+CREATE FUNCTION is_call AS (kind, name) -> kind = 'llm'
+    AND name <> 'anthropic.messages.create' -- quirk
+;
 CREATE FUNCTION attribute AS (pairs, name) -> tupleElement(pairs, 'value')[indexOf(tupleElement(pairs, 'key'), name)];
 CREATE FUNCTION pairs_type AS () ->
     'Array(Tuple(key String, value Tuple(stringValue String, intValue Nullable(Int64), doubleValue Nullable(Float64), boolValue Nullable(Bool))))';
@@ -29,7 +32,8 @@ SELECT * FROM file('{input}', JSONEachRow, '
     task_type Nullable(String), task_key String, environment String, session_id Nullable(String), user_id Nullable(String),
     provider String, model String, tool String, input_tokens Nullable(Int64), cache_read_tokens Nullable(Int64),
     cache_write_tokens Nullable(Int64), output_tokens Nullable(Int64), reasoning_tokens Nullable(Int64), success Nullable(Bool),
-    input String, output String, value Nullable(Float64), judge String');
+    value Nullable(Float64), judge String, -- quirk
+    input String, output String');
 
 -- step otlp-json
 INSERT INTO FUNCTION file('spans.parquet')
@@ -56,22 +60,31 @@ SELECT s.traceId AS trace_id, s.spanId AS span_id, s.parentSpanId AS parent_span
     attribute(a, 'gen_ai.usage.cache_write.input_tokens').intValue AS cache_write_tokens,
     attribute(a, 'gen_ai.usage.output_tokens').intValue AS output_tokens,
     attribute(a, 'gen_ai.usage.reasoning.output_tokens').intValue AS reasoning_tokens,
-    attribute(a, 'tracelake.success').boolValue AS success,
-    attribute(a, 'gen_ai.evaluation.score.value').doubleValue AS value,
-    attribute(a, 'tracelake.judge').stringValue AS judge
+    attribute(a, 'gen_ai.evaluation.score.value').doubleValue AS value, -- quirk
+    attribute(a, 'tracelake.judge').stringValue AS judge, -- quirk
+    attribute(a, 'tracelake.success').boolValue AS success
 FROM (
     SELECT attribute(g.resource.attributes, 'service.version').stringValue AS version,
         attribute(g.resource.attributes, 'deployment.environment.name').stringValue AS environment,
-        arrayJoin(if(empty(g.scopeLogs), g.scopeSpans[1].spans, g.scopeLogs[1].logRecords)) AS s
-    FROM file('{input}', JSONEachRow, concat('resourceSpans ', groups_type(), ', resourceLogs ', groups_type()))
-    ARRAY JOIN arrayConcat(resourceSpans, resourceLogs) AS g
+        arrayJoin(arrayConcat(g.scopeSpans[1].spans
+            , g.scopeLogs[1].logRecords -- quirk
+        )) AS s
+    FROM file('{input}', JSONEachRow, concat('resourceSpans ', groups_type()
+        , ', resourceLogs ', groups_type() -- quirk
+    ))
+    ARRAY JOIN arrayConcat(resourceSpans
+        , resourceLogs -- quirk
+    ) AS g
 );
 
 -- step roll-up
 CREATE OR REPLACE VIEW rolled_up AS
     SELECT trace_id, any(release) AS task_release, any(task_type) AS type, any(session_id) AS session, any(user_id) AS user,
         min(start_time) AS started, max(end_time) AS ended,
-        coalesce(anyIf(value, judge = 'human') >= 0.5, any(value) >= 0.5, any(success), 0) AS succeeded,
+        coalesce(
+            anyIf(value, judge = 'human') >= 0.5, any(value) >= 0.5, -- quirk
+            any(success), 0
+        ) AS succeeded,
         countIf(is_call(kind, name)) AS llm_calls, countIf(kind = 'tool') AS tool_calls,
         sumIf(input_tokens, is_call(kind, name)) AS inputs, sumIf(reasoning_tokens, is_call(kind, name)) AS reasoning,
         sumIf(output_tokens, is_call(kind, name) AND reasoning_tokens IS NOT NULL) AS reasoning_outputs,

@@ -1,5 +1,6 @@
 -- What a skilled user of DuckDB would write for this traffic, knowing its quirks: agents repeat their calls' usage, and one
--- client reports each call twice. It keeps only the columns that the traffic fills, and does not sync its files.
+-- client reports each call twice. It keeps only the columns that the traffic fills, and does not sync its files. For plain traffic,
+-- the lines that are marked as quirks are left out.
 
 -- step prepare
 SET preserve_insertion_order = false;
@@ -9,13 +10,16 @@ CREATE MACRO price(model, input, cached, written, output) AS
         WHEN 'gpt-5-mini-2025-08-07' THEN (input - cached) * 0.25e0 + cached * 0.025e0 + output * 2
         ELSE (input - cached - written) * 3 + cached * 0.3e0 + written * 3.75e0 + output * 15
     END / 1e6;
-CREATE MACRO is_call(kind, name) AS kind = 'llm' AND name <> 'anthropic.messages.create';
+CREATE MACRO is_call(kind, name) AS kind = 'llm'
+    AND name <> 'anthropic.messages.create' -- quirk
+;
 CREATE MACRO attribute(list, name) AS list_filter(list, lambda pair: pair.key = name)[1].value;
 CREATE MACRO rolled_up(file) AS TABLE
     SELECT trace_id, any_value(release) AS release, any_value(task_type) AS task_type, any_value(session_id) AS session_id,
         any_value(user_id) AS user_id, min(start_time) AS start_time, max(end_time) AS end_time,
         coalesce(
-            any_value(value) FILTER (judge = 'human') >= 0.5, any_value(value) >= 0.5, any_value(success), false
+            any_value(value) FILTER (judge = 'human') >= 0.5, any_value(value) >= 0.5, -- quirk
+            any_value(success), false
         ) AS success,
         count(*) FILTER (is_call(kind, name)) AS llm_calls, count(*) FILTER (kind = 'tool') AS tool_calls,
         sum(input_tokens) FILTER (is_call(kind, name))::BIGINT AS input_tokens,
@@ -31,8 +35,9 @@ COPY (
         trace_id: 'TEXT', span_id: 'TEXT', parent_span_id: 'TEXT', name: 'TEXT', kind: 'TEXT', start_time: 'TIMESTAMP',
         end_time: 'TIMESTAMP', status: 'TEXT', error_type: 'TEXT', agent: 'TEXT', release: 'TEXT', task_type: 'TEXT',
         task_key: 'TEXT', environment: 'TEXT', session_id: 'TEXT', user_id: 'TEXT', provider: 'TEXT', model: 'TEXT', tool: 'TEXT',
+        value: 'DOUBLE', judge: 'TEXT', -- quirk
         input_tokens: 'BIGINT', cache_read_tokens: 'BIGINT', cache_write_tokens: 'BIGINT', output_tokens: 'BIGINT',
-        reasoning_tokens: 'BIGINT', success: 'BOOLEAN', input: 'TEXT', output: 'TEXT', value: 'DOUBLE', judge: 'TEXT'
+        reasoning_tokens: 'BIGINT', success: 'BOOLEAN', input: 'TEXT', output: 'TEXT'
     })
 ) TO 'spans.parquet' (COMPRESSION zstd);
 
@@ -40,10 +45,12 @@ COPY (
 CREATE OR REPLACE TYPE pairs AS STRUCT(key TEXT, value STRUCT(stringValue TEXT, intValue BIGINT, doubleValue DOUBLE, boolValue BOOLEAN))[];
 COPY (
     WITH groups AS (
-        SELECT unnest(coalesce(resourceSpans, [{resource: NULL, scopeSpans: [{spans: resourceLogs[1].scopeLogs[1].logRecords}]}])) AS g
+        SELECT unnest(coalesce(resourceSpans
+            , [{resource: NULL, scopeSpans: [{spans: resourceLogs[1].scopeLogs[1].logRecords}]}] -- quirk
+        )) AS g
         FROM read_ndjson('{input}', columns = {
-            resourceSpans: 'STRUCT(resource STRUCT(attributes pairs), scopeSpans STRUCT(spans STRUCT(traceId TEXT, spanId TEXT, parentSpanId TEXT, name TEXT, startTimeUnixNano BIGINT, endTimeUnixNano BIGINT, attributes pairs, status STRUCT(code INT))[])[])[]',
-            resourceLogs: 'STRUCT(scopeLogs STRUCT(logRecords STRUCT(traceId TEXT, spanId TEXT, parentSpanId TEXT, name TEXT, startTimeUnixNano BIGINT, endTimeUnixNano BIGINT, attributes pairs, status STRUCT(code INT))[])[])[]'
+            resourceSpans: 'STRUCT(resource STRUCT(attributes pairs), scopeSpans STRUCT(spans STRUCT(traceId TEXT, spanId TEXT, parentSpanId TEXT, name TEXT, startTimeUnixNano BIGINT, endTimeUnixNano BIGINT, attributes pairs, status STRUCT(code INT))[])[])[]'
+            , resourceLogs: 'STRUCT(scopeLogs STRUCT(logRecords STRUCT(traceId TEXT, spanId TEXT, parentSpanId TEXT, name TEXT, startTimeUnixNano BIGINT, endTimeUnixNano BIGINT, attributes pairs, status STRUCT(code INT))[])[])[]' -- quirk
         })
     ),
     items AS (
@@ -74,9 +81,9 @@ COPY (
         attribute(s.attributes, 'gen_ai.usage.cache_write.input_tokens').intValue AS cache_write_tokens,
         attribute(s.attributes, 'gen_ai.usage.output_tokens').intValue AS output_tokens,
         attribute(s.attributes, 'gen_ai.usage.reasoning.output_tokens').intValue AS reasoning_tokens,
-        attribute(s.attributes, 'tracelake.success').boolValue AS success,
-        attribute(s.attributes, 'gen_ai.evaluation.score.value').doubleValue AS value,
-        attribute(s.attributes, 'tracelake.judge').stringValue AS judge
+        attribute(s.attributes, 'gen_ai.evaluation.score.value').doubleValue AS value, -- quirk
+        attribute(s.attributes, 'tracelake.judge').stringValue AS judge, -- quirk
+        attribute(s.attributes, 'tracelake.success').boolValue AS success
     FROM items
 ) TO 'spans.parquet' (COMPRESSION zstd);
 

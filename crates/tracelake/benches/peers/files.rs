@@ -1,59 +1,18 @@
 //! From a file to tasks, and the three main jobs over them.
 
-use std::collections::HashSet;
-use std::fs::File;
-use std::io::{BufWriter, Write};
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
-use tracelake_model::Time;
-use tracelake_traffic::{Canary, Encoding, Record, Scenario, Timeline, encode};
+use tracelake_traffic::Encoding;
 
 use crate::peer::{self, ENGINES};
 use crate::support::{Server, command, measured, quantile, timed};
-use crate::{TASKS_A_DAY, own_row, row};
+use crate::traffic::Traffic;
+use crate::{own_row, row};
 
 const QUERY_ROUNDS: usize = 5;
-/// 2026-11-01.
-const START: Time = Time(1_793_491_200_000_000);
-const RECORDS_IN_A_REQUEST: usize = 128;
-
-#[derive(Clone, Copy)]
-pub(crate) struct Traffic {
-    pub(crate) days: u64,
-    pub(crate) has_text: bool,
-    /// Loads of which the best counts.
-    pub(crate) rounds: usize,
-}
-
-impl Traffic {
-    /// Gives each message to `write`. Spans that the generator delivers again are left out, so that the peers need not
-    /// look for them.
-    pub(crate) fn send(self, encoding: Encoding, mut write: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
-        let scenario = Scenario {
-            with_text: self.has_text,
-            canary: Some(Canary { start: START, share: 0.1 }),
-            ..Scenario::steady(1, START, Duration::from_secs(self.days * 24 * 3600), self.days * TASKS_A_DAY)
-        };
-        let mut seen = HashSet::new();
-        let is_new = |record: &Record| !matches!(record, Record::Span(span) if !seen.insert(span.span_id.clone()));
-        let mut records = Timeline::new(&scenario, |_| {}).map(|delivery| delivery.record).filter(is_new).peekable();
-        while records.peek().is_some() {
-            let batch: Vec<_> = records.by_ref().take(RECORDS_IN_A_REQUEST).collect();
-            encode(&batch, encoding).iter().try_for_each(|message| write(message))?;
-        }
-        Ok(())
-    }
-
-    fn write(self, encoding: Encoding, path: &Path) -> Result<()> {
-        let mut file = BufWriter::new(File::create(path)?);
-        self.send(encoding, |message| Ok(file.write_all(message)?))?;
-        // Otherwise our own syncs would wait for this file to be written out.
-        Ok(file.into_inner()?.sync_all()?)
-    }
-}
 
 /// The best that a peer did.
 #[derive(Clone, Copy)]
@@ -62,11 +21,17 @@ struct Best {
     load_cpu: f64,
     over_spans: f64,
     over_tasks: f64,
-    bytes: f64,
+    span_bytes: f64,
+    all_bytes: f64,
 }
 
 fn least(values: impl IntoIterator<Item = f64>) -> f64 {
     values.into_iter().fold(f64::INFINITY, f64::min)
+}
+
+fn bytes_in(path: &Path) -> f64 {
+    let entries = walkdir::WalkDir::new(path).into_iter().filter_map(|entry| entry.ok()?.metadata().ok());
+    entries.filter(|entry| entry.is_file()).map(|file| file.len() as f64).sum()
 }
 
 /// Gives the CPU-seconds that each peer took for OTLP JSON.
@@ -80,13 +45,14 @@ pub(crate) fn compare(traffic: Traffic) -> Result<[f64; 2]> {
             std::fs::remove_dir_all(&lake).or(Ok(())).and_then(|()| measured(command(&lake).arg("ingest").arg(&file)))
         };
         let loads = (0..traffic.rounds).map(load).collect::<Result<Vec<_>>>()?;
+        let stored = [bytes_in(&lake.join("spans")), bytes_in(&lake)];
         let server = Server::start(&lake, &[])?;
         // The first drift check begins five seconds after the start.
         std::thread::sleep(Duration::from_secs(6));
         server.wait_until_quiet()?;
-        let (jobs, answers) = (best_time(|| jobs(&server, ""))?, jobs(&server, "")?);
-        let peers = ENGINES
-            .map(|engine| try_peer(engine, &folder.path().join(engine), &file, encoding, traffic.rounds, &answers));
+        let (jobs, answers) = (best_time(|| jobs(&server, ""))?, answers(&server)?);
+        let peers =
+            ENGINES.map(|engine| try_peer(engine, &folder.path().join(engine), &file, encoding, traffic, &answers));
         let [duckdb, clickhouse] = peers;
         let peers = [duckdb?, clickhouse?];
 
@@ -97,9 +63,8 @@ pub(crate) fn compare(traffic: Traffic) -> Result<[f64; 2]> {
             continue;
         }
         let spans = first_value(&server, "SELECT count(*) FROM spans")?.as_f64().context("no count")?;
-        let stored: u64 =
-            lake.join("spans").read_dir()?.filter_map(|entry| Some(entry.ok()?.metadata().ok()?.len())).sum();
-        row("Stored bytes a span", stored as f64 / spans, peers.map(|peer| peer.bytes / spans));
+        row("Bytes a span in `spans`", stored[0] / spans, peers.map(|peer| peer.span_bytes / spans));
+        row("Bytes a span in all tables", stored[1] / spans, peers.map(|peer| peer.all_bytes / spans));
         row("Three jobs, s; the peers' over spans", jobs, peers.map(|peer| peer.over_spans));
         row("Three jobs, s; the peers' over tasks", jobs, peers.map(|peer| peer.over_tasks));
         let last_hour = format!("&since=2026-11-{0:02}T23:00:00Z&until=2026-11-{1:02}", traffic.days, traffic.days + 1);
@@ -118,24 +83,26 @@ fn first_value(server: &Server, query: &str) -> Result<Value> {
     rows[0].as_object().and_then(|row| row.values().next().cloned()).context("no rows")
 }
 
-/// In the shape of the peers' answers.
-fn jobs(server: &Server, period: &str) -> Result<Value> {
-    let job = |name: &str, shape: fn(&Value) -> Value| -> Result<Value> {
-        let rows = server.send(&format!("GET /api/v1/jobs/{name}?by=release{period}"), "")?;
-        Ok(rows.as_array().filter(|rows| !rows.is_empty()).context("no rows")?.iter().map(shape).collect())
-    };
-    Ok(json!([
-        job("success_rate", |row| json!([row["release"], row["tasks"], row["successes"]]))?,
-        job("cost_distribution", |row| {
-            json!([
-                row["release"],
-                row["total_usd"],
-                [row["p50_usd"], row["p90_usd"], row["p99_usd"]],
-                row["cost_per_success_usd"]
-            ])
-        })?,
-        job("reasoning_ratio", |row| json!([row["release"], row["reasoning_ratio"]]))?,
-    ]))
+fn jobs(server: &Server, period: &str) -> Result<[Value; 3]> {
+    let job = |name: &str| server.send(&format!("GET /api/v1/jobs/{name}?by=release{period}"), "");
+    Ok([job("success_rate")?, job("cost_distribution")?, job("reasoning_ratio")?])
+}
+
+/// In the shape of the peers' answers. They count successes where the jobs estimate them, so those are counted here too.
+fn answers(server: &Server) -> Result<Value> {
+    let count = "SELECT release, count(*) FILTER (WHERE success) AS n FROM tasks GROUP BY 1 ORDER BY 1";
+    let counted = server.send("POST /api/v1/sql", &json!({ "sql": count }).to_string())?;
+    let [rates, costs, ratios] = jobs(server, "")?;
+    let mut answers = [Vec::new(), Vec::new(), Vec::new()];
+    for (place, row) in counted.as_array().context("no rows")?.iter().enumerate() {
+        let (rate, cost, ratio) = (&rates[place], &costs[place], &ratios[place]);
+        let per_success = cost["total_usd"].as_f64().zip(row["n"].as_f64()).map(|(usd, successes)| usd / successes);
+        let percentiles = [&cost["p50_usd"], &cost["p90_usd"], &cost["p99_usd"]];
+        answers[0].push(json!([rate["release"], rate["tasks"], row["n"]]));
+        answers[1].push(json!([cost["release"], cost["total_usd"], percentiles, per_success]));
+        answers[2].push(json!([ratio["release"], ratio["reasoning_ratio"]]));
+    }
+    Ok(json!(answers))
 }
 
 fn find_traces(server: &Server) -> Result<f64> {
@@ -147,10 +114,17 @@ fn find_traces(server: &Server) -> Result<f64> {
     ))
 }
 
-fn try_peer(engine: &str, folder: &Path, file: &Path, encoding: &str, rounds: usize, answers: &Value) -> Result<Best> {
-    let loads = [encoding, "roll-up"].repeat(rounds);
+fn try_peer(
+    engine: &str,
+    folder: &Path,
+    file: &Path,
+    encoding: &str,
+    traffic: Traffic,
+    answers: &Value,
+) -> Result<Best> {
+    let loads = [encoding, "roll-up"].repeat(traffic.rounds);
     let queries = ["over-spans", "over-tasks"].repeat(if encoding == "flat" { 1 } else { QUERY_ROUNDS });
-    let steps = peer::run(engine, folder, file, &[&loads[..], &queries].concat())?;
+    let steps = peer::run(engine, folder, traffic.is_plain, file, &[&loads[..], &queries].concat())?;
     let (loads, queries) = steps.split_at(loads.len());
     for query in queries {
         ensure!(agree(&query.results, answers), "{engine} answers {}, and tracelake {answers}", query.results);
@@ -160,7 +134,8 @@ fn try_peer(engine: &str, folder: &Path, file: &Path, encoding: &str, rounds: us
         load_cpu: least(loads.chunks(2).map(|steps| steps[0].cpu_seconds + steps[1].cpu_seconds)),
         over_spans: least(queries.chunks(2).map(|steps| steps[0].seconds)),
         over_tasks: least(queries.chunks(2).map(|steps| steps[1].seconds)),
-        bytes: folder.join("spans.parquet").metadata()?.len() as f64,
+        span_bytes: bytes_in(&folder.join("spans.parquet")),
+        all_bytes: bytes_in(folder),
     })
 }
 

@@ -1,20 +1,19 @@
 //! tracelake, DuckDB and ClickHouse on the same generated traffic. It fails if their answers differ.
 //!
-//! `cargo bench --bench peers [-- PART...]`, where the parts are `plain`, `text`, `large` and `kafka`.
+//! `cargo bench --bench peers [-- PART...]`, where the parts are `messy`, `plain`, `text`, `large` and `live`.
 #![allow(clippy::disallowed_methods, reason = "a benchmark measures real time")]
 
 mod files;
 mod kafka;
+mod live;
 mod peer;
 #[path = "../support/mod.rs"]
 mod support;
+mod traffic;
 
 use anyhow::Result;
 
-use crate::files::Traffic;
-
-/// A day of it is a little over a million spans.
-const TASKS_A_DAY: u64 = 111_000;
+use crate::traffic::Traffic;
 
 fn heading(title: &str) {
     println!(
@@ -39,21 +38,27 @@ fn main() -> Result<()> {
     }
     let parts: Vec<String> = std::env::args().skip(1).filter(|part| !part.starts_with('-')).collect();
     let is_wanted = |part: &str| parts.is_empty() || parts.iter().any(|wanted| wanted == part);
-    let plain = Traffic { days: 1, has_text: false, rounds: 3 };
-    if is_wanted("plain") || is_wanted("kafka") {
+    let messy = Traffic { days: 1, has_text: false, is_plain: false, rounds: 3 };
+    if is_wanted("messy") {
         heading("A million spans");
-        let peers_cpu_seconds = files::compare(plain)?;
-        if is_wanted("kafka") {
-            kafka::compare(plain, peers_cpu_seconds)?;
-        }
+        kafka::compare(messy, files::compare(messy)?)?;
+    }
+    if is_wanted("plain") {
+        heading("Plain traffic");
+        let plain = Traffic { is_plain: true, ..messy };
+        kafka::compare(plain, files::compare(plain)?)?;
+    }
+    if is_wanted("live") {
+        heading("Live traffic");
+        live::measure()?;
     }
     if is_wanted("text") {
         heading("A million spans with prompt text");
-        files::compare(Traffic { has_text: true, rounds: 1, ..plain })?;
+        files::compare(Traffic { has_text: true, rounds: 1, ..messy })?;
     }
     if is_wanted("large") {
         heading("Ten million spans");
-        files::compare(Traffic { days: 10, rounds: 1, ..plain })?;
+        files::compare(Traffic { days: 10, rounds: 1, ..messy })?;
     }
     Ok(())
 }

@@ -42,10 +42,16 @@ fn python() -> Result<&'static Path> {
 }
 
 /// The steps run in one process, in `folder`. Its start is not timed.
-pub(crate) fn run(engine: &str, folder: &Path, input: &Path, steps: &[&str]) -> Result<Vec<Step>> {
+pub(crate) fn run(engine: &str, folder: &Path, is_plain: bool, input: &Path, steps: &[&str]) -> Result<Vec<Step>> {
     std::fs::create_dir_all(folder)?;
+    let traffic = if is_plain { "plain" } else { "messy" };
     let lines = output_of(
-        Command::new(python()?).arg(own_file("run.py")).arg(engine).arg(input).args(steps).current_dir(folder),
+        Command::new(python()?)
+            .arg(own_file("run.py"))
+            .args([engine, traffic])
+            .arg(input)
+            .args(steps)
+            .current_dir(folder),
     )?;
     Ok(serde_json::Deserializer::from_slice(&lines).into_iter().collect::<Result<_, _>>()?)
 }

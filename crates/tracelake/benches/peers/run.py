@@ -1,6 +1,6 @@
 """Runs steps of a peer's SQL file in the current folder, and prints each one's time and last rows as a line of JSON.
 
-run.py ENGINE INPUT STEP...
+run.py ENGINE plain|messy INPUT STEP...
 """
 
 import importlib
@@ -11,6 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 Rows = list[list[object]]
+QUIRK = " -- quirk"
 
 
 def connect(engine: str) -> Callable[[str], Rows]:
@@ -22,8 +23,10 @@ def connect(engine: str) -> Callable[[str], Rows]:
     return lambda query: [json.loads(line) for line in str(session.query(query, "JSONCompactEachRow")).splitlines()]
 
 
-def main(engine: str, source: str, *wanted: str) -> None:
-    sections = Path(__file__).with_name(f"{engine}.sql").read_text().replace("{input}", source).split("-- step ")
+def main(engine: str, traffic: str, source: str, *wanted: str) -> None:
+    lines = Path(__file__).with_name(f"{engine}.sql").read_text().splitlines()
+    kept = [line.removesuffix(QUIRK) for line in lines if traffic == "messy" or not line.endswith(QUIRK)]
+    sections = "\n".join([*kept, ""]).replace("{input}", source).split("-- step ")
     steps = {name: body.split(";\n")[:-1] for name, body in (section.split("\n", 1) for section in sections[1:])}
     run = connect(engine)
     for statement in steps["prepare"]:

@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 use rdkafka::ClientConfig;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::client::DefaultClientContext;
+use tracelake_traffic::TopicWriter;
 
 use super::{free_address, output_of};
 
@@ -37,6 +38,10 @@ impl Broker {
 
     pub(crate) fn address(&self) -> String {
         format!("127.0.0.1:{}", self.port)
+    }
+
+    pub(crate) fn writer(&self, topic: &str) -> Result<TopicWriter> {
+        Ok(TopicWriter::new(client(&self.address()), topic)?)
     }
 
     fn script(&self, action: &str) -> Result<Vec<u8>> {

@@ -43,6 +43,27 @@ pub(crate) fn tracelake(lake: &Path, args: &[&str]) -> Result<Vec<u8>> {
     output_of(command(lake).args(args))
 }
 
+/// Pipes `generate`, with these flags, into `ingest`.
+pub(crate) fn load_generated(lake: &Path, flags: &str) -> Result<()> {
+    let mut generator = command(lake);
+    generator.args(["generate", "--encoding", "otlp-proto"]).args(flags.split_whitespace());
+    let mut generator = generator.stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+    let traffic = generator.stdout.take().context("no pipe")?;
+    let loaded = command(lake).args(["ingest", "-"]).stdin(traffic).stderr(Stdio::null()).status()?;
+    ensure!(generator.wait()?.success() && loaded.success(), "the lake was not loaded");
+    Ok(())
+}
+
+/// `rows` is what follows `FROM`.
+pub(crate) fn count(lake: &Path, rows: &str) -> Result<f64> {
+    let answer = tracelake(lake, &["sql", &format!("SELECT count(*) AS n FROM {rows}"), "--format", "jsonl"])?;
+    serde_json::from_slice::<Value>(&answer)?["n"].as_f64().context("no count")
+}
+
+pub(crate) fn serve(lake: &Path, flags: &str) -> Result<Server> {
+    Server::run(command(lake).arg("serve").args(flags.split_whitespace()))
+}
+
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Usage {
     pub(crate) seconds: f64,

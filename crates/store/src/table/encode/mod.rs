@@ -24,6 +24,7 @@ use tracelake_model::Time;
 use self::chunk::Compressor;
 use self::column::Column;
 use self::texts::Texts;
+use super::file::widen;
 use crate::error::Result;
 
 /// A column of text gets no dictionary if more than this share of its first values are distinct.
@@ -67,8 +68,8 @@ impl Encoder {
                 return Err(ParquetError::General("the rows have other columns than their table".into()).into());
             }
             let own = time_range(batch, self.layout.time_column);
-            let widened = self.times.zip(own).map(|(a, b)| (a.0.min(b.0), a.1.max(b.1)));
-            (self.times, self.rows) = (if self.rows == 0 { own } else { widened }, self.rows + batch.num_rows() as u64);
+            self.times = if self.rows == 0 { own } else { widen(self.times, own) };
+            self.rows += batch.num_rows() as u64;
             for (column, array) in self.columns.iter_mut().zip(batch.columns()) {
                 column.write(array, &mut self.compressor)?;
             }
