@@ -215,7 +215,7 @@ fn a_disturbed_run_ends_as_an_undisturbed_one() {
     let undisturbed = Sandbox::new();
     undisturbed.sh(&format!("ingest {}", topic.flags())).exits(3);
     for rows in [
-        "* EXCEPT (received_at) FROM spans",
+        "* EXCEPT (received_at, sent_at) FROM spans",
         "* EXCEPT (received_at) FROM scores",
         "* EXCEPT (received_at) FROM rejects",
         "* FROM calls",

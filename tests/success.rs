@@ -356,6 +356,32 @@ fn a_canary_on_a_sample_of_an_erring_judges_verdicts_decides_rightly_and_shows_c
 }
 
 #[test]
+fn one_agents_poorly_reviewed_judge_neither_delays_a_rollback_nor_enlarges_another_agents_fall() {
+    let start = now_seconds() - 20_000;
+    let mut records = Vec::new();
+    for number in 0..600_u64 {
+        let (id, arm, place) = (format!("t{number}"), 1 - number % 2, number / 10);
+        let release = json!({ "release": format!("v{}", arm + 1) });
+        if number % 10 >= 2 {
+            let is_success = place % 10 >= [1, 4][arm as usize];
+            records.push(task(&id, start + number, merged(release, json!({ "success": is_success }))));
+            continue;
+        }
+        records.push(task(&id, start + number, merged(release, json!({ "agent": "analyst" }))));
+        let passes = place % 5 > 0;
+        records.push(score(&id, passes, by("model")));
+        records.extend((place < 11).then(|| score(&id, passes != (place % 4 == 1), by("human"))));
+    }
+
+    let found = verdict(&Sandbox::with(&records), "");
+
+    assert_close(found.clone(), json!({ "verdict": "rollback", "basis": "field+reviewed" }));
+    let [baseline, candidate] = ["baseline", "candidate"].map(|arm| found["metrics"][0][arm].as_f64().unwrap());
+    assert!((baseline - candidate - 0.8 * 0.3).abs() < 0.01, "{found}");
+    assert!(found["metrics"][0]["high"].as_f64().unwrap() <= baseline, "{found}");
+}
+
+#[test]
 fn drift_fires_on_a_fall_in_a_judged_sample_and_not_on_a_new_judge_or_one_that_stops() {
     let start = now_seconds() - 4 * 86_400;
     let mut rng = ChaCha8Rng::seed_from_u64(5);

@@ -16,6 +16,7 @@ SELECT is_candidate, era_of(outcome) AS era, basis_of(outcome) AS basis, CASE WH
     count(stands_for) AS labels,
     coalesce(sum(weight) FILTER (WHERE is_open), 0) AS open_weight,
     coalesce(sum(weight * weight) FILTER (WHERE is_open), 0) AS open_squares,
+    coalesce(sum(weight) FILTER (WHERE is_known), 0) AS known_weight,
     coalesce(sum(weight * weight) FILTER (WHERE is_known), 0) AS known_squares,
     coalesce(sum(stands_for), 0) AS label_weight,
     coalesce(sum(stands_for * stands_for), 0) AS label_squares,

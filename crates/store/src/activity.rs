@@ -15,7 +15,7 @@ const QUIET_AFTER: Duration = Duration::from_secs(10);
 /// How old background work's view of `spans` may be in a quiet lake. A new task shows that much later at most.
 pub(crate) const WATCH_INTERVAL: Duration = Duration::from_secs(3);
 /// The same for the other tables, and for notes.
-pub(crate) const REST_INTERVAL: Duration = Duration::from_secs(60);
+pub(crate) const REST_INTERVAL: Duration = Duration::from_secs(120);
 
 /// Clones share their state.
 #[derive(Clone)]

@@ -17,7 +17,7 @@ use super::unit::unit_number;
 use crate::sql::query;
 
 const DEFAULT_RISE: f64 = 0.2;
-/// The margin also tunes the test for a rollback, which must go on however poor the judge.
+/// A judge that may show less of a fall than this cannot justify a promotion.
 const LEAST_PART_OF_MARGIN: f64 = 0.1;
 
 /// Everything that went into a decision.
@@ -188,7 +188,7 @@ impl Comparison<'_> {
     }
 
     /// A judge that errs shows only a part of a true fall, so its verdicts must clear only that part of a margin.
-    pub(super) fn part_of_margin(&self, metric: &Metric) -> f64 {
+    fn part_of_margin(&self, metric: &Metric) -> f64 {
         let correction = self.correction.filter(|_| metric.needs_outcomes());
         correction.map_or(1.0, |correction| correction.least_of_margin.clamp(LEAST_PART_OF_MARGIN, 1.0))
     }
@@ -233,7 +233,8 @@ impl Comparison<'_> {
         Test {
             scale,
             higher_is_better,
-            margin: margin * self.part_of_margin(&judged.metric),
+            margin,
+            part_to_clear: self.part_of_margin(&judged.metric),
             least_denominator: if judged.metric == Metric::CostPerSuccess { 10.0 } else { 0.0 },
             is_optional: !judged.was_asked_for && judged.metric != Metric::SuccessRate,
         }

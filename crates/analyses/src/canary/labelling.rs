@@ -31,6 +31,7 @@ struct Row {
     labels: f64,
     open_weight: f64,
     open_squares: f64,
+    known_weight: f64,
     known_squares: f64,
     label_weight: f64,
     label_squares: f64,
@@ -141,6 +142,25 @@ impl Labelling {
             return Ok(None);
         }
         Ok(session.rows(query!("canary/corrections"), &Arguments::default().with("margin", margin)).await?.pop())
+    }
+
+    /// The share of the baseline's tasks whose labels reviews correct, and the part of the difference in success between
+    /// the arms that lies in those labels.
+    pub(super) fn corrected_part(&self) -> (f64, f64) {
+        let all = self.sum(|row| !row.is_candidate, |row| row.open_weight + row.known_weight);
+        let (mut share, mut difference) = (0.0, 0.0);
+        for era in self.rows.iter().filter(|row| row.basis == Basis::Reviewed).map(|row| row.era).unique() {
+            let sum =
+                |is_candidate, part: Column| self.sum(|row| (row.is_candidate, row.era) == (is_candidate, era), part);
+            let [baseline, candidate] =
+                [false, true].map(|arm| sum(arm, |row| row.pass_weight) / sum(arm, |row| row.label_weight));
+            if (candidate - baseline).is_finite() {
+                let own_share = sum(false, |row| row.open_weight) / all;
+                share += own_share;
+                difference += own_share * (candidate - baseline);
+            }
+        }
+        (share, difference)
     }
 
     /// Each arm's eras, with a function that sums their rows.

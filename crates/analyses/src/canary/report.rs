@@ -139,18 +139,32 @@ fn correct(comparison: &Comparison<'_>, metrics: &mut [MetricReport]) {
     let Some(Correction { rate: Some(rate), raw_rate: Some(raw_rate), response, .. }) = comparison.correction else {
         return;
     };
-    let corrected = |raw: f64| (rate + (raw - raw_rate) / response).clamp(0.0, 1.0);
+    // A judge shrinks only the difference that lies in its own verdicts, and not that in errors or in other agents' fields.
+    let (share, difference) = comparison.labelling.corrected_part();
+    let unseen = (difference / response).clamp(-share, share) - difference;
+    let widening = (1.0 + share * (response.powi(-2) - 1.0)).sqrt();
     let tests = comparison.settings.metrics.iter().zip(&comparison.design.tests);
     for (report, (judged, test)) in
         metrics.iter_mut().zip(tests).filter(|(_, (judged, _))| judged.metric.needs_outcomes())
     {
         let MetricReport { baseline, candidate, low, high, .. } = report;
-        for value in [baseline, candidate, low, high] {
-            let shown = |raw| if judged.metric == Metric::SuccessRate { corrected(raw) } else { raw * raw_rate / rate };
+        let centre = candidate.unwrap_or_default();
+        for (value, is_candidate) in [(baseline, false), (candidate, true), (low, true), (high, true)] {
+            let shown = |raw: f64| match judged.metric {
+                Metric::SuccessRate if is_candidate => {
+                    (centre + rate - raw_rate + unseen + widening * (raw - centre)).clamp(0.0, 1.0)
+                }
+                Metric::SuccessRate => (raw + rate - raw_rate).clamp(0.0, 1.0),
+                _ => raw * raw_rate / rate,
+            };
             *value = value.map(shown).filter(|value| value.is_finite());
         }
-        let margin = test.margin / comparison.part_of_margin(&judged.metric);
-        report.margin = report.baseline.map(|baseline| test.scale.worsened(baseline, margin, test.higher_is_better));
+        // The verdicts have shown that there is a fall, however little the reviews say of its size.
+        if report.state == State::Fail && judged.metric == Metric::SuccessRate {
+            report.high = report.high.zip(report.baseline).map(|(high, baseline)| high.min(baseline));
+        }
+        report.margin =
+            report.baseline.map(|baseline| test.scale.worsened(baseline, test.margin, test.higher_is_better));
     }
 }
 

@@ -104,9 +104,10 @@ impl Estimate {
         })
     }
 
-    pub(super) fn bounds(&self, margin: f64, lower_alpha: f64, upper_alpha: f64, growth: f64) -> (f64, f64) {
+    /// Each side has its tuning and its risk.
+    pub(super) fn bounds(&self, lower: (f64, f64), upper: (f64, f64), growth: f64) -> (f64, f64) {
         let variance = self.variance / growth;
-        (self.harm - radius(variance, margin, lower_alpha), self.harm + radius(variance, margin, upper_alpha))
+        (self.harm - radius(variance, lower.0, lower.1), self.harm + radius(variance, upper.0, upper.1))
     }
 
     /// The baseline's value, made worse by `harm`.

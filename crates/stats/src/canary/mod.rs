@@ -35,6 +35,8 @@ pub struct Test {
     pub higher_is_better: bool,
     /// The harm that is tolerated, on the metric's scale.
     pub margin: f64,
+    /// The part of the margin that a promotion must clear, which is less than 1 under a judge that errs.
+    pub part_to_clear: f64,
     /// What each arm's denominator must reach, such as 10 successes for cost per success.
     pub least_denominator: f64,
     /// Whether it is left out when neither arm reports it. Otherwise it is waited for.
@@ -164,12 +166,14 @@ fn judge(test: &Test, estimate: Option<Estimate>, rollback_alpha: f64, growth: f
     let Some(ready) = estimate.filter(is_ready) else {
         return Judgement { state: State::NotReady, estimate, bounds: None };
     };
-    let bounds = ready.harm.is_finite().then(|| ready.bounds(test.margin, rollback_alpha, ALPHA, growth));
+    // Tuned to a small part of the margin, the lower bound would be too wide to roll anything back.
+    let to_clear = test.margin * test.part_to_clear;
+    let bounds = ready.harm.is_finite().then(|| ready.bounds((test.margin, rollback_alpha), (to_clear, ALPHA), growth));
     let state = match bounds {
         None if ready.baseline == 0.0 && ready.candidate != 0.0 && !test.higher_is_better => State::BaselineZero,
         None if ready.harm > 0.0 => State::Fail,
         None => State::Pass,
-        Some((_, upper)) if upper < test.margin => State::Pass,
+        Some((_, upper)) if upper < to_clear => State::Pass,
         Some((lower, _)) if lower > 0.0 => State::Fail,
         Some(_) => State::Undecided,
     };
@@ -181,7 +185,7 @@ fn judge(test: &Test, estimate: Option<Estimate>, rollback_alpha: f64, growth: f
 fn judge_breaker(cells: &[Cell], alpha: f64) -> Judgement {
     let estimate = Estimate::of(&stratify(cells, |cell| cell.closed, |cell| cell.closed), Scale::Rate, false);
     let ready = estimate.filter(|estimate| estimate.effective_units >= BREAKER_LEAST_UNITS - 1e-9);
-    let bounds = ready.map(|estimate| estimate.bounds(BREAKER_TUNING, alpha, ALPHA, 1.0));
+    let bounds = ready.map(|estimate| estimate.bounds((BREAKER_TUNING, alpha), (BREAKER_TUNING, ALPHA), 1.0));
     let state = match ready.zip(bounds) {
         Some((estimate, (lower, _))) if estimate.candidate > 0.5 && lower > SUCCESS_MARGIN => State::Fail,
         Some(_) => State::Pass,

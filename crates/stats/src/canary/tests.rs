@@ -1,9 +1,21 @@
 use super::*;
 
-const SUCCESS: Test =
-    Test { scale: Scale::Rate, higher_is_better: true, margin: 0.12, least_denominator: 0.0, is_optional: false };
-const COST: Test =
-    Test { scale: Scale::Log, higher_is_better: false, margin: 0.18, least_denominator: 0.0, is_optional: true };
+const SUCCESS: Test = Test {
+    scale: Scale::Rate,
+    higher_is_better: true,
+    margin: 0.12,
+    part_to_clear: 1.0,
+    least_denominator: 0.0,
+    is_optional: false,
+};
+const COST: Test = Test {
+    scale: Scale::Log,
+    higher_is_better: false,
+    margin: 0.18,
+    part_to_clear: 1.0,
+    least_denominator: 0.0,
+    is_optional: true,
+};
 
 fn units(tasks: f64, ones: f64) -> Sums {
     Sums::from([tasks, tasks, tasks, ones, tasks, tasks, ones, tasks, ones, ones])

@@ -76,6 +76,7 @@ impl Rollout {
             scale: Scale::Rate,
             higher_is_better,
             margin,
+            part_to_clear: 1.0,
             least_denominator: 0.0,
             is_optional: false,
         };
@@ -83,14 +84,15 @@ impl Rollout {
             scale: Scale::Log,
             higher_is_better: false,
             margin,
+            part_to_clear: 1.0,
             least_denominator,
             is_optional: true,
         };
-        let part = traffic.part_of_margin(rng);
+        let part_to_clear = traffic.part_of_margin(rng);
         let tests = vec![
-            rate(true, part * SUCCESS_MARGIN),
+            Test { part_to_clear, ..rate(true, SUCCESS_MARGIN) },
             log(margin(0), 0.0),
-            log(part * margin(0), 10.0),
+            Test { part_to_clear, ..log(margin(0), 10.0) },
             log(margin(1), 0.0),
             log(1.2_f64.ln(), 0.0),
             rate(false, RUNAWAY_MARGIN),
