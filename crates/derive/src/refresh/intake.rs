@@ -167,7 +167,7 @@ impl Refresher {
 
         let (mut seen, rows_in_their_files) = self.seen_before(view, shift, portion, &new).await?;
         for batch in batches.iter().filter(|_| self.finder.has_outgrown_memory()) {
-            seen.extend(late_in(batch, shards)?.intersection(&new));
+            seen.extend(late_in(batch, shards)?);
         }
         new.retain(|key| !seen.contains(key));
         for batch in &batches {
