@@ -152,3 +152,49 @@ fn a_budget_that_makes_no_sense_is_refused() {
         sandbox.sh("budgets").exits(2).says(advice);
     }
 }
+
+#[test]
+fn a_budget_can_be_for_an_attribute_a_session_or_the_whole_lake() {
+    let task = |team: &str, region: &str, session: &str, usd: u32| json!({ "attributes": { "team": team, "region": region }, "session_id": session, "cost_usd": usd, "start_time": now_seconds() - 60 });
+    let sandbox = Sandbox::with(&[
+        task("red", "eu", "s1", 1),
+        task("red", "eu", "s2", 8),
+        task("red", "us", "s1", 2),
+        task("blue", "eu", "s3", 4),
+    ]);
+    let budget = |name: &str, rest: &str| format!("[[budget]]\nname = '{name}'\n{rest}\n");
+    let teams = "per = 'attributes.team'\nusd = 9\nwindow = '24h'\nwhere = ['attributes.region=eu']";
+    sandbox.configure(
+        &[
+            budget("teams", teams),
+            budget("chats", "per = 'session'\nusd = 50"),
+            budget("all", "per = 'lake'\nusd = 50\nwindow = '7d'"),
+        ]
+        .concat(),
+    );
+
+    let spent: Value =
+        sandbox.rows("budgets").iter().map(|row| json!([row["per"], row["subject"], row["spent"]])).collect();
+    let of_teams = [json!(["attributes.team", "red", 9]), json!(["attributes.team", "blue", 4])];
+    assert_close(
+        spent,
+        json!([
+            of_teams[0],
+            of_teams[1],
+            ["session", "s2", 8],
+            ["session", "s3", 4],
+            ["session", "s1", 3],
+            ["lake", "lake", 15]
+        ]),
+    );
+    let server = sandbox.serve("");
+    let stopped = advice(&server, "attributes.team=red&attributes.region=eu", "stop");
+    assert!(stopped["reasons"][0].as_str().unwrap().starts_with("Team red has used $9.00 of $9.00"), "{stopped}");
+    assert_close(
+        advice(&server, "attributes.team=red&attributes.region=us&session_id=s1", "ok")["budgets"].clone(),
+        json!([{ "spent": 15 }, { "spent": 3 }]),
+    );
+
+    sandbox.configure(&budget("teams", &teams.replace("team", "teem")));
+    sandbox.sh("budgets").exits(2).says("team");
+}

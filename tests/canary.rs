@@ -214,6 +214,62 @@ fn a_regression_is_traced_to_its_task_type_and_error() {
     assert!(sandbox.sh("canary --baseline v42 --candidate v43").exits(4).out.starts_with("ROLLBACK: v43 against v42"));
 }
 
+#[test]
+fn harm_to_one_task_type_rolls_back_a_release_that_is_level_overall() {
+    // Each session opens with an order's status, which has improved, and every other one goes on to a refund.
+    let of_type = |release: &'static str, name: &'static str, stride: u64| move |index: u64| json!({ "task_type": name, "session_id": format!("{release}-{}", stride * index), "attributes": { "flow": name } });
+    let arms = [
+        arm("v1", START, 4000, 3200, of_type("v1", "order_status", 1)),
+        arm("v1", START + 1, 2000, 1760, of_type("v1", "refund", 2)),
+        arm("v2", START, 2000, 1930, of_type("v2", "order_status", 1)),
+        arm("v2", START + 1, 1000, 550, of_type("v2", "refund", 2)),
+    ];
+    let sandbox = Sandbox::with(&arms.concat());
+
+    let report = verdict(&sandbox, ARMS, 4);
+
+    assert_eq!(metric(&report, "success_rate")["state"], "pass");
+    let refunds = json!({ "task_type": "refund", "baseline": 0.88, "candidate": 0.55 });
+    assert_close(report["slices"].clone(), json!([merged(refunds.clone(), json!({ "state": "harmed" }))]));
+    assert_close(report["task_types"].clone(), json!([refunds, { "task_type": "order_status", "contribution": 0.11 }]));
+    assert_close(
+        report["explanation"]["findings"][0].clone(),
+        json!({ "slice": { "task_type": "refund" }, "after": 0.55 }),
+    );
+    assert_reason(&report, "In the task type refund, success_rate is worse beyond chance");
+    assert_close(
+        verdict(&sandbox, &format!("{ARMS} --where attributes.flow=order_status"), 0),
+        json!({ "candidate_tasks": 2000 }),
+    );
+}
+
+#[test]
+fn a_small_agent_holds_a_release_while_it_looks_harmed_and_rolls_it_back_once_that_is_clear() {
+    let of = |agent: &'static str| move |_| json!({ "agent": agent });
+    let with_small = |tasks, successes| {
+        let large = [arm("v1", START, 9000, 7200, of("large")), arm("v2", START, 6000, 4800, of("large"))];
+        Sandbox::with(
+            &[large.concat(), arm("v1", START, 100, 92, of("small")), arm("v2", START, tasks, successes, of("small"))]
+                .concat(),
+        )
+    };
+
+    assert_reason(&verdict(&with_small(10, 4), ARMS, 5), "In the agent small, success_rate looks worse");
+    assert_reason(&verdict(&with_small(50, 19), ARMS, 4), "In the agent small, success_rate is worse beyond chance");
+    verdict(&with_small(50, 46), ARMS, 0);
+}
+
+#[test]
+fn an_earlier_rollout_of_the_same_name_is_left_out() {
+    let hours = [0, 1, 2].map(|hour| arm("v1", START + 3600 * hour, 3000, 2400, plain)).concat();
+    let sandbox = Sandbox::with(
+        &[hours, arm("v2", START, 1000, 300, plain), arm("v2", START + 7200, 3000, 2400, plain)].concat(),
+    );
+
+    assert_close(verdict(&sandbox, ARMS, 0), json!({ "candidate_tasks": 3000, "baseline_tasks": 3000 }));
+    verdict(&sandbox, &format!("{ARMS} --since 2026-11-02"), 4);
+}
+
 fn three_arms() -> Sandbox {
     Sandbox::with(
         &[

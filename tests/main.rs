@@ -18,6 +18,7 @@ mod dashboard;
 mod deploy;
 mod drift;
 mod evaluation;
+mod explain;
 mod files;
 mod format;
 mod inbox;

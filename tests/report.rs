@@ -7,7 +7,7 @@ use crate::support::{Sandbox, assert_close, merged, trace};
 const PARTS: [&str; 5] = ["volume_usd", "task_mix_usd", "tokens_per_task_usd", "price_usd", "other_usd"];
 
 fn report(sandbox: &Sandbox, flags: &str) -> Value {
-    serde_json::from_str(&sandbox.sh(&format!("report {flags} --format json")).exits(0).out).unwrap()
+    sandbox.json(&format!("report {flags}"))
 }
 
 fn sum(rows: &Value, column: &str) -> f64 {
@@ -167,4 +167,85 @@ fn an_empty_week_and_a_wrong_request_are_said_plainly() {
     sandbox.sh("report --timezone Mars/Base").exits(2).says("Europe/Berlin");
     sandbox.sh("report --since 2026-11-05 --until 2026-11-01").exits(2).says("must be before");
     sandbox.sh("report --output week.pdf").exits(2).says("add --format");
+}
+
+#[test]
+fn a_long_context_and_a_lost_cache_are_not_taken_for_a_price_change_or_for_more_tokens() {
+    // Up to 200,000 tokens Gemini 2.5 Pro's input costs $1.25 a million, and beyond that $2.50.
+    let call =
+        |day, tokens: u32| task(day, json!({ "model": "gemini-2.5-pro", "input_tokens": tokens, "output_tokens": 0 }));
+    let crossed = report(&Sandbox::with(&[call("10-26", 199_000), call("11-03", 201_000)]), "--week 2026-W45");
+    assert_close(
+        crossed["change"].clone(),
+        json!({ "tier_usd": 0.25, "price_usd": 0.25, "models": [{ "usd": 0, "long_context_share": 1 }] }),
+    );
+    let summary = crossed["summary"].to_string();
+    assert!(summary.contains("paid long-context rates") && !summary.contains("price change"), "{summary}");
+
+    let sandbox = Sandbox::new();
+    sandbox.configure("[[price]]\nmodel = 'm'\ninput = 2\ncache_read = 0.2\noutput = 10\n");
+    let call = |day, cached: u32| {
+        task(day, json!({ "model": "m", "input_tokens": 100_000, "cache_read_tokens": cached, "output_tokens": 0 }))
+    };
+    sandbox.load(
+        &[vec![call("10-26", 80_000); 10], vec![call("11-03", 0); 10]]
+            .concat()
+            .into_iter()
+            .zip(0..)
+            .map(|(call, id)| merged(call, json!({ "trace_id": format!("t{id}") })))
+            .collect::<Vec<_>>(),
+    );
+    let uncached = report(&sandbox, "--week 2026-W45");
+    // Nine of the ten prompts could have been read from the cache, for $1.80 less a million.
+    assert_close(
+        uncached.clone(),
+        json!({ "change": { "total_usd": 1.44, "cache_usd": 1.44 }, "savings": [{ "kind": "cache", "agent": "a", "usd": 1.62 }] }),
+    );
+    let summary = uncached["summary"].to_string();
+    assert!(
+        summary.contains("Caching added $1.44")
+            && summary.contains("save up to $1.62")
+            && !summary.contains("tasks used"),
+        "{summary}"
+    );
+    assert_eq!(report(&sandbox, "--week 2026-W44")["savings"], json!([]));
+}
+
+#[test]
+fn a_cheaper_model_is_a_saving_only_where_its_success_is_level() {
+    let runs = |task_type: &'static str, model: &'static str, usd: f64, tenths: u32| {
+        (0..1000).map(move |index| {
+            task("11-03", json!({ "trace_id": format!("{task_type}{model}{index}"), "task_type": task_type, "model": model, "cost_usd": usd, "success": index % 10 < tenths }))
+        })
+    };
+    let records = [
+        runs("faq", "large", 0.04, 9),
+        runs("faq", "small", 0.01, 9),
+        runs("code", "large", 0.04, 9),
+        runs("code", "small", 0.01, 8),
+    ];
+
+    let savings =
+        report(&Sandbox::with(&records.into_iter().flatten().collect::<Vec<_>>()), "--week 2026-W45")["savings"]
+            .clone();
+
+    let cheaper =
+        json!({ "kind": "cheaper_model", "subject": "faq", "from_model": "large", "to_model": "small", "usd": 30 });
+    assert_close(savings, json!([cheaper, { "kind": "failed_work", "tasks": 500, "usd": 4 + 1 + 4 + 2 }]));
+}
+
+#[test]
+fn a_month_to_date_is_set_against_the_same_days_of_the_month_before() {
+    let days = [("10-05", 1), ("10-25", 100), ("11-05", 2), ("11-20", 1000)];
+    let sandbox =
+        Sandbox::with(&days.map(|(day, usd)| task(day, json!({ "cost_usd": usd, "model": "m", "user_id": "u" }))));
+
+    for flags in ["--month-to-date --until 2026-11-11", "--since 2026-11-01 --until 2026-11-11"] {
+        let both = json!([{ "usd": 2, "previous_usd": 1 }]);
+        let expected = json!({ "total_usd": 2, "previous_total_usd": 1, "by_agent": both, "by_model": both, "top_users": both, "warnings": [] });
+        let mut report = report(&sandbox, flags);
+        report["warnings"].as_array_mut().unwrap().retain(|warning| !warning.to_string().contains("first task"));
+        assert!(report["summary"][0].as_str().unwrap().ends_with("on the same days of the month before."), "{report}");
+        assert_close(report, expected);
+    }
 }

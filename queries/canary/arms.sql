@@ -3,7 +3,7 @@
 -- `arm` and `unit_key` are the columns of `tasks` that the user chose.
 
 SELECT arm, arm = $candidate AS is_candidate, arm IN ($baseline, $candidate) AS is_compared,
-    unit_key, trace_id, task_type, start_time, duration_ms, state, error_type, tool_errors, session_id,
+    unit_key, trace_id, agent, task_type, start_time, duration_ms, state, error_type, tool_errors, session_id,
     outcome() AS outcome,
     coalesce(verdict_by, CASE WHEN verdict IS NULL AND reported_success IS NOT NULL THEN 'field' END, '') AS labelled_by,
     -- A judge that draws by a share is as quick with failures as with successes, so nothing need wait for it.

@@ -3,6 +3,7 @@
 SELECT
     (CAST(start_time AS BIGINT) - CAST($start AS BIGINT)) / $period_micros AS period,
     is_candidate,
+    agent,
     task_type,
     count(*) AS tasks,
     coalesce(bool_or(is_healthy(outcome) AND label_of(outcome) IS NOT FALSE), false) AS has_success,

@@ -13,7 +13,7 @@ steps AS (
                 FILTER (WHERE $metric = 'success_rate' AND metric = 'tasks' AND is_current(outcome))
         )['rate'] AS success_rate
     FROM observations
-    WHERE task_type IS NOT DISTINCT FROM $task_type
+    WHERE (task_type IS NOT DISTINCT FROM $task_type) OR $task_type = '(all types)' AND (task_type IS DISTINCT FROM '(rare types)')
     GROUP BY 1
 )
 

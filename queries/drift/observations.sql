@@ -8,14 +8,13 @@
 --
 -- param from time: with `to`, narrows the tasks, while the share that have labels is still taken over all of them
 -- param to time: the end of that time
--- param share number: the share of the tasks to take, by their ids
--- param most_categories integer: an agent's tools and error types beyond this many count as one
+-- param most_categories integer: an agent's tools and error types beyond this many count as one; with 0 there are none
 -- param least_tasks integer: types with fewer tasks are also watched together
 -- param window_seconds integer: the length of the windows that tasks are added up in
 
 WITH every_task AS (
     SELECT
-        trace_id, start_time, agent, task_type, model, release, environment, user_id, state, error_type,
+        trace_id, start_time, agent, task_type, state, error_type,
         duration_ms, reasoning_tokens, reasoning_output_tokens, weight,
         known_usd(cost_usd, unpriced_calls) AS cost_usd,
         to_unixtime(start_time) / $window_seconds AS window_index,
@@ -28,7 +27,7 @@ WITH every_task AS (
 
 timed AS (
     SELECT * FROM every_task
-    WHERE ($from IS NULL OR start_time >= $from AND start_time < $to) AND ($share = 1 OR hash_share(trace_id) < $share)
+    WHERE $from IS NULL OR start_time >= $from AND start_time < $to
 ),
 
 -- How much of each window's healthy traffic has labels. A window with little of it takes its day's share.
@@ -72,7 +71,7 @@ members AS (
 
 their_calls AS (
     SELECT * FROM calls
-    WHERE ($from IS NULL OR task_start_time >= $from AND task_start_time < $to) AND ($share = 1 OR hash_share(trace_id) < $share)
+    WHERE ($from IS NULL OR task_start_time >= $from AND task_start_time < $to) AND $most_categories > 0
 ),
 
 met AS (
@@ -80,7 +79,7 @@ met AS (
     UNION
     SELECT trace_id, agent, 'error', coalesce(error_type, '(untyped)') FROM their_calls WHERE status = 'error'
     UNION
-    SELECT trace_id, agent, 'error', error_type FROM timed WHERE error_type IS NOT NULL
+    SELECT trace_id, agent, 'error', error_type FROM timed WHERE error_type IS NOT NULL AND $most_categories > 0
 ),
 
 categories AS (
@@ -92,7 +91,7 @@ categories AS (
 ),
 
 measured AS (
-    SELECT agent, series_type AS task_type, window_index, unit, CAST(NULL AS DOUBLE) AS unit_tasks, weight, model, release, environment, user_id,
+    SELECT agent, series_type AS task_type, window_index, unit, CAST(NULL AS DOUBLE) AS unit_tasks, weight,
         outcome,
         unnest(['tasks', 'success_rate', 'runaway_rate', 'cost', 'latency', 'reasoning_ratio']) AS metric,
         unnest([
@@ -106,12 +105,12 @@ measured AS (
     FROM members
 
     UNION ALL
-    SELECT agent, series_type, window_index, unit, unit_tasks, weight, model, release, environment, user_id, NULL, metric, 1.0
+    SELECT agent, series_type, window_index, unit, unit_tasks, weight, NULL, metric, 1.0
     FROM members JOIN categories USING (trace_id)
 
     -- A crash loses the root span and with it the task's type, so crashes would hide from every type's series.
     UNION ALL
-    SELECT agent, '(all types)', window_index, unit, NULL, weight, model, release, environment, user_id,
+    SELECT agent, '(all types)', window_index, unit, NULL, weight,
         NULL, 'abandoned_rate', CAST(state = 'abandoned' AS DOUBLE)
     FROM timed
 )

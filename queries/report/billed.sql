@@ -1,7 +1,7 @@
 -- What calls used and cost, in this period and the one before. The report's other queries read it as `billed`.
 
 SELECT task_start_time >= $since AS is_current, agent, task_type, model, tool,
-    price_source,
+    price_source, provider, service_tier, long_context_above,
     -- A reported cost has no parts unless its model has a list price.
     fee_usd IS NOT NULL AS has_parts,
     sum(weight) AS calls,
@@ -11,5 +11,5 @@ SELECT task_start_time >= $since AS is_current, agent, task_type, model, tool,
     sum(output_cost_usd * weight) AS output_usd, sum(reasoning_cost_usd * weight) AS reasoning_usd, sum(fee_usd * weight) AS fee_usd,
     sum(cache_savings_usd * weight) AS cache_savings_usd
 FROM calls
-WHERE task_start_time >= $previous_since AND price_source <> 'parent'
+WHERE (task_start_time >= $since OR task_start_time >= $previous_since AND task_start_time < $previous_until) AND price_source <> 'parent'
 GROUP BY ALL

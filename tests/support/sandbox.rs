@@ -108,6 +108,12 @@ impl Sandbox {
 
     #[track_caller]
     pub(crate) fn rows(&self, line: &str) -> Vec<Value> {
+        serde_json::from_value(self.json(line)).unwrap()
+    }
+
+    /// For a command that prints one object.
+    #[track_caller]
+    pub(crate) fn json(&self, line: &str) -> Value {
         serde_json::from_str(&self.sh(&format!("{line} --format json")).exits(0).out).unwrap()
     }
 

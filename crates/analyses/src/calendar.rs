@@ -1,10 +1,10 @@
 //! Days, weeks and months as they fall in a time zone.
 
-use chrono::{Datelike, Days, Months, NaiveDate, Weekday};
+use chrono::{Datelike, Days, Months, NaiveDate, TimeZone, Weekday};
 use chrono_tz::Tz;
 use tracelake_model::Time;
 use tracelake_model::figures::CalendarUnit;
-use tracelake_query::{QueryError, Result, start_of};
+use tracelake_query::{Period, QueryError, Result, start_of};
 
 const LONGEST_PERIOD_DAYS: i64 = 3660;
 /// 0001-01-01 to 9000-01-01, well within what dates can hold.
@@ -16,6 +16,14 @@ pub struct LocalPeriod {
     pub(crate) since: Time,
     pub(crate) until: Time,
     pub(crate) zone: Tz,
+    /// Whether it is the first part of a month, and is compared with the same part of the month before.
+    pub(crate) is_month_to_date: bool,
+}
+
+impl From<LocalPeriod> for Period {
+    fn from(period: LocalPeriod) -> Self {
+        Self { since: Some(period.since), until: Some(period.until) }
+    }
 }
 
 pub(crate) fn date_of(time: Time, zone: Tz) -> NaiveDate {
@@ -33,7 +41,15 @@ impl LocalPeriod {
                 "a report covers ten years at most, which {since} to {until} is not"
             )));
         }
-        Ok(Self { since, until, zone })
+        let period = Self { since, until, zone, is_month_to_date: false };
+        let so_far = Self::month_up_to(until, zone);
+        Ok(if so_far.since == since && period.unit().is_none() { so_far } else { period })
+    }
+
+    /// From the first of the month. At a month's first instant, it is the whole month before.
+    pub fn month_up_to(until: Time, zone: Tz) -> Self {
+        let month = Self::containing(Time(until.0 - 1), CalendarUnit::Month, zone);
+        Self { until, is_month_to_date: until < month.until, ..month }
     }
 
     /// An ISO week, written like `2026-W45`.
@@ -63,7 +79,7 @@ impl LocalPeriod {
     }
 
     fn of_days(first: NaiveDate, next: NaiveDate, zone: Tz) -> Self {
-        Self { since: start_of(first, zone), until: start_of(next, zone), zone }
+        Self { since: start_of(first, zone), until: start_of(next, zone), zone, is_month_to_date: false }
     }
 
     pub fn since(self) -> Time {
@@ -78,11 +94,14 @@ impl LocalPeriod {
     fn whole_days(self) -> Option<(NaiveDate, NaiveDate)> {
         let first = date_of(self.since, self.zone);
         let next = date_of(self.until, self.zone);
-        (Self::of_days(first, next, self.zone) == self).then_some((first, next))
+        ([first, next].map(|day| start_of(day, self.zone)) == [self.since, self.until]).then_some((first, next))
     }
 
     /// As many months, else as many days, else as much time, just before it.
     pub fn previous(self) -> Self {
+        if self.is_month_to_date {
+            return self.a_month_earlier();
+        }
         match self.whole_days() {
             Some((first, next)) if first.day() == 1 && next.day() == 1 => {
                 let months = (next.year() - first.year()) * 12 + next.month() as i32 - first.month() as i32;
@@ -91,6 +110,16 @@ impl LocalPeriod {
             Some((first, next)) => Self::of_days(first - (next - first), first, self.zone),
             None => Self { since: Time(2 * self.since.0 - self.until.0), until: self.since, ..self },
         }
+    }
+
+    /// A month that is too short to have the same days is taken whole.
+    fn a_month_earlier(self) -> Self {
+        let month = Self::month_up_to(self.since, self.zone);
+        let end = self.until.to_utc().with_timezone(&self.zone).naive_local();
+        let Some(day) = date_of(month.since, self.zone).with_day(end.day()) else { return month };
+        let same_time = self.zone.from_local_datetime(&day.and_time(end.time())).earliest();
+        let as_far_into_the_day = || start_of(day, self.zone).plus(self.until.since(start_of(end.date(), self.zone)));
+        Self { until: same_time.map_or_else(as_far_into_the_day, Time::from), is_month_to_date: true, ..month }
     }
 
     pub(crate) fn unit(self) -> Option<CalendarUnit> {
@@ -170,5 +199,22 @@ mod tests {
         let march =
             LocalPeriod::containing(start_of("2026-03-31".parse().unwrap(), Tz::UTC), CalendarUnit::Month, Tz::UTC);
         assert_eq!(march.previous().dates(), "1 Feb 2026 to 28 Feb 2026");
+    }
+
+    #[test]
+    fn a_month_so_far_is_compared_with_the_same_days_of_the_month_before() {
+        let berlin = chrono_tz::Europe::Berlin;
+        let at = |text| tracelake_query::parse_local_moment(text, Time(0), berlin).unwrap();
+        let before = |until| LocalPeriod::month_up_to(at(until), berlin).previous().dates();
+        assert_eq!(before("2026-11-27T09:30:00"), "1 Oct 2026 00:00 to 27 Oct 2026 09:30");
+        assert_eq!(before("2026-06-08"), "1 May 2026 to 7 May 2026");
+        assert_eq!(before("2026-03-30"), "1 Feb 2026 to 28 Feb 2026");
+        assert_eq!(before("2026-04-01"), "1 Feb 2026 to 28 Feb 2026");
+
+        let range = |until| LocalPeriod::between(at("2026-06-01"), at(until), berlin).unwrap().previous().dates();
+        assert_eq!(
+            [range("2026-06-11"), range("2026-06-08")],
+            ["1 May 2026 to 10 May 2026", "25 May 2026 to 31 May 2026"]
+        );
     }
 }

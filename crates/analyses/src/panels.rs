@@ -5,16 +5,15 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use tracelake_model::{Row, Task, Time};
-use tracelake_query::{Arguments, Engine, Period, Result, Session, unknown};
+use tracelake_query::{Arguments, Engine, Period, Result, Session, task_text_as_sql, unknown};
 use tracelake_stats::drift::WINDOW_SECONDS;
 use tracelake_store::Lake;
 use utoipa::ToSchema;
 
 use crate::drift::{Metric, Observing};
-use crate::selection::Selection;
+use crate::selection::{Selection, check_is_text};
 use crate::sql::query;
 
-const GROUPINGS: [&str; 5] = ["agent", "task_type", "release", "model", "environment"];
 const STEPS: [i64; 12] = [10, 30, 60, 300, 900, 1800, 3600, 3 * 3600, 6 * 3600, 86_400, 7 * 86_400, 30 * 86_400];
 const MOST_POINTS: i64 = 100;
 /// `series.sql` has the same number.
@@ -88,8 +87,8 @@ struct Panels<'a> {
 }
 
 impl<'a> Panels<'a> {
-    fn of(engine: &Engine, selection: &'a Selection) -> Result<Self> {
-        Ok(Self { session: engine.session(selection.scope())?, selection })
+    async fn of(engine: &Engine, selection: &'a Selection) -> Result<Self> {
+        Ok(Self { session: selection.session(engine).await?, selection })
     }
 
     async fn run(&self, sql: &str, arguments: &Arguments) -> Result<Panel> {
@@ -117,15 +116,18 @@ async fn step(lake: &Lake, period: Period) -> Result<i64> {
 }
 
 pub async fn overview(engine: &Engine, selection: &Selection, by: Option<&str>) -> Result<Overview> {
-    if let Some(by) = by.filter(|by| !GROUPINGS.contains(by)) {
-        return Err(unknown("grouping", by, &GROUPINGS));
+    if let Some(by) = by {
+        check_is_text("grouping", by)?;
+        engine.check_dimensions(&[by]).await?;
     }
-    let panels = Panels::of(engine, selection)?;
+    let by = by.map(task_text_as_sql).transpose()?;
+    let by = by.as_deref();
+    let panels = Panels::of(engine, selection).await?;
     panels.session.pin(&engine.lake().tasks).await?;
     let step = step(engine.lake(), selection.period).await?;
     let arguments = Arguments::default().with("step", step).with_time("now", Some(engine.lake().now()));
     let run = async |sql: &str, by: Option<&str>| {
-        panels.run(&sql.replace("{name}", by.unwrap_or("'all'")).replace("{by}", ""), &arguments).await
+        panels.run(&sql.replace("{by}", "").replace("{name}", by.unwrap_or("'all'")), &arguments).await
     };
     let groups = async { Ok(if by.is_some() { Some(run(query!("dashboard/totals"), by).await?) } else { None }) };
     let (totals, groups, series, histogram) = futures::try_join!(
@@ -138,7 +140,7 @@ pub async fn overview(engine: &Engine, selection: &Selection, by: Option<&str>) 
 }
 
 pub async fn facets(engine: &Engine, selection: &Selection) -> Result<Panel> {
-    Panels::of(engine, selection)?.run(query!("dashboard/facets"), &Arguments::default()).await
+    Panels::of(engine, selection).await?.run(query!("dashboard/facets"), &Arguments::default()).await
 }
 
 /// `sort` is a column, with `-` before it for descending.
@@ -152,10 +154,10 @@ pub async fn task_page(engine: &Engine, selection: &Selection, sort: Option<&str
     let sql = query!("dashboard/tasks")
         .replace("{order}", &format!("{column} {direction}"))
         .replace("{offset}", &offset.to_string());
-    Panels::of(engine, selection)?.run(&sql, &Arguments::default()).await
+    Panels::of(engine, selection).await?.run(&sql, &Arguments::default()).await
 }
 
-/// Without a task type, it is the series of the tasks that have none.
+/// Without a task type, it is the series of the tasks that have none. `(all types)` takes every task.
 pub async fn drift_series(
     engine: &Engine,
     selection: &Selection,
@@ -171,11 +173,11 @@ pub async fn drift_series(
         .with("denominator", metric.denominator().name())
         .with("is_amount", metric.is_amount());
     let sql = query!("dashboard/drift_series").replace("{observations}", query!("drift/observations"));
-    Panels::of(engine, selection)?.run(&sql, &arguments).await
+    Panels::of(engine, selection).await?.run(&sql, &arguments).await
 }
 
 pub async fn latest_results(engine: &Engine) -> Result<Panel> {
-    Panels::of(engine, &Selection::default())?.run(query!("dashboard/results"), &Arguments::default()).await
+    Panels::of(engine, &Selection::default()).await?.run(query!("dashboard/results"), &Arguments::default()).await
 }
 
 /// It covers a few agents and releases, however many there are.

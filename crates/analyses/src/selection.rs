@@ -1,9 +1,11 @@
 //! Which tasks a page of the dashboard is about, from the parameters in its address.
 
-use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, ident, lit, not};
 use tracelake_model::{Row, Task, TaskState, Time};
-use tracelake_query::{Period, QueryError, Result, Scope, TaskFilter, parse_moment, task_column, unknown};
+use tracelake_query::{
+    ATTRIBUTE_PREFIX, Engine, Period, QueryError, Result, Scope, Session, TaskFilter, has_value, parse_moment,
+    timestamp, unknown,
+};
 
 const SEARCHED: [&str; 10] = [
     "trace_id",
@@ -24,6 +26,7 @@ pub struct Selection {
     pub(crate) period: Period,
     /// It repeats the period, so that a panel's SQL is whole without it.
     pub(crate) filter: TaskFilter,
+    dimensions: Vec<String>,
 }
 
 impl Selection {
@@ -41,22 +44,21 @@ impl Selection {
         Ok(selection)
     }
 
-    pub(crate) fn scope(&self) -> Scope {
-        Scope { period: self.period, filter: self.filter.clone(), computed: Vec::new() }
+    pub(crate) async fn session(&self, engine: &Engine) -> Result<Session> {
+        engine.check_dimensions(&self.dimensions).await?;
+        engine.session(Scope { period: self.period, filter: self.filter.clone(), computed: Vec::new() })
     }
 
     fn add(&mut self, name: &str, value: &str, now: Time) -> Result<()> {
         let condition = match name {
             "since" | "until" | "min_cost" | "max_cost" | "outcome" | "q" | "text" if value.is_empty() => return Ok(()),
             "since" => {
-                let since = parse_moment(value, now)?;
-                self.period.since = Some(since);
-                ident("start_time").gt_eq(instant(since))
+                self.period.since = Some(parse_moment(value, now)?);
+                ident("start_time").gt_eq(lit(timestamp(self.period.since)))
             }
             "until" => {
-                let until = parse_moment(value, now)?;
-                self.period.until = Some(until);
-                ident("start_time").lt(instant(until))
+                self.period.until = Some(parse_moment(value, now)?);
+                ident("start_time").lt(lit(timestamp(self.period.until)))
             }
             "min_cost" => ident("cost_usd").gt_eq(dollars(name, value)?),
             "max_cost" => ident("cost_usd").lt(dollars(name, value)?),
@@ -66,16 +68,15 @@ impl Selection {
                 self.filter.on_a_span.push(any_holds(&["input", "output"], value));
                 return Ok(());
             }
-            _ if value.is_empty() => text_column(name)?.is_null(),
-            _ => text_column(name)?.eq(lit(value)),
+            _ => {
+                check_is_text("filter", name)?;
+                self.dimensions.push(name.into());
+                has_value(name, value)?
+            }
         };
         self.filter.on_task.push(condition);
         Ok(())
     }
-}
-
-fn instant(time: Time) -> Expr {
-    lit(ScalarValue::TimestampMicrosecond(Some(time.0), Some("UTC".into())))
 }
 
 fn dollars(name: &str, value: &str) -> Result<Expr> {
@@ -101,12 +102,12 @@ fn any_holds(columns: &[&str], text: &str) -> Expr {
 }
 
 /// A column of `tasks` that holds text, or a key of its attributes.
-fn text_column(name: &str) -> Result<Expr> {
+pub(crate) fn check_is_text(purpose: &'static str, name: &str) -> Result<()> {
     let schema = Task::schema();
     let texts = schema.fields().iter().filter(|field| field.data_type().is_string());
     let texts: Vec<&str> = texts.map(|field| field.name().as_str()).collect();
-    if !name.starts_with("attributes.") && !texts.contains(&name) {
-        return Err(unknown("filter", name, &texts));
+    if !name.starts_with(ATTRIBUTE_PREFIX) && !texts.contains(&name) {
+        return Err(unknown(purpose, name, &[&texts[..], &["attributes.KEY"]].concat()));
     }
-    task_column(name)
+    Ok(())
 }

@@ -2,13 +2,14 @@ use std::sync::Arc;
 
 use tracelake_model::{Ending, Price, SpanKind, Task, TaskState, Text, Time, Usage};
 
+use crate::attributes::Joiner;
 use crate::calls::Counted;
 use crate::explain::{self, ExplainedSpan};
 use crate::pricing::{Pricer, Unbilled};
 use crate::sums::{add_up, add_up_costs};
 use crate::times::{last_active, set_times};
 use crate::tree::Tree;
-use crate::{Call, LearnedTimeouts, Rules, Ruling, Span, agents, apply_ruling, calls, outcome, twins};
+use crate::{Call, LearnedTimeouts, Rules, Ruling, Span, agents, apply_ruling, calls, outcome, traits, twins};
 
 const TOO_MANY_SPANS: &str = "too_many_spans";
 
@@ -16,12 +17,13 @@ const TOO_MANY_SPANS: &str = "too_many_spans";
 pub struct Assembler {
     rules: Rules,
     pricer: Pricer,
+    attributes: Joiner,
     learned: Arc<LearnedTimeouts>,
 }
 
 impl Assembler {
     pub fn new(rules: Rules) -> Self {
-        Self { pricer: Pricer::new(&rules), rules, learned: Arc::default() }
+        Self { pricer: Pricer::new(&rules), rules, attributes: Joiner::default(), learned: Arc::default() }
     }
 
     /// They only decide when a silent trace is closed, and so are no part of the rules.
@@ -148,6 +150,9 @@ impl Assembler {
         let agents = agents::attribute(tree);
         let mut task = describe(tree);
         task.subagents = agents.subagent_runs;
+        let root = tree.root.map(|root| &tree.spans[root]);
+        let resource = root.into_iter().chain(&tree.spans).find_map(|span| span.resource);
+        task.attributes = self.attributes.join(root.and_then(|root| root.attributes), resource);
         let last_active = last_active(&tree.spans);
         task.state = match tree.root {
             None if !self.has_timed_out(&task, last_active, watermark) => TaskState::Running,
@@ -163,6 +168,7 @@ impl Assembler {
         if task.state != TaskState::Running {
             let is_scored = self.rules.is_scored(task.agent.as_deref());
             outcome::decide(&mut task, tree, &agents, &counted, is_scored);
+            traits::note(&mut task, tree, &counted);
             apply_ruling(&mut task, ruling);
         }
         Some((task, counted))
@@ -198,7 +204,6 @@ fn describe<'a>(tree: &Tree<'a>) -> Task {
         session_id: first(|span| span.session_id),
         user_id: first(|span| span.user_id),
         spans: spans.len() as i64,
-        attributes: root.and_then(|root| root.attributes.map(Text::new)),
         ..Task::default()
     }
 }

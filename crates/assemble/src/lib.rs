@@ -5,6 +5,7 @@
 //! 2. `tree` drops the copies of a span and links each span to its parent.
 //! 3. `twins` finds the spans that report the same call, and `agents` finds the agent that each span worked for.
 //! 4. `calls` builds one call from each set of twins, `pricing` gives it a cost, and `sums` adds the calls up.
+//!    `traits` notes what they met, and whether they went round in a loop.
 //! 5. The task is finished if it has a root, abandoned if it has been silent for too long, and otherwise running.
 //!    One that stopped for a person is paused.
 //!    Unless it is running, `outcome` decides whether it succeeded, a ruling overrules that, and the calls are handed
@@ -15,6 +16,7 @@
 
 mod agents;
 mod assembler;
+mod attributes;
 mod calls;
 mod explain;
 mod outcome;
@@ -24,6 +26,7 @@ mod ruling;
 mod sums;
 mod timeouts;
 mod times;
+mod traits;
 mod tree;
 mod twins;
 

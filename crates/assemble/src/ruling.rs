@@ -2,6 +2,9 @@ use tracelake_model::{
     Ending, HUMAN_JUDGE, SUCCESS_SCORE, SUCCESS_VALUES, Score, SuccessSource, Task, TaskState, Text, Time,
 };
 
+/// Labels that only repeat the score's value.
+const PLAIN_VERDICTS: [&str; 8] = ["fail", "failed", "failure", "false", "no", "incorrect", "bad", "none"];
+
 /// All that some success scores say of one task.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Ruling {
@@ -10,6 +13,8 @@ pub struct Ruling {
     review: Option<Word>,
     feedback: Option<Word>,
     verdict: Option<Verdict>,
+    /// The label of the latest score that fails the task and says how.
+    category: Option<(Word, Text)>,
 }
 
 /// Of several, the greatest counts: the latest, and of two at one instant, the failure.
@@ -50,7 +55,10 @@ impl Ruling {
             share: score.share.map(f64::to_bits),
             is_of_a_model_or_rule: score.judge.is_some(),
         };
+        let names_a_failure =
+            |label: &Text| word.has_failed && !PLAIN_VERDICTS.iter().any(|plain| label.eq_ignore_ascii_case(plain));
         Some(Self {
+            category: score.label.clone().filter(names_a_failure).map(|label| (word, label)),
             deciding: (is_reviewers, word),
             review: (is_reviewers && score.is_random()).then_some(word),
             feedback: score.is_feedback().then_some(word),
@@ -65,6 +73,7 @@ impl Ruling {
             review: self.review.max(other.review),
             feedback: self.feedback.max(other.feedback),
             verdict: self.verdict.max(other.verdict),
+            category: self.category.max(other.category),
         }
     }
 
@@ -83,6 +92,7 @@ pub fn apply_ruling(task: &mut Task, ruling: Option<Ruling>) {
     task.success = Some(!deciding.has_failed);
     task.success_source = Some(SuccessSource::Score);
     task.scored_time = deciding.own_time();
+    task.category = ruling.category.filter(|_| deciding.has_failed).map(|(_, label)| label);
 
     // A judge that passes a task which ended in an error is known to be wrong.
     let has_failed = task.ending == Some(Ending::Error);

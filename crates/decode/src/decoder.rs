@@ -6,6 +6,7 @@ use crate::dialect::Vocabulary;
 use crate::flat::{FlatReader, Habits, Header, JsonRow};
 use crate::limits::{LARGEST_MESSAGE, charge, is_overdrawn, with_allowance};
 use crate::otlp::wire::List;
+use crate::text::digest_input;
 use crate::{Cause, Mapping, Refusal, Scale, Settings, SettingsError, otlp};
 
 /// A reject's reason, and how it was read.
@@ -110,6 +111,7 @@ impl Decoder {
             out.cut_back(before);
             self.refuse(refusal, bytes, out);
         }
+        out.spans[before[0]..].iter_mut().for_each(digest_input);
     }
 
     fn read_message(&self, bytes: &[u8], receipt: Receipt<'_>, out: &mut Decoded) {
@@ -169,10 +171,12 @@ impl Decoder {
         receipt: Receipt<'_>,
         out: &mut Decoded,
     ) {
+        let spans_before = out.spans.len();
         if let Err(refusal) = self.flat.read_delimited(header, row, is_terminated, receipt, out) {
             let line = header.write(row);
             self.refuse(refusal, if is_terminated { &line } else { line.trim_ascii_end() }, out);
         }
+        out.spans[spans_before..].iter_mut().for_each(digest_input);
     }
 
     /// Finds the delimiter and the header row at the start of a CSV or TSV file.

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use serde::Serialize;
-use tracelake_model::{Span, Text};
+use tracelake_model::{Span, SpanKind, Text};
 
 /// The most bytes kept of any one text.
 pub(crate) const MAX_TEXT_BYTES: usize = 256 * 1024;
@@ -79,6 +79,12 @@ pub(crate) fn may_be_text(name: &str, length: usize) -> bool {
     let name = crate::field::snake_case(name);
     let is_label = name.rsplit('_').next().is_some_and(|last| LABEL_WORDS.contains(&last));
     length > LONGEST_LABEL || (!is_label && name.split('_').any(|word| TEXT_WORDS.contains(&word)))
+}
+
+/// It only has to tell apart the inputs within one task, so it is short.
+pub(crate) fn digest_input(span: &mut Span) {
+    let input = span.input.as_deref().filter(|input| span.kind == SpanKind::Tool && !input.is_empty());
+    span.input_digest = input.map(|input| (xxhash_rust::xxh3::xxh3_64(input.as_bytes()) >> 40) as i64);
 }
 
 pub(crate) fn warn(span: &mut Span, warning: &str) {

@@ -111,6 +111,8 @@ row! {
         pub weight: Option<f64>,
         /// Milliseconds from the call's start to its first token, where a span says.
         pub time_to_first_token_ms: Option<f64>,
+        /// If the call was long enough for a dearer tier, the input tokens above which that applies.
+        pub long_context_above: Option<i64>,
     }
 }
 

@@ -29,7 +29,7 @@ mod time;
 mod usage;
 mod verdict;
 
-pub use alert::{Alert, AlertState};
+pub use alert::{Alert, AlertState, AlertSubject};
 pub use call::{Call, CallOf, Price};
 pub use description::ColumnDescription;
 pub use judgement::{Judgement, JudgementResult};

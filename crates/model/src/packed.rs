@@ -4,7 +4,11 @@
 use crate::{Text, Time};
 
 /// A length of this or more is this byte, and then the length in four.
-const LONG: u8 = u8::MAX;
+const LONG: u8 = u8::MAX - 1;
+/// A text that has been packed before is this byte, and then its start and its length in four each.
+const REPEATED: u8 = u8::MAX;
+/// Every span of a trace has its resource, so texts of this length are looked for among the latest few.
+const WORTH_SHARING: usize = 64;
 
 /// Some rows of one table, without their unknown values. [`crate::Lend`] adds and reads them.
 #[derive(Default)]
@@ -13,12 +17,14 @@ pub struct Packed {
     numbers: Vec<u8>,
     texts: String,
     rows: usize,
+    /// The start and the length of each, the latest first.
+    recent_texts: [(u32, u32); 3],
 }
 
 impl Packed {
     /// Makes room for that many usual spans.
     pub fn expecting(rows: usize) -> Self {
-        Self { numbers: Vec::with_capacity(96 * rows), texts: String::with_capacity(224 * rows), rows: 0 }
+        Self { numbers: Vec::with_capacity(96 * rows), texts: String::with_capacity(256 * rows), ..Self::default() }
     }
 
     pub fn row_count(&self) -> usize {
@@ -45,14 +51,33 @@ impl Packed {
         self.numbers.extend_from_slice(&bytes);
     }
 
+    /// Gives false if the text is none of the recent ones, and takes it to be the next that is added.
+    fn refer_to(&mut self, text: &str) -> bool {
+        let is_same = |(start, length): &(u32, u32)| {
+            self.texts.get(*start as usize..).and_then(|rest| rest.get(..*length as usize)) == Some(text)
+        };
+        let Some(position) = self.recent_texts.iter().position(is_same) else {
+            self.recent_texts.rotate_right(1);
+            self.recent_texts[0] = (self.texts.len() as u32, text.len() as u32);
+            return false;
+        };
+        self.recent_texts[..=position].rotate_right(1);
+        let (start, length) = self.recent_texts[0];
+        self.add([REPEATED]);
+        self.add(start.to_le_bytes());
+        self.add(length.to_le_bytes());
+        true
+    }
+
     pub(crate) fn unread(&self) -> Unread<'_> {
-        Unread { numbers: &self.numbers, texts: &self.texts }
+        Unread { numbers: &self.numbers, texts: &self.texts, all_texts: &self.texts }
     }
 }
 
 pub(crate) struct Unread<'a> {
     numbers: &'a [u8],
     texts: &'a str,
+    all_texts: &'a str,
 }
 
 impl Unread<'_> {
@@ -73,6 +98,9 @@ pub(crate) trait Pack: crate::column::Value {
 impl Pack for Text {
     #[inline(always)]
     fn pack(text: &str, into: &mut Packed) {
+        if text.len() >= WORTH_SHARING && into.refer_to(text) {
+            return;
+        }
         into.add([text.len().min(LONG.into()) as u8]);
         if text.len() >= LONG.into() {
             into.add((text.len() as u32).to_le_bytes());
@@ -83,6 +111,10 @@ impl Pack for Text {
     #[inline(always)]
     fn unpack<'a>(from: &mut Unread<'a>) -> Option<&'a str> {
         let length = match from.take()? {
+            [REPEATED] => {
+                let start = u32::from_le_bytes(from.take()?) as usize;
+                return from.all_texts.get(start..)?.get(..u32::from_le_bytes(from.take()?) as usize);
+            }
             [LONG] => u32::from_le_bytes(from.take()?) as usize,
             [short] => short.into(),
         };

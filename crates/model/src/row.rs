@@ -314,6 +314,7 @@ mod tests {
         let with_text = |length: usize| Span {
             name: Some("é".repeat(length / 2).into()),
             input: Some("x".repeat(length).into()),
+            resource: Some("r".repeat(100 + length / 100).into()),
             ..span()
         };
         let rows: Vec<_> = (0..300).map(|row| if row % 3 == 0 { with_text(row) } else { Span::default() }).collect();

@@ -159,6 +159,8 @@ row! {
         pub time_to_first_token_ms: Option<f64>,
         /// When it was pushed or reached Kafka, by tracelake's clock as far as that can be told; NULL for a file's.
         pub sent_at: Option<Time>,
+        /// For a tool call whose input was kept, a number that is the same for the same input.
+        pub input_digest: Option<i64>,
     }
 }
 
@@ -167,7 +169,7 @@ usage_columns!(SpanOf);
 impl Span {
     /// Columns that can be large and that no derived value depends on.
     pub const PAYLOAD_COLUMNS: &[&str] =
-        &["input", "output", "content", "resource", "otlp", "events", "links", "status_message", "warnings"];
+        &["input", "output", "content", "otlp", "events", "links", "status_message", "warnings"];
 }
 
 impl<Text: Deref<Target = str>> SpanOf<Text> {

@@ -91,7 +91,7 @@ row! {
         pub subagent_cost_usd: Option<f64>,
         /// Model calls whose cost is unknown.
         pub unpriced_calls: i64,
-        /// JSON: the root span's attributes.
+        /// JSON: the root span's attributes, and those of its resource that it does not have itself.
         pub attributes: Option<Text>,
         /// Model calls that succeeded or reported usage; a total that stands in for several counts as one.
         pub billable_calls: i64,
@@ -137,6 +137,12 @@ row! {
         pub embedding_calls: Option<i64>,
         /// The time to the first token of its first model call that has one.
         pub time_to_first_token_ms: Option<f64>,
+        /// JSON: a list of what a closed task's calls met, such as tool:search, tool_error:search, model:gpt-5 and error:Timeout.
+        pub traits: Option<Text>,
+        /// The tools of a loop, if the task had one: the same call three times, or two or three tools taking turns for four rounds.
+        pub looped_tools: Option<Text>,
+        /// If a score failed the task, the kind of failure that its label names.
+        pub category: Option<Text>,
     }
 }
 

@@ -10,7 +10,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tracelake_model::{Alert, Time};
-use tracelake_render::alert as message;
+use tracelake_render::{Links, alert as message};
 use tracelake_store::{Cadence, DutyFlag, Lake};
 
 use crate::decisions::Decision;
@@ -46,14 +46,15 @@ impl Told {
 pub struct AlertCourier {
     lake: Lake,
     receiver: Receiver,
+    links: Links,
     outbound: Outbound,
     /// The alerts that Alertmanager was last sent, and when they are due to be sent again.
     last_sent: Option<(Vec<Alert>, Cadence)>,
 }
 
 impl AlertCourier {
-    pub fn new(lake: &Lake, receiver: Receiver) -> Result<Self> {
-        Ok(Self { lake: lake.clone(), receiver, outbound: Outbound::new()?, last_sent: None })
+    pub fn new(lake: &Lake, receiver: Receiver, links: Links) -> Result<Self> {
+        Ok(Self { lake: lake.clone(), receiver, links, outbound: Outbound::new()?, last_sent: None })
     }
 
     /// Delivers whenever this process has the duty, until it is dropped.
@@ -76,11 +77,13 @@ impl AlertCourier {
         let is_silenced = |alert: &Alert, time| decisions.iter().any(|(_, decision)| decision.silences(alert, time));
         if self.receiver.kind == ReceiverKind::Alertmanager {
             let mut alerts = AlertLedger::read(lake, now.minus(ALERTMANAGER_RESOLVED_FOR)).await?.alerts;
-            alerts.retain(|alert| alert.resolved_at.is_some() || !is_silenced(alert, now));
+            alerts.retain(|alert| {
+                self.receiver.takes(alert) && (alert.resolved_at.is_some() || !is_silenced(alert, now))
+            });
             return self.update_alertmanager(alerts, now).await;
         }
 
-        let name = format!("receivers/{}", fingerprint(&self.receiver.url));
+        let name = format!("receivers/{}", fingerprint(&self.receiver.identity()));
         let stored = lake.notes.read::<Told>(&name).await?;
         let is_new = stored.is_none();
         let mut told = stored.unwrap_or(Told { since: now, ..Told::default() });
@@ -92,11 +95,11 @@ impl AlertCourier {
             ids.retain(|id| alerts.iter().any(|alert| alert.id == *id));
         }
         for alert in &alerts {
-            if !told.is_owed(alert, |time| is_silenced(alert, time), now) {
+            if !self.receiver.takes(alert) || !told.is_owed(alert, |time| is_silenced(alert, time), now) {
                 continue;
             }
             let is_slack = self.receiver.kind == ReceiverKind::Slack;
-            let body = if is_slack { message::slack(alert) } else { message::webhook(alert) };
+            let body = if is_slack { message::slack(alert, &self.links) } else { message::webhook(alert, &self.links) };
             self.post(&self.receiver.url.clone(), &body).await?;
             told.firing.remove(&alert.id);
             if alert.resolved_at.is_some() {
@@ -126,7 +129,8 @@ impl AlertCourier {
                 .iter()
                 .any(|other| other.id > alert.id && (&other.name, &other.labels) == (&alert.name, &alert.labels))
         };
-        let body = alerts.iter().filter(is_latest).map(|alert| message::alertmanager(alert, now)).collect();
+        let body =
+            alerts.iter().filter(is_latest).map(|alert| message::alertmanager(alert, now, &self.links)).collect();
         let url =
             format!("{}/api/v2/alerts", self.receiver.url.trim_end_matches('/').trim_end_matches("/api/v2/alerts"));
         self.post(&url, &body).await?;

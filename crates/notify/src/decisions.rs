@@ -69,10 +69,11 @@ impl Decision {
 
     pub fn silences(&self, alert: &Alert, time: Time) -> bool {
         let Self::Silence(silence) = self else { return false };
-        let labels = alert.parsed_labels();
-        (silence.from..silence.until).contains(&time)
-            && silence.name == alert.name
-            && (!silence.is_exact || silence.labels.len() == labels.len())
-            && silence.labels.iter().all(|(name, value)| labels.get(name) == Some(value))
+        let matches = if silence.is_exact {
+            silence.labels == alert.parsed_labels()
+        } else {
+            alert.subjects().iter().all(|subject| subject.has_labels(&silence.labels))
+        };
+        (silence.from..silence.until).contains(&time) && silence.name == alert.name && matches
     }
 }

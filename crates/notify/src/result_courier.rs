@@ -9,7 +9,7 @@ use anyhow::{Result, anyhow};
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 use tracelake_model::{ScheduledResult, Time};
-use tracelake_render::result as message;
+use tracelake_render::{Links, result as message};
 use tracelake_store::{DutyFlag, Lake};
 
 use crate::journal::ScheduleLog;
@@ -31,6 +31,7 @@ pub struct ResultCourier {
     lake: Lake,
     schedule: String,
     target: Target,
+    links: Links,
     kind: &'static str,
     note: String,
     /// A target that is new to the lake is sent the runs from this time on.
@@ -41,7 +42,7 @@ pub struct ResultCourier {
 }
 
 impl ResultCourier {
-    pub fn new(lake: &Lake, schedule: &str, target: Target, started_at: Time) -> Result<Self> {
+    pub fn new(lake: &Lake, schedule: &str, target: Target, links: Links, started_at: Time) -> Result<Self> {
         let (kind, address) = match &target {
             Target::Email(mail) => ("email", mail.to.email.to_string()),
             Target::Slack(url) => ("slack", url.clone()),
@@ -51,6 +52,7 @@ impl ResultCourier {
             lake: lake.clone(),
             schedule: schedule.into(),
             target,
+            links,
             kind,
             note: format!("sent/{}", fingerprint(&format!("{schedule}\n{kind}\n{address}"))),
             started_at,
@@ -111,11 +113,13 @@ impl ResultCourier {
 
     async fn send(&mut self, result: &ScheduledResult) -> Result<()> {
         match &self.target {
-            Target::Slack(url) => self.outbound.post(url, None, &message::slack(result)?).await,
-            Target::Webhook { url, token } => self.outbound.post(url, token.as_ref(), &message::webhook(result)).await,
+            Target::Slack(url) => self.outbound.post(url, None, &message::slack(result, &self.links)?).await,
+            Target::Webhook { url, token } => {
+                self.outbound.post(url, token.as_ref(), &message::webhook(result, &self.links)).await
+            }
             Target::Email(mail) => {
                 let id = fingerprint(&format!("{} {}", self.note, result.due_at));
-                mail.send(message::email(result)?, &id, &self.schedule).await
+                mail.send(message::email(result, &self.links)?, &id, &self.schedule).await
             }
         }
     }

@@ -32,7 +32,14 @@ impl Scene {
         let url = "memory:///lake".parse().unwrap();
         let lake = Lake::open_or_create_in(Arc::new(InMemory::new()), &url, now).await.unwrap();
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let receiver = Receiver { kind, url: format!("http://{}", listener.local_addr().unwrap()), token: None };
+        let receiver = Receiver {
+            kind,
+            url: format!("http://{}", listener.local_addr().unwrap()),
+            token: None,
+            severities: Vec::new(),
+            names: Vec::new(),
+            labels: Default::default(),
+        };
         let status = Arc::new(AtomicU16::new(200));
         let (sender, bodies) = mpsc::unbounded_channel();
         tokio::spawn(answer(listener, status.clone(), sender));
@@ -40,7 +47,7 @@ impl Scene {
     }
 
     fn courier(&self) -> AlertCourier {
-        AlertCourier::new(&self.lake, self.receiver.clone()).unwrap()
+        AlertCourier::new(&self.lake, self.receiver.clone(), Default::default()).unwrap()
     }
 
     fn wait(&self, seconds: i64) {

@@ -1,9 +1,12 @@
 use std::collections::BTreeMap;
 
 use datafusion::common::ScalarValue;
+use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 use tracelake_model::Time;
 
+use crate::dialect::LakeDialect;
 use crate::period::Period;
+use crate::scope::offset_of;
 
 /// The values for a query's `$name` placeholders.
 #[derive(Debug, Clone, Default)]
@@ -30,17 +33,22 @@ impl Arguments {
 
     /// One of our own queries with the values written in, for a person to read or run.
     pub fn spelled_out(&self, sql: &str) -> String {
-        let fill = |piece: &str| {
-            let (name, rest) = piece
-                .split_at(piece.find(|letter: char| !letter.is_alphanumeric() && letter != '_').unwrap_or(piece.len()));
-            self.typed.get(name).map_or_else(|| format!("${piece}"), |value| literal(value) + rest)
-        };
-        let mut pieces = sql.split('$');
-        pieces.next().map(str::to_owned).into_iter().chain(pieces.map(fill)).collect()
+        let mut spelled = String::new();
+        let mut copied_until = 0;
+        for found in Tokenizer::new(&LakeDialect, sql).tokenize_with_location().unwrap_or_default() {
+            if let Token::Placeholder(name) = &found.token
+                && let Some(value) = self.typed.get(name.trim_start_matches('$'))
+            {
+                let start = offset_of(found.span.start, sql);
+                spelled.extend([&sql[copied_until..start], &literal(value)]);
+                copied_until = start + name.len();
+            }
+        }
+        spelled + &sql[copied_until..]
     }
 }
 
-pub(crate) fn timestamp(time: Option<Time>) -> ScalarValue {
+pub fn timestamp(time: Option<Time>) -> ScalarValue {
     ScalarValue::TimestampMicrosecond(time.map(|time| time.0), Some("UTC".into()))
 }
 

@@ -9,7 +9,8 @@ use datafusion::catalog::{MemTable, SchemaProvider, TableProvider};
 use datafusion::datasource::{ViewTable, provider_as_source};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::functions::expr_fn::coalesce;
-use datafusion::logical_expr::{Expr, LogicalPlanBuilder, col, ident, in_subquery, lit};
+use datafusion::functions_aggregate::expr_fn::max;
+use datafusion::logical_expr::{Expr, JoinType, LogicalPlanBuilder, col, ident, in_subquery, lit};
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 use tracelake_assemble::{Assembler, Rules};
@@ -19,7 +20,6 @@ use tracelake_store::{Lake, LakeError, Shards, Snapshot, Table};
 
 use crate::arguments::timestamp;
 use crate::column_cache::ColumnCache;
-use crate::period::Period;
 use crate::recipe::Recipe;
 use crate::scan::Files;
 use crate::scope::Scope;
@@ -28,6 +28,7 @@ use crate::success::HistoryCache;
 pub(crate) const CATALOGUE: &str = "lake";
 pub(crate) const SCHEMA: &str = "public";
 const TRACE_ID: &str = "trace_id";
+const ATTRIBUTES: &str = "attributes";
 const WEIGHT: &str = "weight";
 /// `all_spans` and `all_scores` are not narrowed. A task's spans and scores may come after its period has ended.
 const UNNARROWED: &str = "all_";
@@ -64,7 +65,20 @@ pub(crate) fn table_names(lake: &Lake) -> impl Iterator<Item = &'static str> {
 }
 
 pub(crate) fn descriptions(lake: &Lake) -> Vec<ColumnDescription> {
-    let stored = lake.tables().into_iter().flat_map(|table| table.columns().to_vec());
+    let columns_of = |table: &Table| {
+        let mut columns = table.columns().to_vec();
+        if table.kind() == TableKind::Calls {
+            let of_task = lake.tasks.columns().iter().find(|column| column.column_name == ATTRIBUTES).cloned();
+            columns.extend(of_task.map(|column| ColumnDescription {
+                table_name: table.kind().name().into(),
+                description:
+                    "JSON: the task's attributes. They are not stored here, so other engines join `tasks`.".into(),
+                ..column
+            }));
+        }
+        columns
+    };
+    let stored = lake.tables().into_iter().flat_map(columns_of);
     stored
         .chain(ColumnDescription::of::<Price>(PRICES))
         .chain(ColumnDescription::of::<ColumnDescription>(COLUMNS))
@@ -108,7 +122,9 @@ impl Catalogue {
             TableKind::Scores => coalesce(vec![col("time"), col(table.time_column())]),
             _ => return Ok(stored),
         };
-        let Some(condition) = within(self.scope.period, &time).into_iter().reduce(Expr::and) else { return Ok(stored) };
+        let Some(condition) = self.scope.period.conditions(&time).into_iter().reduce(Expr::and) else {
+            return Ok(stored);
+        };
         let plan = LogicalPlanBuilder::scan("stored", provider_as_source(stored), None)?.filter(condition)?;
         Ok(Arc::new(ViewTable::new(plan.build()?, None)))
     }
@@ -122,10 +138,10 @@ impl Catalogue {
         Ok(Arc::new(ViewTable::new(plan.build()?, None)))
     }
 
-    /// A derived table is narrowed to the scope, and its pending rows stand in for those that they revise.
-    async fn open_derived(&self, table: &Table) -> Result<Arc<dyn TableProvider>> {
+    /// The rows of a derived table within the period. Its pending rows stand in for those that they revise.
+    async fn derived_rows(&self, table: &Table) -> Result<LogicalPlanBuilder> {
         let snapshot = self.snapshot_of(table).await.map_err(external)?;
-        let Scope { period, filter, computed } = &self.scope;
+        let period = self.scope.period;
         let is_tasks = table.kind() == TableKind::Tasks;
         let cache = self.task_columns.clone().filter(|_| is_tasks);
         if let Some(cache) = &cache {
@@ -144,23 +160,43 @@ impl Catalogue {
         if !pending.is_empty() {
             plan = plan.union(overlaid(scan(revised)?, table, pending)?.build()?)?;
         }
-        let mut conditions = within(*period, &col(table.time_column()));
+        match period.conditions_on(table.time_column()).into_iter().reduce(Expr::and) {
+            Some(condition) => plan.filter(condition),
+            None => Ok(plan),
+        }
+    }
+
+    /// The optimiser drops the join from any query that does not read the attributes, since a call has only one task.
+    async fn calls_with_attributes(&self) -> Result<LogicalPlanBuilder> {
+        let tasks = self.derived_rows(&self.lake.tasks).await?;
+        let of_tasks = tasks.aggregate([col(TRACE_ID).alias("task")], [max(col(ATTRIBUTES)).alias(ATTRIBUTES)])?;
+        let calls = self.derived_rows(&self.lake.calls).await?;
+        calls.join(of_tasks.build()?, JoinType::Left, (vec![TRACE_ID], vec!["task"]), None)
+    }
+
+    /// A derived table is narrowed to the scope.
+    async fn open_derived(&self, table: &Table) -> Result<Arc<dyn TableProvider>> {
+        let Scope { filter, computed, .. } = &self.scope;
+        let is_tasks = table.kind() == TableKind::Tasks;
+        let mut plan = if is_tasks { self.derived_rows(table).await? } else { self.calls_with_attributes().await? };
         if is_tasks {
-            conditions.extend(filter.on_task.iter().cloned());
+            let mut conditions = filter.on_task.clone();
             for condition in &filter.on_a_span {
                 conditions.push(self.has_a_span_that_meets(condition).await?);
             }
-        }
-        if let Some(all) = conditions.into_iter().reduce(Expr::and) {
-            plan = plan.filter(all)?;
+            if let Some(all) = conditions.into_iter().reduce(Expr::and) {
+                plan = plan.filter(all)?;
+            }
         }
         let schema = table.schema();
         // A row that was stored before there were weights stands for itself.
         let whole =
             |name: &str| if name == WEIGHT { coalesce(vec![ident(name), lit(1.0)]).alias(name) } else { ident(name) };
-        let mut columns: Vec<Expr> = schema.fields().iter().map(|field| whole(field.name())).collect();
+        let mut names: Vec<&str> = schema.fields().iter().map(|field| field.name().as_str()).collect();
+        names.extend((!is_tasks).then_some(ATTRIBUTES));
+        let mut columns: Vec<Expr> = names.iter().copied().map(whole).collect();
         for expression in computed {
-            if expression.column_refs().iter().all(|column| schema.column_with_name(&column.name).is_some()) {
+            if expression.column_refs().iter().all(|column| names.contains(&column.name.as_str())) {
                 columns.push(expression.clone());
             }
         }
@@ -172,12 +208,6 @@ impl Catalogue {
         let spans = LogicalPlanBuilder::scan("searched", spans, None)?.filter(condition.clone())?;
         Ok(in_subquery(col(TRACE_ID), Arc::new(spans.project([col(TRACE_ID)])?.build()?)))
     }
-}
-
-fn within(period: Period, time: &Expr) -> Vec<Expr> {
-    let since = period.since.map(|since| time.clone().gt_eq(lit(timestamp(Some(since)))));
-    let until = period.until.map(|until| time.clone().lt(lit(timestamp(Some(until)))));
-    since.into_iter().chain(until).collect()
 }
 
 pub(crate) fn unnarrowed<'a>(lake: &'a Lake, name: &str) -> Option<&'a Table> {

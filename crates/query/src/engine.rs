@@ -15,6 +15,7 @@ use tracelake_store::Lake;
 use crate::arguments::Arguments;
 use crate::catalogue::{CATALOGUE, Catalogue, SCHEMA, TASK_SPANS, descriptions, table_names, unnarrowed};
 use crate::column_cache::ColumnCache;
+use crate::dimension::KnownKeys;
 use crate::error::Result;
 use crate::files::views;
 use crate::one_pass::OnePassByNearlyUniqueKey;
@@ -39,6 +40,7 @@ pub struct Engine {
     state: Arc<SessionState>,
     place: Place,
     labels: Arc<HistoryCache>,
+    pub(crate) known_keys: KnownKeys,
 }
 
 /// Where the lake's files are read.
@@ -101,8 +103,16 @@ impl Engine {
         let place = Place::Here { task_columns: Arc::new(ColumnCache::new(&lake.tasks, cache_bytes)) };
         let mut state = Self::bare_state(SessionConfig::new(), runtime)?;
         state.register_udf(Arc::new(Recipe::CostOn((*rules).clone()).into_function()))?;
+        state.register_udf(Arc::new(Recipe::KnownCostOn((*rules).clone()).into_function()))?;
         state.register_udf(Arc::new(Recipe::PriceCatalogue(rules.catalogue.to_string()).into_function()))?;
-        Ok(Self { lake: lake.clone(), rules, state: state.into(), place, labels: Arc::default() })
+        Ok(Self {
+            lake: lake.clone(),
+            rules,
+            state: state.into(),
+            place,
+            labels: Arc::default(),
+            known_keys: Arc::default(),
+        })
     }
 
     pub fn lake(&self) -> &Lake {

@@ -91,11 +91,12 @@ fn insist() -> ScalarUDF {
 }
 
 /// `cost_on(model, time, calls, input, cache_read, cache_write, cache_write_1h, output, reasoning, web_searches,
-/// audio_input, audio_cache_read, audio_output, image_input, image_output)`.
-pub(crate) fn cost_on(rules: &Rules) -> ScalarUDF {
+/// audio_input, audio_cache_read, audio_output, image_input, image_output)`. It `insists` on a price. `known_cost_on` does not,
+/// and is NULL for a model that has none.
+pub(crate) fn cost_on(rules: &Rules, insists: bool) -> ScalarUDF {
     let assembler = Mutex::new(Assembler::new(rules.clone()));
     let arguments = [vec![DataType::Utf8, timestamp(None).data_type()], vec![DataType::Int64; 13]].concat();
-    scalar("cost_on", arguments, DataType::Float64, move |columns| {
+    scalar(if insists { "cost_on" } else { "known_cost_on" }, arguments, DataType::Float64, move |columns| {
         let mut assembler = assembler.lock().unwrap_or_else(PoisonError::into_inner);
         let models = columns[0].as_string::<i32>().iter().zip(columns[1].as_primitive::<TimestampMicrosecondType>());
         let quote = |(row, (model, time)): (usize, (Option<&str>, Option<i64>))| {
@@ -137,7 +138,8 @@ pub(crate) fn cost_on(rules: &Rules) -> ScalarUDF {
                     "no price is known for `{model}`; see `SELECT DISTINCT model FROM prices`, or add a [[price]]"
                 ))
             };
-            assembler.quote(model, usage, calls.unwrap_or(1), Time(time)).map(Some).ok_or_else(unknown)
+            let usd = assembler.quote(model, usage, calls.unwrap_or(1), Time(time));
+            if usd.is_none() && insists { Err(unknown()) } else { Ok(usd) }
         };
         Ok(Arc::new(models.enumerate().map(quote).collect::<Result<Float64Array>>()?))
     })

@@ -9,12 +9,13 @@ use datafusion::logical_expr::Expr;
 use itertools::Itertools;
 
 use crate::arguments::Arguments;
+use crate::dimension::task_column;
 use crate::engine::Engine;
 use crate::error::{QueryError, Result, unknown};
 use crate::files;
 use crate::parameter::{self, Parameter};
 use crate::period::Period;
-use crate::scope::{Scope, task_column};
+use crate::scope::Scope;
 
 const BY: &str = "{by}";
 /// Keeps a grouping column apart from a job's own column of the same name.
@@ -95,6 +96,19 @@ impl Job {
     }
 
     pub async fn run(&self, engine: &Engine, request: &JobRequest) -> Result<SendableRecordBatchStream> {
+        let columns = self.parameters.iter().filter(|parameter| parameter.type_name == parameter::COLUMN);
+        let named: Vec<_> =
+            columns.filter_map(|column| request.parameters.get(&column.name)).chain(&request.by).collect();
+        engine.check_dimensions(&named).await?;
+        self.start(engine, request).await
+    }
+
+    /// Fails if the job could never run. An attribute that no task has may yet come.
+    pub async fn check(&self, engine: &Engine, request: &JobRequest) -> Result<()> {
+        self.start(engine, request).await.map(drop)
+    }
+
+    async fn start(&self, engine: &Engine, request: &JobRequest) -> Result<SendableRecordBatchStream> {
         if !request.by.is_empty() && !self.sql.contains(BY) {
             return Err(QueryError::Usage(format!("the job {} cannot be grouped: its SQL has no {BY}", self.name)));
         }

@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use chrono::{NaiveDate, NaiveTime, TimeDelta, TimeZone};
 use chrono_tz::Tz;
+use datafusion::logical_expr::{Expr, ident, lit};
 use tracelake_model::Time;
 
+use crate::arguments::timestamp;
 use crate::error::{QueryError, Result};
 
 /// `[since, until)`, by the time that tasks started. The default is all time.
@@ -13,6 +15,19 @@ use crate::error::{QueryError, Result};
 pub struct Period {
     pub since: Option<Time>,
     pub until: Option<Time>,
+}
+
+impl Period {
+    /// Those that a time in this column meets if it is within the period.
+    pub fn conditions_on(self, column: &str) -> Vec<Expr> {
+        self.conditions(&ident(column))
+    }
+
+    pub(crate) fn conditions(self, time: &Expr) -> Vec<Expr> {
+        let since = self.since.map(|since| time.clone().gt_eq(lit(timestamp(Some(since)))));
+        let until = self.until.map(|until| time.clone().lt(lit(timestamp(Some(until)))));
+        since.into_iter().chain(until).collect()
+    }
 }
 
 /// Reads a time, a date in UTC, `now`, or an age such as `24h`.

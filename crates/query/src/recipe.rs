@@ -17,6 +17,7 @@ use crate::success::Estimator;
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Recipe {
     CostOn(Rules),
+    KnownCostOn(Rules),
     PriceCatalogue(String),
     StepOf(Vec<Time>),
     NotAmong(Arc<foldhash::HashSet<String>>),
@@ -26,7 +27,8 @@ pub(crate) enum Recipe {
 impl Recipe {
     pub(crate) fn into_function(self) -> ScalarUDF {
         let function = match &self {
-            Self::CostOn(rules) => functions::cost_on(rules),
+            Self::CostOn(rules) => functions::cost_on(rules, true),
+            Self::KnownCostOn(rules) => functions::cost_on(rules, false),
             Self::PriceCatalogue(name) => functions::price_catalogue(name.clone()),
             Self::StepOf(starts) => functions::step_of(starts.clone()),
             Self::NotAmong(ids) => functions::not_among(ids.clone()),

@@ -2,16 +2,15 @@
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::DataFusionError;
-use datafusion::logical_expr::{Expr, ident, lit, placeholder};
+use datafusion::logical_expr::{Expr, placeholder};
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Location, Token, Tokenizer};
 use datafusion::sql::unparser::expr_to_sql;
-use tracelake_model::{Row, Task};
 
 use crate::arguments::literal;
 use crate::dialect::LakeDialect;
-use crate::error::{Result, unknown};
+use crate::error::Result;
 use crate::period::Period;
 
 /// The default is every table as it is stored.
@@ -45,12 +44,8 @@ impl TaskFilter {
         self.on_task.is_empty() && self.on_a_span.is_empty()
     }
 
-    /// The query with the filter written into it, for a person to read, or to run where there is no filter. The filter
-    /// becomes a common table expression named `tasks`, which hides the table from the whole of the query.
-    pub fn written_into(&self, query: &str) -> Result<String> {
-        if self.is_empty() {
-            return Ok(query.into());
-        }
+    /// A query that lists the tasks which pass.
+    pub fn listing(&self) -> Result<String> {
         let mut conditions = Vec::new();
         for condition in &self.on_task {
             conditions.push(as_sql(condition)?);
@@ -58,7 +53,16 @@ impl TaskFilter {
         for condition in &self.on_a_span {
             conditions.push(format!("trace_id IN (SELECT trace_id FROM spans WHERE {})", as_sql(condition)?));
         }
-        let tasks = format!("WITH tasks AS (\n    SELECT * FROM tasks WHERE {}\n)", conditions.join(" AND "));
+        Ok(format!("SELECT * FROM tasks WHERE {}", conditions.join(" AND ")))
+    }
+
+    /// The query with the filter written into it, for a person to read, or to run where there is no filter. The filter
+    /// becomes a common table expression named `tasks`, which hides the table from the whole of the query.
+    pub fn written_into(&self, query: &str) -> Result<String> {
+        if self.is_empty() {
+            return Ok(query.into());
+        }
+        let tasks = format!("WITH tasks AS (\n    {}\n)", self.listing()?);
 
         let tokens = Tokenizer::new(&LakeDialect, query).tokenize_with_location();
         let tokens = tokens.map_err(|error| DataFusionError::External(error.into()))?;
@@ -76,7 +80,7 @@ impl TaskFilter {
 }
 
 /// A location counts lines and characters from one.
-fn offset_of(location: Location, text: &str) -> usize {
+pub(crate) fn offset_of(location: Location, text: &str) -> usize {
     let line: usize = text.split_inclusive('\n').take(location.line as usize - 1).map(str::len).sum();
     let column: usize = text[line..].chars().take(location.column as usize - 1).map(char::len_utf8).sum();
     line + column
@@ -96,14 +100,4 @@ fn as_sql(condition: &Expr) -> Result<String> {
         }
         whole => whole.to_string(),
     })
-}
-
-/// A column of `tasks`, or a key of its `attributes`, checked and never pasted into SQL.
-pub fn task_column(name: &str) -> Result<Expr> {
-    let columns: Vec<_> = Task::COLUMNS.iter().map(|(name, _)| *name).collect();
-    match name.strip_prefix("attributes.") {
-        Some(key) => Ok(datafusion_functions_json::udfs::json_as_text_udf().call(vec![ident("attributes"), lit(key)])),
-        None if columns.contains(&name) => Ok(ident(name)),
-        None => Err(unknown("task column", name, &columns)),
-    }
 }

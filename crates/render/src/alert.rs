@@ -6,6 +6,9 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tracelake_model::{Alert, Time};
 
+use crate::Links;
+
+const MOST_SERIES_NAMED: usize = 4;
 /// Alertmanager resolves an alert that is not sent again within this time.
 const VALIDITY: Duration = Duration::from_secs(4 * 60);
 
@@ -17,13 +20,19 @@ pub fn judge_summary(judge: &str, why: &str) -> String {
     format!("The judge {judge} has stopped, so new tasks get no score from it: {why}. Check its settings and its key.")
 }
 
-/// `series` is its agent, its task type and its metric, as far as it has them.
-pub fn drift_summary(series: &[&str], change: Option<&str>, onset: Time, cause: Option<&str>) -> String {
-    let change = change.unwrap_or("changed");
-    format!("{} is {change} since {onset}. What changed: {}.", series.join(" "), cause.unwrap_or("unknown"))
+/// Each series is its name and how it has changed. The first leads the incident.
+pub fn drift_summary(series: &[(String, &str)], onset: Time, cause: Option<&str>) -> String {
+    let described: Vec<_> = series.iter().map(|(name, change)| format!("{name} is {change}")).collect();
+    let Some((first, others)) = described.split_first() else { return String::new() };
+    let with_it = match others.len() {
+        0 => String::new(),
+        1..=MOST_SERIES_NAMED => format!(" With it, {}.", others.join("; ")),
+        all => format!(" With it, {}; and {} more.", others[..MOST_SERIES_NAMED].join("; "), all - MOST_SERIES_NAMED),
+    };
+    format!("{first} since {onset}. What changed: {}.{with_it}", cause.unwrap_or("unknown"))
 }
 
-pub fn webhook(alert: &Alert) -> Value {
+pub fn webhook(alert: &Alert, links: &Links) -> Value {
     let text = |time: Option<Time>| time.map(|time| time.to_string());
     json!({
         "id": alert.id,
@@ -36,10 +45,11 @@ pub fn webhook(alert: &Alert) -> Value {
         "onset": text(alert.onset),
         "fired_at": alert.fired_at.to_string(),
         "resolved_at": text(alert.resolved_at),
+        "url": links.to_alert(alert),
     })
 }
 
-pub fn slack(alert: &Alert) -> Value {
+pub fn slack(alert: &Alert, links: &Links) -> Value {
     let about = alert.parsed_labels().iter().map(|(name, value)| format!(" {name}={value}")).collect::<String>();
     let plain = format!(
         "[{}] {} (alert {}){about}\n{}",
@@ -48,11 +58,11 @@ pub fn slack(alert: &Alert) -> Value {
         alert.id,
         alert.summary
     );
-    crate::slack::message(&plain)
+    crate::slack::message(&plain, links.to_alert(alert).as_deref())
 }
 
 /// Labels are the alert's identity there, so nothing that changes goes in them.
-pub fn alertmanager(alert: &Alert, now: Time) -> Value {
+pub fn alertmanager(alert: &Alert, now: Time, links: &Links) -> Value {
     let legal = |name: &str| {
         let name: String =
             name.chars().map(|letter| if letter.is_ascii_alphanumeric() { letter } else { '_' }).collect();
@@ -68,6 +78,7 @@ pub fn alertmanager(alert: &Alert, now: Time) -> Value {
         "annotations": { "summary": alert.summary, "details": alert.details.as_deref().unwrap_or(""), "tracelake_id": alert.id.to_string() },
         "startsAt": alert.fired_at.to_string(),
         "endsAt": alert.resolved_at.unwrap_or(now.plus(VALIDITY)).to_string(),
+        "generatorURL": links.to_alert(alert).unwrap_or_default(),
     })
 }
 
@@ -78,8 +89,12 @@ mod tests {
     #[test]
     fn slack_text_pings_nobody_and_fits_once_escaped() {
         let alert = Alert { summary: "<!channel> & ".repeat(1000).into(), ..Alert::default() };
-        let text = slack(&alert)["text"].as_str().unwrap().to_owned();
+        let text = slack(&alert, &Links::default())["text"].as_str().unwrap().to_owned();
         assert!(text.contains("&lt;!channel&gt; &amp; ") && !text.contains('<'));
         assert!(text.chars().count() <= 3000 && text.ends_with('…'));
+
+        let linked =
+            slack(&alert, &Links { server: Some("https://lake.example/".into()) })["text"].as_str().unwrap().to_owned();
+        assert!(linked.chars().count() <= 3000 && linked.ends_with("…\nhttps://lake.example/#/alerts?id=0"));
     }
 }

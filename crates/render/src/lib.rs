@@ -11,6 +11,8 @@
 //! Text from traces stays text in every one of them.
 
 pub mod alert;
+mod explanation;
+mod links;
 mod remark;
 mod report;
 pub mod result;
@@ -18,6 +20,7 @@ mod slack;
 pub mod table;
 pub mod words;
 
+pub use links::Links;
 pub use remark::sentence;
 pub use report::CostReport;
 pub use words::meaning_of_success;

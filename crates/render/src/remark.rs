@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use tracelake_model::figures::{BudgetRemark, CanaryRemark, DriftRemark, Remark};
+use tracelake_model::figures::{BudgetRemark, CanaryRemark, Remark};
 
-use crate::words::{count, percent, usd};
+use crate::explanation;
+use crate::words::{capitalised, count, percent, three_digits, usd};
 
 const WAYS_FORWARD: &str =
     "Have a judge score both arms, or set outcomes = \"status\" if an error is the only way for this agent to fail.";
@@ -14,7 +15,10 @@ pub fn sentence(remark: Remark<'_>) -> String {
     match remark {
         Remark::Canary(remark) => on_canary(remark),
         Remark::Budget(remark) => on_budget(remark),
-        Remark::Drift(remark) => on_drift(remark),
+        Remark::Shift { is_amount, values } => shift(is_amount, values),
+        Remark::Change(whole) => explanation::summary(whole),
+        Remark::Finding(whole, finding) => explanation::finding(whole, finding),
+        Remark::Cause(whole) => explanation::cause(whole),
     }
 }
 
@@ -42,6 +46,19 @@ fn on_canary(remark: CanaryRemark<'_>) -> String {
         ),
         WorseBeyondChance { metric, baseline, candidate } => {
             format!("{metric} is worse beyond chance: {} against {}.", brief(candidate), brief(baseline))
+        }
+        SliceIsHarmed { agent, task_type, metric, values, is_clear } => {
+            let [baseline, candidate] = values.map(three_digits);
+            let slice = match (task_type, agent) {
+                (Some(task_type), Some(agent)) => format!("the task type {task_type} of {agent}"),
+                (Some(task_type), None) => format!("the task type {task_type}"),
+                (None, agent) => format!("the agent {}", agent.unwrap_or("without a name")),
+            };
+            if is_clear {
+                format!("In {slice}, {metric} is worse beyond chance: {candidate} against {baseline}.")
+            } else {
+                format!("In {slice}, {metric} looks worse: {candidate} against {baseline}. More tasks will tell.")
+            }
         }
         IngestLags(None) => {
             "Ingest lags: a consumer has yet to catch up, and nothing is promoted on stale data.".into()
@@ -107,7 +124,7 @@ fn on_budget(remark: BudgetRemark<'_>) -> String {
     match remark {
         BudgetRemark::Used {
             budget,
-            scope,
+            per,
             subject,
             spent,
             limit,
@@ -138,38 +155,26 @@ fn on_budget(remark: BudgetRemark<'_>) -> String {
                 ""
             };
             let share = percent(spent / limit);
-            format!("{scope} {subject} has used {amounts}{when}, {share} of the budget {budget}{unknown}.{doubt}")
+            let pool = match per {
+                "lake" => "The whole lake".into(),
+                "subagent" => format!("Sub-agent {subject}"),
+                "task_type" => format!("Task type {subject}"),
+                _ => format!("{} {subject}", capitalised(per.strip_prefix("attributes.").unwrap_or(per))),
+            };
+            format!("{pool} has used {amounts}{when}, {share} of the budget {budget}{unknown}.{doubt}")
         }
         BudgetRemark::NoneApplies => "No budget applies to what was asked about.".into(),
         BudgetRemark::DataIsBehind => "The data is behind, so more may have been spent.".into(),
     }
 }
 
-fn on_drift(remark: DriftRemark<'_>) -> String {
-    match remark {
-        DriftRemark::Shift { is_amount, values: [before, after] } => {
-            let direction = if after < before { "down" } else { "up" };
-            if is_amount {
-                format!("{direction} {:.0}%", 100.0 * (after / before - 1.0).abs())
-            } else {
-                format!("{direction} {:.1} points", 100.0 * (after - before).abs())
-            }
-        }
-        DriftRemark::NoSingleCause => "no one release, model, environment or user".into(),
-        DriftRemark::ShareMoved { dimension, name, shares: [before, after] } => {
-            format!("{dimension} {name} went from {:.0}% to {:.0}% of tasks", 100.0 * before, 100.0 * after)
-        }
-        DriftRemark::MovedWithin { dimension, name, is_amount, values } => {
-            let [before, after] = values.map(|value| if is_amount { three_digits(value) } else { percent(value) });
-            format!("within {dimension} {name} it went from {before} to {after}")
-        }
+fn shift(is_amount: bool, [before, after]: [f64; 2]) -> String {
+    let direction = if after < before { "down" } else { "up" };
+    if is_amount {
+        format!("{direction} {:.0}%", 100.0 * (after / before - 1.0).abs())
+    } else {
+        format!("{direction} {:.1} points", 100.0 * (after - before).abs())
     }
-}
-
-/// Three significant digits, in eight decimals at most.
-fn three_digits(value: f64) -> String {
-    let decimals = (2.0 - value.abs().log10().floor()).clamp(0.0, 8.0);
-    format!("{value:.*}", decimals as usize)
 }
 
 #[cfg(test)]
@@ -178,7 +183,7 @@ mod tests {
 
     #[test]
     fn a_rate_moves_in_points_and_an_amount_in_percent() {
-        let shift = |is_amount, values| sentence(Remark::Drift(DriftRemark::Shift { is_amount, values }));
+        let shift = |is_amount, values| sentence(Remark::Shift { is_amount, values });
         assert_eq!([shift(false, [0.8, 0.6]), shift(true, [0.8, 1.0])], ["down 20.0 points", "up 25%"]);
     }
 }

@@ -33,6 +33,17 @@ pub(crate) fn percent(share: f64) -> String {
     format!("{:.1}%", share * 100.0).replace('-', "−").replace("−0.0%", "0.0%")
 }
 
+/// Three significant digits, in eight decimals at most.
+pub(crate) fn three_digits(value: f64) -> String {
+    let decimals = (2.0 - value.abs().log10().floor()).clamp(0.0, 8.0);
+    format!("{value:.*}", decimals as usize)
+}
+
+pub(crate) fn capitalised(text: &str) -> String {
+    let mut letters = text.chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
+}
+
 /// What counts as a success on that basis.
 pub fn meaning_of_success(basis: &str) -> &'static str {
     match basis {

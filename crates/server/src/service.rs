@@ -42,6 +42,8 @@ pub struct Service {
     pub tokens: Tokens,
     /// Names that browsers may reach it by, beyond `localhost` and IP addresses.
     pub hosts: Vec<String>,
+    /// Where people reach the dashboard, for the links in messages.
+    pub url: Option<String>,
 }
 
 impl Service {
@@ -62,10 +64,15 @@ impl Service {
             judge.check(&engine).await.map_err(|error| QueryError::Usage(error.to_string()))?;
         }
         for LoggedJob { job, request, .. } in &self.jobs {
-            if let Err(QueryError::Usage(mistake)) = job.run(&engine, request).await {
+            if let Err(QueryError::Usage(mistake)) = job.check(&engine, request).await {
                 return Err(QueryError::Usage(format!("in the [[serve.job]] `{}`: {mistake}", job.name)).into());
             }
         }
         Ok(())
+    }
+
+    /// The dimensions that budgets and drift go by. One that no task has would leave them silent.
+    pub(crate) fn watched_dimensions(&self) -> Vec<String> {
+        self.budgets.iter().flat_map(Budget::dimensions).map(Into::into).chain(self.drift.by.clone()).collect()
     }
 }

@@ -19,6 +19,7 @@ use tracelake_model::Time;
 use tracelake_notify::{AlertCourier, Receiver, ResultCourier};
 use tracelake_query::Engine;
 use tracelake_query::workers::Workers;
+use tracelake_render::Links;
 use tracelake_store::{DutyFlag, Lake};
 
 use crate::alerts::{self, Checks};
@@ -67,6 +68,7 @@ pub async fn run(service: Service, listeners: Listeners, stop: CancellationToken
     if let Some(topics) = &service.topics {
         topics.announce().await?;
     }
+    let watched_dimensions = service.watched_dimensions();
     let Service { ref roles, ref lake, ref rules, .. } = service;
     let has = |role| roles.contains(&role);
     let started_at = lake.now();
@@ -84,7 +86,9 @@ pub async fn run(service: Service, listeners: Listeners, stop: CancellationToken
 
     tracing::info!("roles: {}", roles.iter().map(|role| role.name()).collect::<Vec<_>>().join(", "));
     let background = &background_threads.handle;
-    let mut parts = Parts { running: JoinSet::new(), stop };
+    let address = listeners.http.local_addr()?;
+    let own_url = (has(Role::Query) && !address.ip().is_unspecified()).then(|| format!("http://{address}"));
+    let mut parts = Parts { running: JoinSet::new(), stop, links: Links { server: service.url.or(own_url) } };
     parts.until_stopped(&Handle::current(), health.store.clone().run(lake.clone()));
     let sources_stopped = parts.start_sources(health.consumer.clone(), health.pushes.clone());
     if has(Role::Refresh) {
@@ -113,6 +117,7 @@ pub async fn run(service: Service, listeners: Listeners, stop: CancellationToken
             started_at,
         };
         parts.until_stopped(&analyst.threads, alerts::watch(checks, background.clone(), has_duty.clone()));
+        parts.until_stopped(background, warn_of_unknown(engine.at_leisure(), watched_dimensions));
         for job in service.jobs {
             parts.until_stopped(background, job.repeat(engine.at_leisure()));
         }
@@ -131,7 +136,6 @@ pub async fn run(service: Service, listeners: Listeners, stop: CancellationToken
     if let Some(listener) = &listeners.grpc {
         tracing::info!("OTLP over gRPC on {}", listener.local_addr()?);
     }
-    let address = listeners.http.local_addr()?;
     tracing::info!("listening on http://{address}");
     if has(Role::Query) {
         tokio::task::spawn_blocking(http::compress_assets);
@@ -158,10 +162,19 @@ pub async fn run(service: Service, listeners: Listeners, stop: CancellationToken
     parts.wait().await
 }
 
+/// A key may yet come, so it stops no server.
+async fn warn_of_unknown(engine: Engine, dimensions: Vec<String>) {
+    if let Err(error) = engine.check_dimensions(&dimensions).await {
+        tracing::warn!(%error, "a budget or drift goes by an attribute that has not been seen");
+    }
+    std::future::pending().await
+}
+
 /// The running parts of the service. It stops when any of them ends.
 struct Parts {
     running: JoinSet<Result<()>>,
     stop: CancellationToken,
+    links: Links,
 }
 
 impl Parts {
@@ -208,7 +221,13 @@ impl Parts {
         let mut couriers = Vec::new();
         for mut schedule in schedules {
             for target in std::mem::take(&mut schedule.targets) {
-                match ResultCourier::new(&engine.lake().at_leisure(), &schedule.name, target, started_at) {
+                match ResultCourier::new(
+                    &engine.lake().at_leisure(),
+                    &schedule.name,
+                    target,
+                    self.links.clone(),
+                    started_at,
+                ) {
                     Ok(courier) => couriers.push(courier.run(has_duty.clone(), self.stop.clone())),
                     Err(error) => tracing::error!(%error, "cannot make an HTTP client, so no result is sent"),
                 }
@@ -230,7 +249,7 @@ impl Parts {
 
     fn start_alert_couriers(&mut self, threads: &Handle, receivers: &[Receiver], lake: &Lake, has_duty: &DutyFlag) {
         for receiver in receivers {
-            match AlertCourier::new(lake, receiver.clone()) {
+            match AlertCourier::new(lake, receiver.clone(), self.links.clone()) {
                 Ok(courier) => self.until_stopped(threads, courier.run(has_duty.clone())),
                 Err(error) => tracing::error!(%error, "cannot make an HTTP client, so no alert is sent"),
             }

@@ -251,6 +251,7 @@
  * @property {string} baseline
  * @property {string} candidate
  * @property {string | null} column
+ * @property {string[]} [where]
  * @property {string | null} agent
  */
 
@@ -270,10 +271,17 @@
  * @property {CanaryRequest} request
  * @property {Record<string, string>} sql The queries in `queries/canary`, by name.
  * @property {Cause[]} task_types
- * @property {Cause[]} [error_types] This and the next three come only with `explain`.
+ * @property {Explanation} [explanation] This and the next four come only with `explain`.
+ * @property {Cause[]} [error_types]
  * @property {Cause[]} [tools]
  * @property {Cause[]} [spend_curve]
  * @property {Cause[]} [recovery]
+ */
+
+/**
+ * @typedef {object} Explanation
+ * @property {string} summary
+ * @property {{ sentence: string, examples: string[], sql: string }[]} findings
  */
 
 /**
@@ -306,7 +314,7 @@
  * @property {Timestamp | null} resolved_at
  */
 
-/** @typedef {Alert & { labels: { metric: string }, details: { reference: number | null }, onset: Timestamp }} DriftAlert */
+/** @typedef {Alert & { labels: { metric: string }, details: { reference: number | null, explanation?: Explanation | null }, onset: Timestamp }} DriftAlert */
 
 /**
  * A row of `queries/dashboard/drift_series.sql`.

@@ -5,16 +5,16 @@
 //! 1. [`interval`] takes the sums behind a rate or a ratio, and gives its 95% interval.
 //! 2. [`canary`] takes the sums of two releases, and decides whether to promote, roll back or wait.
 //! 3. [`drift`] replays the windows of one series, and says whether it has shifted for good.
-//! 4. [`attribution`] takes two periods, and splits the change in a mean over the values of one dimension.
+//! 4. [`explain`] takes the tasks of two periods or arms one by one, and finds the slices that account for a change.
 //! 5. [`spend`] takes two periods, and splits the change in spend into causes that add up to it.
 //! 6. [`success`] takes the labels that some tasks have, and estimates how many of all the tasks succeeded.
 //!
 //! Nothing is kept between calls, so the same sums always give the same answer. The crate knows nothing of Arrow,
 //! SQL, storage or the clock.
 
-pub mod attribution;
 pub mod canary;
 pub mod drift;
+pub mod explain;
 pub mod interval;
 pub mod percentile;
 pub mod spend;

@@ -5,6 +5,12 @@
 pub fn weighted_percentile(pairs: &mut [(f64, f64)], share: f64) -> Option<f64> {
     let total: f64 = pairs.iter().map(|(_, weight)| weight).sum();
     let position = share * (total - 1.0).max(0.0);
+    if !pairs.is_empty() && pairs.iter().all(|(_, weight)| *weight == 1.0) {
+        // Without sampling, one selection finds both neighbours.
+        let (_, (below, _), later) = pairs.select_nth_unstable_by(position as usize, |a, b| a.0.total_cmp(&b.0));
+        let above = later.iter().map(|(value, _)| *value).min_by(f64::total_cmp).filter(|_| position.fract() > 0.0);
+        return Some(*below + (above.unwrap_or(*below) - *below) * position.fract());
+    }
     let below = at_rank(pairs, position.floor())?;
     let above = if position.fract() > 0.0 { at_rank(pairs, position.ceil())? } else { below };
     Some(below + (above - below) * position.fract())

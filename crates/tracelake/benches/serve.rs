@@ -1,4 +1,4 @@
-//! Verdicts, budgets, the report and the dashboard, over a million tasks with all their spans.
+//! Verdicts, budgets, explanations, the report and the dashboard, over a million tasks with all their spans.
 //!
 //! `cargo bench --bench serve`. With `TRACELAKE_TEST_PYTHON` set, as `.ci/run` sets it, pages are timed in Chromium.
 #![allow(clippy::disallowed_methods, reason = "a benchmark measures real time")]
@@ -90,6 +90,13 @@ fn main() -> Result<()> {
         time("Cost report, as a command", 5, || tracelake(&lake, &["report", "--since", "12h", "--format", "json"]))?;
     let report: Value = serde_json::from_slice(&report)?;
     covers_all([&report["tasks"], &report["previous"]["tasks"]])?;
+
+    for flags in ["--since 11h", "--since 11h --metric spend", "--baseline v42 --candidate v43 --metric latency"] {
+        let arguments: Vec<_> = ["explain", "--format", "json"].into_iter().chain(flags.split(' ')).collect();
+        let explanation: Value =
+            serde_json::from_slice(&time(&format!("`explain {flags}`"), 5, || tracelake(&lake, &arguments))?)?;
+        covers_all([&explanation["tasks_before"], &explanation["tasks_after"]])?;
+    }
 
     std::fs::write(&config, BUDGETS)?;
     measure(&Server::start(&lake, &["--config".as_ref(), config.as_ref()])?)

@@ -124,3 +124,7 @@ pub(crate) fn share(text: &str) -> Result<f64, String> {
 pub(crate) fn setting<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, String> {
     serde_json::from_value(text.into()).map_err(|error| error.to_string())
 }
+
+pub(crate) fn zone(text: &str) -> Result<chrono_tz::Tz, &'static str> {
+    text.parse().map_err(|_| "write a time zone's name, such as Europe/Berlin or UTC")
+}

@@ -3,8 +3,8 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 
 use crate::commands::{
-    alerts, canary, cluster, completions, demo, doctor, drift, generate, ingest, job, judge, prices, report, schema,
-    serve, settings, sql, trace, upkeep,
+    alerts, canary, cluster, completions, demo, doctor, drift, explain, generate, ingest, job, judge, prices, report,
+    schema, serve, settings, sql, trace, upkeep,
 };
 use crate::output::Format;
 
@@ -39,6 +39,8 @@ pub(crate) enum Command {
     Job(job::Args),
     /// Say whether to promote a release, roll it back, or wait
     Canary(canary::Args),
+    /// Say what accounts for a change in a metric, between two periods or two releases
+    Explain(explain::Args),
     /// Score a sample of tasks with the configured judges
     Judge(judge::Args),
     /// Report what was spent in a week or a range, what changed and why

@@ -12,9 +12,9 @@ use tracelake_analyses::drift::DriftSettings;
 use tracelake_assemble::{Catalogue, Rules, Timeouts, UserPrice};
 use tracelake_decode::{Decoder, Mapping, Settings};
 use tracelake_derive::{Retention, UpkeepSettings};
-use tracelake_notify::SmtpSettings;
+use tracelake_notify::{SmtpSettings, is_http};
 use tracelake_query::workers::SqlLimits;
-use tracelake_query::{Job, JobRequest};
+use tracelake_query::{Job, JobRequest, task_column};
 use tracelake_server::{AlertSettings, Judge, JudgeSettings, LoggedJob, Schedule, ScheduleSettings};
 use tracelake_store::garbage::SHORTEST_GRACE;
 use tracelake_store::system_clock;
@@ -107,6 +107,7 @@ pub(crate) struct Serve {
     pub(crate) grpc: Option<String>,
     pub(crate) postgres: Option<String>,
     pub(crate) hosts: Vec<String>,
+    pub(crate) url: Option<String>,
     pub(crate) sql: SqlLimits,
     job: Vec<ServeJob>,
 }
@@ -124,6 +125,7 @@ impl Default for Serve {
             grpc: None,
             postgres: None,
             hosts: Vec::new(),
+            url: None,
             sql: SqlLimits::default(),
             job,
         }
@@ -182,6 +184,10 @@ impl Config {
         }
         config.alerts.validate()?;
         config.serve.sql.validate()?;
+        ensure!(config.serve.url.as_deref().is_none_or(is_http), "serve.url must start with http:// or https://");
+        for dimension in &config.drift.by {
+            task_column(dimension).map_err(|error| anyhow!("drift.by: {error}"))?;
+        }
         Budget::validate(&config.budget).map_err(anyhow::Error::msg)?;
         config.rules().validate()?;
         config.retention.validate().map_err(anyhow::Error::msg)?;

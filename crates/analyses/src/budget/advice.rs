@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use tracelake_model::figures::{BudgetRemark, Remark};
 use tracelake_model::{Text, Time};
+use tracelake_query::{Result, unknown};
 use utoipa::ToSchema;
 
 use super::ledger::Ledger;
-use super::settings::{Level, Scope, Window};
+use super::settings::{DIMENSIONS, Level, Scope, Window, is_dimension};
 use super::tally::{Owner, Place, Spend, TaskSpend};
 use crate::trace::stored_id;
 
@@ -20,16 +21,40 @@ const LINGER: Duration = Duration::from_secs(15 * 60);
 const STALE_AFTER: Duration = Duration::from_secs(30);
 
 /// What the caller says about its task. The lake learns most of this only from the root span, which is sent last.
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Debug, Clone, Default)]
 pub struct BudgetQuestion {
     pub trace_id: Option<Text>,
     pub agent: Option<Text>,
     pub task_type: Option<Text>,
-    #[serde(alias = "user")]
-    pub user_id: Option<Text>,
     /// The sub-agent that is about to take a step.
     pub subagent: Option<Text>,
+    /// Its values in other dimensions, such as `user_id` or `attributes.team`.
+    pub others: Vec<(Text, Text)>,
+}
+
+impl BudgetQuestion {
+    /// An empty value counts as not given.
+    pub fn parse(parameters: &[(String, String)]) -> Result<Self> {
+        let mut question = Self::default();
+        for (name, value) in parameters.iter().filter(|(_, value)| !value.is_empty()) {
+            match name.as_str() {
+                "trace_id" => question.trace_id = Some(value.into()),
+                "agent" => question.agent = Some(value.into()),
+                "task_type" => question.task_type = Some(value.into()),
+                "subagent" => question.subagent = Some(value.into()),
+                "user" | "session" => question.others.push((format!("{name}_id").into(), value.into())),
+                _ if is_dimension(name) => question.others.push((name.into(), value.into())),
+                _ => {
+                    return Err(unknown(
+                        "parameter",
+                        name,
+                        &[&["trace_id", "subagent", "attributes.KEY"][..], &DIMENSIONS].concat(),
+                    ));
+                }
+            }
+        }
+        Ok(question)
+    }
 }
 
 #[derive(Debug, Clone, Serialize, ToSchema)]
@@ -51,8 +76,9 @@ pub struct Advice {
 #[derive(Debug, Clone, Serialize, ToSchema)]
 pub struct Standing {
     pub budget: String,
+    #[schema(value_type = String)]
     pub per: Scope,
-    /// The task, user, agent or task type; for a sub-agent, `TRACE_ID/NAME`.
+    /// The task, or the value that has the pool, such as a user; for a sub-agent, `TRACE_ID/NAME`.
     pub subject: String,
     pub level: Level,
     pub unit: &'static str,
@@ -90,14 +116,14 @@ impl Ledger {
         let owner = Owner {
             agent: question.agent.clone().or(stored.agent),
             task_type: question.task_type.clone().or(stored.task_type),
-            user_id: question.user_id.clone().or(stored.user_id),
+            others: [question.others.clone(), stored.others].concat(),
         };
         let mut budgets = Vec::new();
         for (index, budget) in self.budgets.iter().enumerate().filter(|(_, budget)| owner.is_under(budget)) {
             if let Some(pool) = owner.pool(budget) {
-                let mut places = self.places(index, pool);
+                let mut places = self.places(index, &pool);
                 let is_uncounted = |task: &&TaskSpend| {
-                    task.owner.pool(budget) != Some(pool) && task.is_within(self.window_starts[index])
+                    task.owner.pool(budget).as_ref() != Some(&pool) && task.is_within(self.window_starts[index])
                 };
                 if let Some(task) = task.filter(is_uncounted) {
                     places.entry(owner.place()).or_default().add(task.spend, task.weight);
@@ -229,23 +255,16 @@ impl Ledger {
         spent_on.sort_by(|a, b| b.spent.total_cmp(&a.spent));
         spent_on.truncate(MOST_PLACES);
 
-        let scope = match budget.per {
-            Scope::Task => "Task",
-            Scope::Subagent => "Sub-agent",
-            Scope::User => "User",
-            Scope::Agent => "Agent",
-            Scope::TaskType => "Task type",
-        };
         Standing {
             reason: self.say(BudgetRemark::Used {
                 budget: &budget.name,
-                scope,
+                per: &String::from(budget.per.clone()),
                 subject: &subject,
                 spent,
                 limit,
                 is_in_dollars: budget.is_in_dollars(),
-                is_monthly: budget.window == Some(Window::Month),
-                sliding_window: match budget.window {
+                is_monthly: budget.window() == Some(Window::Month),
+                sliding_window: match budget.window() {
                     Some(Window::Sliding(length)) => Some(length),
                     _ => None,
                 },
@@ -253,7 +272,7 @@ impl Ledger {
                 is_raised_by_unknown: level > budget.level(spent),
             }),
             budget: budget.name.clone(),
-            per: budget.per,
+            per: budget.per.clone(),
             subject,
             level,
             unit: if budget.is_in_dollars() { "usd" } else { "tokens" },

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use futures::TryStreamExt;
+use itertools::Itertools;
 use tracelake_assemble::Rules;
 use tracelake_derive::Freshness;
 use tracelake_model::figures::Wording;
@@ -38,6 +39,8 @@ pub(super) struct Part {
 pub struct Ledger {
     pub(super) wording: Wording,
     pub(super) budgets: Arc<Vec<Budget>>,
+    /// Those that some budget uses.
+    dimensions: Vec<Text>,
     pub(super) window_starts: Vec<Option<Time>>,
     files: HashMap<String, Part>,
     revised: Part,
@@ -60,6 +63,7 @@ impl Ledger {
     fn empty(budgets: Arc<Vec<Budget>>, wording: Wording) -> Self {
         Self {
             wording,
+            dimensions: budgets.iter().flat_map(Budget::dimensions).unique().map(Text::from).collect(),
             budgets,
             window_starts: Vec::new(),
             files: HashMap::default(),
@@ -94,7 +98,7 @@ impl Ledger {
         }
         let mut revised = Tasks::default();
         for batch in lake.tasks.pending_rows(&snapshot, Shards::ALL).await? {
-            revised.extend(Task::from_batch(&batch)?.into_iter().map(TaskSpend::of));
+            revised.extend(Task::from_batch(&batch)?.into_iter().map(|task| TaskSpend::of(task, &self.dimensions)));
         }
         next.revised = next.revise(revised);
         Ok(next)
@@ -113,10 +117,13 @@ impl Ledger {
             || file.holds_running
             || self.window_starts.iter().any(|start| start.is_some() && file.may_hold(*start, None))
         {
-            let columns = lake.tasks.columns_where(|name| COLUMNS.contains(&name));
+            let is_used = |column: &str| self.dimensions.iter().any(|name| name.split('.').next() == Some(column));
+            let columns = lake.tasks.columns_where(|name| COLUMNS.contains(&name) || is_used(name));
             let mut batches = lake.tasks.recall(file, columns, None).await?;
             while let Some(batch) = batches.try_next().await? {
-                for (id, task) in Task::from_batch(&batch)?.into_iter().map(TaskSpend::of) {
+                for (id, task) in
+                    Task::from_batch(&batch)?.into_iter().map(|task| TaskSpend::of(task, &self.dimensions))
+                {
                     self.add_to(&mut pools, &task, 1.0);
                     if holds_tasks {
                         tasks.insert(id, task);

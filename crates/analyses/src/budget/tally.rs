@@ -3,16 +3,17 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
+use serde_json::value::RawValue;
 use tracelake_model::{AgentSpend, Task, TaskState, Text, Time};
+use tracelake_query::ATTRIBUTE_PREFIX;
 
 use super::settings::{Budget, Scope};
 
-/// The columns of `tasks` that a tally needs.
+/// The columns of `tasks` that every tally needs.
 pub(super) const COLUMNS: &[&str] = &[
     "trace_id",
     "agent",
     "task_type",
-    "user_id",
     "start_time",
     "end_time",
     "state",
@@ -68,25 +69,52 @@ impl Spend {
 pub(super) struct Owner {
     pub(super) agent: Option<Text>,
     pub(super) task_type: Option<Text>,
-    pub(super) user_id: Option<Text>,
+    /// Its values in the other dimensions that budgets use. Of two for one dimension, the first counts.
+    pub(super) others: Vec<(Text, Text)>,
 }
 
+/// The one pool of a budget for the whole lake.
+const LAKE: Text = Text::const_new("lake");
+
 impl Owner {
-    pub(super) fn is_under(&self, budget: &Budget) -> bool {
-        let filters =
-            [(&budget.agent, &self.agent), (&budget.task_type, &self.task_type), (&budget.user_id, &self.user_id)];
-        filters.iter().all(|(wanted, found)| wanted.is_none() || wanted.as_deref() == found.as_deref())
+    fn of(task: &Task, dimensions: &[Text]) -> Self {
+        let attributes: HashMap<String, &RawValue> =
+            task.attributes.as_deref().and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
+        let value = |name: &str| match name {
+            "user_id" => task.user_id.clone(),
+            "session_id" => task.session_id.clone(),
+            "environment" => task.environment.clone(),
+            "release" => task.release.clone(),
+            "service" => task.service.clone(),
+            _ => {
+                let json = attributes.get(name.strip_prefix(ATTRIBUTE_PREFIX)?)?.get();
+                serde_json::from_str(json).unwrap_or_else(|_| Some(json.into()))
+            }
+        };
+        let others = dimensions.iter().filter_map(|name| Some((name.clone(), value(name)?))).collect();
+        Self { agent: task.agent.clone(), task_type: task.task_type.clone(), others }
     }
 
-    /// The user, agent or task type whose pool the task draws on.
-    pub(super) fn pool(&self, budget: &Budget) -> Option<&Text> {
-        let name = match budget.per {
-            Scope::User => &self.user_id,
-            Scope::Agent => &self.agent,
-            Scope::TaskType => &self.task_type,
-            Scope::Task | Scope::Subagent => &None,
+    fn value(&self, dimension: &str) -> Option<&Text> {
+        match dimension {
+            "agent" => self.agent.as_ref(),
+            "task_type" => self.task_type.as_ref(),
+            _ => self.others.iter().find(|(name, _)| name == dimension).map(|(_, value)| value),
+        }
+    }
+
+    pub(super) fn is_under(&self, budget: &Budget) -> bool {
+        budget.filters().all(|(dimension, wanted)| self.value(dimension).map_or("", Text::as_str) == wanted)
+    }
+
+    /// The name of the pool that the task draws on.
+    pub(super) fn pool(&self, budget: &Budget) -> Option<Text> {
+        let name = match &budget.per {
+            Scope::Dimension(dimension) => self.value(dimension).cloned(),
+            Scope::Lake => Some(LAKE),
+            Scope::Task | Scope::Subagent => None,
         };
-        name.as_ref().filter(|_| self.is_under(budget))
+        name.filter(|_| self.is_under(budget))
     }
 
     /// What a pool's spend is listed by.
@@ -111,7 +139,7 @@ pub(super) struct TaskSpend {
 }
 
 impl TaskSpend {
-    pub(super) fn of(task: Task) -> (Text, Self) {
+    pub(super) fn of(task: Task, dimensions: &[Text]) -> (Text, Self) {
         let tokens = [task.input_tokens, task.output_tokens].into_iter().flatten().map(|tokens| tokens as f64).sum();
         let lacks_cost = task.state != TaskState::Running && task.cost_usd.is_none();
         let unpriced = (task.unpriced_calls as f64).max(lacks_cost.into());
@@ -121,7 +149,7 @@ impl TaskSpend {
         let unpriced_tokens =
             task.unpriced_tokens.map_or(if task.cost_usd.is_none() { tokens } else { 0.0 }, |tokens| tokens as f64);
         let spend = Self {
-            owner: Owner { agent: task.agent, task_type: task.task_type, user_id: task.user_id },
+            owner: Owner::of(&task, dimensions),
             start_time: task.start_time,
             end_time: task.end_time,
             is_running: task.state == TaskState::Running,
@@ -162,12 +190,7 @@ impl Pools {
     /// A `sign` of -1 takes the task out again.
     pub(super) fn add(&mut self, budget: &Budget, window_start: Option<Time>, task: &TaskSpend, sign: f64) {
         if let Some(pool) = task.owner.pool(budget).filter(|_| task.is_within(window_start)) {
-            self.0
-                .entry(pool.clone())
-                .or_default()
-                .entry(task.owner.place())
-                .or_default()
-                .add(task.spend, sign * task.weight);
+            self.0.entry(pool).or_default().entry(task.owner.place()).or_default().add(task.spend, sign * task.weight);
         }
     }
 }

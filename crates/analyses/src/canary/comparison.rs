@@ -1,13 +1,14 @@
 //! Adds both arms up, and chooses the test for each metric.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde::Deserialize;
 use tracelake_model::Time;
 use tracelake_query::{Arguments, QueryError, Result, Session, moments, step_of};
-use tracelake_stats::canary::{Cell, Design, RUNAWAY_MARGIN, SUCCESS_MARGIN, Scale, Sums, Test, rate_margin};
+use tracelake_stats::canary::{Cell, Design, RUNAWAY_MARGIN, SUCCESS_MARGIN, Scale, Slice, Sums, Test, rate_margin};
 
+use super::cells::{Cells, Level, SliceName};
 use super::labelling::{Correction, Doubt, Labelling};
 use super::metric::Metric;
 use super::reference::{Amount, Reference};
@@ -32,64 +33,12 @@ pub(super) struct Comparison<'a> {
     pub(super) label_horizon: Duration,
     pub(super) design: Design,
     pub(super) cells: Vec<Cell>,
+    pub(super) slices: Vec<Slice>,
+    pub(super) slice_names: Vec<SliceName>,
     /// Those that were received, of the baseline and of the candidate.
     pub(super) mature_tasks: [u64; 2],
     pub(super) labelling: Labelling,
     pub(super) correction: Option<Correction>,
-}
-
-/// What `moments` gives in SQL.
-type Moments = [f64; 10];
-
-/// A row of `sums.sql`.
-#[derive(Deserialize)]
-struct CellRow {
-    is_candidate: bool,
-    step: usize,
-    type_number: i64,
-    started_units: f64,
-    mature_tasks: u64,
-    mature: Moments,
-    labelled: Moments,
-    uncapped_cost: Moments,
-    closed: Moments,
-    success_rate: Moments,
-    cost_per_task: Moments,
-    cost_per_success: Moments,
-    latency: Moments,
-    reasoning_ratio: Moments,
-    runaway_rate: Moments,
-    /// Of the one score that the query was run for.
-    score: Moments,
-}
-
-impl CellRow {
-    fn sums_of(&self, metric: &Metric) -> Sums {
-        Sums::from(match metric {
-            Metric::SuccessRate => self.success_rate,
-            Metric::CostPerTask => self.cost_per_task,
-            Metric::CostPerSuccess => self.cost_per_success,
-            Metric::Latency => self.latency,
-            Metric::ReasoningRatio => self.reasoning_ratio,
-            Metric::RunawayRate => self.runaway_rate,
-            Metric::Score(_) | Metric::Penalty(_) => self.score,
-        })
-    }
-
-    /// The cell has room for that many metrics, and none of their sums yet.
-    fn empty_cell(&self, metrics: usize) -> Cell {
-        Cell {
-            is_candidate: self.is_candidate,
-            step: self.step,
-            task_type: usize::try_from(self.type_number - 1).ok(),
-            started_units: self.started_units,
-            mature: self.mature.into(),
-            labelled: self.labelled.into(),
-            uncapped_cost: self.uncapped_cost.into(),
-            closed: self.closed.into(),
-            metrics: vec![Sums::default(); metrics],
-        }
-    }
 }
 
 #[derive(Deserialize)]
@@ -119,7 +68,7 @@ async fn add_score(session: &Session, score: Option<&str>) -> Result<bool> {
 }
 
 impl Comparison<'_> {
-    /// Runs the sums once, and once more for each score after the first.
+    /// Runs the sums once for each level of slices, and again for each score after the first.
     pub(super) async fn measure(&mut self, session: &Session) -> Result<()> {
         // The query keeps times to the millisecond.
         let steps = self.rollout.steps.iter().map(|start| start.floor(Duration::from_millis(1))).collect();
@@ -155,29 +104,18 @@ impl Comparison<'_> {
         if scores.is_empty() {
             scores.push(None);
         }
-        let mut cells = BTreeMap::new();
+        let mut cells = Cells::new(metrics, evidence);
         let mut shares = BTreeSet::new();
         for score in scores {
             if add_score(session, score).await? {
                 shares.extend(score);
             }
-            for row in session.rows::<CellRow>(query!("canary/sums"), &arguments).await? {
-                let place = (row.is_candidate, row.step, row.type_number);
-                let cell = cells.entry(place).or_insert_with(|| {
-                    self.mature_tasks[usize::from(row.is_candidate)] += row.mature_tasks;
-                    row.empty_cell(metrics.len())
-                });
-                for (Judged { metric, .. }, sums) in metrics.iter().zip(&mut cell.metrics) {
-                    if metric.score().is_none() || metric.score() == score {
-                        *sums = row.sums_of(metric);
-                    }
-                    if metric.needs_outcomes() {
-                        *sums = row.sums_of(metric).thinned(evidence[usize::from(row.is_candidate)]);
-                    }
-                }
+            for level in Level::all_of(&self.rollout) {
+                cells.add_up(session, &arguments, level, score).await?;
             }
         }
-        self.cells = cells.into_values().collect();
+        self.mature_tasks = cells.mature_tasks;
+        (self.cells, self.slice_names, self.slices) = cells.finish();
         for (index, judged) in metrics.iter().enumerate() {
             let is_share = judged.metric.score().is_some_and(|score| shares.contains(score));
             self.design.tests.push(self.test(index, judged, is_share));
@@ -237,6 +175,7 @@ impl Comparison<'_> {
             part_to_clear: self.part_of_margin(&judged.metric),
             least_denominator: if judged.metric == Metric::CostPerSuccess { 10.0 } else { 0.0 },
             is_optional: !judged.was_asked_for && judged.metric != Metric::SuccessRate,
+            is_sliced: judged.metric.is_sliced(),
         }
     }
 }

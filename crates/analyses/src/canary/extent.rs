@@ -12,30 +12,48 @@ use crate::sql::query;
 
 /// Tasks of the candidate's name from before a pause this long are of an earlier rollout.
 const LONGEST_PAUSE: Duration = Duration::from_secs(7 * 24 * 3600);
+/// So are those from before a shorter one that is no chance: it lasted this long, the candidate's share would have
+/// given it this many tasks, and that is this many times what it missed in any earlier pause.
+const SHORTEST_BREAK: Duration = Duration::from_secs(600);
+const LEAST_TASKS_MISSED: f64 = 50.0;
+const TIMES_THE_LONGEST_PAUSE: f64 = 5.0;
 /// Each further look goes twice as far.
 const FIRST_LOOK: Duration = Duration::from_secs(8 * 24 * 3600);
 const NO_NAME: &str = "(none)";
 
 /// A row of `extent.sql`.
 #[derive(Deserialize)]
-struct Day {
+struct Slot {
     arm: Option<String>,
+    agent: Option<String>,
+    slot: Option<i64>,
     tasks: u64,
     first_start: Option<Time>,
     last_start: Option<Time>,
 }
 
-impl Day {
+impl Slot {
     fn name(&self) -> &str {
         self.arm.as_deref().unwrap_or(NO_NAME)
     }
 }
 
+/// One rollout of the candidate.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) struct Run {
+    /// The starts of its first and last tasks.
+    pub(super) first: Time,
+    pub(super) last: Time,
+    /// The last start in the rollout before it, if one was seen.
+    pub(super) earlier_last: Option<Time>,
+}
+
 pub(super) struct Extent {
-    /// The starts of the candidate's first and last tasks; `None` if it has none with a time.
-    pub(super) candidate: Option<(Time, Time)>,
+    /// `None` if the candidate has no task with a time.
+    pub(super) candidate: Option<Run>,
     /// The arms that ran in the time that was looked at, the busiest first.
     pub(super) arms: Vec<String>,
+    slots: Vec<Slot>,
 }
 
 impl Extent {
@@ -49,41 +67,97 @@ impl Extent {
     ) -> Result<Self> {
         let oldest = tasks.files().iter().map(|file| file.oldest().unwrap_or(Time(0))).min().unwrap_or(until);
         let newest = tasks.files().iter().map(|file| file.newest().unwrap_or(until)).max().unwrap_or(until).min(until);
-        let longest_pause = if since.is_some() { Duration::MAX } else { LONGEST_PAUSE };
-        let mut days = Vec::new();
+        let mut slots = Vec::new();
         let mut to = until;
         let mut look = FIRST_LOOK;
         loop {
             let from = since.unwrap_or(newest.minus(look));
             let arguments = Arguments::default().with_time("from", Some(from)).with_time("to", Some(to));
             let arguments = arguments.with("takes_untimed", since.is_none() && to == until);
-            days.extend(session.rows::<Day>(query!("canary/extent"), &arguments).await?);
-            let run = latest_run(&days, candidate, longest_pause);
-            if since.is_some() || from <= oldest || run.is_some_and(|(first, _)| first.minus(longest_pause) >= from) {
-                return Ok(Self { candidate: run, arms: busiest_first(&days) });
+            slots.extend(session.rows::<Slot>(query!("canary/extent"), &arguments).await?);
+            slots.sort_by_key(|slot| slot.slot);
+            let run = latest_run(&slots, candidate, since.is_none());
+            if since.is_some() || from <= oldest || run.is_some_and(|run| run.first.minus(LONGEST_PAUSE) >= from) {
+                return Ok(Self { candidate: run, arms: busiest_first(&slots), slots });
             }
             // Where nothing has been found, one look at all the rest is quicker than many.
             look = if run.is_some() { 2 * look } else { newest.since(oldest) };
             to = from;
         }
     }
-}
 
-fn latest_run(days: &[Day], candidate: &str, longest_pause: Duration) -> Option<(Time, Time)> {
-    let own = days.iter().filter(|day| day.name() == candidate);
-    let mut stretches: Vec<(Time, Time)> = own.filter_map(|day| day.first_start.zip(day.last_start)).collect();
-    stretches.sort();
-    let (mut first, last) = stretches.pop()?;
-    while let Some((earlier, _)) = stretches.pop().filter(|(_, end)| first.since(*end) < longest_pause) {
-        first = earlier;
+    /// It is right to within five minutes.
+    pub(super) fn tasks_since(&self, arm: &str, since: Time) -> u64 {
+        let later = self.slots.iter().filter(|slot| slot.name() == arm && slot.first_start >= Some(since));
+        later.map(|slot| slot.tasks).sum()
     }
-    Some((first, last))
 }
 
-fn busiest_first(days: &[Day]) -> Vec<String> {
+/// What one rollout has been like so far.
+#[derive(Default)]
+struct Habit<'a> {
+    /// For each agent, the candidate's tasks and all tasks.
+    tasks: BTreeMap<Option<&'a str>, [f64; 2]>,
+    /// The most tasks that it missed in a pause.
+    most_missed: f64,
+}
+
+impl<'a> Habit<'a> {
+    /// The tasks that the candidate's share would have given it in those slots.
+    fn missed_in(&self, pause: &[Slot]) -> f64 {
+        let share = |slot: &Slot| self.tasks.get(&slot.agent.as_deref()).map_or(0.0, |[own, all]| own / all);
+        pause.iter().map(|slot| share(slot) * slot.tasks as f64).sum()
+    }
+
+    fn note(&mut self, slots: &'a [Slot], candidate: &str) {
+        for slot in slots {
+            let [own, all] = self.tasks.entry(slot.agent.as_deref()).or_default();
+            *own += if slot.name() == candidate { slot.tasks as f64 } else { 0.0 };
+            *all += slot.tasks as f64;
+        }
+    }
+}
+
+/// The slots are in order.
+fn latest_run(slots: &[Slot], candidate: &str, may_break: bool) -> Option<Run> {
+    let mut latest: Option<Run> = None;
+    let mut habit = Habit::default();
+    let mut pause = 0..0;
+    for together in slots.chunk_by(|a, b| a.slot == b.slot) {
+        let own = || together.iter().filter(|slot| slot.name() == candidate);
+        let starts =
+            own().filter_map(|slot| slot.first_start).min().zip(own().filter_map(|slot| slot.last_start).max());
+        let Some((first, last)) = starts else {
+            pause.end += together.len();
+            continue;
+        };
+        let missed = habit.missed_in(&slots[pause.clone()]);
+        let is_break = |run: &Run| {
+            let is_no_chance = missed >= LEAST_TASKS_MISSED.max(TIMES_THE_LONGEST_PAUSE * habit.most_missed);
+            first.since(run.last) >= if is_no_chance { SHORTEST_BREAK } else { LONGEST_PAUSE }
+        };
+        match latest.filter(|run| !(may_break && is_break(run))) {
+            Some(run) => {
+                latest = Some(Run { last, ..run });
+                habit.most_missed = habit.most_missed.max(missed);
+                habit.note(&slots[pause.clone()], candidate);
+            }
+            None => {
+                latest = Some(Run { first, last, earlier_last: latest.map(|run| run.last) });
+                habit = Habit::default();
+            }
+        }
+        habit.note(together, candidate);
+        pause.end += together.len();
+        pause.start = pause.end;
+    }
+    latest
+}
+
+fn busiest_first(slots: &[Slot]) -> Vec<String> {
     let mut tasks = BTreeMap::<&str, u64>::new();
-    for day in days {
-        *tasks.entry(day.name()).or_default() += day.tasks;
+    for slot in slots {
+        *tasks.entry(slot.name()).or_default() += slot.tasks;
     }
     let mut arms: Vec<_> = tasks.into_iter().collect();
     arms.sort_by_key(|(_, tasks)| std::cmp::Reverse(*tasks));
@@ -94,18 +168,49 @@ fn busiest_first(days: &[Day]) -> Vec<String> {
 mod tests {
     use super::*;
 
+    const DAY: i64 = 288;
+
+    fn at(slot: i64) -> Time {
+        Time(slot * 300_000_000)
+    }
+
+    fn slot((agent, arm, slot, tasks): (&str, &str, i64, u64)) -> Slot {
+        let start = Some(at(slot));
+        Slot {
+            arm: Some(arm.into()),
+            agent: Some(agent.into()),
+            slot: Some(slot),
+            tasks,
+            first_start: start,
+            last_start: start,
+        }
+    }
+
     #[test]
     fn a_week_without_the_candidate_ends_its_rollout() {
-        let at = |day: i64| Time(day * 86_400_000_000);
-        let on = |(arm, day): (&str, i64)| Day {
-            arm: Some(arm.into()),
-            tasks: 1,
-            first_start: Some(at(day)),
-            last_start: Some(at(day)),
-        };
-        let days = [("new", 16), ("new", 3), ("old", 7), ("new", 10), ("old", 20)].map(on);
+        let slots = [("new", 3), ("old", 7), ("new", 10), ("new", 16), ("old", 20)]
+            .map(|(arm, day)| slot(("a", arm, day * DAY, 1)));
+        let days = |may_break| latest_run(&slots, "new", may_break).map(|run| (run.first, run.last));
 
-        assert_eq!(latest_run(&days, "new", LONGEST_PAUSE), Some((at(10), at(16))));
-        assert_eq!(latest_run(&days, "new", Duration::MAX), Some((at(3), at(16))));
+        assert_eq!(days(true), Some((at(10 * DAY), at(16 * DAY))));
+        assert_eq!(days(false), Some((at(3 * DAY), at(16 * DAY))));
+    }
+
+    /// In each slot, `x` has both arms, `.` only the baseline, and `o` only another agent. Gives the rollout's first slot.
+    fn start_of(traffic: &str, baseline_tasks: u64) -> i64 {
+        let mut slots = Vec::new();
+        for (index, kind) in (0..).zip(traffic.chars()) {
+            slots.push(slot((if kind == 'o' { "other" } else { "a" }, "old", index, baseline_tasks)));
+            slots.extend((kind == 'x').then(|| slot(("a", "new", index, baseline_tasks / 9))));
+        }
+        latest_run(&slots, "new", true).unwrap().first.0 / at(1).0
+    }
+
+    #[test]
+    fn a_pause_ends_a_rollout_only_if_the_candidate_missed_its_share_of_traffic() {
+        assert_eq!(start_of(".xxx..xx", 900), 6);
+        assert_eq!(start_of(".xxx..xx", 90), 1, "it missed only 18 tasks");
+        assert_eq!(start_of(".xxxoooooooxx", 900), 1, "its agent had no traffic");
+        assert_eq!(start_of(".x....x.............x", 90), 1, "its tasks come in bursts");
     }
 }

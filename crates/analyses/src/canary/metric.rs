@@ -67,6 +67,11 @@ impl Metric {
         matches!(self, Self::SuccessRate | Self::CostPerSuccess)
     }
 
+    /// Whether each task type and agent is judged on it too.
+    pub(super) fn is_sliced(&self) -> bool {
+        matches!(self, Self::SuccessRate | Self::CostPerTask | Self::Latency)
+    }
+
     pub(super) fn is_cost(&self) -> bool {
         matches!(self, Self::CostPerTask | Self::CostPerSuccess)
     }

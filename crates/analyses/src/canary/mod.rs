@@ -1,5 +1,7 @@
 //! Canary verdicts: `queries/canary/` gives the sums, `stats` decides, and `report` gives the decision with its reasons.
 
+mod causes;
+mod cells;
 mod comparison;
 mod extent;
 mod labelling;
@@ -9,33 +11,37 @@ mod reference;
 mod report;
 mod rollout;
 mod settings;
+mod slices;
 mod unit;
 
 use std::time::Duration;
 
-use arrow::datatypes::DataType;
-use datafusion::logical_expr::cast;
-use serde_json::{Value, json};
+use serde_json::json;
 use tracelake_derive::Freshness;
-use tracelake_model::VerdictRecord;
 use tracelake_model::figures::Wording;
-use tracelake_query::{Arguments, Engine, Result, Scope, Session, task_column};
+use tracelake_model::{Time, VerdictRecord};
+use tracelake_query::{Arguments, Engine, Result, Scope, Session, TaskFilter, task_text};
 pub use tracelake_stats::canary::Verdict;
 use tracelake_stats::canary::{Design, decide};
 use tracelake_store::Lake;
 
+pub use self::causes::Causes;
 use self::comparison::Comparison;
+use self::extent::Extent;
 use self::labelling::Labelling;
 use self::reference::Reference;
 pub use self::report::{CanaryReport, MetricReport};
 use self::rollout::Rollout;
 pub use self::settings::{CanaryRequest, CanarySettings};
+pub use self::slices::SliceReport;
 use crate::sql::query;
 
 /// For tasks that have no durations, such as rows of a log.
 const FALLBACK_HORIZON: Duration = Duration::from_secs(60);
+/// A baseline with this many tasks beside the candidate, or half as many as that had, ran side by side with it.
+const ENOUGH_BESIDE: u64 = 200;
 
-/// With `explain`, the report also says which tools and errors go with a regression, which takes longer.
+/// With `explain`, the report also says what accounts for a regression, which takes longer.
 pub async fn judge(
     engine: &Engine,
     settings: &CanarySettings,
@@ -47,21 +53,7 @@ pub async fn judge(
     let now = lake.now();
     let asked_about = settings.until.map_or(now, |until| until.min(now));
     let as_of = Freshness::of(lake, engine.rules()).await?.complete_until().min(asked_about);
-    let text_of = |column: &Option<String>, default| {
-        Result::Ok(cast(task_column(column.as_deref().unwrap_or(default))?, DataType::Utf8))
-    };
-    let computed = vec![
-        text_of(&request.column, "release")?.alias("arm"),
-        text_of(&request.unit, "session_id")?.alias("unit_key"),
-    ];
-    let session = engine.session(Scope { computed, ..Scope::default() })?;
-    let arms = Arguments::default()
-        .with("baseline", request.baseline.as_str())
-        .with("candidate", request.candidate.as_str())
-        .with("agent", request.agent.as_deref())
-        .with_time("cutoff", Some(asked_about));
-    session.add_view("arms", query!("canary/arms"), &arms).await?;
-
+    let session = with_arms(engine, request, asked_about).await?;
     let tasks = session.pin(&lake.tasks).await?;
     let rollout = Rollout::find(&session, &tasks, settings, asked_about).await?;
     let reference = Reference::find(&session, &tasks, &rollout).await?;
@@ -73,6 +65,8 @@ pub async fn judge(
         design: Design { tests: Vec::new(), cost_limit: None, shares },
         excess_lag: (lag > settings.max_lag).then_some(lag),
         cells: Vec::new(),
+        slices: Vec::new(),
+        slice_names: Vec::new(),
         mature_tasks: [0; 2],
         labelling: Labelling::default(),
         correction: None,
@@ -83,22 +77,41 @@ pub async fn judge(
         horizon,
     };
     comparison.measure(&session).await?;
-    let decision = decide(&comparison.design, &comparison.cells);
+    let decision = decide(&comparison.design, &comparison.cells, &comparison.slices);
     let mut report = report::figures(&comparison, &decision, tasks.version);
     report.reasons = reasons::give(&comparison, &decision, &report, wording);
     if explain && comparison.rollout.tasks.iter().all(|tasks| *tasks > 0) {
-        let arguments = Arguments::default().with_time("start", comparison.rollout.start);
-        session.add_view("estimates", query!("canary/estimates"), &arguments).await?;
-        report.tools = Some(objects(&session, query!("canary/tools"), &arguments).await?);
-        report.error_types = Some(objects(&session, query!("canary/error_types"), &arguments).await?);
-        report.spend_curve = Some(objects(&session, query!("canary/spend_curve"), &arguments).await?);
-        report.recovery = Some(objects(&session, query!("canary/recovery"), &arguments).await?);
+        report.causes = Some(Causes::find(engine, &session, &comparison, &report, wording).await?);
     }
     Ok(report)
 }
 
-async fn objects(session: &Session, sql: &str, arguments: &Arguments) -> Result<Vec<Value>> {
-    Ok(session.records(sql, arguments).await?.objects().map(Value::Object).collect())
+/// A session that has the view `arms`.
+async fn with_arms(engine: &Engine, request: &CanaryRequest, cutoff: Time) -> Result<Session> {
+    engine.check_dimensions(&[request.arms_column(), request.unit_column()]).await?;
+    let computed =
+        vec![task_text(request.arms_column())?.alias("arm"), task_text(request.unit_column())?.alias("unit_key")];
+    let filter = TaskFilter { on_task: engine.conditions(&request.conditions).await?, on_a_span: Vec::new() };
+    let session = engine.session(Scope { computed, filter, ..Scope::default() })?;
+    let arms = Arguments::default()
+        .with("baseline", request.baseline.as_str())
+        .with("candidate", request.candidate.as_str())
+        .with("agent", request.agent.as_deref())
+        .with_time("cutoff", Some(cutoff));
+    session.add_view("arms", query!("canary/arms"), &arms).await?;
+    Ok(session)
+}
+
+/// When the candidate's latest rollout began, if the baseline ran beside it.
+pub(crate) async fn shared_start(engine: &Engine, request: &CanaryRequest, until: Time) -> Result<Option<Time>> {
+    let session = with_arms(engine, request, until).await?;
+    let tasks = session.pin(&engine.lake().tasks).await?;
+    let extent = Extent::find(&session, &tasks, &request.candidate, None, until).await?;
+    let is_shared = |start: &Time| {
+        let [baseline, candidate] = [&request.baseline, &request.candidate].map(|arm| extent.tasks_since(arm, *start));
+        baseline >= candidate.div_ceil(2).min(ENOUGH_BESIDE)
+    };
+    Ok(extent.candidate.map(|run| run.first).filter(is_shared))
 }
 
 /// Keeps a verdict in the `verdicts` table.

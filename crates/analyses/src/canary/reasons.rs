@@ -2,11 +2,13 @@
 
 use tracelake_model::Time;
 use tracelake_model::figures::{CanaryRemark, Remark, Wording};
-use tracelake_stats::canary::{Decision, LEAST_UNITS, Objection, State, Verdict};
+use tracelake_stats::canary::{Decision, LEAST_UNITS, Objection, SliceState, State, Verdict};
 
 use super::comparison::Comparison;
 use super::labelling::Doubt;
 use super::report::{CanaryReport, MetricReport};
+
+const MOST_SLICES_NAMED: usize = 3;
 
 pub(super) fn give(
     comparison: &Comparison<'_>,
@@ -16,28 +18,41 @@ pub(super) fn give(
 ) -> Vec<String> {
     let remarks = match report.verdict {
         Verdict::Promote => vec![CanaryRemark::AllWithinMargins],
-        Verdict::Rollback => to_roll_back(decision, &report.metrics),
+        Verdict::Rollback => to_roll_back(decision, report),
         Verdict::Wait => to_wait(comparison, decision, report),
     };
     remarks.into_iter().map(|remark| wording(Remark::Canary(remark))).collect()
 }
 
-fn to_roll_back<'a>(decision: &Decision, metrics: &'a [MetricReport]) -> Vec<CanaryRemark<'a>> {
+fn to_roll_back<'a>(decision: &Decision, report: &'a CanaryReport) -> Vec<CanaryRemark<'a>> {
     let mut remarks = Vec::new();
     if let Some(failures) = decision.breaker.estimate.filter(|_| decision.breaker.state == State::Fail) {
         remarks.push(CanaryRemark::MostTasksFail { baseline: failures.baseline, candidate: failures.candidate });
     }
-    for &MetricReport { ref metric, baseline, candidate, state, .. } in metrics {
+    for &MetricReport { ref metric, baseline, candidate, state, .. } in &report.metrics {
         if state == State::Fail {
             remarks.push(CanaryRemark::WorseBeyondChance { metric, baseline, candidate });
         }
     }
+    remarks.extend(slices(report, SliceState::Harmed));
     remarks
+}
+
+fn slices(report: &CanaryReport, state: SliceState) -> impl Iterator<Item = CanaryRemark<'_>> {
+    report.slices.iter().filter(move |slice| slice.state == state).take(MOST_SLICES_NAMED).map(move |slice| {
+        CanaryRemark::SliceIsHarmed {
+            agent: slice.agent.as_deref(),
+            task_type: slice.task_type.as_deref(),
+            metric: &slice.metric,
+            values: [slice.baseline, slice.candidate],
+            is_clear: state == SliceState::Harmed,
+        }
+    })
 }
 
 fn to_wait<'a>(comparison: &'a Comparison<'_>, decision: &Decision, report: &'a CanaryReport) -> Vec<CanaryRemark<'a>> {
     let Comparison { settings, rollout, .. } = comparison;
-    let column = settings.request.column.as_deref().unwrap_or("release");
+    let column = settings.request.arms_column();
     let CanaryReport { baseline, candidate, .. } = report;
     let seen = &rollout.arms_seen;
     let mut remarks = Vec::new();
@@ -53,6 +68,7 @@ fn to_wait<'a>(comparison: &'a Comparison<'_>, decision: &Decision, report: &'a 
         }
         _ => remarks.extend(shortfalls(comparison, &report.metrics)),
     }
+    remarks.extend(slices(report, SliceState::LooksHarmed));
     remarks.extend(comparison.doubt().map(|doubt| match doubt {
         Doubt::NoLabels => CanaryRemark::RestsOnStatus,
         Doubt::TooFewLabels(labels) => CanaryRemark::TooFewLabels { labels, least_labels: LEAST_UNITS },

@@ -1,15 +1,15 @@
 //! A decision in the metrics' own units.
 
-use std::collections::BTreeMap;
-
 use serde::Serialize;
 use serde_json::{Value, json};
 use tracelake_model::Time;
-use tracelake_stats::canary::{Cell, Decision, Estimate, Judgement, State, Stratum, Sums, Test, Verdict, stratify};
+use tracelake_stats::canary::{Cell, Decision, Estimate, Judgement, State, Test, Verdict};
 
+use super::causes::Causes;
 use super::comparison::Comparison;
 use super::labelling::Correction;
 use super::metric::Metric;
+use super::slices::{SliceReport, by_task_type, under_suspicion};
 
 #[derive(Debug, Clone, Serialize)]
 pub struct CanaryReport {
@@ -37,14 +37,12 @@ pub struct CanaryReport {
     pub tasks_version: i64,
     /// Each type's part in the metrics that fail, or else in the success rate.
     pub task_types: Vec<Value>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub tools: Option<Vec<Value>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub error_types: Option<Vec<Value>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub spend_curve: Option<Vec<Value>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub recovery: Option<Vec<Value>>,
+    pub slices: Vec<SliceReport>,
+    /// The last task of an earlier rollout under the candidate's name, which is left out.
+    #[serde(serialize_with = "Time::serialize_optional_as_text")]
+    pub earlier_rollout_until: Option<Time>,
+    #[serde(flatten)]
+    pub causes: Option<Causes>,
 }
 
 /// Both arms are weighted to the baseline's mix of task types, and amounts are capped.
@@ -108,10 +106,9 @@ pub(super) fn figures(comparison: &Comparison<'_>, decision: &Decision, tasks_ve
         task_types: to_explain.into_iter().flat_map(|index| by_task_type(comparison, index)).collect(),
         metrics,
         basis: comparison.labelling.basis(),
-        tools: None,
-        error_types: None,
-        spend_curve: None,
-        recovery: None,
+        slices: under_suspicion(comparison, decision),
+        earlier_rollout_until: comparison.rollout.earlier_last,
+        causes: None,
     }
 }
 
@@ -166,38 +163,4 @@ fn correct(comparison: &Comparison<'_>, metrics: &mut [MetricReport]) {
         report.margin =
             report.baseline.map(|baseline| test.scale.worsened(baseline, test.margin, test.higher_is_better));
     }
-}
-
-/// The most harmful first. A type's contribution is its weight times its own difference.
-fn by_task_type(comparison: &Comparison<'_>, index: usize) -> Vec<Value> {
-    let test = &comparison.design.tests[index];
-    let mut types = BTreeMap::<Option<usize>, Stratum>::new();
-    let strata = stratify(&comparison.cells, |cell| cell.mature, |cell| cell.metrics[index]);
-    for stratum in strata.into_iter().filter(|stratum| stratum.baseline.x > 0.0 && stratum.candidate.x > 0.0) {
-        let sum = types.entry(stratum.task_type).or_insert(Stratum {
-            weight: 0.0,
-            baseline: Sums::default(),
-            candidate: Sums::default(),
-            ..stratum
-        });
-        sum.weight += stratum.weight;
-        sum.baseline.add(&stratum.baseline, stratum.weight / stratum.baseline.n);
-        sum.candidate.add(&stratum.candidate, stratum.weight / stratum.candidate.n);
-    }
-    let values = |stratum: &Stratum| [stratum.baseline, stratum.candidate].map(|sums| sums.y / sums.x);
-    let contribution = |stratum: &Stratum| stratum.weight * (values(stratum)[1] - values(stratum)[0]);
-    let harm = |stratum: &Stratum| if test.higher_is_better { -contribution(stratum) } else { contribution(stratum) };
-    let mut types: Vec<_> = types.into_values().filter(|stratum| stratum.weight > 0.0).collect();
-    types.sort_by(|a, b| harm(b).total_cmp(&harm(a)));
-    let describe = |stratum: &Stratum| {
-        json!({
-            "metric": comparison.settings.metrics[index].metric.name(),
-            "task_type": stratum.task_type.and_then(|number| comparison.rollout.types.get(number)),
-            "weight": stratum.weight,
-            "baseline": values(stratum)[0],
-            "candidate": values(stratum)[1],
-            "contribution": contribution(stratum),
-        })
-    };
-    types.iter().take(10).map(describe).collect()
 }

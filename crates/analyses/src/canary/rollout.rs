@@ -1,6 +1,6 @@
 //! Works out from the traffic what the user did not say: when the rollout began, its steps, and its task types.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 use tracelake_model::Time;
@@ -24,7 +24,11 @@ pub(super) const ENOUGH_BASELINE_TASKS: f64 = 50_000.0;
 pub(super) struct Rollout {
     /// `None` if the candidate's tasks have no times.
     pub(super) start: Option<Time>,
+    /// When an earlier rollout of the same name ended.
+    pub(super) earlier_last: Option<Time>,
     pub(super) steps: Vec<Time>,
+    /// The agents and task types that either arm ran.
+    pub(super) kinds: BTreeSet<(Option<String>, Option<String>)>,
     /// The commonest first. A type's number is its position plus one.
     pub(super) types: Vec<String>,
     /// Tasks since the start: the baseline's, and the candidate's.
@@ -42,6 +46,7 @@ pub(super) struct Rollout {
 struct Started {
     period: Option<i64>,
     is_candidate: bool,
+    agent: Option<String>,
     task_type: Option<String>,
     tasks: u64,
     has_success: bool,
@@ -57,17 +62,18 @@ impl Rollout {
         until: Time,
     ) -> Result<Self> {
         let since = settings.since.max(settings.steps.first().map(|(time, _)| *time));
-        let Extent { candidate, arms } =
+        let Extent { candidate, arms, .. } =
             Extent::find(session, tasks, &settings.request.candidate, since, until).await?;
         let has_baseline_before = arms.contains(&settings.request.baseline);
         let arms_seen = arms.into_iter().take(MOST_ARMS_NAMED).collect();
-        let (first, last) = candidate.unzip();
+        let (first, last) = candidate.map(|run| (run.first, run.last)).unzip();
         let start = if settings.steps.is_empty() { first } else { since };
         let period = start.zip(last).map_or(1, |(start, last)| (last.0 - start.0).max(0) / PERIODS + 1);
 
         let arguments = Arguments::default().with_time("start", start).with("period_micros", period);
         let mut periods = vec![Arrivals::default(); PERIODS as usize + 1];
         let mut types = BTreeMap::<String, u64>::new();
+        let mut kinds = BTreeSet::new();
         let mut tasks = [0; 2];
         let mut has_success = [false; 2];
         let mut weights = [0.0; 2];
@@ -83,6 +89,7 @@ impl Rollout {
                 let arm = if started.is_candidate { &mut arrivals.candidate } else { &mut arrivals.baseline };
                 *arm += started.tasks as f64;
             }
+            kinds.insert((started.agent, started.task_type.clone()));
             if let Some(task_type) = started.task_type.filter(|_| !started.is_candidate) {
                 *types.entry(task_type).or_default() += started.tasks;
             }
@@ -103,7 +110,9 @@ impl Rollout {
             |arm: usize| if has_success[arm] { own_weight(arm) } else { own_weight(0).max(own_weight(1)) };
         Ok(Self {
             start,
+            earlier_last: candidate.and_then(|run| run.earlier_last),
             steps,
+            kinds,
             types: types.into_iter().take(MOST_TYPES).map(|(name, _)| name).collect(),
             tasks,
             typical_weights: [0, 1].map(typical_weight),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use tracelake_model::Time;
-use tracelake_query::{QueryError, Result, parse_moment, task_column, unknown};
+use tracelake_query::{ATTRIBUTE_PREFIX, QueryError, Result, parse_condition, parse_moment, task_column, unknown};
 
 use super::metric::Metric;
 
@@ -19,6 +19,9 @@ pub struct CanaryRequest {
     /// The column that names the arms; `release` if unset.
     pub column: Option<String>,
     pub agent: Option<String>,
+    /// `DIMENSION=VALUE`. The verdict is on the tasks that meet them all.
+    #[serde(rename = "where")]
+    pub conditions: Vec<String>,
     /// The column that traffic is routed by; `session_id` if unset.
     pub unit: Option<String>,
     pub horizon: Option<String>,
@@ -69,7 +72,15 @@ fn fraction(text: &str) -> Option<f64> {
 }
 
 impl CanaryRequest {
-    /// From a query string or a webhook's metadata. Lists may be repeated, or joined by commas.
+    pub(super) fn arms_column(&self) -> &str {
+        self.column.as_deref().unwrap_or("release")
+    }
+
+    pub(super) fn unit_column(&self) -> &str {
+        self.unit.as_deref().unwrap_or("session_id")
+    }
+
+    /// From a query string or a webhook's metadata. Lists may be repeated, and all but `where` joined by commas.
     pub fn set(&mut self, name: &str, value: &str) -> Result<()> {
         let one = Some(value.to_owned()).filter(|value| !value.is_empty());
         let list = value.split(',').filter(|item| !item.is_empty()).map(str::to_owned);
@@ -78,6 +89,10 @@ impl CanaryRequest {
             "candidate" => self.candidate = value.into(),
             "column" => self.column = one,
             "agent" => self.agent = one,
+            "where" => self.conditions.extend(one),
+            _ if name == "task_type" || name.starts_with(ATTRIBUTE_PREFIX) => {
+                self.conditions.extend(one.map(|value| format!("{name}={value}")));
+            }
             "unit" => self.unit = one,
             "horizon" => self.horizon = one,
             "max_lag" => self.max_lag = one,
@@ -93,6 +108,9 @@ impl CanaryRequest {
                     "candidate",
                     "column",
                     "agent",
+                    "task_type",
+                    "attributes.KEY",
+                    "where",
                     "unit",
                     "horizon",
                     "max_lag",
@@ -116,6 +134,9 @@ impl CanaryRequest {
         }
         for column in self.column.iter().chain(&self.unit) {
             task_column(column)?;
+        }
+        for condition in &self.conditions {
+            parse_condition(condition)?;
         }
         let duration = |text: &String| {
             humantime::parse_duration(text)

@@ -1,80 +1,73 @@
-//! Says what changed along with a drifting series.
+//! Asks what accounts for each firing series, and remembers the answers.
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
-use tracelake_model::figures::{DriftRemark, Remark, Wording};
-use tracelake_query::{Arguments, Result, Session};
-use tracelake_stats::attribution::{Cell, Contribution, leading_cause, split};
-use tracelake_stats::drift::Assessment;
+use tracelake_model::Time;
+use tracelake_model::figures::{Explanation, Wording};
+use tracelake_query::{Engine, Period, Result, Session};
+use tracelake_stats::drift::{Assessment, WINDOWS_PER_DAY};
 
-use super::metric::Metric;
-use super::periods::{Periods, as_table};
 use super::series::Series;
-use crate::sql::query;
+use super::{Episode, SeriesDrift, start_of};
+use crate::explain::{Measure, Question, Side, answer};
 
-/// A row of `causes.sql`.
-#[derive(Deserialize)]
-struct PartRow {
-    id: usize,
-    dimension: String,
-    name: Option<String>,
-    tasks_before: f64,
-    sum_before: f64,
-    tasks_after: f64,
-    sum_after: f64,
-}
+/// One check explains this many series, the weightiest first. A server comes to the rest in later checks.
+const MOST_AT_ONCE: usize = 12;
+const MOST_TASKS_A_SIDE: f64 = 125_000.0;
+const LONGEST_SIDE: i64 = 7 * WINDOWS_PER_DAY;
 
-/// One value of a dimension; the name is `None` for the lesser values taken together.
-struct Part {
-    name: Option<String>,
-    cells: (Cell, Cell),
-}
+/// Each explanation is kept until its series has had twice the tasks.
+#[derive(Default)]
+pub(super) struct Causes(BTreeMap<Episode, (u64, Explanation)>);
 
-/// A sentence for each firing series, by its position.
-pub(super) async fn explain(
-    session: &Session,
-    assessed: &[(&Series, Assessment)],
-    wording: Wording,
-) -> Result<BTreeMap<usize, String>> {
-    let firing: Vec<_> = assessed
-        .iter()
-        .enumerate()
-        .filter_map(|(id, (series, assessment))| {
-            let reference = assessment.reference.as_ref()?.windows.clone();
-            Some(Periods { id, series, reference, onset: assessment.firing?.onset })
-        })
-        .collect();
-    session.add_rows("drifting", as_table(&firing)?)?;
-
-    let mut dimensions: BTreeMap<usize, BTreeMap<String, Vec<Part>>> = BTreeMap::new();
-    for row in session.rows::<PartRow>(query!("drift/causes"), &Arguments::default()).await? {
-        let before = Cell { tasks: row.tasks_before, sum: row.sum_before };
-        let after = Cell { tasks: row.tasks_after, sum: row.sum_after };
-        let part = Part { name: row.name, cells: (before, after) };
-        dimensions.entry(row.id).or_default().entry(row.dimension).or_default().push(part);
+impl Causes {
+    /// Gives each of `described` its explanation. They are in the order of `assessed`.
+    pub(super) async fn fill(
+        &mut self,
+        engine: &Engine,
+        pinned: &Session,
+        assessed: &[(&Series, Assessment)],
+        described: &mut [SeriesDrift],
+        as_of: Time,
+        wording: Wording,
+    ) -> Result<()> {
+        self.0.retain(|episode, _| described.iter().any(|series| series.episode() == *episode));
+        let known_tasks = |series: &SeriesDrift| self.0.get(&series.episode()).map(|(tasks, _)| *tasks);
+        let mut due: Vec<_> = described.iter().zip(assessed).collect();
+        due.retain(|(series, _)| {
+            series.onset.is_some() && known_tasks(series).is_none_or(|tasks| series.tasks >= 2 * tasks)
+        });
+        due.sort_by_key(|(series, _)| (known_tasks(series).is_some(), series.rank()));
+        for (described, (series, assessment)) in due.into_iter().take(MOST_AT_ONCE) {
+            if let Some(question) = question(series, assessment, as_of)? {
+                self.0
+                    .insert(described.episode(), (described.tasks, answer(engine, pinned, &question, wording).await?));
+            }
+        }
+        for series in described {
+            series.explanation = self.0.get(&series.episode()).map(|(_, explanation)| explanation.clone());
+        }
+        Ok(())
     }
-    let mut sentences = BTreeMap::new();
-    for (id, dimensions) in &dimensions {
-        sentences.insert(*id, wording(Remark::Drift(leading_part(&assessed[*id].0.metric, dimensions))));
-    }
-    Ok(sentences)
 }
 
-fn leading_part<'a>(metric: &Metric, dimensions: &'a BTreeMap<String, Vec<Part>>) -> DriftRemark<'a> {
-    let leaders = dimensions.iter().filter_map(|(dimension, parts)| {
-        let contributions = split(&parts.iter().map(|part| part.cells).collect::<Vec<_>>());
-        let leader = leading_cause(&contributions)?;
-        Some((dimension, parts[leader].name.as_ref()?, parts[leader].cells, contributions[leader]))
-    });
-    let Some((dimension, name, cells, contribution)) = leaders.max_by(|a, b| a.3.weight().total_cmp(&b.3.weight()))
-    else {
-        return DriftRemark::NoSingleCause;
+fn question(series: &Series, assessment: &Assessment, as_of: Time) -> Result<Option<Question>> {
+    let Some((reference, alert)) = assessment.reference.as_ref().zip(assessment.firing) else { return Ok(None) };
+    let last_part = |first: i64, end: i64| Period {
+        since: Some(start_of(first.max(end - LONGEST_SIDE))),
+        until: Some(start_of(end).min(as_of)),
     };
-    let Contribution { mix, own_rate, share_before, share_after, .. } = contribution;
-    if mix.abs() >= own_rate.abs() || cells.0.tasks == 0.0 || cells.1.tasks == 0.0 {
-        return DriftRemark::ShareMoved { dimension, name, shares: [share_before, share_after] };
-    }
-    let values = [cells.0, cells.1].map(|cell| metric.shown(cell.sum / cell.tasks));
-    DriftRemark::MovedWithin { dimension, name, is_amount: metric.is_amount(), values }
+    let before = last_part(reference.windows.start, reference.windows.end.min(alert.onset));
+    let after = last_part(alert.onset, series.windows.last().map_or(alert.onset, |window| window.index) + 1);
+    let sides = [Side::during("the reference".into(), before), Side::during("the time since the onset".into(), after)];
+    Ok(Some(Question {
+        filter: series.conditions()?,
+        only_current: true,
+        most_tasks_a_side: MOST_TASKS_A_SIDE,
+        ..Question::new(
+            Measure::parse(series.metric.name())?,
+            sides,
+            Period { since: before.since, until: after.until },
+        )
+    }))
 }

@@ -2,27 +2,31 @@
 //! again only to describe a series.
 
 mod causes;
+mod division;
+mod incident;
 mod metric;
-mod periods;
+mod report;
 mod rollup;
 mod series;
 mod success;
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use itertools::Itertools;
+use serde::Deserialize;
 use tracelake_model::Time;
-use tracelake_model::figures::{DriftRemark, Remark, SeriesOverride, Wording};
-use tracelake_query::{Arguments, Engine, Period, Result, Session};
-use tracelake_stats::drift::{Assessment, Detector, LEAST_TASKS, WINDOW_SECONDS, Window, threshold};
-use tracelake_store::progress;
+use tracelake_model::figures::{Remark, SeriesOverride, Wording};
+use tracelake_query::{Arguments, Engine, Period, Result};
+use tracelake_stats::drift::{Assessment, Detector, LEAST_TASKS, WINDOW_SECONDS, threshold};
+use tracelake_store::{Lake, progress};
 
+use self::causes::Causes;
+use self::division::{DIMENSIONS_FOLDER, Division};
 pub(crate) use self::metric::Metric;
+use self::report::Episode;
+pub use self::report::{DriftReport, DriftState, SeriesDrift};
 use self::rollup::{MOST_TASKS_AT_ONCE, Rollup};
 use self::series::Series;
-use self::success::Estimates;
-use crate::sql::query;
 use crate::volume::{tasks_between, tasks_of_any_time};
 
 const WINDOW: Duration = Duration::from_secs(WINDOW_SECONDS.unsigned_abs());
@@ -47,6 +51,8 @@ pub struct DriftSettings {
     /// How far back the windows are replayed.
     #[serde(with = "humantime_serde")]
     pub history: Duration,
+    /// Dimensions whose commonest values get series of their own, as task types do.
+    pub by: Vec<String>,
 }
 
 impl Default for DriftSettings {
@@ -56,48 +62,9 @@ impl Default for DriftSettings {
             effect_factor: 1.0,
             maturity: None,
             history: Duration::from_secs(45 * 24 * 3600),
+            by: Vec::new(),
         }
     }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum DriftState {
-    Firing,
-    Ok,
-    Learning,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize)]
-pub struct SeriesDrift {
-    pub agent: Option<String>,
-    pub task_type: Option<String>,
-    pub metric: String,
-    pub state: DriftState,
-    #[serde(serialize_with = "Time::serialize_optional_as_text")]
-    pub onset: Option<Time>,
-    /// The rate, or the amount's geometric mean, in the reference period.
-    pub reference: Option<f64>,
-    /// The same since the onset if firing, else over the last day.
-    pub current: Option<f64>,
-    /// The tasks behind `current`.
-    pub tasks: u64,
-    /// In points for a rate and in percent for an amount.
-    pub change: Option<String>,
-    /// The release, model, environment or user that goes with the change.
-    pub what_changed: Option<String>,
-    /// For the success rate: the 95% interval of `current`, and what it rests on.
-    pub low: Option<f64>,
-    pub high: Option<f64>,
-    pub basis: Option<String>,
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub struct DriftReport {
-    /// The end of the last window that counted.
-    pub as_of: Time,
-    /// Firing ones first.
-    pub series: Vec<SeriesDrift>,
 }
 
 /// The parameters of `observations.sql`, which says what they are. The default is the series as they are watched.
@@ -105,12 +72,11 @@ pub(crate) struct Observing {
     times: Option<(Time, Time)>,
     least_tasks: i64,
     most_categories: i64,
-    share: f64,
 }
 
 impl Default for Observing {
     fn default() -> Self {
-        Self { times: None, least_tasks: LEAST_TASKS as i64, most_categories: MOST_CATEGORIES as i64, share: 1.0 }
+        Self { times: None, least_tasks: LEAST_TASKS as i64, most_categories: MOST_CATEGORIES as i64 }
     }
 }
 
@@ -122,7 +88,6 @@ impl Observing {
             .with_time("to", to)
             .with("least_tasks", self.least_tasks)
             .with("most_categories", self.most_categories)
-            .with("share", self.share)
             .with("window_seconds", WINDOW_SECONDS)
     }
 }
@@ -138,7 +103,8 @@ fn start_of(window: i64) -> Time {
 /// Checks for drift, and keeps for the next check what it has added up.
 #[derive(Default)]
 pub struct Monitor {
-    rollup: Rollup,
+    rollups: Vec<Rollup>,
+    causes: Causes,
     is_resident: bool,
     /// The firing series as they were last described, and when.
     described: Option<(Time, Vec<SeriesDrift>)>,
@@ -173,14 +139,25 @@ impl Monitor {
         let since = period.since.unwrap_or(pinned.fold(recent, Time::min));
         let end = newest.map_or(as_of, |newest| as_of.min(newest.floor(DAY).plus(DAY)));
         let windows = window_at(since)..window_at(end).max(window_at(since));
-        self.rollup.update(engine, &session, windows.clone(), self.is_resident).await?;
-
-        let all = series::all_in(&self.rollup, &windows);
+        if self.rollups.is_empty() {
+            self.begin(lake, settings).await?;
+        }
+        let mut all = Vec::new();
+        for rollup in &mut self.rollups {
+            rollup.update(engine, &session, windows.clone(), self.is_resident).await?;
+            all.extend(series::all_in(rollup, &windows));
+        }
         let threshold = threshold(all.len().max(FEWEST_SERIES), settings.false_alerts_per_month);
         let assess = |series: &Series| {
+            let slice = series.slice();
             let decision = overrides.iter().rfind(|decision| {
                 period.until.is_none_or(|until| decision.normal_from <= until)
-                    && decision.applies_to(series.agent.as_deref(), series.task_type.as_deref(), series.metric.name())
+                    && decision.applies_to(
+                        series.agent.as_deref(),
+                        series.task_type.as_deref(),
+                        slice.as_deref(),
+                        series.metric.name(),
+                    )
             });
             let pinned_reference =
                 decision.and_then(|decision| Some(window_at(decision.normal_from)..window_at(decision.pinned_until?)));
@@ -198,95 +175,56 @@ impl Monitor {
         let mut assessed: Vec<_> = all.iter().map(|series| (series, assess(series))).collect();
         assessed.retain(|(_, assessment)| assessment.firing.is_some() || !self.is_resident);
 
-        let first_needed = assessed.iter().map(|(series, assessment)| {
-            let reference = assessment.reference.as_ref().map_or(i64::MAX, |reference| reference.windows.start);
-            reference.min(series.first_current_window(assessment))
-        });
-        let needed_from = first_needed.min().map_or(as_of, start_of).max(since);
-        let share =
-            (MOST_TASKS_AT_ONCE / (tasks_between(&tasks, needed_from, as_of) + tasks_of_any_time(&tasks))).min(1.0);
-        let plainly: Vec<_> =
-            assessed.iter().map(|(series, assessment)| describe(series, assessment, None, None, wording)).collect();
+        let within = Period { since: Some(since), until: Some(as_of) };
+        let plainly =
+            assessed.iter().map(|(series, assessment)| report::describe(series, assessment, None, wording).episode());
+        let is_large = tasks_between(&tasks, since, as_of) + tasks_of_any_time(&tasks) > MOST_TASKS_AT_ONCE;
         if let Some((time, described)) = &self.described
-            && (share < 1.0 || described.is_empty() || lake.is_quiet())
+            && (is_large || described.is_empty() || lake.is_quiet())
             && (*time..time.plus(DESCRIBED_FOR)).contains(&lake.now())
-            && described.iter().map(SeriesDrift::episode).eq(plainly.iter().map(SeriesDrift::episode))
+            && described.iter().map(SeriesDrift::episode).sorted().eq(plainly.sorted())
         {
             return Ok(DriftReport { as_of, series: described.clone() });
         }
-        let session =
-            engine.session(Period { since: Some(needed_from), until: Some(as_of) }.into())?.pinned_like(&session);
-        let series = describe_all(&session, &assessed, share, wording).await?;
+        let estimates = success::estimate(engine, &session, &assessed, within).await?;
+        let describe = |(id, (series, assessment)): (usize, &(&Series, Assessment))| {
+            report::describe(series, assessment, estimates.get(&id), wording)
+        };
+        let mut series: Vec<_> = assessed.iter().enumerate().map(describe).collect();
+        self.causes.fill(engine, &session, &assessed, &mut series, as_of, wording).await?;
+        for series in &mut series {
+            series.what_changed = series.explanation.as_ref().map(|explanation| wording(Remark::Cause(explanation)));
+        }
+        series.sort_by_key(|series| (series.state, series.onset.map(|_| series.rank())));
+        incident::number(&mut series);
+        series.sort_by_key(|series| (series.state, series.incident));
         self.described = self.is_resident.then(|| (lake.now(), series.clone()));
         Ok(DriftReport { as_of, series })
     }
+
+    /// A server deletes the sums of the dimensions that it no longer watches.
+    async fn begin(&mut self, lake: &Lake, settings: &DriftSettings) -> Result<()> {
+        let dimensions = settings.by.iter().filter(|name| !["agent", "task_type"].contains(&name.as_str())).unique();
+        let divisions: Vec<_> =
+            [Division::TaskType].into_iter().chain(dimensions.cloned().map(Division::Dimension)).collect();
+        if self.is_resident {
+            delete_sums(lake, &divisions).await?;
+        }
+        self.rollups = divisions.into_iter().map(Rollup::new).collect();
+        Ok(())
+    }
 }
 
-impl SeriesDrift {
-    fn episode(&self) -> (&Option<String>, &Option<String>, &str, Option<Time>) {
-        (&self.agent, &self.task_type, &self.metric, self.onset)
-    }
+/// Deletes the stored sums that name a dimension's values, which may be people's. They are added up again when needed.
+pub async fn forget_values(lake: &Lake) -> Result<()> {
+    delete_sums(lake, &[]).await
 }
 
-/// What changed is sought in that `share` of the tasks.
-async fn describe_all(
-    session: &Session,
-    assessed: &[(&Series, Assessment)],
-    share: f64,
-    wording: Wording,
-) -> Result<Vec<SeriesDrift>> {
-    let mut causes = BTreeMap::new();
-    if assessed.iter().any(|(_, assessment)| assessment.firing.is_some()) {
-        let observing = Observing { least_tasks: 0, share, ..Observing::default() };
-        session.add_view("observations", query!("drift/observations"), &observing.arguments()).await?;
-        causes = causes::explain(session, assessed, wording).await?;
+async fn delete_sums(lake: &Lake, kept: &[Division]) -> Result<()> {
+    for (name, _) in lake.notes.sizes_in(DIMENSIONS_FOLDER).await? {
+        if !kept.iter().any(|division| name.starts_with(&division.place().1)) {
+            lake.notes.delete(&name).await?;
+        }
     }
-    let estimates = success::estimate(session, assessed).await?;
-    let mut series: Vec<_> = assessed
-        .iter()
-        .enumerate()
-        .map(|(id, (series, assessment))| describe(series, assessment, estimates.get(&id), causes.remove(&id), wording))
-        .collect();
-    series.sort_by_key(|series| series.state);
-    Ok(series)
-}
-
-fn describe(
-    series: &Series,
-    assessment: &Assessment,
-    estimates: Option<&Estimates>,
-    what_changed: Option<String>,
-    wording: Wording,
-) -> SeriesDrift {
-    let first = series.first_current_window(assessment);
-    let total =
-        |part: fn(&Window) -> f64| series.windows.iter().filter(|window| window.index >= first).map(part).sum::<f64>();
-    let tasks = total(|window| window.tasks);
-    let mut reference = assessment.reference.as_ref().map(|reference| series.metric.shown(reference.mean));
-    let mut current = (tasks > 0.0).then(|| series.metric.shown(total(|window| window.sum) / tasks));
-    if let Some(estimates) = estimates {
-        reference = estimates.reference;
-        current = estimates.current;
-    }
-    SeriesDrift {
-        agent: series.agent.clone(),
-        task_type: series.task_type.clone(),
-        metric: series.metric.name().into(),
-        state: match (&assessment.reference, assessment.firing) {
-            (_, Some(_)) => DriftState::Firing,
-            (Some(_), None) => DriftState::Ok,
-            (None, None) => DriftState::Learning,
-        },
-        onset: assessment.firing.map(|alert| start_of(alert.onset)),
-        reference,
-        current,
-        tasks: tasks as u64,
-        change: reference.zip(current).map(|values| {
-            wording(Remark::Drift(DriftRemark::Shift { is_amount: series.metric.is_amount(), values: values.into() }))
-        }),
-        what_changed,
-        low: estimates.and_then(|estimates| estimates.low),
-        high: estimates.and_then(|estimates| estimates.high),
-        basis: estimates.and_then(|estimates| estimates.basis.clone()),
-    }
+    Ok(())
 }

@@ -15,12 +15,12 @@ use tracelake_stats::success::Eras;
 use tracelake_store::{Lake, LakeError, Shards, Snapshot};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::division::Division;
 use super::metric::Metric;
 use super::{DAY, Observing, start_of, window_at};
 use crate::sql::query;
 use crate::volume::{tasks_between, tasks_of_any_time};
 
-const FOLDER: &str = "rollups/drift";
 const WINDOWS_IN_AN_HOUR: i64 = 3600 / WINDOW_SECONDS;
 const HOURS_IN_A_DAY: i64 = 24;
 /// One query adds up about this many tasks at most, which bounds its memory.
@@ -31,7 +31,7 @@ const MOST_CATEGORIES_KEPT: i64 = 100;
 /// One bin of `costs.sql` in one window: the window, the bin, and its `tasks`, `unit_ny` and `unit_yy`.
 pub(super) type CostBin = (i64, i64, [f64; 3]);
 
-/// An agent and a task type.
+/// An agent, and a task type or whatever else the division is by.
 pub(super) type Kind = (Option<String>, Option<String>);
 
 #[derive(Default, Serialize, Deserialize)]
@@ -78,8 +78,8 @@ struct CostRow {
     unit_yy: f64,
 }
 
-#[derive(Default)]
 pub(super) struct Rollup {
+    pub(super) division: Division,
     /// By the number of hours since 1970.
     hours: BTreeMap<i64, Hour>,
     has_read_the_lake: bool,
@@ -136,7 +136,12 @@ impl Present<'_> {
         let (from, to) = self.times_of(hour..hour + 1);
         let agents: BTreeSet<&str> = kinds.iter().map(|((agent, _), _)| agent.as_deref().unwrap_or_default()).collect();
         let readings: Vec<_> = agents.into_iter().map(|agent| self.eras.readings(agent, from.0..to.0)).collect();
-        let queries = [query!("drift/observations"), query!("drift/windows"), query!("drift/costs")];
+        let queries = [
+            query!("drift/observations"),
+            query!("drift/windows"),
+            query!("drift/costs"),
+            query!("drift/by_dimension"),
+        ];
         digest(&(readings, queries.map(|text| xxh3_64(text.as_bytes()))))
     }
 
@@ -149,6 +154,14 @@ impl Present<'_> {
 }
 
 impl Rollup {
+    pub(super) fn new(division: Division) -> Self {
+        Self { division, hours: BTreeMap::new(), has_read_the_lake: false }
+    }
+
+    fn name_of(&self, day: i64) -> String {
+        format!("{}{day}", self.division.place().1)
+    }
+
     /// Each kind's sums, hour by hour.
     pub(super) fn sums(&self) -> impl Iterator<Item = &(Kind, Sums)> {
         self.hours.values().flat_map(|hour| &hour.kinds)
@@ -188,7 +201,7 @@ impl Rollup {
         let past_days: BTreeSet<i64> =
             self.hours.range(..first_day * HOURS_IN_A_DAY).map(|(hour, _)| hour.div_euclid(HOURS_IN_A_DAY)).collect();
         for day in past_days.into_iter().filter(|_| is_resident) {
-            lake.notes.delete(&format!("{FOLDER}/{day}")).await?;
+            lake.notes.delete(&self.name_of(day)).await?;
         }
         self.hours.retain(|hour, _| hours.contains(hour) && present.rows_of(*hour).is_some());
 
@@ -226,12 +239,11 @@ impl Rollup {
             since: Some(from.floor(DAY)),
             until: Some(Time(to.0 - 1).floor(DAY).plus(DAY).min(present.as_of)),
         };
-        let session = present.engine.session(days.into())?.pinned_like(present.session);
+        let session = self.division.session(present.engine, days, present.session).await?;
         let observing = Observing {
             times: Some((from, to)),
             least_tasks: 0,
-            most_categories: MOST_CATEGORIES_KEPT,
-            ..Observing::default()
+            most_categories: if self.division == Division::TaskType { MOST_CATEGORIES_KEPT } else { 0 },
         };
         let arguments = observing.arguments();
         session.add_view("observations", query!("drift/observations"), &arguments).await?;
@@ -264,8 +276,9 @@ impl Rollup {
     }
 
     async fn read(&mut self, lake: &Lake, hours: &Range<i64>) -> Result<()> {
-        for (name, _) in lake.notes.sizes_in(FOLDER).await? {
-            let Some(day) = name.rsplit('/').next().and_then(|day| day.parse::<i64>().ok()) else { continue };
+        let (folder, prefix) = self.division.place();
+        for (name, _) in lake.notes.sizes_in(folder).await? {
+            let Some(day) = name.strip_prefix(&prefix).and_then(|day| day.parse::<i64>().ok()) else { continue };
             if (day + 1) * HOURS_IN_A_DAY <= hours.start {
                 // It is not read, but a server deletes it.
                 self.hours.entry(day * HOURS_IN_A_DAY).or_default();
@@ -286,7 +299,7 @@ impl Rollup {
         for day in run.start.div_euclid(HOURS_IN_A_DAY)..=(run.end - 1).div_euclid(HOURS_IN_A_DAY) {
             let hours: Vec<_> = self.hours.range(day * HOURS_IN_A_DAY..(day + 1) * HOURS_IN_A_DAY).collect();
             if !hours.is_empty() {
-                lake.notes.write(&format!("{FOLDER}/{day}"), &hours).await?;
+                lake.notes.write(&self.name_of(day), &hours).await?;
             }
         }
         Ok(())

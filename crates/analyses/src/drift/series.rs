@@ -3,20 +3,28 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use tracelake_stats::drift::{Assessment, LEAST_TASKS, WINDOWS_PER_DAY, Window};
+use datafusion::logical_expr::Expr;
+use tracelake_query::{Result, has_value};
+use tracelake_stats::drift::{LEAST_TASKS, Window};
 
 use super::MOST_CATEGORIES;
+use super::division::Division;
 use super::metric::Metric;
 use super::rollup::{CostBin, Kind, Rollup};
 
 /// These are names in `observations.sql` too.
 const RARE_TYPES: &str = "(rare types)";
+const ALL_TYPES: &str = "(all types)";
 const OTHER_CATEGORIES: &str = "(other)";
 /// A task is a runaway if it cost more than this share of its type's tasks did.
 const USUAL_SHARE: f64 = 0.99;
+/// A series of rare types is explained from this many of them at most.
+const MOST_TYPES_NAMED: usize = 100;
 
 pub(super) struct Series {
     pub(super) agent: Option<String>,
+    pub(super) division: Division,
+    /// Or the value of the dimension that the division is by.
     pub(super) task_type: Option<String>,
     /// The task types that it covers. They are several for an agent's rare ones.
     pub(super) own_types: Vec<Option<String>>,
@@ -25,10 +33,24 @@ pub(super) struct Series {
 }
 
 impl Series {
-    /// The current figure is since the onset if the series is firing, else over its last day.
-    pub(super) fn first_current_window(&self, assessment: &Assessment) -> i64 {
-        let last_day = self.windows.last().map_or(0, |window| window.index + 1 - WINDOWS_PER_DAY);
-        assessment.firing.map_or(last_day, |alert| alert.onset)
+    /// `DIMENSION=VALUE`, unless it is of a task type.
+    pub(super) fn slice(&self) -> Option<String> {
+        let Division::Dimension(name) = &self.division else { return None };
+        Some(format!("{name}={}", self.task_type.as_deref()?))
+    }
+
+    /// What its tasks have in common.
+    pub(super) fn conditions(&self) -> Result<Vec<Expr>> {
+        let dimension = match &self.division {
+            Division::TaskType => "task_type",
+            Division::Dimension(name) => name,
+        };
+        let mut conditions = vec![has_value("agent", self.agent.as_deref().unwrap_or_default())?];
+        if self.task_type.as_deref() != Some(ALL_TYPES) {
+            let each = self.own_types.iter().map(|name| has_value(dimension, name.as_deref().unwrap_or_default()));
+            conditions.extend(each.take(MOST_TYPES_NAMED).collect::<Result<Vec<_>>>()?.into_iter().reduce(Expr::or));
+        }
+        Ok(conditions)
     }
 }
 
@@ -54,10 +76,15 @@ pub(super) fn all_in(rollup: &Rollup, period: &Range<i64>) -> Vec<Series> {
         }
         agents.entry(agent).or_default().insert(task_type.clone(), metrics);
     }
-    agents.into_iter().flat_map(|(agent, types)| of_agent(agent, types)).collect()
+    let mut all: Vec<_> =
+        agents.into_iter().flat_map(|(agent, types)| of_agent(agent, &rollup.division, types)).collect();
+    if rollup.division != Division::TaskType {
+        all.retain(|series| ![Some(RARE_TYPES), Some(ALL_TYPES)].contains(&series.task_type.as_deref()));
+    }
+    all
 }
 
-fn of_agent(agent: &Option<String>, mut types: BTreeMap<Option<String>, Metrics>) -> Vec<Series> {
+fn of_agent(agent: &Option<String>, division: &Division, mut types: BTreeMap<Option<String>, Metrics>) -> Vec<Series> {
     join_lesser_categories(&mut types);
     let is_rare = |metrics: &Metrics| {
         let received = |windows: &Vec<Window>| windows.iter().map(|window| window.tasks - window.unseen).sum::<f64>();
@@ -83,6 +110,7 @@ fn of_agent(agent: &Option<String>, mut types: BTreeMap<Option<String>, Metrics>
             let windows = if matches!(metric, Metric::Category(_)) { as_shares(&own, &every_task) } else { own };
             all.push(Series {
                 agent: agent.clone(),
+                division: division.clone(),
                 task_type: task_type.clone(),
                 own_types: own_types.clone(),
                 metric,
@@ -203,7 +231,7 @@ mod tests {
         let types =
             [("a", 40.0), ("b", 50.0), ("common", 100.0)].map(|(name, tasks)| (Some(name.into()), metrics(tasks)));
 
-        let all = of_agent(&None, types.into());
+        let all = of_agent(&None, &Division::TaskType, types.into());
 
         let pooled: Vec<_> = all.iter().filter(|series| series.task_type.as_deref() == Some(RARE_TYPES)).collect();
         assert_eq!((all.len(), pooled.len()), (4 * 21, 21));

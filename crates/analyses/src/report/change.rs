@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use serde::Deserialize;
 use tracelake_model::figures::{Change, GroupChange, ModelChange};
 use tracelake_stats::spend::{self, Group, Line};
@@ -24,13 +25,16 @@ pub(super) struct Purchase {
     task_type: Option<String>,
     is_current: bool,
     model: Option<String>,
+    tier: String,
+    is_long_context: bool,
+    family: String,
     kind: String,
     tokens: f64,
     usd: f64,
 }
 
 /// To a millionth of a dollar, so that names order what differs only by the rounding of sums.
-fn largest_first(usd: f64) -> Reverse<i64> {
+pub(super) fn largest_first(usd: f64) -> Reverse<i64> {
     Reverse((usd * 1e6).round() as i64)
 }
 
@@ -46,12 +50,17 @@ pub(super) fn explain(rows: Vec<GroupRow>, purchases: Vec<Purchase>) -> Change {
         usd[period] += group.usd[period];
     }
     let mut lines = BTreeMap::new();
-    for Purchase { agent, task_type, is_current, model, kind, tokens, usd } in purchases {
-        let line = lines.entry(((agent, task_type), kind.clone(), model.clone())).or_insert(Line {
-            kind,
-            model,
-            ..Line::default()
-        });
+    // Each model's input tokens in each period: in all, and in long contexts.
+    let mut inputs = BTreeMap::<Option<String>, [[f64; 2]; 2]>::new();
+    for Purchase { agent, task_type, is_current, model, tier, is_long_context, family, kind, tokens, usd } in purchases
+    {
+        if family == "input" {
+            let [all, long] = &mut inputs.entry(model.clone()).or_default()[usize::from(is_current)];
+            *all += tokens;
+            *long += if is_long_context { tokens } else { 0.0 };
+        }
+        let place = ((agent, task_type), kind.clone(), model.clone(), tier.clone());
+        let line = lines.entry(place).or_insert(Line { family, model, tier, kind, ..Line::default() });
         (line.tokens[usize::from(is_current)], line.usd[usize::from(is_current)]) = (tokens, usd);
     }
     for ((group, ..), line) in lines {
@@ -71,22 +80,35 @@ pub(super) fn explain(rows: Vec<GroupRow>, purchases: Vec<Purchase>) -> Change {
         previous_share: share(index, 0),
         share: share(index, 1),
         task_mix_usd: causes.mix[index],
-        tokens_per_task_usd: causes.tokens[index],
+        tokens_per_task_usd: causes.tokens[index] + causes.cache[index],
+        cache_usd: causes.cache[index],
     };
     let mut groups: Vec<_> = names.into_iter().enumerate().map(describe).collect();
     let size = |group: &GroupChange| group.task_mix_usd.abs() + group.tokens_per_task_usd.abs();
     groups.sort_by_key(|group| largest_first(size(group)));
-    let model = |(name, price): (&Option<String>, &spend::PriceChange)| {
+    let model = |name: &Option<String>| {
+        let price = causes.prices.get(name).copied().unwrap_or_default();
         let [before, after] = price.later_tokens_usd;
-        ModelChange { name: name.clone(), usd: price.usd, rate_change: (before > 0.0).then(|| after / before - 1.0) }
+        let long_shares =
+            inputs.get(name).copied().unwrap_or_default().map(|[all, long]| (all > 0.0).then(|| long / all));
+        ModelChange {
+            name: name.clone(),
+            usd: price.usd,
+            rate_change: (before > 0.0).then(|| after / before - 1.0),
+            tier_usd: causes.tiers.get(name).copied().unwrap_or_default(),
+            previous_long_context_share: long_shares[0],
+            long_context_share: long_shares[1],
+        }
     };
-    let mut models: Vec<_> = causes.prices.iter().map(model).collect();
-    models.sort_by_key(|model| largest_first(model.usd.abs()));
+    let mut models: Vec<_> = causes.prices.keys().merge(causes.tiers.keys()).dedup().map(model).collect();
+    models.sort_by_key(|model| largest_first(model.usd.abs() + model.tier_usd.abs()));
     Change {
         total_usd: usd[1] - usd[0],
         volume_usd: causes.volume,
         task_mix_usd: causes.mix.iter().sum(),
-        tokens_per_task_usd: causes.tokens.iter().sum(),
+        tokens_per_task_usd: causes.tokens.iter().chain(&causes.cache).sum(),
+        cache_usd: causes.cache.iter().sum(),
+        tier_usd: causes.tiers.values().sum(),
         price_usd: causes.price(),
         other_usd: causes.other,
         model_choice_usd: causes.model_choice,

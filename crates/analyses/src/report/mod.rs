@@ -1,20 +1,28 @@
-//! The cost report's figures: `queries/report/` gives the sums, and `change` explains how they differ between periods.
+//! The cost report's figures: `queries/report/` gives the sums, `change` splits the difference between the periods
+//! into causes, and the `explain` module finds the slices behind it.
 
 mod change;
+mod request;
+mod savings;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use arrow::array::{ArrayRef, BooleanArray, Int64Array, RecordBatch, StringArray};
-use chrono_tz::Tz;
+use itertools::Itertools;
 use serde::Deserialize;
 use tracelake_derive::Freshness;
 use tracelake_model::Time;
-use tracelake_model::figures::{CalendarUnit, Conditions, CostFigures, Coverage, Day, Projection, Totals};
-use tracelake_query::{Arguments, Engine, Period, QueryError, Result, Scope, Session, parse_local_moment, step_of};
+use tracelake_model::figures::{
+    CalendarUnit, Conditions, CostFigures, Coverage, Day, Projection, SpendBy, Totals, Wording,
+};
+use tracelake_query::{Arguments, Engine, Period, Result, Scope, Session, step_of, task_text};
 use tracelake_store::Marker;
 
+use self::request::extent;
+pub use self::request::{ReportRequest, period};
 use crate::calendar::{LocalPeriod, date_of};
+use crate::explain::{Measure, Question, Side, answer};
 use crate::sql::query;
 
 /// A report warns once the data is further behind than this.
@@ -22,23 +30,6 @@ const TOLERATED_LAG: Duration = Duration::from_secs(120);
 /// Too little of a period says nothing about the rest of the month.
 const SHORTEST_BASIS: Duration = Duration::from_secs(24 * 3600);
 const ATTEMPTS: usize = 3;
-
-/// Which period to report on, as a user writes it.
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct ReportRequest {
-    pub week: Option<String>,
-    pub since: Option<String>,
-    pub until: Option<String>,
-    pub timezone: Option<Tz>,
-}
-
-#[derive(Default, Deserialize)]
-struct Extent {
-    first: Option<Time>,
-    last: Option<Time>,
-    untimed_tasks: u64,
-}
 
 #[derive(Deserialize)]
 struct DayRow {
@@ -65,49 +56,30 @@ struct Source {
     amount: f64,
 }
 
-/// With no week or range, the last whole week; or the week of the newest task, if the lake has none in that one.
-pub async fn period(engine: &Engine, request: &ReportRequest) -> Result<LocalPeriod> {
-    let zone = request.timezone.unwrap_or(Tz::UTC);
-    let now = engine.lake().now();
-    let moment = |text: &Option<String>| text.as_deref().map(|text| parse_local_moment(text, now, zone)).transpose();
-    match (&request.week, moment(&request.since)?, moment(&request.until)?) {
-        (Some(week), None, None) => LocalPeriod::week(week, zone),
-        (Some(_), ..) => Err(QueryError::Usage("give either a week or a range, not both".into())),
-        (None, Some(since), until) => LocalPeriod::between(since, until.unwrap_or(now), zone),
-        (None, None, Some(until)) => {
-            let first = extent(engine).await?.first.unwrap_or(until).min(Time(until.0.saturating_sub(1)));
-            LocalPeriod::between(LocalPeriod::containing(first, CalendarUnit::Day, zone).since, until, zone)
-        }
-        (None, None, None) => {
-            let week = |time| LocalPeriod::containing(time, CalendarUnit::Week, zone);
-            let usual = week(now).previous();
-            let Extent { first, last, .. } = extent(engine).await?;
-            Ok(first
-                .zip(last)
-                .filter(|(first, last)| *last < usual.since || *first >= usual.until)
-                .map_or(usual, |(_, last)| week(last)))
-        }
-    }
-}
-
-pub async fn figures(engine: &Engine, period: LocalPeriod) -> Result<(CostFigures, Coverage)> {
+/// Each dimension in `by` gets a table of its own.
+pub async fn figures(
+    engine: &Engine,
+    period: LocalPeriod,
+    by: &[String],
+    wording: Wording,
+) -> Result<(CostFigures, Coverage)> {
+    engine.check_dimensions(by).await?;
     // `calls` is committed just before `tasks`, and a report that began between the two would not add up.
     for _ in 1..ATTEMPTS {
-        let (figures, coverage) = report_once(engine, period).await?;
+        let (figures, coverage) = report_once(engine, period, by, wording).await?;
         if figures.current.calls_agree() && figures.previous.calls_agree() {
             return Ok((figures, coverage));
         }
     }
-    report_once(engine, period).await
+    report_once(engine, period, by, wording).await
 }
 
-async fn extent(engine: &Engine) -> Result<Extent> {
-    let arguments = Arguments::default().with_time("now", Some(engine.lake().now()));
-    let session = engine.session(Scope::default())?;
-    Ok(session.rows(query!("report/extent"), &arguments).await?.pop().unwrap_or_default())
-}
-
-async fn report_once(engine: &Engine, period: LocalPeriod) -> Result<(CostFigures, Coverage)> {
+async fn report_once(
+    engine: &Engine,
+    period: LocalPeriod,
+    by: &[String],
+    wording: Wording,
+) -> Result<(CostFigures, Coverage)> {
     let lake = engine.lake();
     let now = lake.now();
     let zone = period.zone;
@@ -117,14 +89,14 @@ async fn report_once(engine: &Engine, period: LocalPeriod) -> Result<(CostFigure
     let month = LocalPeriod::containing(Time(as_of.0 - 1).max(period.since), CalendarUnit::Month, zone);
     let whole = LocalPeriod { since: before.since.min(month.since), ..period };
 
-    let both = engine.session(Period { since: Some(whole.since), until: Some(period.until) }.into())?;
+    let both = engine.session(Period::from(whole).into())?;
     let tasks_version = both.pin(&lake.tasks).await?.version;
     both.pin(&lake.calls).await?;
-    let current =
-        engine.session(Period { since: Some(period.since), until: Some(period.until) }.into())?.pinned_like(&both);
+    let current = engine.session(Period::from(period).into())?.pinned_like(&both);
     add_days(&both, whole, [before, period, month])?;
-    let arguments =
-        &Arguments::default().with_time("since", Some(period.since)).with_time("previous_since", Some(before.since));
+    let arguments = &Arguments::of(period.into())
+        .with_time("previous_since", Some(before.since))
+        .with_time("previous_until", Some(before.until));
     both.add_result("daily", query!("report/daily"), arguments).await?;
     both.add_result("billed", query!("report/billed"), arguments).await?;
 
@@ -133,8 +105,6 @@ async fn report_once(engine: &Engine, period: LocalPeriod) -> Result<(CostFigure
             both.rows::<Totals>(query!("report/totals"), &arguments.clone().with("is_current", is_current)).await?;
         Result::Ok(rows.into_iter().next().unwrap_or_default())
     };
-    let spend_by =
-        async |column: &str| both.rows(&query!("report/spend_by").replace("{column}", column), arguments).await;
     let days = both.rows::<DayRow>(query!("report/days"), arguments).await?;
     let extent = extent(engine).await?;
     let days_of = |is_current| {
@@ -151,8 +121,42 @@ async fn report_once(engine: &Engine, period: LocalPeriod) -> Result<(CostFigure
     let previous = totals(false).await?;
     let month_to_date = days.iter().filter(|row| row.is_in_month).filter_map(|row| row.usd).sum();
     let covered_from = extent.first.filter(|first| period.is_well_under_way_at(*first)).unwrap_or(period.since);
+    let projection = this
+        .total_usd
+        .filter(|_| this.tasks > 0)
+        .and_then(|spent| project(month, month_to_date, spent, covered_from, as_of));
+    let rest_of_month = projection.as_ref().map(|_| as_of.millis_since(month.until) / covered_from.millis_since(as_of));
+    let spend_by = async |session: &Session, column: &str| {
+        session
+            .rows(
+                &query!("report/spend_by").replace("{column}", column),
+                &Arguments::default().with("rest_of_month", rest_of_month),
+            )
+            .await
+    };
+    let mut by_dimension = Vec::new();
+    for dimension in by.iter().unique() {
+        let scope = Scope { computed: vec![task_text(dimension)?.alias("dimension")], ..Period::from(whole).into() };
+        let session = engine.session(scope)?.pinned_like(&both);
+        add_days(&session, whole, [before, period, month])?;
+        session.add_result("daily", query!("report/by_dimension"), arguments).await?;
+        by_dimension.push(SpendBy { dimension: dimension.clone(), rows: spend_by(&session, "dimension").await? });
+    }
+    let mut explanation = None;
+    if this.tasks > 0 && previous.tasks > 0 {
+        let sides = [before, period].map(|period| Side::during(period.name(), period.into()));
+        let question = Question::new(
+            Measure::parse("spend")?,
+            sides,
+            Period { since: Some(before.since), until: Some(period.until) },
+        );
+        explanation = Some(answer(engine, &both, &question, wording).await?);
+    }
 
     let figures = CostFigures {
+        by: by_dimension,
+        explanation,
+        savings: savings::find(&current, arguments, this.total_usd.unwrap_or_default()).await?,
         previous_total_usd: previous.total_usd,
         change: match this.total_usd.and(previous.total_usd) {
             Some(_) => Some(change::explain(
@@ -161,24 +165,19 @@ async fn report_once(engine: &Engine, period: LocalPeriod) -> Result<(CostFigure
             )),
             None => None,
         },
-        projection: this
-            .total_usd
-            .filter(|_| this.tasks > 0)
-            .and_then(|spent| project(month, month_to_date, spent, covered_from, as_of)),
+        projection,
         distribution: current.rows(query!("report/distribution"), arguments).await?.pop().unwrap_or_default(),
         histogram: current.rows(&query!("cost_histogram").replace("{by}", ""), arguments).await?,
         days: days_of(true),
         previous_days: days_of(false),
-        by_agent: spend_by("agent").await?,
-        by_task_type: spend_by("task_type").await?,
+        by_agent: spend_by(&both, "agent").await?,
+        by_task_type: spend_by(&both, "task_type").await?,
         by_model: both.rows(query!("report/models"), arguments).await?,
-        by_release: spend_by("release").await?,
+        by_release: spend_by(&both, "release").await?,
         top_users: both.rows(query!("report/users"), arguments).await?,
         losses: current.rows(query!("report/losses"), arguments).await?,
         costliest_tasks: current.rows(query!("report/costliest"), arguments).await?,
-        judges: current
-            .rows(query!("report/judges"), &arguments.clone().with_time("until", Some(period.until)))
-            .await?,
+        judges: current.rows(query!("report/judges"), arguments).await?,
         conditions: Conditions {
             period: period.name(),
             dates: period.dates(),
@@ -187,6 +186,7 @@ async fn report_once(engine: &Engine, period: LocalPeriod) -> Result<(CostFigure
             since: period.since.to_string(),
             until: period.until.to_string(),
             previous_since: before.since.to_string(),
+            previous_until: Some(before.until.to_string()),
             generated_at: now.floor(Duration::from_secs(1)).to_string(),
             price_catalogue: engine.rules().catalogue.to_string(),
             user_prices: engine.rules().prices.len(),
@@ -205,6 +205,7 @@ async fn report_once(engine: &Engine, period: LocalPeriod) -> Result<(CostFigure
     };
     let coverage = Coverage {
         unit: period.unit(),
+        is_month_to_date: period.is_month_to_date,
         is_period_open: now < period.until,
         is_behind: as_of.plus(TOLERATED_LAG) < now.min(period.until),
         begins_within_period: begins_within(period),
@@ -218,7 +219,7 @@ async fn report_once(engine: &Engine, period: LocalPeriod) -> Result<(CostFigure
 
 /// The table `days`, and the function that finds a time's row in it. A day that a period's edge cuts has two rows.
 fn add_days(session: &Session, whole: LocalPeriod, [before, period, month]: [LocalPeriod; 3]) -> Result<()> {
-    let mut starts: Vec<Time> = whole.day_starts().chain([before.since, period.since]).collect();
+    let mut starts: Vec<Time> = whole.day_starts().chain([before.since, before.until, period.since]).collect();
     starts.sort_unstable();
     starts.dedup();
     let flags = |flag: &dyn Fn(Time) -> Option<bool>| {
@@ -228,7 +229,13 @@ fn add_days(session: &Session, whole: LocalPeriod, [before, period, month]: [Loc
     let days = RecordBatch::try_from_iter([
         ("day", Arc::new(Int64Array::from_iter_values(0..starts.len() as i64)) as ArrayRef),
         ("date", Arc::new(StringArray::from_iter_values(dates))),
-        ("is_current", flags(&|start| (start >= before.since).then_some(start >= period.since))),
+        (
+            "is_current",
+            flags(&|start| {
+                (start >= period.since || (before.since..before.until).contains(&start))
+                    .then_some(start >= period.since)
+            }),
+        ),
         ("is_in_month", flags(&|start| Some((month.since..month.until).contains(&start)))),
     ])?;
     session.context().register_udf(step_of(starts));

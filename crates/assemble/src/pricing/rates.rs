@@ -76,6 +76,8 @@ pub(super) struct Bill {
     /// What the cached tokens would have cost as plain input.
     cached_at_full_price: f64,
     fees: f64,
+    /// The threshold of the tier that applied, unless that is the first.
+    long_context_above: Option<i64>,
 }
 
 impl Bill {
@@ -99,6 +101,7 @@ impl Bill {
         let saved = self.cached_at_full_price - self.cache_read - self.cache_write;
         call.cache_savings_usd = usd(call.cache_read_tokens.or(call.cache_write_tokens), saved);
         call.fee_usd = Some(self.fees * scale);
+        call.long_context_above = self.long_context_above;
     }
 }
 
@@ -132,6 +135,7 @@ impl Schedule {
             cached_at_full_price: (usage.cached() as f64 - cached_audio) * rates.input
                 + cached_audio * rates.audio_input,
             fees: calls as f64 * rates.per_call + count(usage.web_searches) * rates.per_web_search,
+            long_context_above: tier.map(|(above, _)| *above).filter(|above| *above > 0),
         }
     }
 

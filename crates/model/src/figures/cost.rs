@@ -4,6 +4,8 @@ use chrono::NaiveDateTime;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::Explanation;
+
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct CostFigures {
     #[serde(flatten)]
@@ -23,9 +25,15 @@ pub struct CostFigures {
     pub top_users: Vec<UserSpend>,
     pub losses: Vec<Loss>,
     pub costliest_tasks: Vec<CostlyTask>,
-    /// A report that a schedule stored may lack it.
+    /// A report that a schedule stored may lack these.
     #[serde(default)]
     pub judges: Vec<JudgeSpend>,
+    #[serde(default)]
+    pub by: Vec<SpendBy>,
+    #[serde(default)]
+    pub explanation: Option<Explanation>,
+    #[serde(default)]
+    pub savings: Vec<Saving>,
     pub conditions: Conditions,
 }
 
@@ -88,8 +96,13 @@ pub struct Change {
     pub price_usd: f64,
     /// Fees, and costs that came without token counts.
     pub other_usd: f64,
-    /// The part of `price_usd` from tokens moving between models; the rest is in `models`.
+    /// The part of `tokens_per_task_usd` from more or less of the input being cached.
+    #[serde(default)]
+    pub cache_usd: f64,
+    /// The parts of `price_usd` from tokens moving between models, and between a model's tiers. The rest is list prices.
     pub model_choice_usd: f64,
+    #[serde(default)]
+    pub tier_usd: f64,
     pub models: Vec<ModelChange>,
     pub groups: Vec<GroupChange>,
 }
@@ -100,6 +113,11 @@ pub struct ModelChange {
     pub usd: f64,
     /// How much more the same tokens cost, as a share.
     pub rate_change: Option<f64>,
+    #[serde(default)]
+    pub tier_usd: f64,
+    /// The shares of its input tokens that were in calls past a long-context threshold.
+    pub previous_long_context_share: Option<f64>,
+    pub long_context_share: Option<f64>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -109,6 +127,9 @@ pub struct GroupChange {
     pub share: Option<f64>,
     pub task_mix_usd: f64,
     pub tokens_per_task_usd: f64,
+    /// A part of `tokens_per_task_usd`.
+    #[serde(default)]
+    pub cache_usd: f64,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -136,6 +157,8 @@ pub struct Conditions {
     pub since: String,
     pub until: String,
     pub previous_since: String,
+    /// A report that a schedule stored may lack it, and then it is `since`.
+    pub previous_until: Option<String>,
     pub generated_at: String,
     pub price_catalogue: String,
     pub user_prices: usize,
@@ -165,7 +188,40 @@ pub struct Bin {
     pub total_usd: f64,
 }
 
-/// The spend of one agent, task type or release.
+/// The spend by a dimension that was asked for.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct SpendBy {
+    pub dimension: String,
+    pub rows: Vec<Spend>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SavingKind {
+    Cache,
+    Loops,
+    FailedWork,
+    CheaperModel,
+}
+
+/// What one change might have saved in the period. Savings overlap, so they do not add up.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Saving {
+    pub kind: SavingKind,
+    pub agent: Option<String>,
+    /// The model whose prompts are not cached, the tools of a loop, or the task type that has a cheaper model.
+    pub subject: Option<String>,
+    pub usd: f64,
+    pub tasks: u64,
+    /// The share of input that was read from the cache, or the dearer model's success rate.
+    pub share: Option<f64>,
+    pub from_model: Option<String>,
+    pub to_model: Option<String>,
+    /// The cheaper model's success rate.
+    pub to_share: Option<f64>,
+}
+
+/// The spend of one value of a dimension.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Spend {
     pub name: Option<String>,
@@ -174,6 +230,8 @@ pub struct Spend {
     pub previous_usd: Option<f64>,
     pub cost_per_success_usd: Option<f64>,
     pub basis: Option<String>,
+    /// Its projection, made as the whole's is.
+    pub month_end_usd: Option<f64>,
 }
 
 /// What one of tracelake's own judges spent.
@@ -236,6 +294,8 @@ pub enum CalendarUnit {
 pub struct Coverage {
     /// The period's unit, if it is exactly one.
     pub unit: Option<CalendarUnit>,
+    /// Whether it is a month so far, against the same days of the month before.
+    pub is_month_to_date: bool,
     pub is_period_open: bool,
     /// Whether traces from the period are still being stored.
     pub is_behind: bool,

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use super::{Explanation, Finding};
+
 /// Puts a remark into words. An analysis is handed one, and so knows no phrasing itself.
 pub type Wording = fn(Remark<'_>) -> String;
 
@@ -9,7 +11,15 @@ pub type Wording = fn(Remark<'_>) -> String;
 pub enum Remark<'a> {
     Canary(CanaryRemark<'a>),
     Budget(BudgetRemark<'a>),
-    Drift(DriftRemark<'a>),
+    /// How far a drifting series has moved from its reference. An amount is any value that is not a rate.
+    Shift {
+        is_amount: bool,
+        values: [f64; 2],
+    },
+    Change(&'a Explanation),
+    Finding(&'a Explanation, &'a Finding),
+    /// The leading finding as a phrase, without its size.
+    Cause(&'a Explanation),
 }
 
 /// A reason for a verdict. Shares are fractions of one.
@@ -24,6 +34,14 @@ pub enum CanaryRemark<'a> {
         metric: &'a str,
         baseline: Option<f64>,
         candidate: Option<f64>,
+    },
+    /// `is_clear` is false while the slice only looks harmed.
+    SliceIsHarmed {
+        agent: Option<&'a str>,
+        task_type: Option<&'a str>,
+        metric: &'a str,
+        values: [f64; 2],
+        is_clear: bool,
     },
     /// The lag is unknown while a consumer has yet to report.
     IngestLags(Option<Duration>),
@@ -82,8 +100,8 @@ pub enum CanaryRemark<'a> {
 pub enum BudgetRemark<'a> {
     Used {
         budget: &'a str,
-        /// What kind of thing the pool belongs to, such as "Task type".
-        scope: &'a str,
+        /// What kind of thing the pool belongs to, as the configuration names it.
+        per: &'a str,
         subject: &'a str,
         spent: f64,
         limit: f64,
@@ -96,13 +114,4 @@ pub enum BudgetRemark<'a> {
     },
     NoneApplies,
     DataIsBehind,
-}
-
-/// Each pair is a value in the reference period, and the same since. An amount is any value that is not a rate.
-#[derive(Debug, Clone)]
-pub enum DriftRemark<'a> {
-    Shift { is_amount: bool, values: [f64; 2] },
-    NoSingleCause,
-    ShareMoved { dimension: &'a str, name: &'a str, shares: [f64; 2] },
-    MovedWithin { dimension: &'a str, name: &'a str, is_amount: bool, values: [f64; 2] },
 }

@@ -34,6 +34,8 @@ pub(crate) enum Estimator {
     InWindows,
     LineOf,
     EstimateOf,
+    StandsFor,
+    CorrectedLabel,
     ReviewPlan,
     DiscernmentOf,
 }
@@ -56,6 +58,7 @@ impl Estimator {
             scalar(name, arguments, result, move |columns| compute(&eras, columns))
         };
         let of_outcome = |result, compute| make(vec![DataType::Int64], result, compute);
+        let on_a_line = |compute| make(vec![DataType::Int64, numbers.clone()], DataType::Float64, compute);
         match self {
             Self::OutcomeOf => {
                 let schema = Task::schema();
@@ -97,22 +100,14 @@ impl Estimator {
                     vec![DataType::new_list(TALLY, true), DataType::Int64, DataType::Int64, DataType::Int64];
                 make(arguments, DataType::new_list(figure, true), in_windows)
             }
-            Self::LineOf => make(vec![TALLY], numbers, |eras, columns| {
-                let line = |tally: Tally| Line::of(&tally, eras).map(|line| <[f64; 4]>::from(line).map(Some));
+            Self::LineOf => make(vec![TALLY], numbers.clone(), |eras, columns| {
+                let line = |tally: Tally| Line::of(&tally, eras).map(|line| <[f64; 5]>::from(line).map(Some));
                 let lines = tallies(&columns[0]).map(|tally| tally.map(line)).collect::<Result<Vec<_>>>()?;
                 Ok(Arc::new(ListArray::from_iter_primitive::<Float64Type, _, _>(lines)))
             }),
-            Self::EstimateOf => make(vec![DataType::Int64, numbers], DataType::Float64, |_, columns| {
-                let lines = columns[1].as_list::<i32>();
-                let numbers = lines.values().as_primitive::<Float64Type>().values();
-                let estimate = |(row, outcome): (usize, Option<i64>)| {
-                    let first = lines.is_valid(row).then(|| lines.value_offsets()[row] as usize)?;
-                    Line::from(*numbers[first..].first_chunk::<4>()?).estimate(Outcome(outcome?))
-                };
-                Ok(Arc::new(
-                    columns[0].as_primitive::<Int64Type>().iter().enumerate().map(estimate).collect::<Float64Array>(),
-                ))
-            }),
+            Self::EstimateOf => on_a_line(|_, columns| each_on_its_line(columns, Line::estimate)),
+            Self::StandsFor => on_a_line(|_, columns| each_on_its_line(columns, Line::stands_for)),
+            Self::CorrectedLabel => on_a_line(|_, columns| each_on_its_line(columns, Line::corrected_label)),
             Self::ReviewPlan => {
                 make(vec![TALLY, DataType::Float64], figures::plans(&[]).data_type().clone(), |eras, columns| {
                     Ok(figures::plans(&with_number(columns, |tally, width| ReviewPlan::of(tally, eras, width))?))
@@ -135,6 +130,16 @@ where
 {
     let outcomes = columns[0].as_primitive::<Int64Type>().iter();
     Ok(Arc::new(outcomes.map(|outcome| value(Outcome(outcome?))).collect::<A>()))
+}
+
+fn each_on_its_line(columns: &[ArrayRef], value: fn(&Line, Outcome) -> Option<f64>) -> Result<ArrayRef> {
+    let lines = columns[1].as_list::<i32>();
+    let numbers = lines.values().as_primitive::<Float64Type>().values();
+    let of_row = |(row, outcome): (usize, Option<i64>)| {
+        let first = lines.is_valid(row).then(|| lines.value_offsets()[row] as usize)?;
+        value(&Line::from(*numbers[first..].first_chunk()?), Outcome(outcome?))
+    };
+    Ok(Arc::new(columns[0].as_primitive::<Int64Type>().iter().enumerate().map(of_row).collect::<Float64Array>()))
 }
 
 fn with_number<T>(columns: &[ArrayRef], compute: impl Fn(&Tally, f64) -> T) -> Result<Vec<T>> {

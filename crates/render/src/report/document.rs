@@ -13,6 +13,7 @@ use crate::words::{count, counted, meaning_of_success, percent, usd};
 pub(super) struct Document<'a> {
     pub(super) title: &'a str,
     pub(super) subtitle: String,
+    pub(super) link: Option<&'a str>,
     pub(super) summary: &'a [String],
     pub(super) warnings: &'a [String],
     pub(super) headlines: Vec<Headline>,
@@ -33,6 +34,7 @@ impl<'a> Document<'a> {
         Self {
             title,
             subtitle: format!("{} ({}), against {}", conditions.dates, conditions.timezone, conditions.previous_period),
+            link: None,
             summary,
             warnings,
             headlines: headlines(figures),
@@ -124,10 +126,11 @@ fn stated_conditions(figures: &CostFigures) -> Vec<(&'static str, String)> {
         (
             "Period",
             format!(
-                "Tasks that started from {} up to {}; the period before is from {}.{}",
+                "Tasks that started from {} up to {}; the period before is from {} up to {}.{}",
                 conditions.since,
                 conditions.until,
                 conditions.previous_since,
+                conditions.previous_until.as_ref().unwrap_or(&conditions.since),
                 running.unwrap_or_default()
             ),
         ),

@@ -10,7 +10,7 @@ const LONGEST_NAME: usize = 80;
 #[derive(Serialize)]
 pub(super) struct Grid {
     /// Each heading, and whether its cells are numbers.
-    pub(super) columns: Vec<(&'static str, bool)>,
+    pub(super) columns: Vec<(String, bool)>,
     pub(super) rows: Vec<Vec<String>>,
     /// Each row's share of the spend, where that is drawn as a bar.
     shares: Vec<f64>,
@@ -50,10 +50,11 @@ impl Cell<'_> {
 
 impl Grid {
     /// Every row gives its cells with their headings, so a cell cannot land under another's.
-    pub(super) fn of<'a, const N: usize>(rows: impl IntoIterator<Item = [(&'static str, Cell<'a>); N]>) -> Self {
+    pub(super) fn of<'a, const N: usize>(rows: impl IntoIterator<Item = [(&'a str, Cell<'a>); N]>) -> Self {
         let mut grid = Self { columns: Vec::new(), rows: Vec::new(), shares: Vec::new(), repeats_chart: false };
         for row in rows {
-            grid.columns = row.iter().map(|(heading, cell)| (*heading, !matches!(cell, Cell::Text(_)))).collect();
+            grid.columns =
+                row.iter().map(|(heading, cell)| ((*heading).into(), !matches!(cell, Cell::Text(_)))).collect();
             grid.rows.push(row.iter().map(|(_, cell)| cell.written()).collect());
             for (_, cell) in row {
                 if let Cell::Share(share) = cell {

@@ -1,8 +1,10 @@
 //! A report as HTML, Markdown or CSV.
 
+mod causes;
 mod chart;
 mod document;
 mod grid;
+mod savings;
 mod sections;
 mod summary;
 
@@ -32,7 +34,7 @@ impl CostReport {
     pub fn new(figures: CostFigures, coverage: &Coverage) -> Self {
         Self {
             title: format!("Agent spend, {}", figures.conditions.period),
-            summary: summary::sentences(&figures, coverage.unit),
+            summary: summary::sentences(&figures, coverage),
             warnings: summary::warnings(&figures, coverage),
             figures,
         }
@@ -44,11 +46,16 @@ impl CostReport {
 
     /// One page that needs no other file, script or network.
     pub fn to_html(&self) -> Result<String, RenderError> {
+        self.to_page(None)
+    }
+
+    /// The same, with a link to where it is on the dashboard.
+    pub(crate) fn to_page(&self, link: Option<&str>) -> Result<String, RenderError> {
         // The name's extension turns escaping on.
         Ok(minijinja::Environment::new().render_named_str(
             "report.html",
             include_str!("report.html"),
-            Serde(self.document()),
+            Serde(Document { link, ..self.document() }),
         )?)
     }
 
@@ -70,8 +77,17 @@ impl CostReport {
         for section in &document.sections {
             blocks.extend([format!("## {}", section.title), markdown_text(&section.text)]);
             let tables = section.tables.iter().filter(|table| !table.rows.is_empty());
-            blocks
-                .extend(tables.map(|table| markdown_table(table.columns.iter().copied(), table.rows.iter().cloned())));
+            blocks.extend(tables.map(|table| {
+                markdown_table(
+                    table.columns.iter().map(|(heading, is_number)| (heading.as_str(), *is_number)),
+                    table.rows.iter().cloned(),
+                )
+            }));
+            for note in &section.notes {
+                blocks.push(markdown_text(&note.text));
+                // An indented block is code whatever it holds.
+                blocks.extend(note.sql.iter().map(|sql| format!("    {}", sql.replace(char::is_control, " "))));
+            }
         }
         blocks.push("## Conditions".into());
         blocks.push(
@@ -84,7 +100,9 @@ impl CostReport {
     pub fn to_records(&self) -> Records {
         let mut records =
             Records { columns: ["section", "item", "measure", "value"].map(Into::into).into(), rows: Vec::new() };
-        flatten("totals", &json!(self), &mut records.rows);
+        let mut figures = json!(self);
+        figures["by"] = self.figures.by.iter().map(|by| (by.dimension.clone(), json!(by.rows))).collect();
+        flatten("totals", &figures, &mut records.rows);
         records
     }
 }

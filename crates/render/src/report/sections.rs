@@ -3,13 +3,12 @@
 use chrono::NaiveDate;
 use itertools::Itertools;
 use serde::Serialize;
-use tracelake_model::figures::{Bin, Change, CostFigures, Day, Spend, Totals};
+use tracelake_model::figures::{Bin, CostFigures, Day, Spend, Totals};
 
 use super::chart::{self, Bar};
 use super::grid::{Cell, Grid, shown};
-use crate::words::{count, meaning_of_success, percent, signed_usd, usd};
-
-const MOST_CAUSES_LISTED: usize = 8;
+use super::{causes, savings};
+use crate::words::{count, meaning_of_success, percent, usd};
 
 #[derive(Default, Serialize)]
 pub(super) struct Section {
@@ -17,6 +16,14 @@ pub(super) struct Section {
     pub(super) text: String,
     pub(super) chart: Option<String>,
     pub(super) tables: Vec<Grid>,
+    pub(super) notes: Vec<Note>,
+}
+
+/// A paragraph, with the query that lists its tasks if it has one.
+#[derive(Serialize)]
+pub(super) struct Note {
+    pub(super) text: String,
+    pub(super) sql: Option<String>,
 }
 
 /// Those that have something to show, in their order.
@@ -26,9 +33,11 @@ pub(super) fn all(figures: &CostFigures) -> Vec<Section> {
     }
     let mut sections = vec![daily(figures)];
     if let Some(change) = figures.change.as_ref().filter(|_| figures.previous.tasks > 0) {
-        sections.push(what_changed(figures, change));
+        sections.push(causes::what_changed(figures, change));
+        sections.extend(figures.explanation.as_ref().map(causes::slices));
     }
     sections.extend([
+        savings::section(&figures.savings),
         spend(figures),
         distribution(figures),
         losses(figures),
@@ -36,12 +45,12 @@ pub(super) fn all(figures: &CostFigures) -> Vec<Section> {
         costliest(figures),
         judges(figures),
     ]);
-    sections.retain(|section| section.tables.iter().any(|table| !table.rows.is_empty()));
+    sections.retain(|section| !section.notes.is_empty() || section.tables.iter().any(|table| !table.rows.is_empty()));
     sections
 }
 
 /// Round amounts, as on an axis, need no cents.
-fn brief_usd(amount: f64) -> String {
+pub(super) fn brief_usd(amount: f64) -> String {
     let full = usd(amount);
     match amount {
         100.0.. => format!("${}", count(amount)),
@@ -68,76 +77,20 @@ fn daily(figures: &CostFigures) -> Section {
         text: "A task counts, with all its cost, on the day that it started.".into(),
         chart: chart::bars(&bars, brief_usd),
         tables: vec![table.repeating_the_chart()],
-    }
-}
-
-fn what_changed(figures: &CostFigures, change: &Change) -> Section {
-    let mut parts = vec![
-        ("Volume", change.volume_usd, "more or fewer tasks"),
-        ("Task mix", change.task_mix_usd, "a shift between cheap and costly kinds of task"),
-        (
-            "Tokens per task",
-            change.tokens_per_task_usd,
-            "more or fewer tokens for the same kind of task, or less of them cached",
-        ),
-        ("Price", change.price_usd, "what a token costs, through models' rates or the choice of model"),
-    ];
-    if signed_usd(change.other_usd) != usd(0.0) {
-        parts.push(("Other", change.other_usd, "fees, and costs that came without token counts"));
-    }
-    let total = |label: &str, amount: f64, colour| Bar {
-        label: label.into(),
-        from: 0.0,
-        to: amount,
-        note: usd(amount),
-        colour,
-    };
-    let mut level = figures.previous.total_usd.unwrap_or(0.0);
-    let mut bars = vec![total("Before", level, chart::EARLIER)];
-    for (name, amount, _) in &parts {
-        let colour = if *amount > 0.0 { chart::RISE } else { chart::FALL };
-        bars.push(Bar { label: (*name).into(), from: level, to: level + amount, note: signed_usd(*amount), colour });
-        level += amount;
-    }
-    bars.push(total("Now", level, chart::PRESENT));
-
-    parts.push(("Total", change.total_usd, ""));
-    let causes = parts.into_iter().map(|(name, amount, meaning)| {
-        [("Cause", Cell::Text(Some(name))), ("Meaning", Cell::Text(Some(meaning))), ("Effect", Cell::Effect(amount))]
-    });
-    let groups = change.groups.iter().take(MOST_CAUSES_LISTED).map(|group| {
-        [
-            ("Kind of task", Cell::Text(Some(&group.name))),
-            ("Share before", Cell::Percent(group.previous_share)),
-            ("Share now", Cell::Percent(group.share)),
-            ("Task mix", Cell::Effect(group.task_mix_usd)),
-            ("Tokens per task", Cell::Effect(group.tokens_per_task_usd)),
-        ]
-    });
-    let models = change.models.iter().take(MOST_CAUSES_LISTED);
-    let mut prices = models.map(|model| (model.name.as_deref(), model.rate_change, model.usd)).collect_vec();
-    prices.push((Some("(moves between models)"), None, change.model_choice_usd));
-    prices.retain(|(.., amount)| usd(*amount) != usd(0.0));
-    let prices = prices.into_iter().map(|(name, rate_change, amount)| {
-        [("Model", Cell::Text(name)), ("Change in rates", Cell::Percent(rate_change)), ("Price", Cell::Effect(amount))]
-    });
-    Section {
-        title: "What changed",
-        text: "The parts add up to the change exactly, before rounding.".into(),
-        chart: chart::bars(&bars, brief_usd),
-        tables: vec![Grid::of(causes), Grid::of(groups), Grid::of(prices)],
+        notes: Vec::new(),
     }
 }
 
 fn spend(figures: &CostFigures) -> Section {
     let share = |amount| Cell::Share(figures.current.share(amount));
-    let of_tasks = |heading, rows: &[Spend]| {
+    let of_tasks = |heading: &str, rows: &[Spend]| {
         Grid::of(rows.iter().map(|row| {
             [
                 (heading, Cell::Text(row.name.as_deref())),
                 ("Spend", Cell::Usd(row.usd)),
                 ("Share", share(row.usd)),
                 ("Before", Cell::Usd(row.previous_usd)),
+                ("Month end", Cell::Usd(row.month_end_usd)),
                 ("Tasks", Cell::count(row.tasks)),
                 ("Per success", Cell::Usd(row.cost_per_success_usd)),
                 ("Success is", Cell::Text(row.basis.as_deref().map(meaning_of_success))),
@@ -163,14 +116,15 @@ fn spend(figures: &CostFigures) -> Section {
             ("Tasks", Cell::count(row.tasks)),
         ]
     });
-    let tables = vec![
+    let asked_for = figures.by.iter().map(|by| of_tasks(&by.dimension, &by.rows));
+    let usual = [
         of_tasks("Agent", &figures.by_agent),
         of_tasks("Task type", &figures.by_task_type),
         Grid::of(models),
         of_tasks("Release", &figures.by_release),
         Grid::of(users),
     ];
-    Section { title: "Where it went", tables, ..Section::default() }
+    Section { title: "Where it went", tables: asked_for.chain(usual).collect(), ..Section::default() }
 }
 
 fn distribution(figures: &CostFigures) -> Section {
@@ -194,6 +148,7 @@ fn distribution(figures: &CostFigures) -> Section {
         text: "Among the tasks whose cost is known.".into(),
         chart: chart::bars(&figures.histogram.iter().map(bar).collect_vec(), count),
         tables: vec![Grid::of([row])],
+        notes: Vec::new(),
     }
 }
 
@@ -207,7 +162,7 @@ fn losses(figures: &CostFigures) -> Section {
         ]
     });
     let text = "A retried task is one that a later task repeated. It may also have failed, so the total counts each task once.";
-    Section { title: "Money lost", text: text.into(), chart: None, tables: vec![Grid::of(rows)] }
+    Section { title: "Money lost", text: text.into(), tables: vec![Grid::of(rows)], ..Section::default() }
 }
 
 fn parts(figures: &CostFigures) -> Section {
@@ -250,8 +205,8 @@ fn parts(figures: &CostFigures) -> Section {
             "{caching} The parts below overlap, since sub-agents also reason.{}",
             unitemised.unwrap_or_default()
         ),
-        chart: None,
         tables: vec![Grid::of(parts)],
+        ..Section::default()
     }
 }
 
@@ -281,5 +236,5 @@ fn judges(figures: &CostFigures) -> Section {
         ]
     });
     let text = "What judging cost in this period. It is in none of the figures above.";
-    Section { title: "Judges", text: text.into(), chart: None, tables: vec![Grid::of(rows)] }
+    Section { title: "Judges", text: text.into(), tables: vec![Grid::of(rows)], ..Section::default() }
 }

@@ -2,20 +2,19 @@
 
 use chrono::NaiveDateTime;
 use itertools::Itertools;
-use tracelake_model::figures::{CalendarUnit, Change, CostFigures, Coverage, GroupChange, Totals};
+use tracelake_model::figures::{CalendarUnit, CostFigures, Coverage, Totals};
 
-use crate::words::{count, counted, percent, usd};
-
-/// A cause is named if it moved this share of the larger period's spend.
-const WORTH_NAMING: f64 = 0.01;
+use super::{causes, savings};
+use crate::words::{counted, percent, usd};
 
 /// Past this share of tasks with unknown costs, a change is neither sized nor explained in words.
 const MOST_UNPRICED: f64 = 0.05;
 
-pub(super) fn sentences(report: &CostFigures, unit: Option<CalendarUnit>) -> Vec<String> {
+pub(super) fn sentences(report: &CostFigures, coverage: &Coverage) -> Vec<String> {
     let current = &report.current;
     let previous = &report.previous;
-    let before = match unit {
+    let before = match coverage.unit {
+        _ if coverage.is_month_to_date => "on the same days of the month before",
         Some(CalendarUnit::Day) => "the day before",
         Some(CalendarUnit::Week) => "the week before",
         Some(CalendarUnit::Month) => "the month before",
@@ -46,7 +45,7 @@ pub(super) fn sentences(report: &CostFigures, unit: Option<CalendarUnit>) -> Vec
     };
     let mut sentences = vec![format!("{spent}{comparison}.")];
     if let Some(change) = report.change.as_ref().filter(|_| is_comparable && current.tasks > 0 && previous.tasks > 0) {
-        sentences.extend(causes(report, change));
+        sentences.extend(causes::sentences(report, change));
     }
     sentences.extend(per_success(current, previous, before));
     let lost = report.losses.last().and_then(|total| total.usd).filter(|lost| *lost > 0.0);
@@ -57,6 +56,7 @@ pub(super) fn sentences(report: &CostFigures, unit: Option<CalendarUnit>) -> Vec
             percent(share)
         ));
     }
+    sentences.extend(savings::headline(report));
     sentences.extend(report.projection.iter().filter(|projection| projection.days_left > 0.0).map(|projection| {
         format!(
             "At this rate {} will end at {} {}.",
@@ -78,66 +78,6 @@ fn per_success(current: &Totals, previous: &Totals, before: &str) -> Option<Stri
         Some(_) => format!("{subject} cost {cost}; success was measured in another way {before}."),
         None => format!("{subject} cost {cost}."),
     })
-}
-
-/// The largest first.
-fn causes(report: &CostFigures, change: &Change) -> Vec<String> {
-    let current = &report.current;
-    let previous = &report.previous;
-    let least = WORTH_NAMING * current.total_usd.unwrap_or(0.0).max(previous.total_usd.unwrap_or(0.0));
-    let tasks = format!("there were {}, against {}", counted(current.tasks, "task"), count(previous.tasks as f64));
-    let tokens = leaders(change, |group| group.tokens_per_task_usd).iter().map(|group| &group.name).join(" and ");
-    let mut shifted = leaders(change, |group| group.task_mix_usd);
-    shifted.sort_by(|a, b| share_moved(b).total_cmp(&share_moved(a)));
-    let shift = |group: &&GroupChange| {
-        let [from, to] = [group.previous_share, group.share].map(|share| percent(share.unwrap_or(0.0)));
-        format!("{} went from {from} to {to} of tasks", group.name)
-    };
-    let direction = |amount: f64, up: &'static str, down| if amount > 0.0 { up } else { down };
-    let mut causes = vec![
-        (change.volume_usd, "Volume", tasks),
-        (change.task_mix_usd, "The task mix", shifted.iter().map(shift).join(", and ")),
-        (
-            change.tokens_per_task_usd,
-            "Tokens per task",
-            format!("tasks used {}, most of all in {tokens}", direction(change.tokens_per_task_usd, "more", "fewer")),
-        ),
-        (
-            change.model_choice_usd,
-            "The choice of models",
-            format!("work moved to {} ones", direction(change.model_choice_usd, "dearer", "cheaper")),
-        ),
-        (change.other_usd, "Other costs", "these are fees, and costs that came without token counts".into()),
-    ];
-    causes.extend(change.models.iter().take(3).map(|model| {
-        let size = model.rate_change.map_or_else(String::new, |rate| format!("{} ", percent(rate.abs())));
-        let name = model.name.as_deref().unwrap_or("an unnamed model");
-        (
-            model.usd,
-            "A price change",
-            format!("the same tokens of {name} cost {size}{}", direction(model.usd, "more", "less")),
-        )
-    }));
-    causes.retain(|(amount, ..)| amount.abs() > least.max(1e-9));
-    causes.sort_by(|a, b| b.0.abs().total_cmp(&a.0.abs()));
-    causes
-        .iter()
-        .map(|(amount, cause, why)| {
-            format!("{cause} {} {}: {why}.", direction(*amount, "added", "saved"), usd(amount.abs()))
-        })
-        .collect()
-}
-
-fn share_moved(group: &GroupChange) -> f64 {
-    (group.share.unwrap_or(0.0) - group.previous_share.unwrap_or(0.0)).abs()
-}
-
-/// The group that did most for an effect, and the next if it did half as much.
-fn leaders(change: &Change, effect: fn(&GroupChange) -> f64) -> Vec<&GroupChange> {
-    let sign = change.groups.iter().map(effect).sum::<f64>().signum();
-    let ranked: Vec<_> =
-        change.groups.iter().sorted_by(|a, b| (sign * effect(b)).total_cmp(&(sign * effect(a)))).take(2).collect();
-    ranked.iter().copied().filter(|group| sign * effect(group) >= sign * effect(ranked[0]) / 2.0).collect()
 }
 
 pub(super) fn warnings(report: &CostFigures, coverage: &Coverage) -> Vec<String> {

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use serde_json::json;
 use tracelake_analyses::budget::Level;
 use tracelake_analyses::canary::{CanaryRequest, Verdict};
 use tracelake_analyses::drift::{DriftSettings, Monitor};
@@ -11,7 +10,7 @@ use tracelake_analyses::rule::{MOST_BREACHES, Rule};
 use tracelake_model::{Alert, Time};
 use tracelake_notify::{AlertLedger, Decision};
 use tracelake_query::{Engine, Period, Result};
-use tracelake_render::{meaning_of_success, sentence};
+use tracelake_render::sentence;
 
 use super::settings::{AlertSettings, BUDGET, CANARY, DRIFT, JUDGE};
 use crate::analyst::Analyst;
@@ -118,7 +117,7 @@ impl Checks {
         let is_complete = breaches.len() <= MOST_BREACHES;
         let mut found = Vec::new();
         for breach in breaches.into_iter().take(MOST_BREACHES) {
-            let alert = alert(&rule.name, &breach.labels, &rule.severity, &breach.summary, &breach.figures);
+            let alert = Alert::new(&rule.name, &breach.labels, &rule.severity, &breach.summary, &breach.figures);
             found.push((alert, rule.duration));
         }
         Ok(Outcome { found, is_complete })
@@ -128,7 +127,7 @@ impl Checks {
     async fn check_canary(&self, name: &str, request: &CanaryRequest, firing: &[Alert]) -> Result<Found> {
         let labels = [("canary", name), ("baseline", &request.baseline), ("candidate", &request.candidate)];
         let labels: BTreeMap<String, String> = labels.map(|(name, value)| (name.into(), value.into())).into();
-        let unexplained = alert(CANARY, &labels, "critical", "", &());
+        let unexplained = Alert::new(CANARY, &labels, "critical", "", &());
         if firing.iter().any(|alert| alert.name == CANARY && alert.labels == unexplained.labels) {
             return Ok(vec![(unexplained, Duration::ZERO)]);
         }
@@ -138,7 +137,7 @@ impl Checks {
             return Ok(Vec::new());
         }
         let summary = tracelake_render::alert::rollback_summary(&request.candidate, &report.reasons);
-        Ok(vec![(alert(CANARY, &labels, "critical", &summary, &report.metrics), Duration::ZERO)])
+        Ok(vec![(Alert::new(CANARY, &labels, "critical", &summary, &report.metrics), Duration::ZERO)])
     }
 
     /// Each level that a pool crosses is an alert, until the pool is below that level again.
@@ -153,7 +152,7 @@ impl Checks {
                     [("budget", standing.budget.as_str()), ("subject", &standing.subject), ("level", level.as_str())];
                 let labels = labels.map(|(name, value)| (name.into(), value.into())).into();
                 let severity = if level == Level::Stop { "critical" } else { "warning" };
-                let crossing = alert(BUDGET, &labels, severity, &standing.reason, &standing);
+                let crossing = Alert::new(BUDGET, &labels, severity, &standing.reason, &standing);
                 // A pool that passes several levels at once raises only the highest.
                 if level == standing.level || firing.contains(&crossing.labels) {
                     found.push(crossing);
@@ -172,7 +171,7 @@ impl Checks {
                 Standing::Stopped(why) => {
                     let summary = tracelake_render::alert::judge_summary(&judge, &why);
                     let labels = BTreeMap::from([("judge".into(), judge)]);
-                    outcome.found.push((alert(JUDGE, &labels, "warning", &summary, &()), Duration::ZERO));
+                    outcome.found.push((Alert::new(JUDGE, &labels, "warning", &summary, &()), Duration::ZERO));
                 }
             }
         }
@@ -183,45 +182,7 @@ impl Checks {
         let overrides = Decision::overrides(self.engine.lake()).await?;
         let report =
             self.monitor.lock().await.check(&self.engine, &self.drift, &overrides, Period::default(), sentence).await?;
-        let mut found = Vec::new();
-        for series in &report.series {
-            let parts = [
-                ("agent", series.agent.as_ref()),
-                ("task_type", series.task_type.as_ref()),
-                ("metric", Some(&series.metric)),
-            ];
-            let known: Vec<_> = parts.into_iter().filter_map(|(name, value)| Some((name, value?.as_str()))).collect();
-            let mut names: Vec<&str> = known.iter().map(|(_, value)| *value).collect();
-            if let (Some(metric), Some(basis @ "status")) = (names.last_mut(), series.basis.as_deref()) {
-                *metric = meaning_of_success(basis);
-            }
-            let summary = tracelake_render::alert::drift_summary(
-                &names,
-                series.change.as_deref(),
-                series.onset.unwrap_or_default(),
-                series.what_changed.as_deref(),
-            );
-            let labels = known.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
-            let alert = Alert { onset: series.onset, ..alert(DRIFT, &labels, "warning", &summary, series) };
-            found.push((alert, Duration::ZERO));
-        }
-        Ok(found)
-    }
-}
-
-pub(super) fn alert(
-    name: &str,
-    labels: &BTreeMap<String, String>,
-    severity: &str,
-    summary: &str,
-    details: &impl serde::Serialize,
-) -> Alert {
-    Alert {
-        name: name.into(),
-        labels: json!(labels).to_string().into(),
-        severity: severity.into(),
-        summary: summary.into(),
-        details: Some(json!(details).to_string().into()),
-        ..Alert::default()
+        let firing = AlertLedger::firing(self.engine.lake()).await?.alerts;
+        Ok(super::drift::alerts_of(&report.series, &firing).into_iter().map(|alert| (alert, Duration::ZERO)).collect())
     }
 }

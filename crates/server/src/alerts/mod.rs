@@ -1,6 +1,7 @@
 //! Finds what is wrong, and turns it into episodes in the lake. `notify` tells receivers what the lake then says.
 
 mod checks;
+mod drift;
 mod settings;
 mod watch;
 

@@ -11,7 +11,7 @@ use tracelake_model::Alert;
 use tracelake_notify::{AlertLedger, Decision, Findings, Pending, advance};
 use tracelake_store::{Cadence, DutyFlag, Lake, LakeError};
 
-use super::checks::{Check, Checks, Outcome, alert};
+use super::checks::{Check, Checks, Outcome};
 use super::settings::CHECK_FAILING;
 use crate::threads::Threads;
 use crate::ticker::ticker;
@@ -87,7 +87,7 @@ fn findings(checks: &Checks, all: &[Check], latest: &[Option<Report>], is_new: &
                 // A single failure, which the next round mends, wakes nobody.
                 findings
                     .found
-                    .push((alert(CHECK_FAILING, &labels, "warning", &summary, &()), 2 * checks.settings.every));
+                    .push((Alert::new(CHECK_FAILING, &labels, "warning", &summary, &()), 2 * checks.settings.every));
             }
         }
     }

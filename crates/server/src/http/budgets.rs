@@ -8,7 +8,7 @@ use axum::http::StatusCode;
 use tracelake_analyses::budget::{Advice, BudgetQuestion, Ledger, Standing};
 
 use super::error::{ApiError, ApiResult, Problem};
-use super::parameters::{Parameters, read};
+use super::parameters::Parameters;
 use crate::analyst::Analyst;
 use crate::budgets::LatestLedger;
 
@@ -25,12 +25,14 @@ async fn ledger(advisor: &Advisor) -> ApiResult<Arc<Ledger>> {
 }
 
 /// Advice for a task's next step
+///
+/// `environment`, `release`, `service` and `attributes.KEY` may be given too.
 #[utoipa::path(get, path = "/api/v1/budget", tag = "budgets",
     params(("trace_id" = Option<String>, Query), ("agent" = Option<String>, Query), ("task_type" = Option<String>, Query),
-        ("user_id" = Option<String>, Query), ("subagent" = Option<String>, Query, description = "The sub-agent that is about to take a step.")),
+        ("user_id" = Option<String>, Query), ("session_id" = Option<String>, Query), ("subagent" = Option<String>, Query, description = "The sub-agent that is about to take a step.")),
     responses((status = 200, description = "The advice", body = Advice), (status = 503, description = "The server has only just started", body = Problem)))]
 pub(super) async fn budget(State(advisor): State<Advisor>, Query(parameters): Parameters) -> ApiResult<Json<Advice>> {
-    let question = read::<BudgetQuestion>(parameters)?;
+    let question = BudgetQuestion::parse(&parameters)?;
     Ok(Json(ledger(&advisor).await?.advise(&question, advisor.analyst.lake().now())))
 }
 

@@ -44,7 +44,8 @@ fn wants_explanation(parameters: &mut Vec<(String, String)>) -> bool {
 /// For Argo's web metric, and anyone else. It takes every setting of `tracelake canary`.
 #[utoipa::path(get, path = "/api/v1/canary", tag = "canary",
     params(("baseline" = Option<String>, Query), ("candidate" = Option<String>, Query), ("name" = Option<String>, Query, description = "A configured canary"),
-        ("explain" = Option<bool>, Query, description = "Adds the tools and errors that go with a regression")),
+        ("explain" = Option<bool>, Query, description = "Adds the `explanation`, and the tools and errors that go with a regression"),
+        ("where" = Option<String>, Query, description = "DIMENSION=VALUE, for a verdict on one slice")),
     responses((status = 200, description = "`verdict` is promote, rollback or wait; with `reasons` and `metrics`", body = Object),
         (status = 400, description = "The request is wrong", body = Problem)))]
 pub(super) async fn verdict(

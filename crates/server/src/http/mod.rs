@@ -6,6 +6,7 @@ mod body;
 mod budgets;
 mod canary;
 mod error;
+mod explain;
 mod grpc;
 mod guard;
 mod health;
@@ -91,6 +92,7 @@ pub(crate) fn routes(gate: Gate, backing: Backing) -> Router {
     api.add(Access::Read, &analyst, routes!(views::trace));
     api.add(Access::Read, &analyst, routes!(views::alerts));
     api.add(Access::Read, &analyst, routes!(views::drift_series));
+    api.add(Access::Read, &analyst, routes!(explain::explain));
     api.add(Access::Read, &analyst, routes!(reports::report));
     api.add(Access::Read, &analyst, routes!(reports::results));
     api.add(Access::Read, &analyst, routes!(reports::result));

@@ -11,6 +11,15 @@ pub(super) fn take(parameters: &mut Vec<(String, String)>, name: &str) -> Option
     parameters.extract_if(.., |(key, _)| key == name).last().map(|(_, value)| value).filter(|value| !value.is_empty())
 }
 
+/// Removes a parameter that may be repeated, and gives the values that are not empty.
+pub(super) fn take_all(parameters: &mut Vec<(String, String)>, name: &str) -> Vec<String> {
+    parameters
+        .extract_if(.., |(key, _)| key == name)
+        .map(|(_, value)| value)
+        .filter(|value| !value.is_empty())
+        .collect()
+}
+
 /// Reads them into a struct. An empty one counts as not given.
 pub(super) fn read<T: serde::de::DeserializeOwned>(parameters: Vec<(String, String)>) -> ApiResult<T> {
     let given = parameters.into_iter().filter(|(_, value)| !value.is_empty());

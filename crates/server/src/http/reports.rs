@@ -8,23 +8,28 @@ use tracelake_analyses::panels::{self, Panel};
 use tracelake_analyses::report::{ReportRequest, figures, period};
 use tracelake_notify::ScheduleLog;
 use tracelake_query::parse_moment;
-use tracelake_render::CostReport;
 use tracelake_render::table::to_csv;
+use tracelake_render::{CostReport, sentence};
 
 use super::error::{ApiError, ApiResult, Problem};
-use super::parameters::{Parameters, read, take};
+use super::parameters::{Parameters, read, take, take_all};
 use crate::analyst::Analyst;
 
 /// The cost report
 #[utoipa::path(get, path = "/api/v1/report", tag = "reports",
     params(("week" = Option<String>, Query, description = "Such as 2026-W45"), ("since" = Option<String>, Query), ("until" = Option<String>, Query),
+        ("month_to_date" = Option<bool>, Query), ("by" = Option<String>, Query, description = "Dimensions that get a table each, joined by commas"),
         ("timezone" = Option<String>, Query), ("format" = Option<String>, Query, description = "json, html, markdown or csv")),
     responses((status = 200, description = "The report", body = Object), (status = 400, description = "The request is wrong", body = Problem)))]
 pub(super) async fn report(State(analyst): State<Analyst>, Query(mut parameters): Parameters) -> ApiResult<Response> {
     let format = take(&mut parameters, "format");
-    let request = read::<ReportRequest>(parameters)?;
-    let (figures, coverage) =
-        analyst.view(async move |engine| figures(&engine, period(&engine, &request).await?).await).await?;
+    let by: Vec<String> =
+        take_all(&mut parameters, "by").iter().flat_map(|names| names.split(',')).map(Into::into).collect();
+    let month_to_date = take(&mut parameters, "month_to_date").is_some_and(|value| value != "false");
+    let request = ReportRequest { month_to_date, ..read(parameters)? };
+    let (figures, coverage) = analyst
+        .view(async move |engine| figures(&engine, period(&engine, &request).await?, &by, sentence).await)
+        .await?;
     rendered(&CostReport::new(figures, &coverage), format.as_deref())
 }
 

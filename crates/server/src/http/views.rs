@@ -29,7 +29,7 @@ fn selection(analyst: &Analyst, parameters: &[(String, String)]) -> ApiResult<Se
 /// Takes the filters of `/api/v1/tasks`. Each panel has its `rows`, and `sql` that gives them.
 #[utoipa::path(get, path = "/api/v1/overview", tag = "dashboard",
     params(("since" = Option<String>, Query), ("until" = Option<String>, Query),
-        ("by" = Option<String>, Query, description = "agent, task_type, release, model or environment")),
+        ("by" = Option<String>, Query, description = "A text column of `tasks`, or attributes.KEY")),
     responses((status = 200, description = "The panels `totals`, `groups`, `series` and `histogram`, with `step_seconds` and `window_seconds`", body = Object)))]
 pub(super) async fn overview(
     State(analyst): State<Analyst>,
@@ -99,12 +99,20 @@ pub(super) async fn trace(State(analyst): State<Analyst>, Path(id): Path<String>
 #[utoipa::path(get, path = "/api/v1/alerts", tag = "dashboard", responses((status = 200, description = "The newest first, as a webhook gets them", body = Vec<Object>)))]
 pub(super) async fn alerts(State(analyst): State<Analyst>) -> ApiResult<Json<Vec<Value>>> {
     let ledger = AlertLedger::read(analyst.lake(), analyst.lake().now().minus(ALERT_HISTORY)).await?;
-    Ok(Json(ledger.alerts.iter().rev().take(MOST_ALERTS).map(tracelake_render::alert::webhook).collect()))
+    Ok(Json(
+        ledger
+            .alerts
+            .iter()
+            .rev()
+            .take(MOST_ALERTS)
+            .map(|alert| tracelake_render::alert::webhook(alert, &Default::default()))
+            .collect(),
+    ))
 }
 
 /// One series that drift watches, over time
 #[utoipa::path(get, path = "/api/v1/drift/series", tag = "dashboard",
-    params(("metric" = String, Query), ("agent" = Option<String>, Query), ("task_type" = Option<String>, Query), ("since" = Option<String>, Query), ("until" = Option<String>, Query)),
+    params(("metric" = String, Query), ("agent" = Option<String>, Query), ("task_type" = Option<String>, Query, description = "`(all types)` takes every task, such as those of one attributes.KEY"), ("since" = Option<String>, Query), ("until" = Option<String>, Query)),
     responses((status = 200, description = "Rows of `time`, `until`, `tasks` and `value`", body = Panel)))]
 pub(super) async fn drift_series(
     State(analyst): State<Analyst>,

@@ -9,11 +9,10 @@ use chrono_tz::Tz;
 use croner::Cron;
 use serde::Deserialize;
 use tracelake_model::Time;
-use tracelake_model::figures::CalendarUnit;
 use tracelake_notify::{SmtpSettings, Target, is_http};
 use tracelake_query::{Job, JobRequest};
 
-use super::work::Work;
+use super::work::{Covered, Work};
 
 /// After a long time down, older runs than these are skipped.
 const MOST_MADE_UP: usize = 100;
@@ -24,9 +23,9 @@ pub struct ScheduleSettings {
     name: String,
     cron: String,
     timezone: Option<Tz>,
-    /// Reports on the last whole one.
-    report: Option<CalendarUnit>,
+    report: Option<Covered>,
     job: Option<String>,
+    period: Option<Covered>,
     #[serde(default)]
     by: Vec<String>,
     #[serde(default)]
@@ -66,22 +65,26 @@ impl Schedule {
             .map_err(|error| anyhow!("`{}` is not a cron line such as \"0 8 * * MON\": {error}", settings.cron))?;
         ensure!(cron.find_next_occurrence(&Time(0).to_utc(), false).is_ok(), "`{}` never comes", settings.cron);
         let work = match (settings.report, &settings.job) {
-            (Some(unit), None) => {
+            (Some(covered), None) => {
                 ensure!(
-                    settings.by.is_empty() && settings.params.is_empty() && settings.since.is_none(),
-                    "`by`, `params` and `since` are for jobs"
+                    settings.params.is_empty() && settings.since.is_none() && settings.period.is_none(),
+                    "`params`, `since` and `period` are for jobs"
                 );
-                Work::Report(unit)
+                Work::Report { covered, by: settings.by.clone() }
             }
             (None, Some(name)) => {
+                ensure!(
+                    settings.since.is_none() || settings.period.is_none(),
+                    "it takes either `since` or `period`, not both"
+                );
                 let request = JobRequest {
                     by: settings.by.clone(),
                     parameters: settings.params.clone(),
                     ..JobRequest::default()
                 };
-                Work::Job { job: Job::find(name, jobs)?, request, lookback: settings.since }
+                Work::Job { job: Job::find(name, jobs)?, request, covered: settings.period, lookback: settings.since }
             }
-            _ => bail!("it needs either `report` (day, week or month) or `job`"),
+            _ => bail!("it needs either `report` (day, week, month or month_to_date) or `job`"),
         };
         ensure!(
             settings.slack.iter().chain(&settings.webhook).all(|url| is_http(url)),

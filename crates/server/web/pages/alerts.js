@@ -1,6 +1,7 @@
 import { link, traceLink } from "../api.js";
 import { COLOURS, chart, line, panel, rule } from "../charts.js";
 import { badge, card, definitions, h, notice, table } from "../dom.js";
+import { condition, explained } from "../explanation.js";
 import { cell, time } from "../format.js";
 
 /** @import { Layout } from "plotly.js" */
@@ -37,7 +38,7 @@ export default function alerts(visit) {
       ["Resolved", (alert) => time(alert.resolved_at), "plain"],
     ], sorted);
     list.querySelectorAll("tbody tr")[sorted.indexOf(chosen)].classList.add("selected");
-    return [h(".split", isDrift(chosen) ? series(visit, chosen) : card(`${chosen.name} ${chosen.id}`, h("p", chosen.summary), h("p", whereTo(chosen))), details(chosen)), card("Firing, and resolved in the last week", list)];
+    return [h(".split", isDrift(chosen) ? series(visit, chosen) : card(`${chosen.name} ${chosen.id}`, h("p", chosen.summary), h("p", whereTo(chosen))), details(chosen)), isDrift(chosen) && chosen.details.explanation && explained(chosen.details.explanation), card("Firing, and resolved in the last week", list)];
   };
   return visit.live(() => visit.get("alerts"), show, 5);
 }
@@ -57,7 +58,7 @@ function whereTo({ name, labels }) {
  * @returns {HTMLElement}
  */
 function details({ id, name, labels, details: figures, severity, onset, state }) {
-  const scalars = Object.entries(Array.isArray(figures) ? {} : (figures ?? {})).filter(([key, value]) => typeof value !== "object" && !(key in labels) && !["state", "onset", "reason"].includes(key));
+  const scalars = Object.entries(Array.isArray(figures) ? {} : (figures ?? {})).filter(([key, value]) => typeof value !== "object" && !(key in labels) && !["state", "onset", "reason", "incident"].includes(key));
   const commands = [`tracelake alerts silence ${id} --for 4h`, name === "drift" && `tracelake alerts accept ${id}   # it is the new normal`];
   /** @type {[string, Child][]} */
   const facts = [["severity", severity], ...Object.entries(labels), ["onset", onset && time(onset)]];
@@ -70,15 +71,17 @@ function details({ id, name, labels, details: figures, severity, onset, state })
  * @param {DriftAlert} alert
  * @returns {HTMLElement}
  */
-function series(visit, { labels: { agent = "", task_type: type, metric }, onset, fired_at: firedAt, resolved_at: resolvedAt, details: figures }) {
+function series(visit, { labels: { agent = "", task_type: ownType, slice, metric }, onset, fired_at: firedAt, resolved_at: resolvedAt, details: figures }) {
+  const type = slice ? "(all types)" : ownType;
+  const within = slice ? Object.fromEntries([condition(slice)]) : {};
   // The newest tasks have not all ended or been scored, and drift does not count them yet.
   const matured = Math.floor(Date.now() / (HOUR / 4) - 1) * (HOUR / 4);
   const began = Date.parse(onset);
   const ended = Math.min(matured, resolvedAt ? Date.parse(resolvedAt) + 6 * HOUR : Infinity);
   const range = { since: new Date(began - Math.max(24 * HOUR, ended - began)).toISOString(), until: new Date(ended).toISOString() };
   /** @type {(since: Timestamp, until: Timestamp | null) => string} */
-  const tasks = (since, until) => link("tasks", { agent, task_type: type?.startsWith("(") ? null : (type ?? ""), since, until });
-  return visit.live(() => visit.get("drift/series", { agent, task_type: type, metric, ...range }), ({ rows, sql }) => {
+  const tasks = (since, until) => link("tasks", { agent, ...within, task_type: type?.startsWith("(") ? null : (type ?? ""), since, until });
+  return visit.live(() => visit.get("drift/series", { agent, ...within, task_type: type, metric, ...range }), ({ rows, sql }) => {
     /** @type {Partial<Layout>} */
     const layout = {
       shapes: [rule("x", time(onset)), rule("y", figures.reference, "#94a3b8")],
@@ -87,6 +90,6 @@ function series(visit, { labels: { agent = "", task_type: type, metric }, onset,
       yaxis: AXES[metric] ?? { tickformat: ".0%" },
     };
     const drawn = rows.length > 0 && chart([line(metric, rows, "value", COLOURS[0], (row) => tasks(row.time, row.until), "time")], layout);
-    return panel([agent, type, metric].filter(Boolean).join(" · "), { sql, tasks: tasks(onset, resolvedAt), note: `the grey line is the reference; fired ${time(firedAt)}` }, drawn);
+    return panel([agent, slice ?? type, metric].filter(Boolean).join(" · "), { sql, tasks: tasks(onset, resolvedAt), note: `the grey line is the reference; fired ${time(firedAt)}` }, drawn);
   });
 }

@@ -1,6 +1,7 @@
 import { link } from "../api.js";
 import { COLOURS, RED, band, chart, line, panel, rule } from "../charts.js";
 import { badge, card, fields, h, notice, table } from "../dom.js";
+import { condition, explained } from "../explanation.js";
 import { basis, count, duration, number, percent, successNames, time, usd } from "../format.js";
 
 /** @import { Layout } from "plotly.js" */
@@ -67,7 +68,7 @@ function chooser(visit) {
     event.preventDefault();
     visit.go(Object.fromEntries(fields(form).map(([name, value]) => [name, value || null])));
   };
-  const form = h("form.row", { onsubmit }, field("Baseline", "baseline"), field("Candidate", "candidate"), field("Column", "column", "release"), field("Agent", "agent", "all"), field("Since", "since", "its first task"), h("button.primary", "Compare"));
+  const form = h("form.row", { onsubmit }, field("Baseline", "baseline"), field("Candidate", "candidate"), field("Column", "column", "release"), field("Agent", "agent", "all"), field("Only", "where", "task_type=refund"), field("Since", "since", "its first task"), h("button.primary", "Compare"));
   return form;
 }
 
@@ -109,7 +110,7 @@ function verdict(visit) {
 }
 
 /** @type {(report: CanaryReport, more?: Query, arm?: string) => string} */
-const tasksOf = ({ request, steps, candidate }, more, arm = candidate) => link("tasks", { since: steps[0]?.start ?? "", agent: request.agent, [request.column ?? "release"]: arm, ...more });
+const tasksOf = ({ request, steps, candidate }, more, arm = candidate) => link("tasks", { since: steps[0]?.start ?? "", agent: request.agent, ...Object.fromEntries((request.where ?? []).map(condition)), [request.column ?? "release"]: arm, ...more });
 /** @type {(report: CanaryReport, name: string, note?: string) => Source} */
 const source = (report, name, note) => ({ sql: report.sql[name], runs: false, tasks: tasksOf(report), note });
 
@@ -242,5 +243,5 @@ function causes(report) {
     const rows = report[name] ?? [];
     return rows.length > 0 && panel(title, source(report, query), table(Object.keys(rows[0]).map((key) => column(key, rows)), rows));
   };
-  return h(".grid.wide", part("Task types that account for it", "task_types", "sums"), part("Error types", "error_types"), part("Tools", "tools"), part("Success within a budget", "spend_curve"), part("Recovery from tool errors", "recovery"));
+  return h(".grid.wide", report.explanation && explained(report.explanation), part("Task types", "task_types", "sums"), part("Error types", "error_types"), part("Tools", "tools"), part("Success within a budget", "spend_curve"), part("Recovery from tool errors", "recovery"));
 }

@@ -5,6 +5,7 @@
 mod estimate;
 mod guards;
 mod limits;
+mod slices;
 mod steps;
 mod strata;
 mod sums;
@@ -14,6 +15,7 @@ use serde::Serialize;
 pub use self::estimate::{Estimate, Scale};
 pub use self::guards::Objection;
 pub use self::limits::Histogram;
+pub use self::slices::{Slice, SliceJudgement, SliceState};
 pub use self::steps::{Arrivals, find_steps};
 pub use self::strata::{Stratum, stratify};
 pub use self::sums::{Cell, Sums};
@@ -41,6 +43,8 @@ pub struct Test {
     pub least_denominator: f64,
     /// Whether it is left out when neither arm reports it. Otherwise it is waited for.
     pub is_optional: bool,
+    /// Whether each slice is also judged on it.
+    pub is_sliced: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -89,6 +93,7 @@ pub struct Decision {
     pub metrics: Vec<Judgement>,
     /// The failure rate of every closed task, mature or not. It can only fail.
     pub breaker: Judgement,
+    pub slices: Vec<SliceJudgement>,
     /// They block promotion, never rollback.
     pub objections: Vec<Objection>,
     /// A rough count of further candidate tasks, while waiting.
@@ -105,7 +110,7 @@ impl Verdict {
     }
 }
 
-pub fn decide(design: &Design, cells: &[Cell]) -> Decision {
+pub fn decide(design: &Design, cells: &[Cell], slices: &[Slice]) -> Decision {
     let estimate = |(index, test): (usize, &Test)| {
         Estimate::of(
             &stratify(cells, |cell| cell.mature, |cell| cell.metrics[index]),
@@ -123,8 +128,12 @@ pub fn decide(design: &Design, cells: &[Cell]) -> Decision {
         test.is_optional && has_mature_tasks && cells.iter().all(has_nothing)
     };
     let judged: Vec<usize> = (0..design.tests.len()).filter(|index| !is_skipped(*index)).collect();
-    // Any one metric, or the breaker, can roll back, so they share the risk. Promotion needs them all, and shares nothing.
-    let rollback_alpha = ALPHA / (judged.len() + 1) as f64;
+    // Any one metric, the breaker or the slices can roll back, so they share the risk. Promotion needs them all, and
+    // shares nothing.
+    let rollback_alpha = ALPHA / (judged.len() + 1 + usize::from(!slices.is_empty())) as f64;
+    let mut slices = slices::estimates(design, slices);
+    slices::judge(design, &mut slices, rollback_alpha);
+    let worst_slice = slices.iter().map(|slice| slice.state).min();
     let judge_all = |growth: f64| -> Vec<Judgement> {
         let skipped = Judgement { state: State::Skipped, estimate: None, bounds: None };
         let judge = |index: usize| judge(&design.tests[index], estimates[index], rollback_alpha, growth);
@@ -137,15 +146,15 @@ pub fn decide(design: &Design, cells: &[Cell]) -> Decision {
     let breaker = judge_breaker(cells, rollback_alpha);
     let objections = guards::objections(design, cells, judged.iter().filter_map(|index| estimates[*index]));
     let verdict = match combine(&metrics) {
-        _ if breaker.state == State::Fail => Verdict::Rollback,
-        Verdict::Promote if !objections.is_empty() => Verdict::Wait,
+        _ if breaker.state == State::Fail || worst_slice == Some(SliceState::Harmed) => Verdict::Rollback,
+        Verdict::Promote if !objections.is_empty() || worst_slice == Some(SliceState::LooksHarmed) => Verdict::Wait,
         verdict => verdict,
     };
     let candidate_tasks: f64 = cells.iter().filter(|cell| cell.is_candidate).map(|cell| cell.mature.n).sum();
     let is_short_of_tasks = verdict == Verdict::Wait && combine(&metrics) == Verdict::Wait;
     let tasks_needed =
         is_short_of_tasks.then(|| tasks_needed(candidate_tasks, |growth| combine(&judge_all(growth)))).flatten();
-    Decision { verdict, metrics, breaker, objections, tasks_needed }
+    Decision { verdict, metrics, breaker, slices, objections, tasks_needed }
 }
 
 /// The margin on the arcsine scale for a rate that may move from `rate` by `change`.

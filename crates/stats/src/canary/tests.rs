@@ -7,6 +7,7 @@ const SUCCESS: Test = Test {
     part_to_clear: 1.0,
     least_denominator: 0.0,
     is_optional: false,
+    is_sliced: true,
 };
 const COST: Test = Test {
     scale: Scale::Log,
@@ -15,6 +16,7 @@ const COST: Test = Test {
     part_to_clear: 1.0,
     least_denominator: 0.0,
     is_optional: true,
+    is_sliced: true,
 };
 
 fn units(tasks: f64, ones: f64) -> Sums {
@@ -94,7 +96,7 @@ fn tasks_of_an_unknown_or_a_new_type_count_against_their_release() {
             cell(true, Some(0), 3000.0, 2400.0),
             cell(true, task_type, 600.0, 0.0),
         ];
-        let decision = decide(&success_only(), &cells);
+        let decision = decide(&success_only(), &cells, &[]);
         assert_eq!(decision.verdict, Verdict::Rollback);
         assert!((decision.metrics[0].estimate.unwrap().candidate - 2400.0 / 3600.0).abs() < 1e-9);
     }
@@ -105,7 +107,7 @@ fn each_guard_turns_a_promotion_into_a_wait() {
     let baseline = cell(false, Some(0), 27_000.0, 21_600.0);
     let candidate = cell(true, Some(0), 3000.0, 2400.0);
     let objections = |design: &Design, cells: &[Cell]| {
-        let decision = decide(design, cells);
+        let decision = decide(design, cells, &[]);
         assert_eq!(decision.verdict, if decision.objections.is_empty() { Verdict::Promote } else { Verdict::Wait });
         decision.objections
     };
@@ -135,7 +137,7 @@ fn each_guard_turns_a_promotion_into_a_wait() {
 fn zeros_on_the_log_scale_have_their_own_rules() {
     let state = |baseline, candidate| {
         let cells = [cell(false, None, 100.0, baseline), cell(true, None, 100.0, candidate)];
-        decide(&Design { tests: vec![COST], ..success_only() }, &cells).metrics[0].state
+        decide(&Design { tests: vec![COST], ..success_only() }, &cells, &[]).metrics[0].state
     };
     assert_eq!(
         [state(0.0, 0.0), state(50.0, 0.0), state(0.0, 50.0)],
@@ -146,8 +148,8 @@ fn zeros_on_the_log_scale_have_their_own_rules() {
 #[test]
 fn nothing_is_promoted_without_outcomes() {
     let unlabelled = |is_candidate| Cell { metrics: vec![Sums::default()], ..cell(is_candidate, None, 9000.0, 9000.0) };
-    assert_eq!(decide(&success_only(), &[unlabelled(false), unlabelled(true)]).verdict, Verdict::Wait);
-    assert_eq!(decide(&success_only(), &[]).verdict, Verdict::Wait);
+    assert_eq!(decide(&success_only(), &[unlabelled(false), unlabelled(true)], &[]).verdict, Verdict::Wait);
+    assert_eq!(decide(&success_only(), &[], &[]).verdict, Verdict::Wait);
 }
 
 #[test]
@@ -157,4 +159,17 @@ fn steps_are_found_where_the_share_moves() {
         [(1.0, 30), (10.0, 20), (50.0, 5)].into_iter().flat_map(|(share, count)| vec![period(share); count]).collect();
     assert_eq!(find_steps(&periods, 1.0), [30, 50]);
     assert_eq!(find_steps(&periods[30..50], 1.0), [0_usize; 0]);
+}
+
+#[test]
+fn a_slice_that_is_harmed_rolls_back_and_one_that_looks_it_holds() {
+    let level = [cell(false, None, 27_000.0, 21_600.0), cell(true, None, 3000.0, 2400.0)];
+    let verdict = |tasks, successes| {
+        let cells = vec![cell(false, None, 900.0, 828.0), cell(true, None, tasks, successes)];
+        decide(&success_only(), &level, &[Slice { cells }]).verdict
+    };
+    assert_eq!(
+        [verdict(50.0, 19.0), verdict(8.0, 3.0), verdict(50.0, 44.0)],
+        [Verdict::Rollback, Verdict::Wait, Verdict::Promote]
+    );
 }

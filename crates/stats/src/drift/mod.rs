@@ -1,18 +1,24 @@
-//! Detects a lasting shift in one series of 15-minute windows, with a two-sided CUSUM against a moving reference.
+//! Detects a lasting shift in one series of 15-minute windows, with a two-sided CUSUM against a moving reference. The
+//! reference has the series' daily and weekly `rhythm`, and once a day the series is also tested for `creep`.
 //!
 //! Only the windows are kept between checks: the state is rebuilt by replaying them.
 
+mod creep;
 mod reference;
+mod rhythm;
+mod wobble;
 
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
 use self::reference::Reference;
+use self::rhythm::Rhythm;
 
 pub const WINDOW_SECONDS: i64 = 15 * 60;
 pub const WINDOWS_PER_DAY: i64 = 24 * 3600 / WINDOW_SECONDS;
 pub const REFERENCE_DAYS: i64 = 14;
+const LONGEST_SUSPICION: i64 = 7 * WINDOWS_PER_DAY;
 /// A series is watched once it has a day of history and this many tasks.
 pub const LEAST_TASKS: f64 = 200.0;
 
@@ -85,10 +91,19 @@ pub struct Assessment {
     pub evidence: f64,
 }
 
+impl Assessment {
+    /// The current figure is since the onset if the series is firing, else over its last day.
+    pub fn first_current_window(&self, windows: &[Window]) -> i64 {
+        let last_day = windows.last().map_or(0, |window| window.index + 1 - WINDOWS_PER_DAY);
+        self.firing.map_or(last_day, |alert| alert.onset)
+    }
+}
+
 #[derive(Debug, Clone, PartialEq)]
 pub struct Baseline {
     pub windows: Range<i64>,
     pub tasks: f64,
+    /// The mean that is usual for the hours of the current windows.
     pub mean: f64,
 }
 
@@ -100,6 +115,17 @@ pub struct Alert {
     /// The window that raised the alert.
     pub opened: i64,
     pub resolved: Option<i64>,
+}
+
+impl Alert {
+    fn covers(&self, window: i64) -> bool {
+        (self.onset..=self.resolved.unwrap_or(i64::MAX)).contains(&window)
+    }
+}
+
+fn within<'a>(windows: &'a [Window], period: &Range<i64>) -> &'a [Window] {
+    let [start, end] = [period.start, period.end].map(|index| windows.partition_point(|window| window.index < index));
+    &windows[start..end.max(start)]
 }
 
 /// The alarm level that keeps `series` steady series within `false_alerts_per_month` between them.
@@ -125,13 +151,26 @@ impl Detector {
         let mut reference = first;
 
         for (position, window) in windows.iter().enumerate().skip(start) {
-            if window.index >= refit_at && assessment.firing.is_none() && self.pinned_reference.is_none() {
+            if window.index >= refit_at {
+                let past = &windows[..position];
+                let rhythm = Rhythm::fit(past, window.index);
+                let may_move = assessment.firing.is_none() && self.pinned_reference.is_none();
                 // The last day is held back, and so is a shift that is being tested, lest it become its own reference.
-                let suspected = sides.iter().filter(|side| side.evidence > self.threshold / 2.0).map(|side| side.onset);
-                let end = suspected.fold(window.index - WINDOWS_PER_DAY, i64::min).max(learned_until);
-                let period = end - REFERENCE_DAYS * WINDOWS_PER_DAY..end;
-                reference =
-                    Reference::fit(self, &windows[..position], period, &assessment.resolved).unwrap_or(reference);
+                let suspected = sides.iter().filter(|side| side.evidence > self.threshold / 2.0);
+                let onsets = suspected.map(|side| side.onset.max(window.index - LONGEST_SUSPICION));
+                let end = onsets.fold(window.index - WINDOWS_PER_DAY, i64::min).max(learned_until);
+                let fit = |period| Reference::fit(self, past, period, rhythm.clone(), &assessment.resolved);
+                if may_move && let Some((alert, earlier)) = creep::find(self, past, &rhythm, &assessment.resolved) {
+                    sides[usize::from(alert.is_rise)] = Side { evidence: self.threshold, onset: alert.onset };
+                    assessment.firing = Some(alert);
+                    reference = earlier;
+                } else if may_move && let Some(moved) = fit(end - REFERENCE_DAYS * WINDOWS_PER_DAY..end) {
+                    reference = moved;
+                } else if let Some(same) = fit(reference.baseline.windows.clone()) {
+                    // A reference that stays still learns the rhythm. One that began on a weekend would otherwise have
+                    // every weekday alerted.
+                    reference = if assessment.firing.is_some() { same.looking_for(reference.effect) } else { same };
+                }
                 refit_at = window.index + WINDOWS_PER_DAY;
             }
             for (side, is_rise) in sides.iter_mut().zip([false, true]) {
@@ -144,15 +183,19 @@ impl Detector {
             if let Some(alert) = assessment.firing.take_if(|alert| sides[usize::from(alert.is_rise)].evidence == 0.0) {
                 assessment.resolved.push(Alert { resolved: Some(window.index), ..alert });
             }
-            if let (None, Some(side)) =
-                (assessment.firing, sides.iter().position(|side| side.evidence >= self.threshold))
-            {
-                assessment.firing =
-                    Some(Alert { is_rise: side == 1, onset: sides[side].onset, opened: window.index, resolved: None });
+            for (side, is_rise) in sides.iter().zip([false, true]) {
+                if assessment.firing.is_none()
+                    && side.evidence >= self.threshold
+                    && reference.is_left_by(within(windows, &(side.onset..window.index + 1)), is_rise)
+                {
+                    assessment.firing =
+                        Some(Alert { is_rise, onset: side.onset, opened: window.index, resolved: None });
+                }
             }
         }
         assessment.evidence = sides[0].evidence.max(sides[1].evidence) / self.threshold;
-        assessment.reference = Some(reference.baseline);
+        let current = within(windows, &(assessment.first_current_window(windows)..i64::MAX));
+        assessment.reference = Some(reference.baseline_for(current));
         assessment
     }
 
@@ -171,6 +214,7 @@ impl Detector {
             }
         };
         let start = windows.partition_point(|window| window.index < period.end);
-        Some((start, Reference::fit(self, windows, period, &[])?))
+        let rhythm = Rhythm::fit(windows, period.end);
+        Some((start, Reference::fit(self, windows, period, rhythm, &[])?))
     }
 }

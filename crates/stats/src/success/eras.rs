@@ -48,6 +48,9 @@ impl<T> Named<T> {
     }
 
     fn get(&self, name: &str) -> Option<&T> {
+        if self.all.len() == 1 && self.most_tasks > 0.0 {
+            return self.all.values().next();
+        }
         self.all.get(name).or_else(|| self.all.get(&self.busiest))
     }
 }

@@ -8,7 +8,7 @@ use crate::rollout::{Rollout, Task, Traffic};
 use crate::success::{Lake, PLAIN, Reviewed, World, review};
 use crate::{median, normal, runs};
 
-const FULL: Rollout = Rollout { most_tasks: 10_000, history: 20_000, matures: true };
+pub(crate) const FULL: Rollout = Rollout { most_tasks: 10_000, history: 20_000, matures: true };
 const BASELINE_MIX: [f64; 3] = [0.5, 0.3, 0.2];
 
 /// Three task types, with log-normal costs of which 0.2% are thirty times larger.
@@ -52,16 +52,17 @@ impl Traffic for Synthetic {
                 latency: Some((0.5 * size + 0.4 * normal(rng)).exp()),
                 output: Some((0.8 * size).exp()),
                 reasoning: rng.random_range(0.3..0.7),
+                slice: None,
             });
         }
         task_type
     }
 }
 
-struct Outcomes(Vec<Option<(Verdict, u64)>>);
+pub(crate) struct Outcomes(Vec<Option<(Verdict, u64)>>);
 
 impl Outcomes {
-    fn of(name: &str, rollout: Rollout, traffic: &impl Traffic, runs: u64) -> Self {
+    pub(crate) fn of(name: &str, rollout: Rollout, traffic: &impl Traffic, runs: u64) -> Self {
         let outcomes =
             Self((0..runs).map(|seed| rollout.play(traffic, &mut ChaCha8Rng::seed_from_u64(seed))).collect());
         let described = [Verdict::Rollback, Verdict::Promote].map(|verdict| {
@@ -75,11 +76,11 @@ impl Outcomes {
         outcomes
     }
 
-    fn share(&self, wanted: Verdict) -> f64 {
+    pub(crate) fn share(&self, wanted: Verdict) -> f64 {
         self.0.iter().flatten().filter(|(verdict, _)| *verdict == wanted).count() as f64 / self.0.len() as f64
     }
 
-    fn median_tasks(&self, wanted: Verdict) -> Option<u64> {
+    pub(crate) fn median_tasks(&self, wanted: Verdict) -> Option<u64> {
         median(
             self.0
                 .iter()

@@ -6,7 +6,9 @@
 
 mod canary;
 mod drift;
+mod explain;
 mod rollout;
+mod slices;
 mod success;
 
 use rand::Rng;

@@ -3,7 +3,8 @@
 use rand::Rng;
 use rand_chacha::ChaCha8Rng;
 use tracelake_stats::canary::{
-    Arrivals, Cell, Design, Histogram, RUNAWAY_MARGIN, SUCCESS_MARGIN, Scale, Sums, Test, Verdict, decide, find_steps,
+    Arrivals, Cell, Design, Histogram, RUNAWAY_MARGIN, SUCCESS_MARGIN, Scale, Slice, Sums, Test, Verdict, decide,
+    find_steps,
 };
 
 const POLL_EVERY: u64 = 20;
@@ -19,6 +20,8 @@ pub(crate) struct Task {
     pub(crate) latency: Option<f64>,
     pub(crate) output: Option<f64>,
     pub(crate) reasoning: f64,
+    /// Its own type or agent, where those are judged too.
+    pub(crate) slice: Option<usize>,
 }
 
 pub(crate) trait Traffic {
@@ -79,6 +82,7 @@ impl Rollout {
             part_to_clear: 1.0,
             least_denominator: 0.0,
             is_optional: false,
+            is_sliced: higher_is_better,
         };
         let log = |margin, least_denominator| Test {
             scale: Scale::Log,
@@ -87,13 +91,14 @@ impl Rollout {
             part_to_clear: 1.0,
             least_denominator,
             is_optional: true,
+            is_sliced: false,
         };
         let part_to_clear = traffic.part_of_margin(rng);
         let tests = vec![
             Test { part_to_clear, ..rate(true, SUCCESS_MARGIN) },
-            log(margin(0), 0.0),
+            Test { is_sliced: true, ..log(margin(0), 0.0) },
             Test { part_to_clear, ..log(margin(0), 10.0) },
-            log(margin(1), 0.0),
+            Test { is_sliced: true, ..log(margin(1), 0.0) },
             log(1.2_f64.ln(), 0.0),
             rate(false, RUNAWAY_MARGIN),
         ];
@@ -115,6 +120,7 @@ impl Rollout {
         let (mut periods, mut period_length, mut units) = (Vec::<(Arrivals, Vec<Cell>)>::new(), 8, 0);
         let (mut starts, mut cells) = (Vec::new(), empty.clone());
         let (mut tasks, mut all_tasks, mut candidate_tasks, mut next_poll) = (Vec::new(), 0.0, 0, 0);
+        let mut slices = Vec::<Slice>::new();
         while candidate_tasks < self.most_tasks {
             if units == PERIODS * period_length {
                 periods = periods.chunks(2).map(|pair| join(&pair[0], &pair[1])).collect();
@@ -128,6 +134,13 @@ impl Rollout {
             let last_step = cells.len() - empty.len();
             for cell in [&mut period[place], &mut cells[last_step + place]] {
                 self.add_unit(cell, &tasks, caps[task_type]);
+            }
+            tasks.sort_by_key(|task| task.slice);
+            for own in tasks.chunk_by(|a, b| a.slice == b.slice) {
+                let Some(slice) = own[0].slice else { continue };
+                let arms = || Slice { cells: vec![empty[0].clone(), empty[TYPES].clone()] };
+                slices.resize_with(slices.len().max(slice + 1), arms);
+                self.add_unit(&mut slices[slice].cells[usize::from(is_candidate)], own, caps[task_type]);
             }
             let count = tasks.drain(..).count();
             *(if is_candidate { &mut arrivals.candidate } else { &mut arrivals.baseline }) += count as f64;
@@ -151,7 +164,7 @@ impl Rollout {
                 };
                 (cells, starts) = (bounds.windows(2).enumerate().flat_map(step).collect(), found);
             }
-            match decide(&design, &cells).verdict {
+            match decide(&design, &cells, &slices).verdict {
                 Verdict::Wait => {}
                 verdict => return Some((verdict, candidate_tasks)),
             }

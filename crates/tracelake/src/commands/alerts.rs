@@ -3,7 +3,7 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::{Value, json};
 use tracelake_model::figures::SeriesOverride;
-use tracelake_model::{Alert, Time};
+use tracelake_model::{Alert, AlertSubject, Time};
 use tracelake_notify::{AlertLedger, Decision, Silence};
 use tracelake_store::{Duty, Lake};
 
@@ -45,13 +45,13 @@ enum Action {
     #[command(after_help = "Examples:
   tracelake alerts accept --agent support")]
     Accept {
-        /// A drift alert's id: its series, from its onset. Without one, the series that match, from now
-        #[arg(conflicts_with_all = ["agent", "task_type", "metric"])]
+        /// A drift alert's id: all its series, from their onsets. Without one, the series that match, from now
+        #[arg(conflicts_with_all = ["agent", "task_type", "slice", "metric"])]
         alert: Option<i64>,
         #[command(flatten)]
         series: Series,
     },
-    /// Compare drift with a fixed period from now on, so that slow creep shows
+    /// Compare drift with a fixed period from now on
     #[command(after_help = "Examples:
   tracelake alerts pin --since 2026-11-02 --until 2026-11-09 --agent support")]
     Pin {
@@ -86,6 +86,9 @@ struct Series {
     /// Only those of this task type
     #[arg(long)]
     task_type: Option<String>,
+    /// Only those of this value of a dimension in drift.by
+    #[arg(long, value_name = "DIMENSION=VALUE", conflicts_with = "task_type")]
+    slice: Option<String>,
     /// Only those of this metric, as `tracelake drift` names it
     #[arg(long)]
     metric: Option<String>,
@@ -96,6 +99,7 @@ impl Series {
         Decision::Override(SeriesOverride {
             agent: self.agent,
             task_type: self.task_type,
+            slice: self.slice,
             metric: self.metric,
             normal_from,
             pinned_until,
@@ -126,21 +130,33 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
             Decision::Silence(Silence { name, labels, is_exact, from: now, until: now.plus(duration) })
         }
         Some(Action::Accept { alert: None, series }) => series.normal_from(now, None),
-        Some(Action::Accept { alert: Some(id), .. }) => {
-            let alert = find(&lake, id).await?;
-            let onset = alert
-                .onset
-                .ok_or_else(|| Misuse(format!("alert {id} is no drift alert; silence it, or change its rule")))?;
-            let label = |name: &str| Some(alert.parsed_labels().remove(name).unwrap_or_default());
-            Series { agent: label("agent"), task_type: label("task_type"), metric: label("metric") }
-                .normal_from(onset, None)
-        }
+        Some(Action::Accept { alert: Some(id), .. }) => return accept(&lake, id).await,
         Some(Action::Pin { since, until, .. }) if since >= until || until > now => {
             return Err(Misuse("a pinned period must be in the past, with --since before --until".into()).into());
         }
         Some(Action::Pin { since, until, series }) => series.normal_from(since, Some(until)),
     };
-    let id = decision.save(&lake).await?;
+    save(&lake, decision).await
+}
+
+async fn accept(lake: &Lake, id: i64) -> Result<()> {
+    for AlertSubject { labels, onset } in find(lake, id).await?.subjects() {
+        let onset =
+            onset.ok_or_else(|| Misuse(format!("alert {id} is no drift alert; silence it, or change its rule")))?;
+        let label = |name: &str| Some(labels.get(name).cloned().unwrap_or_default());
+        let slice = labels.get("slice").cloned();
+        let task_type = label("task_type").filter(|_| slice.is_none());
+        save(
+            lake,
+            Series { agent: label("agent"), task_type, slice, metric: label("metric") }.normal_from(onset, None),
+        )
+        .await?;
+    }
+    Ok(())
+}
+
+async fn save(lake: &Lake, decision: Decision) -> Result<()> {
+    let id = decision.save(lake).await?;
     note(&format!("Saved as decision {id}; `tracelake alerts undo {id}` takes it back."));
     Ok(())
 }
@@ -186,10 +202,10 @@ async fn list_decisions(context: &Context, lake: &Lake) -> Result<()> {
             labels.insert("name".into(), name);
             json!({ "id": id, "kind": "silence", "matches": labels, "from": shown(Some(from)), "until": shown(Some(until)) })
         }
-        Decision::Override(SeriesOverride { agent, task_type, metric, normal_from, pinned_until }) => json!({
+        Decision::Override(SeriesOverride { agent, task_type, slice, metric, normal_from, pinned_until }) => json!({
             "id": id,
             "kind": if pinned_until.is_some() { "pin" } else { "new normal" },
-            "matches": { "agent": agent, "task_type": task_type, "metric": metric },
+            "matches": { "agent": agent, "task_type": task_type, "slice": slice, "metric": metric },
             "from": shown(Some(normal_from)),
             "until": shown(pinned_until),
         }),

@@ -1,6 +1,6 @@
 use anyhow::Result;
 use serde_json::json;
-use tracelake_analyses::budget::{Ledger, Standing};
+use tracelake_analyses::budget::{Budget, Ledger, Standing};
 use tracelake_render::sentence;
 
 use super::Context;
@@ -23,5 +23,6 @@ pub(super) async fn run(context: &Context) -> Result<()> {
             "Nothing has been spent against any budget."
         });
     }
-    Ok(())
+    let dimensions: Vec<_> = context.config.budget.iter().flat_map(Budget::dimensions).collect();
+    Ok(engine.check_dimensions(&dimensions).await?)
 }

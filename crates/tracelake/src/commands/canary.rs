@@ -39,6 +39,9 @@ pub(crate) struct Args {
     /// Only this agent's tasks
     #[arg(long)]
     agent: Option<String>,
+    /// A verdict on one slice: only the tasks that have this value in a column, or in attributes.KEY
+    #[arg(long = "where", value_name = "DIMENSION=VALUE")]
+    conditions: Vec<String>,
     /// The column that traffic is routed by; a task without it is its own unit [default: session_id]
     #[arg(long, value_name = "COL")]
     unit: Option<String>,
@@ -61,7 +64,7 @@ pub(crate) struct Args {
     /// Never promote while the data is further behind than this [default: 2m]
     #[arg(long, value_name = "DURATION")]
     max_lag: Option<String>,
-    /// Ignore the candidate's tasks from before this, such as an earlier rollout's
+    /// Judge all of the candidate's tasks from this on [default: the start of its latest rollout]
     #[arg(long, value_name = "WHEN")]
     since: Option<String>,
     /// Judge the tasks that had started by this time
@@ -89,6 +92,7 @@ impl Args {
             ("since", self.since.as_slice()),
             ("until", self.until.as_slice()),
             ("outcomes", self.outcomes.as_slice()),
+            ("where", &self.conditions),
             ("step", &self.step),
             ("metric", &self.metric),
             ("margin", &self.margin),
@@ -113,9 +117,7 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<ExitCode> {
         }
         if report.verdict != Verdict::Wait {
             // The first verdict stands, whatever has arrived by the time that it is explained.
-            let CanaryReport { tools, error_types, spend_curve, recovery, .. } =
-                canary::judge(&engine, &settings, true, sentence).await?;
-            break CanaryReport { tools, error_types, spend_curve, recovery, ..report };
+            break CanaryReport { causes: canary::judge(&engine, &settings, true, sentence).await?.causes, ..report };
         }
         if last_note.is_none_or(|time| time.elapsed() >= 12 * POLL_INTERVAL) {
             note(&format!("Waiting. {}", report.reasons.join(" ")));
@@ -169,16 +171,25 @@ fn show(report: &CanaryReport, format: Format) -> Result<()> {
             line(&format!("Success here is: {} (basis {basis}).", meaning_of_success(basis)))?;
         }
     }
-    let sections = [
-        ("Task types", Some(&report.task_types)),
-        ("Failures by error type", report.error_types.as_ref()),
-        ("Tools", report.tools.as_ref()),
-        ("Spend curve: the share of tasks that succeeded within a budget", report.spend_curve.as_ref()),
-        ("Recovery from tool errors", report.recovery.as_ref()),
-    ];
-    for (title, rows) in
-        sections.into_iter().filter_map(|(title, rows)| Some((title, rows.filter(|rows| !rows.is_empty())?)))
-    {
+    if let Some(time) = report.earlier_rollout_until {
+        line(&format!(
+            "An earlier rollout of {}, up to {}, is left out.",
+            report.candidate,
+            time.floor(Duration::from_secs(1))
+        ))?;
+    }
+    let mut sections = vec![("Task types", &report.task_types)];
+    if let Some(causes) = &report.causes {
+        line("\nExplanation, without caps or weights for task types")?;
+        super::explain::show(&causes.explanation)?;
+        sections.extend([
+            ("Failures by error type", &causes.error_types),
+            ("Tools", &causes.tools),
+            ("Spend curve: the share of tasks that succeeded within a budget", &causes.spend_curve),
+            ("Recovery from tool errors", &causes.recovery),
+        ]);
+    }
+    for (title, rows) in sections.into_iter().filter(|(_, rows)| !rows.is_empty()) {
         line(&format!("\n{title}"))?;
         output::print(format, output::records(rows))?;
     }

@@ -183,7 +183,7 @@ async fn show_results(context: &Context, lake: &Lake, change: Time) -> Result<()
         };
         job::show(&engine, &Job::find(name, None)?, &request, Format::Table).await?;
     }
-    let report = drift::check(context, &engine, Period::default()).await?;
+    let report = drift::check(context, &engine, Period::default(), Vec::new()).await?;
     line(&format!("\nDrift. {}\n", drift::summary(&report)))?;
     output::print(
         Format::Table,

@@ -1,5 +1,5 @@
 use anyhow::Result;
-use tracelake_analyses::drift::{DriftReport, DriftState, Monitor};
+use tracelake_analyses::drift::{DriftReport, DriftSettings, DriftState, Monitor};
 use tracelake_notify::Decision;
 use tracelake_query::{Engine, Period};
 use tracelake_render::sentence;
@@ -18,21 +18,27 @@ pub(crate) struct Args {
     /// Show only the series that are firing
     #[arg(long)]
     firing: bool,
+    /// Also watch the commonest values of these columns or attributes.KEY [default: drift.by]
+    #[arg(long, value_delimiter = ',', value_name = "COL,...")]
+    by: Vec<String>,
     #[command(flatten)]
     period: PeriodArgs,
 }
 
 pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
-    let report = check(context, &context.engine().await?, args.period.period()?).await?;
+    let report = check(context, &context.engine().await?, args.period.period()?, args.by).await?;
     let shown = report.series.iter().filter(|series| !args.firing || series.state == DriftState::Firing);
     output::print(context.format, output::records(shown))?;
     note(&summary(&report));
     Ok(())
 }
 
-pub(super) async fn check(context: &Context, engine: &Engine, period: Period) -> Result<DriftReport> {
+pub(super) async fn check(context: &Context, engine: &Engine, period: Period, by: Vec<String>) -> Result<DriftReport> {
+    let configured = context.config.drift.clone();
+    let settings = if by.is_empty() { configured } else { DriftSettings { by, ..configured } };
+    engine.check_dimensions(&settings.by).await?;
     let overrides = Decision::overrides(engine.lake()).await?;
-    Ok(Monitor::default().check(engine, &context.config.drift, &overrides, period, sentence).await?)
+    Ok(Monitor::default().check(engine, &settings, &overrides, period, sentence).await?)
 }
 
 pub(super) fn summary(report: &DriftReport) -> String {

@@ -7,6 +7,7 @@ mod context;
 pub(crate) mod demo;
 pub(crate) mod doctor;
 pub(crate) mod drift;
+pub(crate) mod explain;
 pub(crate) mod generate;
 pub(crate) mod ingest;
 pub(crate) mod job;
@@ -50,6 +51,7 @@ pub(crate) async fn run(cli: Cli) -> Result<ExitCode> {
         Command::Sql(args) => sql::run(&context().await?, args).await?,
         Command::Job(args) => job::run(&context().await?, args).await?,
         Command::Drift(args) => drift::run(&context().await?, args).await?,
+        Command::Explain(args) => explain::run(&context().await?, args).await?,
         Command::Trace(args) => trace::run(&context().await?, args).await?,
         Command::Doctor(args) => doctor::run(&context().await?, args).await?,
         Command::Generate(args) => generate::run(&unbound()?, &args)?,

@@ -4,12 +4,13 @@ use std::path::PathBuf;
 use anyhow::{Context as _, Result};
 use chrono_tz::Tz;
 use tracelake_analyses::report::{self, ReportRequest};
-use tracelake_render::CostReport;
 use tracelake_render::table::to_csv;
+use tracelake_render::{CostReport, sentence};
 
 use super::Context;
 use super::cluster::ClusterArgs;
 use crate::Misuse;
+use crate::arguments::zone;
 use crate::output::{Format, note};
 
 #[derive(clap::Args)]
@@ -18,7 +19,8 @@ use crate::output::{Format, note};
 
 Examples:
   tracelake report --week 2026-W45 --timezone Europe/Berlin --output week.html
-  tracelake report --since 2026-10-01 --until 2026-11-01 --format json"
+  tracelake report --since 2026-10-01 --until 2026-11-01 --format json
+  tracelake report --month-to-date --by user_id"
 )]
 pub(crate) struct Args {
     /// An ISO week, such as 2026-W45
@@ -30,6 +32,12 @@ pub(crate) struct Args {
     /// The end of the range, which is not part of it [default: now]
     #[arg(long, value_name = "WHEN")]
     until: Option<String>,
+    /// This month so far, or up to --until, against the same days of the month before
+    #[arg(long, conflicts_with_all = ["week", "since"])]
+    month_to_date: bool,
+    /// Add a table, with a forecast, for each of these columns of `tasks` or attributes.KEY
+    #[arg(long, value_delimiter = ',', value_name = "COL,...")]
+    by: Vec<String>,
     /// Where days and weeks begin, such as America/New_York [default: UTC]
     #[arg(long, value_name = "TZ", value_parser = zone)]
     timezone: Option<Tz>,
@@ -40,16 +48,12 @@ pub(crate) struct Args {
     cluster: ClusterArgs,
 }
 
-fn zone(text: &str) -> Result<Tz, &'static str> {
-    text.parse().map_err(|_| "write a time zone's name, such as Europe/Berlin or UTC")
-}
-
 pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
-    let Args { week, since, until, timezone, output, cluster } = args;
+    let Args { week, since, until, month_to_date, by, timezone, output, cluster } = args;
     let format = Format::of_output(context.chosen_format, output.as_deref())?;
     let engine = cluster.engine(context).await?;
-    let period = report::period(&engine, &ReportRequest { week, since, until, timezone }).await?;
-    let (figures, coverage) = report::figures(&engine, period).await?;
+    let period = report::period(&engine, &ReportRequest { week, since, until, month_to_date, timezone }).await?;
+    let (figures, coverage) = report::figures(&engine, period, &by, sentence).await?;
     let report = CostReport::new(figures, &coverage);
     let content = match format {
         Format::Html => report.to_html()?.into_bytes(),

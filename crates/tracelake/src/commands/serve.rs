@@ -228,6 +228,7 @@ pub(super) fn service(context: &Context, location: &str, lake: Lake, topics: Opt
         },
         tokens: tokens(),
         hosts: config.serve.hosts.clone(),
+        url: config.serve.url.clone(),
     })
 }
 

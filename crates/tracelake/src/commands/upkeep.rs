@@ -90,6 +90,9 @@ pub(super) async fn forget(context: &Context, args: ForgetArgs) -> Result<()> {
     let is_attended = Duty::Refresh.is_taken(&lake).await?;
     let patience = (!args.dry_run).then_some(if is_attended { PATIENCE } else { Duration::ZERO });
     let affected = Forgetting::new(&lake, &context.refresh_settings()).forget(&subject, patience).await?;
+    if !args.dry_run {
+        tracelake_analyses::drift::forget_values(&lake).await?;
+    }
     if context.format != Format::Table {
         let rows = affected.0.iter().map(|(table, rows)| json!({ "table": table, "rows": rows }));
         output::print(context.format, output::records(rows))?;

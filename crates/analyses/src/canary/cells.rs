@@ -1,0 +1,174 @@
+//! Gathers the rows of `sums.sql` into the cells of the whole, and of each slice.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+use serde::Deserialize;
+use tracelake_query::{Arguments, Result, Session};
+use tracelake_stats::canary::{Cell, Slice, Sums};
+
+use super::metric::Metric;
+use super::rollout::Rollout;
+use super::settings::Judged;
+use crate::sql::query;
+
+/// Beyond these, the smallest slices are judged only as a part of the whole.
+const MOST_SLICES: usize = 200;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Level {
+    Whole,
+    Agent,
+    TaskType,
+}
+
+impl Level {
+    /// Those that divide the rollout's tasks in a way of their own.
+    pub(super) fn all_of(rollout: &Rollout) -> Vec<Self> {
+        let kinds = || rollout.kinds.iter();
+        let agents = kinds().map(|(agent, _)| agent).dedup().count();
+        let mut levels = vec![Self::Whole];
+        if agents > 1 {
+            levels.push(Self::Agent);
+        }
+        if kinds().count() > agents && kinds().any(|(_, task_type)| task_type.is_some()) {
+            levels.push(Self::TaskType);
+        }
+        levels
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct SliceName {
+    pub(super) level: Level,
+    pub(super) agent: Option<String>,
+    pub(super) task_type: Option<String>,
+}
+
+/// What `moments` gives in SQL.
+type Moments = [f64; 10];
+
+/// A row of `sums.sql`.
+#[derive(Deserialize)]
+struct CellRow {
+    slice_agent: Option<String>,
+    slice_type: Option<String>,
+    is_candidate: bool,
+    step: usize,
+    type_number: i64,
+    started_units: f64,
+    mature_tasks: u64,
+    mature: Moments,
+    labelled: Moments,
+    uncapped_cost: Moments,
+    closed: Moments,
+    success_rate: Moments,
+    cost_per_task: Moments,
+    cost_per_success: Moments,
+    latency: Moments,
+    reasoning_ratio: Moments,
+    runaway_rate: Moments,
+    /// Of the one score that the query was run for.
+    score: Moments,
+}
+
+impl CellRow {
+    fn sums_of(&self, metric: &Metric) -> Sums {
+        Sums::from(match metric {
+            Metric::SuccessRate => self.success_rate,
+            Metric::CostPerTask => self.cost_per_task,
+            Metric::CostPerSuccess => self.cost_per_success,
+            Metric::Latency => self.latency,
+            Metric::ReasoningRatio => self.reasoning_ratio,
+            Metric::RunawayRate => self.runaway_rate,
+            Metric::Score(_) | Metric::Penalty(_) => self.score,
+        })
+    }
+
+    /// The cell has room for that many metrics, and none of their sums yet.
+    fn empty_cell(&self, metrics: usize) -> Cell {
+        Cell {
+            is_candidate: self.is_candidate,
+            step: self.step,
+            task_type: usize::try_from(self.type_number - 1).ok(),
+            started_units: self.started_units,
+            mature: self.mature.into(),
+            labelled: self.labelled.into(),
+            uncapped_cost: self.uncapped_cost.into(),
+            closed: self.closed.into(),
+            metrics: vec![Sums::default(); metrics],
+        }
+    }
+}
+
+pub(super) struct Cells<'a> {
+    metrics: &'a [Judged],
+    /// The share of each arm's evidence on success that its labels give.
+    evidence: [f64; 2],
+    found: BTreeMap<SliceName, BTreeMap<(bool, usize, i64), Cell>>,
+    /// Those that were received, of the baseline and of the candidate.
+    pub(super) mature_tasks: [u64; 2],
+}
+
+impl<'a> Cells<'a> {
+    pub(super) fn new(metrics: &'a [Judged], evidence: [f64; 2]) -> Self {
+        Self { metrics, evidence, found: BTreeMap::new(), mature_tasks: [0; 2] }
+    }
+
+    /// `score` is the one that the view `scored` has now.
+    pub(super) async fn add_up(
+        &mut self,
+        session: &Session,
+        arguments: &Arguments,
+        level: Level,
+        score: Option<&str>,
+    ) -> Result<()> {
+        let arguments =
+            arguments.clone().with("by_agent", level != Level::Whole).with("by_type", level == Level::TaskType);
+        session.for_each_row(query!("canary/sums"), &arguments, |row| self.add(&row, level, score)).await
+    }
+
+    fn add(&mut self, row: &CellRow, level: Level, score: Option<&str>) {
+        // A crash loses a task's type, so the tasks without one are no fair slice.
+        if level == Level::TaskType && row.slice_type.is_none() {
+            return;
+        }
+        let arm = usize::from(row.is_candidate);
+        let name = SliceName { level, agent: row.slice_agent.clone(), task_type: row.slice_type.clone() };
+        let cell =
+            self.found.entry(name).or_default().entry((row.is_candidate, row.step, row.type_number)).or_insert_with(
+                || {
+                    if level == Level::Whole {
+                        self.mature_tasks[arm] += row.mature_tasks;
+                    }
+                    row.empty_cell(self.metrics.len())
+                },
+            );
+        for (Judged { metric, .. }, sums) in self.metrics.iter().zip(&mut cell.metrics) {
+            if metric.needs_outcomes() {
+                *sums = row.sums_of(metric).thinned(self.evidence[arm]);
+            } else if metric.score().is_none() || metric.score() == score {
+                *sums = row.sums_of(metric);
+            }
+        }
+    }
+
+    /// The whole's cells, and the slices with their names, the largest first.
+    pub(super) fn finish(self) -> (Vec<Cell>, Vec<SliceName>, Vec<Slice>) {
+        let mut slices: Vec<_> = self
+            .found
+            .into_iter()
+            .map(|(name, cells)| (name, Slice { cells: cells.into_values().collect() }))
+            .collect();
+        let whole =
+            slices.extract_if(.., |(name, _)| name.level == Level::Whole).flat_map(|(_, slice)| slice.cells).collect();
+        // An agent that has only one type of task is that type's slice again.
+        let size = |slice: &Slice| slice.cells.iter().map(|cell| cell.mature.n).sum::<f64>().round() as u64;
+        slices.sort_by_key(|(name, slice)| std::cmp::Reverse((size(slice), name.agent.clone(), name.level)));
+        slices.dedup_by(|(agent, own), (first, other)| {
+            agent.level == Level::Agent && agent.agent == first.agent && size(own) == size(other)
+        });
+        let (names, slices) = slices.into_iter().take(MOST_SLICES).unzip();
+        (whole, names, slices)
+    }
+}
