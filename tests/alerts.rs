@@ -43,8 +43,11 @@ fn an_alert_fires_once_survives_a_restart_and_an_outage_and_resolves_once() {
     standby.wait_until("the resolution", || webhook.messages().len() == 2 && slack.messages().len() == 2);
     let message = |state| json!({ "id": 1, "name": "losing", "state": state, "labels": { "agent": "<!channel>" }, "details": { "lead": -1 } });
     assert_close(webhook.messages(), json!([message("firing"), message("resolved")]));
-    let text = |state| json!({ "text": format!("[{state}] losing (alert 1) agent=&lt;!channel&gt;\n&lt;!channel&gt; is -1 ahead") });
-    assert_close(slack.messages(), json!([text("FIRING"), text("RESOLVED")]));
+    for (message, state) in slack.messages().iter().zip(["FIRING", "RESOLVED"]) {
+        let (text, link) = message["text"].as_str().unwrap().rsplit_once('\n').unwrap();
+        assert_eq!(text, format!("[{state}] losing (alert 1) agent=&lt;!channel&gt;\n&lt;!channel&gt; is -1 ahead"));
+        assert!(link.starts_with("http://127.0.0.1:") && link.ends_with("/#/alerts?id=1"), "{link}");
+    }
     assert_eq!(sandbox.table("SELECT id, state, resolved_at > fired_at FROM alerts"), json!([[1, "resolved", true]]));
 }
 

@@ -72,7 +72,7 @@ pub(crate) fn assert_catalogue_matches_pydantic_ai(sandbox: &Sandbox, expected_c
          FROM calls WHERE price_source = 'reported' AND trace_id IN (SELECT trace_id FROM spans WHERE scope = 'pydantic-ai')",
     );
     let repriced = Sandbox::with(&calls).sql(
-        "SELECT price_source, cost_usd, json_get_float(attributes, 'theirs') AS theirs FROM calls JOIN spans USING (trace_id, span_id)",
+        "SELECT price_source, cost_usd, json_get_float(spans.attributes, 'theirs') AS theirs FROM calls JOIN spans USING (trace_id, span_id)",
     );
     assert_eq!(repriced.len(), expected_calls);
     for call in repriced {

@@ -18,7 +18,7 @@ const LONG_PAST: i64 = 42 * WINDOWS_PER_DAY;
 const REACH_OF_LASTING: f64 = 2.0 * WINDOWS_PER_DAY as f64;
 /// Where one cannot be ruled out, it is presumed to be up to this part of the smallest effect, less the caution
 /// that a short reference already has.
-const PRESUMED_LASTING: f64 = 0.25;
+const PRESUMED_LASTING: f64 = 0.27;
 /// A shift must lie this many standard deviations beyond where the series could wander.
 const BEYOND_WANDERING: f64 = 4.4;
 /// A rhythm never takes a rate, or its complement, below this part of its mean.
@@ -102,7 +102,7 @@ impl Reference {
             clustering: clustering * caution,
             wobble: (variation - clustering * tasks) * caution / total(|window| window.tasks * window.tasks),
             lasting_wobble: lasting.shown,
-            wandering: lasting.possible.min((PRESUMED_LASTING * smallest).powi(2) / caution).max(lasting.shown),
+            wandering: lasting.possible.min((PRESUMED_LASTING * smallest / caution).powi(2)).max(lasting.shown),
             effect: (smallest * detector.effect_factor).max(STANDARD_ERRORS * variation.sqrt() / tasks),
             smallest_effect: smallest * detector.effect_factor,
         })

@@ -2,7 +2,7 @@
 
 use super::claim::{Claim, Groups, Sign};
 use super::group::{Group, Spread};
-use super::{Condition, Dimension, Observation, Role, Scale};
+use super::{Condition, Dimension, Kind, Observation, Role, Scale};
 
 pub(super) struct Task {
     unit: u64,
@@ -80,10 +80,13 @@ impl Halves {
         Spread { scale: self.scale, relative: 0.0 }
     }
 
+    /// A mix goes with its whole context, or the rivals that were left would unbalance the rest.
     pub(super) fn set_aside(&mut self, claim: &Claim) {
+        let context = claim.context.filter(|_| claim.kind == Kind::Mix);
         for block in self.blocks.as_flattened_mut() {
             for row in 0..block.tasks.len() {
-                block.tasks[row].is_set_aside |= block.is_in_slice(row, claim);
+                let is_taken = context.map_or_else(|| block.is_in_slice(row, claim), |context| block.meets(row, context));
+                block.tasks[row].is_set_aside |= is_taken;
             }
         }
     }

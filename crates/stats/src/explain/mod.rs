@@ -26,6 +26,8 @@ const IN_ALL_ALPHA: f64 = 0.001;
 const MOST_FINDINGS: [usize; 3] = [4, 2, 3];
 /// A finding must account for this share of the change, or of what chance could do to the whole.
 const LEAST_SHARE: f64 = 0.1;
+/// A mix inside a slice is named in its place if it accounts for this share of the slice's change.
+const MOST_OF_IT: f64 = 0.7;
 const BEYOND_CHANCE: f64 = crate::interval::Z;
 /// What a task did often follows from where it ran, so it ranks as if it were this much smaller.
 const DISCOUNT_OF_DEEDS: f64 = 0.5;
@@ -222,7 +224,15 @@ impl<'a> Hunt<'a> {
         let clearest = [Kind::Replacement, Kind::Volume, Kind::Mix, Kind::Within].into_iter().filter_map(|kind| {
             confirmed.iter().rev().filter(|(claim, _)| claim.kind == kind).max_by(|a, b| merit(a).total_cmp(&merit(b)))
         });
-        clearest.max_by(|a, b| a.1.excess.abs().total_cmp(&b.1.excess.abs())).map(|(claim, _)| claim.clone())
+        let (largest, evidence) = clearest.max_by(|a, b| a.1.excess.abs().total_cmp(&b.1.excess.abs()))?;
+        // A slice's own value also moves when the mix inside it does, and that is the fuller account.
+        let is_fuller = |(claim, inner): &&(Claim, Evidence)| {
+            (largest.kind, largest.context) == (Kind::Within, None)
+                && (claim.kind, claim.context) == (Kind::Mix, Some(largest.focus))
+                && inner.excess.abs() >= MOST_OF_IT * evidence.excess.abs()
+        };
+        let fuller = confirmed.iter().filter(is_fuller).max_by(|a, b| merit(a).total_cmp(&merit(b)));
+        Some(fuller.map_or(largest, |(claim, _)| claim).clone())
     }
 }
 
