@@ -1,5 +1,6 @@
 # An Argo Rollouts analysis that asks tracelake for its verdict, and a rollout that uses it.
 # Each pod must report its pod-template hash as service.version. See docs/canary.md.
+# The Secret is in this namespace, and holds a token with the right `figures`.
 apiVersion: argoproj.io/v1alpha1
 kind: AnalysisTemplate
 metadata:
@@ -11,7 +12,7 @@ spec:
     - name: token
       valueFrom:
         secretKeyRef:
-          name: tracelake
+          name: tracelake-figures
           key: token
   metrics:
     - name: verdict
@@ -19,13 +20,16 @@ spec:
       count: 120
       inconclusiveLimit: 120
       failureLimit: 0
+      # An error is tried again after ten seconds, and by default the fifth aborts the rollout. This waits two hours.
+      consecutiveErrorLimit: 720
       # Without this, two hours of "wait" would count as success.
       consecutiveSuccessLimit: 1
       successCondition: result == "promote"
       failureCondition: result == "rollback"
       provider:
         web:
-          url: "http://tracelake:4318/api/v1/canary?baseline={{args.baseline}}&candidate={{args.candidate}}"
+          # The controller asks from its own namespace, so the name includes tracelake's.
+          url: "http://tracelake.tracelake.svc:4318/api/v1/canary?baseline={{args.baseline}}&candidate={{args.candidate}}"
           headers:
             - key: Authorization
               value: "Bearer {{args.token}}"

@@ -32,8 +32,10 @@ exporters:
     retry_on_failure:
       max_elapsed_time: 0s # never give up
     sending_queue:
-      # A sender is answered only once Kafka has its spans, so a Collector that dies loses none.
-      wait_for_result: true
+      # A sender is answered once its spans are on this disk, where they outlast an outage of Kafka and a restart.
+      # With wait_for_result they would be dropped when the sender gave up, after ten seconds.
+      storage: file_storage
+      queue_size: 100000
       block_on_overflow: true
       batch:
         sizer: bytes
@@ -41,7 +43,13 @@ exporters:
         max_size: 7000000
         flush_timeout: 200ms
 
+extensions:
+  file_storage:
+    directory: /var/lib/collector
+    fsync: true
+
 service:
+  extensions: [file_storage]
   pipelines:
     traces:
       receivers: [otlp]

@@ -10,10 +10,14 @@ services:
   collector:
     image: otel/opentelemetry-collector-contrib:0.140.0
     command: [--config=/etc/collector.yaml]
+    # A new volume belongs to root.
+    user: "0"
+    cap_drop: [ALL]
     environment:
       KAFKA_BROKERS: kafka:9092
     volumes:
       - ./collector.yaml:/etc/collector.yaml:ro
+      - collector:/var/lib/collector
     ports:
       - 127.0.0.1:4317:4317
       - 127.0.0.1:4318:4318
@@ -104,5 +108,6 @@ services:
     restart: unless-stopped
 
 volumes:
+  collector:
   kafka:
   s3:

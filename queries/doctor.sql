@@ -19,6 +19,16 @@ recent_spans AS (
     )
 ),
 
+masked AS (
+    SELECT substr(warning, length('masked_') + 1) AS kind, sum(spans) AS spans
+    FROM (
+        SELECT unnest(string_to_array(warnings, ',')) AS warning, spans
+        FROM (SELECT warnings, count(*) AS spans FROM spans WHERE warnings LIKE '%masked%' GROUP BY warnings)
+    )
+    WHERE starts_with(warning, 'masked_')
+    GROUP BY warning
+),
+
 task_counts AS (
     SELECT
         count(*) AS total,
@@ -102,7 +112,7 @@ responses AS (
 ),
 
 findings (finding, subject, count, total, remark) AS (
-    SELECT 'rejects', cause, count(*), sum(count(*)) OVER (), 'For example: ' || min(reason) || '. '
+    SELECT CASE WHEN cause = 'damaged' THEN 'lost_files' ELSE 'rejects' END, cause, count(*), sum(count(*)) OVER (), 'For example: ' || min(reason) || '. '
     FROM rejects
     GROUP BY cause
 
@@ -152,6 +162,9 @@ findings (finding, subject, count, total, remark) AS (
     FROM recent_spans
 
     UNION ALL
+    SELECT 'masked', kind, spans, total, NULL FROM masked CROSS JOIN (SELECT max(total) AS total FROM recent_spans)
+
+    UNION ALL
     SELECT 'response_ids_in_several_traces', example, repeated, total, NULL FROM responses
 
     UNION ALL
@@ -159,6 +172,8 @@ findings (finding, subject, count, total, remark) AS (
 ),
 
 advice (position, level, finding, fix) AS (VALUES
+    (0, 'warning', 'lost_files',
+        'Tasks that had been derived keep their figures. Load the rest again from its source.'),
     (1, 'warning', 'rejects',
         'See the `rejects` table; if a flag mends them, run `tracelake ingest --rejects` with it.'),
     (2, 'warning', 'unpriced_model',
@@ -197,6 +212,8 @@ advice (position, level, finding, fix) AS (VALUES
         'One reply is counted in each of these traces. If a resumed session logs its history again, or a cache replays replies with their usage, leave those spans out.'),
     (14, 'note', 'sampled_tasks',
         'Each stands for as many tasks as its `weight` says, so counts and totals are estimates. In your own SQL, multiply by it.'),
+    (14, 'note', 'masked',
+        'These spans held such a value, and store a hash in its place. The producer and Kafka have still seen it, so replace a real secret.'),
     (15, 'note', 'price_catalogue',
         'Prices that have changed since then are not in it. `tracelake prices update` fetches the newest.'),
     (16, 'note', 'dialect',

@@ -33,7 +33,8 @@ fn every_documented_route_but_the_health_checks_needs_the_right_token() {
         let is_write = ["POST /v1/traces", "POST /v1/logs", "POST /api/v1/records"].contains(&route.as_str());
         let is_let_in = ["", "wrong", "read-secret", "write-secret", "full-secret"]
             .map(|token| ![401, 403].contains(&status(route, token)));
-        let expected = if route.ends_with('z') { [true; 5] } else { [false, false, !is_write, is_write, true] };
+        let is_read = !is_write && !["POST /api/v1/forget", "DELETE /api/v1/sessions/name"].contains(&route.as_str());
+        let expected = if route.ends_with('z') { [true; 5] } else { [false, false, is_read, is_write, true] };
         assert_eq!(is_let_in, expected, "{route}");
     }
     assert_eq!(server.flagger("rollout", &json!({ "baseline": "a", "candidate": "b", "token": "read-secret" })), 200);
@@ -61,7 +62,8 @@ fn a_browser_signs_in_once_and_keeps_no_copy_of_the_token() {
 fn another_sites_page_can_neither_read_nor_write_even_without_a_token() {
     let sandbox = Sandbox::new();
     sandbox.configure("[serve]\nhosts = ['traces.example.com']");
-    let server = sandbox.serve("");
+    sandbox.sh("serve --listen 127.0.0.1:0").exits(2).says("serve.hosts lets in whoever reaches traces.example.com");
+    let server = sandbox.serve("--no-token");
     let write = |header: &str| server.send("POST /api/v1/records", &[header], br#"{"success": true}"#).status;
     for header in [
         "Origin: https://other.example.com",
@@ -93,5 +95,16 @@ fn every_listener_beyond_loopback_needs_a_token() {
     for flag in ["--listen", "--grpc", "--postgres"] {
         let listen = if flag == "--listen" { "" } else { "--listen 127.0.0.1:0" };
         Sandbox::new().sh(&format!("serve {listen} {flag} 0.0.0.0:0")).exits(2).says("set TRACELAKE_TOKEN");
+    }
+}
+
+#[test]
+fn without_a_token_a_proxy_is_refused_unless_that_is_asked_for() {
+    let sandbox = Sandbox::new();
+    for (flag, status) in [("", 403), ("--no-token", 200)] {
+        let server = sandbox.serve(flag);
+        for header in ["X-Forwarded-For: 192.0.2.1", "Forwarded: for=192.0.2.1", "Connection: close"] {
+            assert_eq!(server.send("GET /api/v1/status", &["Host: localhost", header], b"").status, status, "{header}");
+        }
     }
 }

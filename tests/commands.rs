@@ -76,9 +76,10 @@ fn mistakes_are_named_with_their_fix() {
         ("[[price]]\nmodel = 'm'\ninput = 1.0", "needs both `input` and `output`"),
         ("[[price]]\nmodel = 'm'\ninput = -1.0\noutput = 1.0", "negative"),
         ("[[price]]\ntool = 't'\nper_call = 1\n[[price]]\ntool = 't'\nper_call = 2", "two prices are for tool t"),
-        ("[kafka.properties]\n'sasl.password' = '${TRACELAKE_TEST_UNSET}'", "TRACELAKE_TEST_UNSET is not set"),
     ] {
         sandbox.configure(config);
         sandbox.sh("rebuild").exits(2).says(message);
     }
+    sandbox.configure("[kafka.properties]\n'sasl.password' = '${TRACELAKE_TEST_UNSET}'");
+    sandbox.sh("ingest --brokers 127.0.0.1:1 --topic t").exits(2).says("TRACELAKE_TEST_UNSET is not set");
 }

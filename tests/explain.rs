@@ -17,7 +17,7 @@ fn two_weeks(rest: impl Fn(bool, u64) -> Value) -> Sandbox {
         let index = number % TASKS;
         let attributes = json!({ "customer": format!("c{}", index % 8), "region": format!("r{}", index % 3), "request": format!("id-{number}") });
         let plain = json!({
-            "trace_id": format!("t{number}"), "agent": "support", "task_type": if index / 24 % 2 == 0 { "faq" } else { "refund" },
+            "trace_id": format!("t{number}"), "agent": "support", "task_type": if (index / 24).is_multiple_of(2) { "faq" } else { "refund" },
             "start_time": FIRST_MONDAY + number * WEEK / TASKS, "attributes": attributes, "success": succeeds(index, 9), "cost_usd": 0.1,
         });
         merged(plain, rest(number >= TASKS, index))
@@ -100,7 +100,7 @@ fn two_tools_that_take_turns_explain_a_releases_cost() {
     for index in 0..600 {
         let is_candidate = index % 2 == 1;
         let turns = if is_candidate && index % 10 == 1 { 8 } else { 2 };
-        let call = |turn: usize| json!({ "kind": "tool", "tool": if turn % 2 == 0 { "search" } else { "fetch" }, "input": turn, "cost_usd": 0.5 });
+        let call = |turn: usize| json!({ "kind": "tool", "tool": if turn.is_multiple_of(2) { "search" } else { "fetch" }, "input": turn, "cost_usd": 0.5 });
         let root = json!({ "release": if is_candidate { "v2" } else { "v1" } });
         records.extend(trace(&format!("t{index}"), root, &(0..turns).map(call).collect::<Vec<_>>()));
     }

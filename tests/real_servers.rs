@@ -1,4 +1,4 @@
-//! An S3 server and a Kafka broker that a test has to itself, and may stop and start.
+//! Object stores and a Kafka broker that a test has to itself, and may stop and start.
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use nix::sys::signal::Signal;
 
 use crate::support::{
-    Helper, Sandbox, eventually, free_ports, from_environment, http, repository, signal_to, succeeds,
+    Helper, Sandbox, eventually, free_ports, from_environment, http, python, repository, signal_to, succeeds,
 };
 
 const KEY: &str = "tracelake-test";
@@ -54,12 +54,28 @@ impl S3 {
 
     /// Sends the sandbox's requests through a relay on loopback, which notes the first line of each.
     pub(crate) fn note_requests_of(&self, sandbox: &mut Sandbox) -> Arc<Mutex<Vec<String>>> {
+        self.fail_first_requests_of(sandbox, "", 0)
+    }
+
+    /// The same, but that many of the first connections get this answer and no other.
+    pub(crate) fn fail_first_requests_of(
+        &self,
+        sandbox: &mut Sandbox,
+        answer: &'static str,
+        count: usize,
+    ) -> Arc<Mutex<Vec<String>>> {
         let relay = TcpListener::bind("127.0.0.1:0").unwrap();
         sandbox.environment.push(("AWS_ENDPOINT_URL", format!("http://{}", relay.local_addr().unwrap())));
         let requests = Arc::new(Mutex::new(Vec::new()));
         let (noted, address) = (requests.clone(), self.address.clone());
         std::thread::spawn(move || {
+            let mut failed = Vec::new();
             for mut client in relay.incoming().flatten() {
+                if failed.len() < count {
+                    let _ = client.read(&mut [0; 1 << 16]).and_then(|_| client.write_all(answer.as_bytes()));
+                    failed.push(client);
+                    continue;
+                }
                 let (mut server, noted) = (TcpStream::connect(&address).unwrap(), noted.clone());
                 let (mut answers, mut asker) = (server.try_clone().unwrap(), client.try_clone().unwrap());
                 std::thread::spawn(move || std::io::copy(&mut answers, &mut asker).and(asker.shutdown(Shutdown::Both)));
@@ -101,6 +117,52 @@ impl S3 {
             ("AWS_REGION", "us-east-1"),
             ("AWS_ACCESS_KEY_ID", KEY),
             ("AWS_SECRET_ACCESS_KEY", KEY),
+        ];
+        sandbox.environment.extend(settings.map(|(name, value)| (name, value.to_owned())));
+        sandbox
+    }
+}
+
+/// Azurite on loopback, with the container `traces`.
+pub(crate) struct Azure {
+    _process: Helper,
+    endpoint: String,
+}
+
+impl Azure {
+    const ACCOUNT: &str = "tracelake";
+    const KEY: &str = "dHJhY2VsYWtlLXRlc3Q=";
+
+    pub(crate) fn new() -> Self {
+        let port = free_ports().to_string();
+        let modules = from_environment("TRACELAKE_TEST_NODE_MODULES");
+        let mut command = Command::new(format!("{modules}/.bin/azurite-blob"));
+        command.args([
+            "--blobHost",
+            "127.0.0.1",
+            "--blobPort",
+            &port,
+            "--inMemoryPersistence",
+            "--disableTelemetry",
+            "--silent",
+        ]);
+        let process =
+            command.env("AZURITE_ACCOUNTS", format!("{}:{}", Self::ACCOUNT, Self::KEY)).stdout(Stdio::null()).spawn();
+        let server =
+            Self { _process: Helper(process.unwrap()), endpoint: format!("http://127.0.0.1:{port}/{}", Self::ACCOUNT) };
+        assert!(eventually(|| TcpStream::connect(format!("127.0.0.1:{port}")).is_ok()));
+        succeeds(&mut python("create_container.py", &[&server.endpoint, Self::ACCOUNT, Self::KEY]));
+        server
+    }
+
+    pub(crate) fn sandbox(&self) -> Sandbox {
+        let mut sandbox = Sandbox::new();
+        let settings = [
+            ("TRACELAKE_LAKE", "az://traces/lake"),
+            ("AZURE_STORAGE_ENDPOINT", &self.endpoint),
+            ("AZURE_ALLOW_HTTP", "true"),
+            ("AZURE_STORAGE_ACCOUNT_NAME", Self::ACCOUNT),
+            ("AZURE_STORAGE_ACCOUNT_KEY", Self::KEY),
         ];
         sandbox.environment.extend(settings.map(|(name, value)| (name, value.to_owned())));
         sandbox

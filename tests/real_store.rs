@@ -1,4 +1,4 @@
-//! A lake on a real S3 server, and on a disk that fills.
+//! A lake on a real S3 server, on Azurite, and on a disk that fills.
 
 use std::time::Duration;
 
@@ -6,15 +6,25 @@ use nix::sys::signal::Signal;
 use serde_json::json;
 
 use crate::real_kafka::Topic;
-use crate::real_servers::S3;
+use crate::real_servers::{Azure, S3};
 use crate::support::{Sandbox, Server, from_environment};
 
 #[test]
 #[ignore = "needs MinIO"]
 fn every_command_works_on_s3() {
     let s3 = S3::new();
-    let sandbox = s3.sandbox();
-    sandbox.sh("sql SELECT").exits(1).says("there is no lake at s3://traces");
+    try_every_command(s3.sandbox());
+}
+
+#[test]
+#[ignore = "needs Azurite"]
+fn every_command_works_on_azure() {
+    let azure = Azure::new();
+    try_every_command(azure.sandbox());
+}
+
+fn try_every_command(sandbox: Sandbox) {
+    sandbox.sh("sql SELECT").exits(1).says("there is no lake at ");
     sandbox.sh("generate --tasks 300 --start 20d --duration 19d --output traffic.jsonl --truth truth.jsonl").exits(0);
     sandbox.sh("ingest traffic.jsonl").exits(0);
     sandbox.assert_tasks_are_the_truth();
@@ -33,6 +43,19 @@ fn every_command_works_on_s3() {
         br#"{"sql":"SELECT count(*) AS n FROM tasks"}"#,
     );
     assert_eq!(answer.json(), json!([{ "n": 299 }]));
+}
+
+#[test]
+#[ignore = "needs MinIO"]
+fn a_load_outlasts_a_spell_of_errors_and_a_request_that_times_out() {
+    let s3 = S3::new();
+    for (answer, count) in [("HTTP/1.1 503 Slow Down\r\nContent-Length: 0\r\nConnection: close\r\n\r\n", 6), ("", 1)] {
+        let mut sandbox = s3.sandbox();
+        sandbox.environment.push(("AWS_TIMEOUT", "3s".into()));
+        s3.fail_first_requests_of(&mut sandbox, answer, count);
+        sandbox.load(&[json!({ "trace_id": count, "success": true })]);
+    }
+    assert_eq!(s3.sandbox().count("tasks"), 2);
 }
 
 #[test]

@@ -67,7 +67,7 @@ fn missing_and_damaged_files_are_found_and_a_rebuild_mends_derived_ones() {
     let mut bytes = std::fs::read(file).unwrap();
     bytes[4..200].fill(0xff);
     std::fs::write(file, &bytes).unwrap();
-    assert_problem(&sandbox, "files", "does not decode");
+    assert_problem(&sandbox, "files", "does not match its checksum");
     std::fs::write(file, &bytes[..100]).unwrap();
     assert_problem(&sandbox, "files", "has 100 bytes");
 }

@@ -15,6 +15,7 @@ spec:
         app.kubernetes.io/name: tracelake
         app.kubernetes.io/component: ingest
     spec:
+      serviceAccountName: tracelake
       enableServiceLinks: false
       securityContext:
         runAsNonRoot: true
@@ -30,12 +31,20 @@ spec:
             - secretRef:
                 name: tracelake-credentials
                 optional: true
+            - secretRef:
+                name: tracelake-ingest
+                optional: true
           env:
             - name: TRACELAKE_TOKEN
               valueFrom:
                 secretKeyRef:
                   name: tracelake
                   key: token
+            - name: FIGURES_TOKEN
+              valueFrom:
+                secretKeyRef:
+                  name: tracelake
+                  key: figures-token
           ports:
             - name: http
               containerPort: 4318

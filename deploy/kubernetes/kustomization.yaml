@@ -1,7 +1,10 @@
 # kubectl apply --kustomize deploy/kubernetes, after the steps in docs/deploy.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
+# The Argo Rollouts and Flagger files have this name in their addresses.
+namespace: tracelake
 resources:
+  - shared.yaml
   - ingest.yaml
   - refresh.yaml
   - query.yaml
@@ -16,7 +19,6 @@ configMapGenerator:
     literals:
       - TRACELAKE_LAKE=s3://traces/lake
       - TRACELAKE_CONFIG=/etc/tracelake/tracelake.toml
-      - AWS_REGION=us-east-1
   - name: tracelake-settings
     files:
       - tracelake.toml
@@ -24,6 +26,4 @@ secretGenerator:
   - name: tracelake
     files:
       - token
-    options:
-      # The Argo Rollouts template looks it up by this name.
-      disableNameSuffixHash: true
+      - figures-token

@@ -1,4 +1,4 @@
-# Derives tasks and calls. One replica works, and the other takes over if it dies.
+# Derives tasks and calls. Up to eight replicas divide the work, and take over from each other.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -15,6 +15,7 @@ spec:
         app.kubernetes.io/name: tracelake
         app.kubernetes.io/component: refresh
     spec:
+      serviceAccountName: tracelake
       enableServiceLinks: false
       securityContext:
         runAsNonRoot: true
@@ -31,11 +32,11 @@ spec:
                 name: tracelake-credentials
                 optional: true
           env:
-            - name: TRACELAKE_TOKEN
+            - name: FIGURES_TOKEN
               valueFrom:
                 secretKeyRef:
                   name: tracelake
-                  key: token
+                  key: figures-token
           ports:
             - name: http
               containerPort: 4318

@@ -15,6 +15,7 @@ spec:
         app.kubernetes.io/name: tracelake
         app.kubernetes.io/component: schedules
     spec:
+      serviceAccountName: tracelake
       enableServiceLinks: false
       securityContext:
         runAsNonRoot: true
@@ -30,12 +31,15 @@ spec:
             - secretRef:
                 name: tracelake-credentials
                 optional: true
+            - secretRef:
+                name: tracelake-schedules
+                optional: true
           env:
-            - name: TRACELAKE_TOKEN
+            - name: FIGURES_TOKEN
               valueFrom:
                 secretKeyRef:
                   name: tracelake
-                  key: token
+                  key: figures-token
           ports:
             - name: http
               containerPort: 4318

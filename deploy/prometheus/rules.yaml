@@ -1,4 +1,4 @@
-# The health of the pipeline itself. Scrape every server's /metrics as the job `tracelake`, with a token that may read.
+# The health of the pipeline itself. Scrape every server's /metrics as the job `tracelake`, with a token for `figures`.
 # Alerts about the agents are tracelake's own: see docs/alerts.md.
 groups:
   - name: tracelake

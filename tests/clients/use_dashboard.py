@@ -3,15 +3,14 @@
 import json
 import os
 import re
-import shutil
 import sys
 import time
 
+from chromium import launch
 from playwright.sync_api import expect, sync_playwright
 
 BUSY, EMPTY = (f"http://{address}/" for address in sys.argv[1:])
 MARKUP = '<img src=x onerror="window.hacked=1"><script>window.hacked=1</script><a href="#planted">a</a>'
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 PATIENCE = 120_000
 expect.set_options(timeout=PATIENCE)
 
@@ -175,7 +174,7 @@ def sql(page):
 
 
 with sync_playwright() as playwright:
-    browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
+    browser = launch(playwright)
     page = browser.new_page(viewport={"width": 1360, "height": 800})
     page.set_default_timeout(PATIENCE)
     problems = []

@@ -1,5 +1,5 @@
-//! The files of `deploy/`, each under its own validator. `TRACELAKE_TEST_VALIDATORS` is a folder with `docker-compose`
-//! and `kustomize`.
+//! The files of `deploy/`, each under its own validator. `TRACELAKE_TEST_VALIDATORS` is a folder with `docker-compose`,
+//! `kustomize` and the programs of Kubernetes.
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -51,13 +51,79 @@ fn the_compose_file_is_valid_and_its_parts_agree() {
     assert!(project["services"]["topics"]["command"].to_string().contains(&topics.join(" ")));
 }
 
-#[test]
-#[ignore = "needs kustomize and kubernetes-validate"]
-fn the_kubernetes_manifests_are_valid_and_run_every_role() {
+/// Writes them to `all.yaml`.
+fn built_manifests() -> Sandbox {
     let sandbox = Sandbox::new();
     succeeds(Command::new("cp").arg("-r").arg(deployed("kubernetes")).arg(sandbox.path("")));
     sandbox.write("kubernetes/token", "a token");
+    sandbox.write("kubernetes/figures-token", "another");
     sandbox.write("all.yaml", succeeds(validator("kustomize").arg("build").arg(sandbox.path("kubernetes"))));
+    sandbox
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and kubectl"]
+fn a_real_api_server_takes_the_manifests_under_its_strictest_policy_for_pods() {
+    let (sandbox, port) = (built_manifests(), free_ports());
+    let [store, peers] = [port, port + 1].map(|port| format!("http://127.0.0.1:{port}"));
+    let start = |program: &str, line: String| {
+        let mut command = validator(program);
+        Helper(
+            command.args(line.split_whitespace()).current_dir(sandbox.path("")).stderr(Stdio::null()).spawn().unwrap(),
+        )
+    };
+    succeeds(Command::new("openssl").args(["genrsa", "-out", "accounts.key"]).current_dir(sandbox.path("")));
+    sandbox.write("tokens.csv", "test,test,1,system:masters");
+    let _etcd = start(
+        "etcd",
+        format!(
+            "--listen-client-urls {store} --advertise-client-urls {store} --listen-peer-urls {peers} --unsafe-no-fsync"
+        ),
+    );
+    let _api = start(
+        "kube-apiserver",
+        format!(
+            "--etcd-servers {store} --bind-address 127.0.0.1 --secure-port {} --advertise-address 192.0.2.1 --cert-dir .
+            --endpoint-reconciler-type none --token-auth-file tokens.csv --service-account-issuer test
+            --service-account-key-file accounts.key --service-account-signing-key-file accounts.key --service-cluster-ip-range 10.0.0.0/24",
+            port + 2
+        ),
+    );
+    let kubectl = |line: &str| {
+        let access = format!(
+            "--server https://127.0.0.1:{} --token test --insecure-skip-tls-verify --cache-dir cache",
+            port + 2
+        );
+        Run::from(
+            validator("kubectl")
+                .env_clear()
+                .args(format!("{access} {line}").split(' '))
+                .current_dir(sandbox.path(""))
+                .output()
+                .unwrap(),
+        )
+    };
+    assert!(eventually(|| kubectl("get --raw /readyz").code == 0));
+
+    kubectl("apply --warnings-as-errors --validate=strict -f all.yaml").exits(0);
+
+    let accounts = kubectl("get deployments -n tracelake -o jsonpath={..serviceAccountName}").exits(0).out;
+    assert_eq!(accounts, ["tracelake"; 4].join(" "));
+    let service = kubectl(
+        "get service tracelake -n tracelake -o jsonpath={.metadata.name}.{.metadata.namespace}.svc:{.spec.ports[0].port}",
+    );
+    let address = format!("http://{}/api/v1/", service.exits(0).out);
+    for file in ["argo-rollouts.yaml", "flagger.yaml"] {
+        let text = std::fs::read_to_string(deployed(file)).unwrap();
+        assert_eq!(text.matches(&address).count(), text.matches("url: ").count(), "{file}");
+    }
+}
+
+#[test]
+#[ignore = "needs kustomize and kubernetes-validate"]
+fn the_kubernetes_manifests_are_valid_and_run_every_role() {
+    let mut sandbox = built_manifests();
+    sandbox.environment.push(("FIGURES_TOKEN", "another".into()));
 
     let schema_check = Path::new(&from_environment("TRACELAKE_TEST_PYTHON")).with_file_name("kubernetes-validate");
     let report = succeeds(Command::new(schema_check).arg("--strict").arg(sandbox.path("all.yaml")));
@@ -97,7 +163,8 @@ fn each_prometheus_rule_fires_on_its_own_fault() {
 #[ignore = "needs Prometheus and Apache Kafka"]
 fn prometheus_has_data_for_every_panel_and_every_rule() {
     let (sandbox, topic, address) = (Sandbox::new(), Topic::new(1), format!("127.0.0.1:{}", free_ports()));
-    let server = sandbox.serve_with(&[("TRACELAKE_READ_TOKEN", "reader")], &topic.flags());
+    sandbox.configure("[[token]]\nname = 'prometheus'\nrights = ['figures']\nsecret = 'reader'");
+    let server = sandbox.serve(&topic.flags());
     sandbox
         .sh(&format!("generate --tasks 100 --start {} --duration 5m {}", now_seconds() - 1800, topic.flags()))
         .exits(0);

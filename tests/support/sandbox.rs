@@ -4,6 +4,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
+use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use serde_json::Value;
 
 use super::{TASK_TRUTH, assert_truth, lines};
@@ -133,6 +134,19 @@ impl Sandbox {
         let entries = walkdir::WalkDir::new(self.path(folder)).into_iter().map(Result::unwrap);
         let files = entries.filter(|entry| entry.file_type().is_file()).map(walkdir::DirEntry::into_path);
         files.map(|path| (path.clone(), std::fs::read(path).unwrap())).collect()
+    }
+
+    /// The files of the lake that hold the text, as they are or once decoded.
+    pub(crate) fn files_with(&self, text: &str) -> Vec<PathBuf> {
+        let has_it = |bytes: &[u8]| bytes.windows(text.len()).any(|window| window == text.as_bytes());
+        let is_in_a_column = |bytes: &[u8]| {
+            let rows =
+                ParquetRecordBatchReaderBuilder::try_new(bytes::Bytes::from(bytes.to_vec())).unwrap().build().unwrap();
+            let columns = rows.flat_map(|batch| batch.unwrap().columns().to_vec());
+            { columns }.any(|column| column.to_data().buffers().iter().any(|buffer| has_it(buffer)))
+        };
+        let holds = |(_, bytes): &(_, Vec<u8>)| has_it(bytes) || (bytes.starts_with(b"PAR1") && is_in_a_column(bytes));
+        self.files("lake").into_iter().filter(holds).map(|(path, _)| path).collect()
     }
 
     /// Zero until the lake exists.

@@ -7,6 +7,7 @@ use arrow::datatypes::DataType;
 use datafusion::logical_expr::{Expr, cast, ident, lit};
 use serde::Deserialize;
 use tracelake_conversation::{COLUMNS, Conversation};
+use tracelake_mask::{Maskable, Masker};
 use tracelake_model::{Row, Span, Time};
 use tracelake_query::{Arguments, Engine, Period, QueryError, Result, Scope, Session, TaskFilter, task_column};
 
@@ -124,14 +125,19 @@ fn session_of(engine: &Engine, tasks: &[DueTask]) -> Result<Session> {
     Ok(session)
 }
 
-/// By trace id.
-pub async fn conversations(engine: &Engine, tasks: &[DueTask]) -> Result<HashMap<String, Conversation>> {
+/// By trace id. They are masked, since spans may have been stored before a rule was.
+pub async fn conversations(
+    engine: &Engine,
+    masker: &Masker,
+    tasks: &[DueTask],
+) -> Result<HashMap<String, Conversation>> {
     let sql = format!("SELECT trace_id, {} FROM task_spans", COLUMNS.join(", "));
     let ids = tasks.iter().map(|task| lit(&task.trace_id)).collect();
     let spans = session_of(engine, tasks)?.plan(&sql, &Arguments::default()).await?;
     let mut traces = HashMap::<String, Vec<Span>>::new();
     for batch in spans.filter(ident("trace_id").in_list(ids, false))?.collect().await? {
-        for span in Span::from_batch(&batch)? {
+        for mut span in Span::from_batch(&batch)? {
+            span.mask(masker);
             traces.entry(span.trace_id.to_string()).or_default().push(span);
         }
     }

@@ -1,5 +1,6 @@
 use std::sync::PoisonError;
 
+use tracelake_mask::{Labels, Maskable, Masker};
 use tracelake_model::{Reject, Score, Span, Time};
 
 use crate::dialect::Vocabulary;
@@ -17,7 +18,9 @@ const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 pub struct Decoder {
     pub(crate) vocabulary: Vocabulary,
     pub(crate) flat: FlatReader,
-    pub(crate) keep_text: bool,
+    /// `None` if text is kept.
+    pub(crate) only_labels: Option<Labels>,
+    masker: Masker,
     pub(crate) scale: Option<Scale>,
 }
 
@@ -59,8 +62,9 @@ impl Decoder {
     pub fn new(settings: &Settings, mapping: &Mapping) -> Result<Self, SettingsError> {
         Ok(Self {
             vocabulary: Vocabulary::new(&settings.attributes, &mapping.set)?,
-            flat: FlatReader::new(mapping, settings.keep_text)?,
-            keep_text: settings.keep_text,
+            flat: FlatReader::new(mapping, settings.only_labels())?,
+            only_labels: settings.only_labels(),
+            masker: settings.mask.clone(),
             scale: mapping.scale,
         })
     }
@@ -86,7 +90,7 @@ impl Decoder {
     pub fn message(&self, bytes: &[u8], receipt: Receipt<'_>, out: &mut Decoded) {
         if bytes.len() > LARGEST_MESSAGE {
             let advice = format!("the record is over the limit of {} MiB; send smaller batches", LARGEST_MESSAGE >> 20);
-            return self.refuse(Cause::TooLarge.because(advice), bytes, out);
+            return self.within_limits(bytes, out, |out| self.refuse(Cause::TooLarge.because(advice), bytes, out));
         }
         self.within_limits(bytes, out, |out| self.read_message(bytes, receipt, out));
     }
@@ -111,7 +115,28 @@ impl Decoder {
             out.cut_back(before);
             self.refuse(refusal, bytes, out);
         }
-        out.spans[before[0]..].iter_mut().for_each(digest_input);
+        self.mask_since(before, out);
+    }
+
+    /// Nothing leaves the decoder without passing through here.
+    fn mask_since(&self, [spans, scores, refusals, _]: [usize; 4], out: &mut Decoded) {
+        self.masker.spans(&mut out.spans[spans..]);
+        out.spans[spans..].iter_mut().for_each(digest_input);
+        for score in &mut out.scores[scores..] {
+            score.mask(&self.masker);
+        }
+        for Refusal { reason, raw, .. } in &mut out.refusals[refusals..] {
+            if let Some(masked) = self.masker.text(reason) {
+                *reason = masked;
+            }
+            if let Some(raw) = raw {
+                self.masker.record(raw);
+            }
+        }
+    }
+
+    pub(crate) fn keeps_text(&self) -> bool {
+        self.only_labels.is_none()
     }
 
     fn read_message(&self, bytes: &[u8], receipt: Receipt<'_>, out: &mut Decoded) {
@@ -171,12 +196,12 @@ impl Decoder {
         receipt: Receipt<'_>,
         out: &mut Decoded,
     ) {
-        let spans_before = out.spans.len();
+        let before = out.extent();
         if let Err(refusal) = self.flat.read_delimited(header, row, is_terminated, receipt, out) {
             let line = header.write(row);
             self.refuse(refusal, if is_terminated { &line } else { line.trim_ascii_end() }, out);
         }
-        out.spans[spans_before..].iter_mut().for_each(digest_input);
+        self.mask_since(before, out);
     }
 
     /// Finds the delimiter and the header row at the start of a CSV or TSV file.
@@ -211,7 +236,7 @@ impl Decoder {
     /// The bytes of an unreadable record may hold prompt text, so they are kept only where such text is.
     pub(crate) fn refuse(&self, refusal: Refusal, raw: &[u8], out: &mut Decoded) {
         if charge(size_of::<Reject>() + REJECT_TEXT_BYTES + raw.len()) {
-            out.refusals.push(Refusal { raw: self.keep_text.then(|| raw.to_vec()), ..refusal });
+            out.refusals.push(Refusal { raw: self.keeps_text().then(|| raw.to_vec()), ..refusal });
         }
     }
 }

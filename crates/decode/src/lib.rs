@@ -6,7 +6,7 @@
 //!    columns from the attribute names that instrumentation libraries use, and evaluations become scores.
 //! 3. `flat` finds a row's fields by their names or through the user's [`Mapping`], and `parse` reads their times,
 //!    numbers and words. The row becomes one span or one score.
-//! 4. `usage` makes the token counts inclusive, and `text` cuts long text, or drops text if it is not to be kept.
+//! 4. `usage` makes the token counts inclusive, `text` cuts long text, and the crate `mask` takes secrets out.
 //! 5. The results are added to a [`Decoded`]. A record or a span that cannot be read, or that passes a bound in
 //!    `limits`, is added as a [`Refusal`] and does not affect its neighbours.
 //!

@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 
 use chrono_tz::Tz;
 use serde::{Deserialize, Serialize};
+use tracelake_mask::{Labels, Masker};
 
 use crate::Scale;
 
@@ -11,13 +12,28 @@ use crate::Scale;
 pub struct Settings {
     /// Whether prompts, replies, and tools' arguments and results are stored.
     pub keep_text: bool,
+    /// Further attributes that hold no text, and so are stored even if that is not.
+    pub keep_attributes: Labels,
+    pub mask: Masker,
     /// For a column, the OTLP attributes that fill it ahead of every built-in name.
     pub attributes: BTreeMap<String, Vec<String>>,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { keep_text: true, attributes: BTreeMap::new() }
+        Self {
+            keep_text: true,
+            keep_attributes: Labels::default(),
+            mask: Masker::default(),
+            attributes: BTreeMap::new(),
+        }
+    }
+}
+
+impl Settings {
+    /// The attributes that are stored, if not all are.
+    pub(crate) fn only_labels(&self) -> Option<Labels> {
+        (!self.keep_text).then(|| self.keep_attributes.clone())
     }
 }
 

@@ -1,4 +1,4 @@
-//! Prompt and reply text: how much of it is kept, and how it is recognised under names that no dialect lists.
+//! How much of a text is kept, and how the rest of a span is written as JSON.
 
 use std::borrow::Cow;
 
@@ -8,54 +8,17 @@ use tracelake_model::{Span, SpanKind, Text};
 /// The most bytes kept of any one text.
 pub(crate) const MAX_TEXT_BYTES: usize = 256 * 1024;
 
-/// When text is not kept, a string longer than this is dropped whatever its name.
-const LONGEST_LABEL: usize = 512;
-
+/// A cut goes back this far for the end of a word, since the start of a secret might not be known for one.
+const LONGEST_WORD: usize = 4096;
 const USUAL_VALUE_BYTES: usize = 32;
-
-const TEXT_WORDS: &[&str] = &[
-    "answer",
-    "args",
-    "arguments",
-    "body",
-    "choices",
-    "chunk",
-    "completion",
-    "completions",
-    "content",
-    "contents",
-    "description",
-    "documents",
-    "input",
-    "inputs",
-    "instructions",
-    "message",
-    "messages",
-    "output",
-    "outputs",
-    "prompt",
-    "prompts",
-    "query",
-    "question",
-    "reply",
-    "request",
-    "response",
-    "result",
-    "text",
-    "transcript",
-];
-
-/// A name that ends in one of these describes text without holding any.
-const LABEL_WORDS: &[&str] = &[
-    "count", "effort", "format", "id", "ids", "method", "model", "name", "reason", "reasons", "role", "status", "tier",
-    "tokens", "type", "version",
-];
 
 pub(crate) fn cut(text: &str) -> Cow<'_, str> {
     if text.len() <= MAX_TEXT_BYTES {
         return Cow::Borrowed(text);
     }
-    let end = text.floor_char_boundary(MAX_TEXT_BYTES);
+    let last = &text.as_bytes()[MAX_TEXT_BYTES - LONGEST_WORD..MAX_TEXT_BYTES];
+    let gap = last.windows(2).rposition(|pair| !pair[0].is_ascii_digit() && matches!(pair[1], b' ' | b'\n' | b'"'));
+    let end = gap.map_or(text.floor_char_boundary(MAX_TEXT_BYTES), |gap| MAX_TEXT_BYTES - LONGEST_WORD + gap + 2);
     Cow::Owned(format!("{}…[cut: {} more bytes]", &text[..end], text.len() - end))
 }
 
@@ -74,25 +37,10 @@ pub(crate) fn keep_in(column: &mut Option<Text>, text: &str) {
     }
 }
 
-/// Whether a string or a structure of `length` bytes under this name may hold what a user or a model wrote.
-pub(crate) fn may_be_text(name: &str, length: usize) -> bool {
-    let name = crate::field::snake_case(name);
-    let is_label = name.rsplit('_').next().is_some_and(|last| LABEL_WORDS.contains(&last));
-    length > LONGEST_LABEL || (!is_label && name.split('_').any(|word| TEXT_WORDS.contains(&word)))
-}
-
 /// It only has to tell apart the inputs within one task, so it is short.
 pub(crate) fn digest_input(span: &mut Span) {
     let input = span.input.as_deref().filter(|input| span.kind == SpanKind::Tool && !input.is_empty());
     span.input_digest = input.map(|input| (xxhash_rust::xxh3::xxh3_64(input.as_bytes()) >> 40) as i64);
-}
-
-pub(crate) fn warn(span: &mut Span, warning: &str) {
-    match &mut span.warnings {
-        Some(warnings) if warnings.contains(warning) => {}
-        Some(warnings) => warnings.extend([",", warning]),
-        None => span.warnings = Some(warning.into()),
-    }
 }
 
 /// Writes a JSON object member by member.

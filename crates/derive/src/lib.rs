@@ -11,7 +11,7 @@
 //!
 //! A [`Keeper`] takes those steps round after round, for a server, and shares the lake with other keepers.
 //! [`catch_up`], [`rebuild`] and [`maintain`] take them
-//! once, for a command. [`Forgetting`] removes a user's or a trace's rows, and [`verify`] checks the whole lake.
+//! once, for a command. An [`Eraser`] forgets, masks and repairs, and [`verify`] checks the whole lake.
 
 mod error;
 mod find;
@@ -27,5 +27,5 @@ pub use freshness::{Freshness, was_derived_by_default};
 pub use keeper::Keeper;
 pub use on_demand::{Maintained, catch_up, maintain, rebuild};
 pub use refresh::{RefreshSettings, Refreshed, Refresher, learned_timeouts};
-pub use upkeep::{Affected, Forgetting, Retention, Subject, UpkeepSettings, compact, expire};
+pub use upkeep::{Affected, Eraser, Forgetting, Loss, Retention, Subject, UpkeepSettings, compact, expire};
 pub use verify::{Check, Finding, Level, verify};

@@ -11,7 +11,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tracelake_decode::{Decoded, Mapping, Receipt, Settings};
-use tracelake_model::{Reject, Score, Span};
+use tracelake_model::{HUMAN_JUDGE, Reject, Score, Span, Text};
 use tracelake_store::{Lake, LakeError, Positioned, SourceRange, StreamBatch, stored_offset};
 
 use crate::remembered::Remembered;
@@ -46,15 +46,22 @@ pub struct Push {
     pub route: &'static str,
     /// The same for a request that is sent again. Missing ids derive from it.
     pub key: Option<String>,
+    /// Who sent it, and so reviewed the tasks that it has a person's labels for.
+    pub sender: Option<Text>,
+    /// Whether the sender may only label.
+    pub is_only_scores: bool,
 }
 
-/// Nothing is known to be stored, and the same request may succeed later.
+/// Nothing is known to be stored.
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum PushError {
     #[error("more is arriving than can be stored; send it again shortly")]
     Busy,
     #[error("the records are not yet stored ({0}); send them again shortly")]
     Unavailable(String),
+    /// Sending it again cannot help.
+    #[error("the right `label` sends only scores, and nothing was stored; spans need the right `send`")]
+    NotOnlyScores,
 }
 
 struct Waiting {
@@ -129,19 +136,35 @@ impl Pushes {
         let room = take_room(push.bytes.len().min(LARGEST_PUSH))?;
         let turn =
             tokio::time::timeout(PATIENCE, self.decoders.clone().acquire_owned()).await.map_err(|_| PushError::Busy)?;
+        let is_only_scores = push.is_only_scores;
         let (reading, lake, (answer, answered)) = (self.reading.clone(), self.lake.clone(), oneshot::channel());
         let decoding = tokio::task::spawn_blocking(move || {
             let (_turn, (mut decoded, rejects)) = (turn, decode(&reading, &lake, &push)?);
+            let mut reviewed = Vec::new();
+            for score in decoded.scores.iter_mut().filter(|score| score.judge.as_deref() == Some(HUMAN_JUDGE)) {
+                score.reviewer.clone_from(&push.sender);
+                reviewed.extend(score.trace_id.clone().or(score.session_id.clone()).or(score.response_id.clone()));
+            }
             let mut spans = Spans::expecting(decoded.spans.len());
             spans.take_from(&mut decoded, Some(lake.now()));
             let (spans, summary) = spans.finish(&mut decoded, rejects.iter());
-            Ok(Waiting { spans, scores: decoded.scores, rejects, summary, answer, room })
+            Ok(Waiting {
+                spans,
+                scores: decoded.scores,
+                rejects,
+                summary: Summary { reviewed, ..summary },
+                answer,
+                room,
+            })
         });
         let mut waiting = decoding
             .await
             .map_err(IngestError::from)
             .flatten()
             .map_err(|error| PushError::Unavailable(error.to_string()))?;
+        if is_only_scores && waiting.summary.spans > 0 {
+            return Err(PushError::NotOnlyScores);
+        }
         let memory = memory_of(std::slice::from_ref(&waiting.spans), waiting.scores.iter(), waiting.rejects.iter());
         waiting.room.merge(take_room(memory.min(MOST_BYTES_WAITING).saturating_sub(waiting.room.num_permits()))?);
         if waiting.summary.spans + waiting.summary.scores + waiting.summary.rejects == 0 {

@@ -68,7 +68,9 @@ pub async fn replay_rejects(
             });
             remaining.extend(restated);
         }
-        let (spans, counts) = Spans::expecting(decoded.spans.len()).finish(&mut decoded, remaining.iter());
+        // The record of a lost file is nothing that could have been loaded.
+        let records: Vec<_> = remaining.iter().filter(|reject| reject.cause != Reject::DAMAGED).collect();
+        let (spans, counts) = Spans::expecting(decoded.spans.len()).finish(&mut decoded, records.into_iter());
         summary.add(counts);
         load.add(spans, decoded.scores, remaining).await?;
         load.replaces_rejects(file.clone());

@@ -1,5 +1,5 @@
 use tracelake_decode::Cause;
-use tracelake_model::Reject;
+use tracelake_model::{Reject, Text};
 
 const MOST_EXAMPLES: usize = 5;
 
@@ -18,6 +18,8 @@ pub struct Summary {
     pub examples: Vec<Reject>,
     /// The inputs whose earlier load, under another mapping, this one has replaced.
     pub replaced: Vec<String>,
+    /// For one push, the ids of what a person has labelled.
+    pub reviewed: Vec<Text>,
 }
 
 impl Summary {

@@ -11,6 +11,7 @@
 //! The crate knows nothing of decoding, storage or SQL.
 
 mod alert;
+mod audit;
 mod call;
 mod column;
 mod description;
@@ -30,6 +31,7 @@ mod usage;
 mod verdict;
 
 pub use alert::{Alert, AlertState, AlertSubject};
+pub use audit::{AuditAction, AuditEntry};
 pub use call::{Call, CallOf, Price};
 pub use description::ColumnDescription;
 pub use judgement::{Judgement, JudgementResult};

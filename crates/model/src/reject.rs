@@ -30,4 +30,6 @@ row! {
 impl Reject {
     /// The cause that stands for records which Kafka deleted before they were stored.
     pub const EXPIRED: &str = "expired";
+    /// The cause that stands for a file of the lake which could not be read, and was set aside.
+    pub const DAMAGED: &str = "damaged";
 }

@@ -59,6 +59,8 @@ row! {
         pub rubric_version: Option<Text>,
         /// The session that was judged, for a score that names neither a trace nor a response.
         pub session_id: Option<Text>,
+        /// For a person's label that was sent to a server: the name of whoever was signed in, or of the token.
+        pub reviewer: Option<Text>,
     }
 }
 

@@ -131,7 +131,7 @@ row! {
         pub events: Option<Text>,
         /// JSON: the span's links.
         pub links: Option<Text>,
-        /// What was odd about the span, separated by commas: future_time, text_cut, unreadable_value.
+        /// What was odd about the span, separated by commas: future_time, text_cut, unreadable_value, or masked_ and a kind of secret.
         pub warnings: Option<Text>,
         /// When tracelake received the span.
         pub received_at: Time,
@@ -170,6 +170,20 @@ impl Span {
     /// Columns that can be large and that no derived value depends on.
     pub const PAYLOAD_COLUMNS: &[&str] =
         &["input", "output", "content", "otlp", "events", "links", "status_message", "warnings"];
+    /// Columns that hold what a user, a model or a tool wrote.
+    pub const TEXT_COLUMNS: &[&str] = &["input", "output", "content", "events", "status_message"];
+
+    pub fn texts(&mut self) -> [&mut Option<Text>; 5] {
+        [&mut self.input, &mut self.output, &mut self.content, &mut self.events, &mut self.status_message]
+    }
+
+    pub fn warn(&mut self, warning: &str) {
+        match &mut self.warnings {
+            Some(warnings) if warnings.split(',').any(|known| known == warning) => {}
+            Some(warnings) => warnings.extend([",", warning]),
+            None => self.warnings = Some(warning.into()),
+        }
+    }
 }
 
 impl<Text: Deref<Target = str>> SpanOf<Text> {

@@ -1,7 +1,8 @@
 use arrow_schema::SchemaRef;
 
 use crate::{
-    Alert, Call, ColumnDescription, Judgement, Reject, Row, ScheduledResult, Score, Span, Task, VerdictRecord,
+    Alert, AuditEntry, Call, ColumnDescription, Judgement, Reject, Row, ScheduledResult, Score, Span, Task,
+    VerdictRecord,
 };
 
 /// One of the tables that a lake stores.
@@ -16,6 +17,7 @@ pub enum TableKind {
     Verdicts,
     Results,
     Judgements,
+    Audit,
 }
 
 impl TableKind {
@@ -31,6 +33,7 @@ impl TableKind {
             Self::Verdicts => "verdicts",
             Self::Results => "results",
             Self::Judgements => "judgements",
+            Self::Audit => "audit",
         }
     }
 
@@ -46,7 +49,7 @@ impl TableKind {
             Self::Scores | Self::Rejects => "received_at",
             Self::Calls => "task_start_time",
             Self::Alerts => "resolved_at",
-            Self::Verdicts | Self::Judgements => "time",
+            Self::Verdicts | Self::Judgements | Self::Audit => "time",
             Self::Results => "ran_at",
         }
     }
@@ -68,6 +71,7 @@ impl TableKind {
             Self::Verdicts => self.shape_of::<VerdictRecord>(),
             Self::Results => self.shape_of::<ScheduledResult>(),
             Self::Judgements => self.shape_of::<Judgement>(),
+            Self::Audit => self.shape_of::<AuditEntry>(),
         }
     }
 

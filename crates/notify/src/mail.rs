@@ -43,12 +43,18 @@ impl SmtpSettings {
     }
 }
 
+/// Whether the answer says that the message is too large or the mailbox does not exist, by RFC 5321's code or RFC 3463's.
+/// Most other permanent answers are about signing in, relaying or a quota, and pass once someone mends that.
+fn is_final(code: u16, answer: &str) -> bool {
+    code == 552 && !answer.contains("5.2.2")
+        || code >= 500 && ["5.1.1 ", "5.3.4 "].iter().any(|status| answer.contains(status))
+}
+
 impl Mail {
     /// A message that the server refuses for good is given up, so that it does not hold up the rest.
     pub(crate) async fn send(&self, email: Email, id: &str, schedule: &str) -> Result<()> {
         match self.transport.send(self.message(email, id)?).await {
-            // A code of 53x is about signing in, which the configuration can mend.
-            Err(error) if error.is_permanent() && error.status().is_some_and(|code| u16::from(code) / 10 != 53) => {
+            Err(error) if error.status().is_some_and(|code| is_final(code.into(), &error.to_string())) => {
                 tracing::error!(schedule, to = %self.to, %error, "the mail server refused a result, which is not sent again");
                 Ok(())
             }
@@ -68,4 +74,18 @@ impl Mail {
         let message = Message::builder().from(self.from.clone()).to(self.to.clone()).subject(email.subject);
         Ok(message.message_id(Some(format!("<{id}@{}>", self.from.email.domain()))).multipart(body)?)
     }
+}
+
+#[cfg(test)]
+#[test]
+fn only_an_answer_about_the_message_or_the_mailbox_gives_a_result_up() {
+    let answers = [
+        (550, "5.1.1 no such user"),
+        (552, "5.3.4 too large"),
+        (550, "5.7.1 relaying denied"),
+        (554, "the sender is not verified"),
+        (552, "5.2.2 mailbox full"),
+        (535, "5.7.8 wrong password"),
+    ];
+    assert_eq!(answers.map(|(code, answer)| is_final(code, answer)), [true, true, false, false, false, false]);
 }

@@ -23,6 +23,7 @@ use crate::column_cache::ColumnCache;
 use crate::recipe::Recipe;
 use crate::scan::Files;
 use crate::scope::Scope;
+use crate::sight::Sight;
 use crate::success::HistoryCache;
 
 pub(crate) const CATALOGUE: &str = "lake";
@@ -45,6 +46,7 @@ pub(crate) struct Catalogue {
     pub(crate) labels: Arc<HistoryCache>,
     pub(crate) eras: OnceCell<Arc<Eras>>,
     pub(crate) scope: Scope,
+    pub(crate) sight: Sight,
     pub(crate) opened: Mutex<BTreeMap<String, Arc<dyn TableProvider>>>,
     /// The version of each table that has been opened.
     pub(crate) snapshots: Mutex<HashMap<TableKind, Snapshot>>,
@@ -111,7 +113,13 @@ impl Catalogue {
 
     async fn open_stored(&self, table: &Table) -> Result<Arc<dyn TableProvider>> {
         let snapshot = self.snapshot_of(table).await.map_err(external)?;
-        Ok(Arc::new(Files { table: table.clone(), files: snapshot.files().to_vec(), cache: None }))
+        let files =
+            Files { table: table.clone(), files: snapshot.files().to_vec(), cache: None, sight: self.sight.clone() };
+        if self.sight.only_labels.is_none() {
+            return Ok(Arc::new(files));
+        }
+        let rows = LogicalPlanBuilder::scan("stored", provider_as_source(Arc::new(files)), None)?;
+        Ok(Arc::new(ViewTable::new(self.sight.narrow(table.kind(), rows)?.build()?, None)))
     }
 
     /// Spans, scores and rejects are narrowed by their own times.
@@ -153,13 +161,14 @@ impl Catalogue {
         let (revised, untouched): (Vec<_>, Vec<_>) =
             files.partition(|file| !pending.is_empty() && reach.includes(file));
         let scan = |files| {
-            let files = Files { table: table.clone(), files, cache: cache.clone() };
+            let files = Files { table: table.clone(), files, cache: cache.clone(), sight: self.sight.clone() };
             LogicalPlanBuilder::scan("stored", provider_as_source(Arc::new(files)), None)
         };
         let mut plan = scan(untouched)?;
         if !pending.is_empty() {
             plan = plan.union(overlaid(scan(revised)?, table, pending)?.build()?)?;
         }
+        let plan = self.sight.narrow(table.kind(), plan)?;
         match period.conditions_on(table.time_column()).into_iter().reduce(Expr::and) {
             Some(condition) => plan.filter(condition),
             None => Ok(plan),

@@ -24,6 +24,7 @@ use crate::recipe::Recipe;
 use crate::scan::STORE_URL;
 use crate::scope::Scope;
 use crate::session::Session;
+use crate::sight::Sight;
 use crate::success::HistoryCache;
 
 /// Shared by the queries that run at once. Sorts and groupings spill to disk beyond it.
@@ -41,6 +42,7 @@ pub struct Engine {
     place: Place,
     labels: Arc<HistoryCache>,
     pub(crate) known_keys: KnownKeys,
+    sight: Sight,
 }
 
 /// Where the lake's files are read.
@@ -73,6 +75,12 @@ impl Engine {
     /// The same engine for background work, which reads its lake [at leisure](Lake::at_leisure).
     pub fn at_leisure(&self) -> Self {
         Self { lake: self.lake.at_leisure(), ..self.clone() }
+    }
+
+    /// The same engine for someone who may read only this much.
+    pub fn within(&self, sight: Sight) -> Self {
+        let known_keys = if sight.only_labels.is_some() { Arc::default() } else { self.known_keys.clone() };
+        Self { sight, known_keys, ..self.clone() }
     }
 
     /// The settings and functions that a plan of ours counts on, wherever it runs. Plans read the lake at [`Self::STORE_URL`].
@@ -112,6 +120,7 @@ impl Engine {
             place,
             labels: Arc::default(),
             known_keys: Arc::default(),
+            sight: Sight::default(),
         })
     }
 
@@ -157,6 +166,7 @@ impl Engine {
             labels: self.labels.clone(),
             eras: OnceCell::new(),
             scope,
+            sight: self.sight.clone(),
             opened: Mutex::default(),
             snapshots: Mutex::default(),
         };

@@ -36,6 +36,7 @@ mod rows;
 mod scan;
 mod scope;
 mod session;
+mod sight;
 mod statement;
 mod success;
 #[cfg(test)]
@@ -55,4 +56,5 @@ pub use period::{Period, parse_local_moment, parse_moment, start_of};
 pub use recipe::{pack_function, step_of, unpack_function};
 pub use scope::{Scope, TaskFilter};
 pub use session::Session;
+pub use sight::Sight;
 pub use statement::placeholders_in;

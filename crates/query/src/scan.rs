@@ -22,6 +22,7 @@ use tracelake_model::Time;
 use tracelake_store::{DataFile, Table};
 
 use crate::column_cache::ColumnCache;
+use crate::sight::Sight;
 
 /// The name under which the lake's store is registered.
 pub(crate) const STORE_URL: &str = "lake://tables";
@@ -32,6 +33,7 @@ pub(crate) struct Files {
     pub(crate) table: Table,
     pub(crate) files: Vec<Arc<DataFile>>,
     pub(crate) cache: Option<Arc<ColumnCache>>,
+    pub(crate) sight: Sight,
 }
 
 impl std::fmt::Debug for Files {
@@ -69,6 +71,7 @@ impl TableProvider for Files {
             |file: &&Arc<DataFile>| filters.iter().all(|filter| may_pass(file, self.table.time_column(), filter));
         let files: Vec<_> = self.files.iter().filter(may_match).cloned().collect();
         let schema = datafusion::common::project_schema(&self.schema(), projection)?;
+        self.sight.check(self.table.kind(), &schema)?;
         let rows = files.iter().map(|file| file.rows).sum();
         let partitions = state.config().target_partitions();
         if files.is_empty() {
@@ -81,6 +84,7 @@ impl TableProvider for Files {
             let batches = read_through(cache, files, &schema).await?;
             return Ok(MemorySourceConfig::try_new_exec(&divide(batches, rows, partitions), schema, None)?);
         }
+        self.table.check_ends(&files).await.map_err(|error| DataFusionError::External(Box::new(error)))?;
         let describe = |file: &Arc<DataFile>| {
             let mut described = PartitionedFile::new("", file.size);
             described.object_meta.location = self.table.location_of(file);

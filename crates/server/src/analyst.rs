@@ -4,7 +4,7 @@ use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use tokio_util::task::AbortOnDropHandle;
 use tracelake_analyses::canary::{self, CanaryReport, CanarySettings};
-use tracelake_query::{Engine, Result};
+use tracelake_query::{Engine, Result, Sight};
 use tracelake_render::sentence;
 use tracelake_store::{Lake, LakeError};
 
@@ -22,6 +22,10 @@ pub(crate) struct Analyst {
 impl Analyst {
     pub(crate) fn new(engine: Engine, threads: Handle) -> Self {
         Self { engine, threads, views: Arc::new(Semaphore::new(MOST_VIEWS_AT_ONCE)) }
+    }
+
+    pub(crate) fn within(&self, sight: Sight) -> Self {
+        Self { engine: self.engine.within(sight), ..self.clone() }
     }
 
     pub(crate) fn lake(&self) -> &Lake {

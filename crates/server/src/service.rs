@@ -1,5 +1,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use tracelake_analyses::budget::Budget;
@@ -8,16 +10,18 @@ use tracelake_analyses::drift::DriftSettings;
 use tracelake_assemble::Rules;
 use tracelake_derive::{RefreshSettings, UpkeepSettings};
 use tracelake_ingest::{Pushes, TopicReader};
+use tracelake_mask::Masker;
 use tracelake_query::workers::{SqlLimits, WorkerLaunch};
 use tracelake_query::{Engine, QueryError};
 use tracelake_store::Lake;
 
+use crate::access::AccessSettings;
 use crate::alerts::AlertSettings;
 use crate::judging::Judge;
 use crate::logged_jobs::LoggedJob;
 use crate::role::Role;
 use crate::schedule::Schedule;
-use crate::tokens::Tokens;
+use crate::tls::Certificate;
 
 /// Everything that a server is to do. Running it takes it apart, and no part sees the whole.
 pub struct Service {
@@ -39,7 +43,11 @@ pub struct Service {
     pub canaries: BTreeMap<String, CanaryRequest>,
     pub sql: SqlLimits,
     pub sql_worker: WorkerLaunch,
-    pub tokens: Tokens,
+    pub access: AccessSettings,
+    pub certificate: Option<Arc<Certificate>>,
+    pub idle_timeout: Duration,
+    /// For the queries that the audit notes.
+    pub masker: Masker,
     /// Names that browsers may reach it by, beyond `localhost` and IP addresses.
     pub hosts: Vec<String>,
     /// Where people reach the dashboard, for the links in messages.

@@ -4,8 +4,7 @@ use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use axum::Router;
+use anyhow::Result;
 use futures::FutureExt;
 use futures::future::join_all;
 use tokio::net::TcpListener;
@@ -22,11 +21,13 @@ use tracelake_query::workers::Workers;
 use tracelake_render::Links;
 use tracelake_store::{DutyFlag, Lake};
 
+use crate::access::{Door, Provider};
 use crate::alerts::{self, Checks};
 use crate::analyst::Analyst;
+use crate::audit::Audit;
 use crate::budgets::LatestLedger;
 use crate::health::Health;
-use crate::http::{self, Backing, Gate};
+use crate::http::{self, Backing, Connections, Gate};
 use crate::judging::{Troubles, keep_judging};
 use crate::keeper::{self, RefreshHealth};
 use crate::role::Role;
@@ -38,8 +39,6 @@ use crate::{leadership, postgres};
 
 /// Longer than any part needs to finish its work, and shorter than an orchestrator's usual 30 seconds.
 const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(20);
-/// Longer than a push waits for its commit.
-const REQUEST_PATIENCE: Duration = Duration::from_secs(6);
 
 pub struct Listeners {
     pub http: TcpListener,
@@ -87,8 +86,9 @@ pub async fn run(service: Service, listeners: Listeners, stop: CancellationToken
     tracing::info!("roles: {}", roles.iter().map(|role| role.name()).collect::<Vec<_>>().join(", "));
     let background = &background_threads.handle;
     let address = listeners.http.local_addr()?;
-    let own_url = (has(Role::Query) && !address.ip().is_unspecified()).then(|| format!("http://{address}"));
-    let mut parts = Parts { running: JoinSet::new(), stop, links: Links { server: service.url.or(own_url) } };
+    let own_url = format!("{}://{address}", if service.certificate.is_some() { "https" } else { "http" });
+    let public_url = service.url.or((has(Role::Query) && !address.ip().is_unspecified()).then(|| own_url.clone()));
+    let mut parts = Parts { running: JoinSet::new(), stop, links: Links { server: public_url.clone() } };
     parts.until_stopped(&Handle::current(), health.store.clone().run(lake.clone()));
     let sources_stopped = parts.start_sources(health.consumer.clone(), health.pushes.clone());
     if has(Role::Refresh) {
@@ -129,36 +129,53 @@ pub async fn run(service: Service, listeners: Listeners, stop: CancellationToken
         );
     }
 
+    let public_url = public_url.unwrap_or(own_url.clone());
+    let provider = service.access.provider.clone().map(|settings| Provider::new(settings, &public_url)).transpose()?;
+    let door = Arc::new(Door::new(service.access, lake).await?);
+    let has_answered = CancellationToken::new();
+    let (audit, storing) = Audit::new(lake, service.masker, has_answered.clone());
+    parts.running.spawn(storing.map(Ok));
+    let acceptor =
+        |protocols| service.certificate.as_ref().map(|certificate| certificate.acceptor(protocols)).transpose();
+    if let Some(certificate) = service.certificate.clone() {
+        parts.until_stopped(background, certificate.keep_current());
+    }
     if let Some(listener) = listeners.postgres {
         tracing::info!("SQL on postgresql://{}/lake", listener.local_addr()?);
-        parts.until_stopped(&analyst.threads, postgres::serve(listener, workers.clone(), service.tokens.clone()));
+        let tls = acceptor(&["postgresql"])?;
+        let serving = postgres::serve(listener, workers.clone(), door.clone(), audit.via("postgres"), tls);
+        parts.until_stopped(&analyst.threads, serving);
     }
     if let Some(listener) = &listeners.grpc {
         tracing::info!("OTLP over gRPC on {}", listener.local_addr()?);
     }
-    tracing::info!("listening on http://{address}");
+    tracing::info!("listening on {own_url}");
     if has(Role::Query) {
         tokio::task::spawn_blocking(http::compress_assets);
     }
     let gate = Gate {
-        tokens: service.tokens,
+        door,
+        provider,
+        audit,
+        analyst,
+        is_https: public_url.starts_with("https://"),
         roles: roles.clone(),
         hosts: service.hosts,
         is_loopback: address.ip().is_loopback(),
     };
-    let backing = Backing {
-        analyst,
-        workers,
-        budgets,
-        health,
-        canaries: service.canaries,
-        jobs_folder: service.jobs_folder,
-        started_at,
+    let backing =
+        Backing { workers, budgets, health, canaries: service.canaries, jobs_folder: service.jobs_folder, started_at };
+    let connections = Connections {
+        routes: http::routes(gate, backing),
+        tls: acceptor(&["h2", "http/1.1"])?,
+        idle_timeout: service.idle_timeout,
+        stop: parts.stop.clone(),
     };
-    let routes = http::routes(gate, backing);
-    for listener in listeners.grpc.into_iter().chain([listeners.http]) {
-        parts.start_http(listener, routes.clone());
-    }
+    let serving =
+        listeners.grpc.into_iter().chain([listeners.http]).map(|listener| connections.clone().serve(listener));
+    // The audit stops last, so that it has the last requests.
+    let answering = has_answered.drop_guard();
+    parts.running.spawn(join_all(serving).map(|_| drop(answering)).map(Ok));
     parts.wait().await
 }
 
@@ -254,18 +271,6 @@ impl Parts {
                 Err(error) => tracing::error!(%error, "cannot make an HTTP client, so no alert is sent"),
             }
         }
-    }
-
-    fn start_http(&mut self, listener: TcpListener, routes: Router) {
-        let listener = axum::serve::ListenerExt::tap_io(listener, |stream| drop(stream.set_nodelay(true)));
-        let server = axum::serve(listener, routes).with_graceful_shutdown(self.stop.clone().cancelled_owned());
-        let given_up = self.stop.clone().cancelled_owned().then(|()| tokio::time::sleep(REQUEST_PATIENCE));
-        self.running.spawn(async {
-            tokio::select! {
-                served = server.into_future() => served.context("the HTTP server failed"),
-                () = given_up => Ok(()),
-            }
-        });
     }
 
     async fn wait(mut self) -> Result<()> {

@@ -61,6 +61,7 @@ async function watchHealth() {
     const text = status ? (status.problem ?? `Lag ${duration(1000 * status.lag_seconds)}`) : "The server cannot be reached";
     const isBad = !status || status.problem != null || status.lag_seconds > 120;
     fill(part("#health"), text).classList.toggle("bad", isBad);
+    if (status?.holder && !part("#holder").hasChildNodes()) fill(part("#holder"), [`${status.holder} `, h("button", { type: "submit" }, "Sign out")]);
   }
   setTimeout(watchHealth, 5000);
 }

@@ -55,6 +55,7 @@
  * @property {string} quick_range An age such as `24h`.
  * @property {Record<string, CanaryRequest>} canaries
  * @property {boolean} may_write
+ * @property {string | null} holder
  */
 
 /**

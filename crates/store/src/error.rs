@@ -18,9 +18,11 @@ pub enum LakeError {
         "files for `{0}` were deleted as orphans before they were committed, so they were not stored; check this machine's clock, and try again"
     )]
     Swept(TableKind),
+    #[error("the file {table}/{file} is not as it was written; `tracelake verify` says what to do")]
+    Damaged { table: TableKind, file: String },
     #[error("the lake's storage failed: {0}")]
     Store(#[from] object_store::Error),
-    #[error("a data file cannot be read or written: {0}")]
+    #[error("a data file cannot be read or written: {0}; `tracelake verify` says whether it is damaged")]
     Parquet(#[from] ParquetError),
     #[error(transparent)]
     Arrow(#[from] arrow::error::ArrowError),

@@ -17,7 +17,7 @@ use crate::table::{Change, Pace, Site, Table};
 /// Format 2 keeps its cursors and pending rows by shard.
 const FORMAT_VERSION: u32 = 2;
 const FORMAT_FILE: &str = "format.json";
-const PROBE: &str = "probe";
+const SECRET_FILE: &str = "secret.json";
 
 /// A folder or a bucket prefix with all of tracelake's state. Clones share their cached snapshots.
 #[derive(Clone)]
@@ -31,10 +31,13 @@ pub struct Lake {
     pub verdicts: Table,
     pub results: Table,
     pub judgements: Table,
+    pub audit: Table,
     pub notes: Notes,
     pub(crate) url: Url,
     store: Arc<dyn ObjectStore>,
     activity: Activity,
+    /// Each process has its own, since Google Cloud Storage allows an object one write a second.
+    probe: String,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -45,6 +48,10 @@ struct Format {
     /// Within a format, tables and columns are only ever added; this is how many columns the tables declare.
     #[serde(default)]
     columns: usize,
+}
+
+fn random_id() -> String {
+    uuid::Uuid::new_v4().simple().to_string()
 }
 
 impl Lake {
@@ -87,10 +94,12 @@ impl Lake {
             verdicts: Table::at(site, TableKind::Verdicts),
             results: Table::at(site, TableKind::Results),
             judgements: Table::at(site, TableKind::Judgements),
+            audit: Table::at(site, TableKind::Audit),
             url: url.clone(),
             notes,
             store: Arc::new(PrefixStore::new(store, root)),
             activity,
+            probe: format!("probes/{}", random_id()),
         })
     }
 
@@ -106,8 +115,8 @@ impl Lake {
 
     fn at_pace(&self, pace: Pace) -> Self {
         let mut lake = self.clone();
-        let Self { spans, scores, rejects, tasks, calls, alerts, verdicts, results, judgements, .. } = &mut lake;
-        for table in [spans, scores, rejects, tasks, calls, alerts, verdicts, results, judgements] {
+        let Self { spans, scores, rejects, tasks, calls, alerts, verdicts, results, judgements, audit, .. } = &mut lake;
+        for table in [spans, scores, rejects, tasks, calls, alerts, verdicts, results, judgements, audit] {
             *table = table.at_pace(pace);
         }
         lake.notes.is_at_leisure = pace == Pace::Leisurely;
@@ -141,13 +150,15 @@ impl Lake {
 
     async fn prepare(&self, location: &str) -> Result<()> {
         let format = self.format(location).await?;
-        self.probe().await?;
-        if self.notes.create(PROBE, &()).await? {
+        self.notes.write(&self.probe, &()).await?;
+        let was_overwritten = self.notes.create(&self.probe, &()).await?;
+        let _ = self.notes.delete(&self.probe).await;
+        if was_overwritten {
             let reason = "the store overwrites objects that a conditional put must keep, so commits could be lost; use one that honours If-None-Match";
             return Err(LakeError::Unusable { location: location.into(), reason: reason.into() });
         }
         if let Some(format) = format {
-            if format.version < FORMAT_VERSION || format.columns < self.columns() {
+            if self.is_newer_than(&format) {
                 futures::future::try_join_all(self.tables().map(Table::declare_columns)).await?;
                 let migrated = Format { version: FORMAT_VERSION, columns: self.columns(), ..format };
                 self.notes.write(FORMAT_FILE, &migrated).await?;
@@ -155,7 +166,7 @@ impl Lake {
         } else {
             futures::future::try_join_all(self.tables().map(Table::create)).await?;
             // Written last: a lake with a format has all its tables.
-            let id = uuid::Uuid::new_v4().simple().to_string();
+            let id = random_id();
             self.notes.create(FORMAT_FILE, &Format { version: FORMAT_VERSION, id, columns: self.columns() }).await?;
         }
         Ok(())
@@ -180,13 +191,35 @@ impl Lake {
         Ok(Some(format))
     }
 
+    fn is_newer_than(&self, format: &Format) -> bool {
+        format.version < FORMAT_VERSION || format.columns < self.columns()
+    }
+
+    /// Whether it has this build's format and columns, which opening it only to read does not give it.
+    pub async fn is_migrated(&self) -> Result<bool> {
+        Ok(self.notes.read(FORMAT_FILE).await?.is_some_and(|format| !self.is_newer_than(&format)))
+    }
+
     fn columns(&self) -> usize {
         self.tables().iter().map(|table| table.schema().fields().len()).sum()
     }
 
     /// Fails if the store takes no write now.
     pub async fn probe(&self) -> Result<()> {
-        self.notes.write(PROBE, &self.now()).await
+        self.notes.write(&self.probe, &()).await?;
+        // A store that allows no deleting still takes writes.
+        let _ = self.notes.delete(&self.probe).await;
+        Ok(())
+    }
+
+    /// Random bytes that every process of this lake shares, and that no query can read.
+    pub async fn secret(&self) -> Result<String> {
+        loop {
+            if let Some(secret) = self.notes.read(SECRET_FILE).await? {
+                return Ok(secret);
+            }
+            self.notes.create(SECRET_FILE, &[random_id(), random_id()].concat()).await?;
+        }
     }
 
     /// Tells this lake from any other, wherever it is mounted.
@@ -194,7 +227,7 @@ impl Lake {
         Ok(self.notes.read::<Format>(FORMAT_FILE).await?.map(|format| format.id).unwrap_or_default())
     }
 
-    pub fn tables(&self) -> [&Table; 9] {
+    pub fn tables(&self) -> [&Table; 10] {
         [
             &self.spans,
             &self.scores,
@@ -205,6 +238,7 @@ impl Lake {
             &self.verdicts,
             &self.results,
             &self.judgements,
+            &self.audit,
         ]
     }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use object_store::aws::AmazonS3Builder;
 use object_store::azure::MicrosoftAzureBuilder;
 use object_store::gcp::GoogleCloudStorageBuilder;
-use object_store::{ObjectStore, RetryConfig};
+use object_store::{BackoffConfig, ObjectStore, RetryConfig};
 use url::Url;
 
 use crate::LakeError;
@@ -28,8 +28,11 @@ fn bucket(url: &Url) -> std::result::Result<Arc<dyn ObjectStore>, String> {
     fn shared(store: impl ObjectStore) -> Arc<dyn ObjectStore> {
         Arc::new(store)
     }
-    // Every caller tries again by itself, and the default would hide an outage for three minutes.
-    let retry = RetryConfig { max_retries: 3, retry_timeout: Duration::from_secs(10), ..RetryConfig::default() };
+    // This outlasts some seconds of errors, or one request that times out after its 30 seconds. The default would hide
+    // an outage for three minutes.
+    let backoff =
+        BackoffConfig { init_backoff: Duration::from_millis(300), max_backoff: Duration::from_secs(1), base: 2.0 };
+    let retry = RetryConfig { backoff, max_retries: 10, retry_timeout: Duration::from_secs(45) };
     let store = match url.scheme() {
         "s3" | "s3a" => AmazonS3Builder::from_env().with_url(url.as_str()).with_retry(retry).build().map(shared),
         "gs" => GoogleCloudStorageBuilder::from_env().with_url(url.as_str()).with_retry(retry).build().map(shared),

@@ -40,6 +40,9 @@ pub enum Marker {
     Pending(Shard),
     /// Rows from before this time may have expired.
     ExpiredBefore,
+    /// Rows from before this time have lost their text, in the files up to the next marker's version.
+    TextExpiredBefore,
+    TextCursor,
     /// The highest id that an alert has had.
     LastAlert,
     /// The time up to which the runs of the named schedule are stored.
@@ -73,6 +76,8 @@ impl Marker {
             Self::Sealed => "tracelake/sealed".into(),
             Self::Pending(shard) => format!("tracelake/pending/{}", shard.0).into(),
             Self::ExpiredBefore => "tracelake/expired-before".into(),
+            Self::TextExpiredBefore => "tracelake/text/expired-before".into(),
+            Self::TextCursor => "tracelake/text/cursor".into(),
             Self::LastAlert => "tracelake/last-alert".into(),
             Self::Schedule(name) => format!("tracelake/schedule/{name}").into(),
             Self::Judged => "tracelake/judged".into(),

@@ -7,7 +7,7 @@ use tracelake_query::{Period, parse_moment};
 use tracelake_store::system_clock;
 
 use crate::Misuse;
-use crate::config::Config;
+use crate::config::{Config, in_the_configuration, resolve_secret};
 
 #[derive(clap::Args, Clone, Copy, Default)]
 pub(crate) struct PeriodArgs {
@@ -54,6 +54,20 @@ impl KafkaArgs {
 
     /// The flags over the configuration; `None` if neither names a topic or a broker.
     pub(crate) fn settings(&self, config: &Config) -> Result<Option<KafkaSettings>> {
+        let mut settings = self.settings_without_secrets(config)?;
+        let mut values = settings.iter_mut().flat_map(|settings| settings.properties.values_mut());
+        values.try_for_each(resolve_secret).map_err(in_the_configuration)?;
+        Ok(settings)
+    }
+
+    /// For a role that never reaches Kafka, and only needs to know of the topics.
+    pub(crate) fn topics_only(&self, config: &Config) -> Result<Option<KafkaSettings>> {
+        Ok(self
+            .settings_without_secrets(config)?
+            .map(|settings| KafkaSettings { properties: Default::default(), ..settings }))
+    }
+
+    fn settings_without_secrets(&self, config: &Config) -> Result<Option<KafkaSettings>> {
         let stored = &config.kafka;
         let topics = if self.topic.is_empty() { stored.topics.clone() } else { self.topic.clone() };
         let brokers = match (self.brokers.clone().or_else(|| stored.brokers.clone()), topics.is_empty()) {

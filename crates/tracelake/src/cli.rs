@@ -3,8 +3,8 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 
 use crate::commands::{
-    alerts, canary, cluster, completions, demo, doctor, drift, explain, generate, ingest, job, judge, prices, report,
-    schema, serve, settings, sql, trace, upkeep,
+    alerts, canary, cluster, completions, demo, doctor, drift, erase, explain, generate, ingest, job, judge, prices,
+    report, schema, serve, settings, sql, trace,
 };
 use crate::output::Format;
 
@@ -67,8 +67,18 @@ pub(crate) enum Command {
         after_help = "`serve` does all this by itself.\n\nExamples:\n  tracelake maintain --config tracelake.toml"
     )]
     Maintain,
-    /// Remove one user's or one trace's data from every table and its files
-    Forget(upkeep::ForgetArgs),
+    /// Remove the data of some users, sessions or traces from every table and its files
+    Forget(erase::ForgetArgs),
+    /// Mask the secrets in what is already stored
+    #[command(
+        after_help = "It cannot be undone.\n\nExamples:\n  tracelake mask --dry-run\n  tracelake mask --config tracelake.toml"
+    )]
+    Mask(erase::DryRun),
+    /// Set aside the files that are damaged or missing, and record what was lost
+    #[command(
+        after_help = "If there is a backup, copy the files from that instead.\n\nExamples:\n  tracelake repair --dry-run"
+    )]
+    Repair(erase::DryRun),
     /// Check the lake's files, offsets and derived tables; exits 1 on a problem
     #[command(after_help = "Examples:\n  tracelake verify --lake s3://traces/lake")]
     Verify,

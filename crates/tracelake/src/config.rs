@@ -12,10 +12,13 @@ use tracelake_analyses::drift::DriftSettings;
 use tracelake_assemble::{Catalogue, Rules, Timeouts, UserPrice};
 use tracelake_decode::{Decoder, Mapping, Settings};
 use tracelake_derive::{Retention, UpkeepSettings};
-use tracelake_notify::{SmtpSettings, is_http};
+use tracelake_notify::{Receiver, SmtpSettings, is_http};
 use tracelake_query::workers::SqlLimits;
 use tracelake_query::{Job, JobRequest, task_column};
-use tracelake_server::{AlertSettings, Judge, JudgeSettings, LoggedJob, Schedule, ScheduleSettings};
+use tracelake_server::{
+    AlertSettings, Judge, JudgeSettings, LoggedJob, ProviderSettings, Schedule, ScheduleSettings, TlsSettings,
+    TokenSettings,
+};
 use tracelake_store::garbage::SHORTEST_GRACE;
 use tracelake_store::system_clock;
 
@@ -45,6 +48,7 @@ pub(crate) struct Config {
     schedule: Vec<ScheduleSettings>,
     smtp: Option<SmtpSettings>,
     judge: Vec<JudgeSettings>,
+    pub(crate) token: Vec<TokenSettings>,
     /// The file's folder, which its paths start from.
     #[serde(skip)]
     folder: PathBuf,
@@ -109,6 +113,12 @@ pub(crate) struct Serve {
     pub(crate) hosts: Vec<String>,
     pub(crate) url: Option<String>,
     pub(crate) sql: SqlLimits,
+    pub(crate) tls: Option<TlsSettings>,
+    pub(crate) oidc: Option<ProviderSettings>,
+    #[serde(with = "humantime_serde")]
+    pub(crate) session_lifetime: Duration,
+    #[serde(with = "humantime_serde")]
+    pub(crate) idle_timeout: Duration,
     job: Vec<ServeJob>,
 }
 
@@ -127,6 +137,11 @@ impl Default for Serve {
             hosts: Vec::new(),
             url: None,
             sql: SqlLimits::default(),
+            tls: None,
+            oidc: None,
+            session_lifetime: Duration::from_secs(12 * 3600),
+            // Load balancers keep an idle connection for a minute, and must be the ones to close it.
+            idle_timeout: Duration::from_secs(75),
             job,
         }
     }
@@ -171,13 +186,8 @@ impl Config {
         config.named = Some(named);
         config.folder = path.parent().unwrap_or(path).into();
         config.jobs.folder = config.jobs.folder.map(|folder| config.folder.join(folder));
-        for value in config.kafka.properties.values_mut() {
-            if let toml::Value::String(text) = value {
-                resolve_secret(text)?;
-            }
-        }
-        for receiver in &mut config.alerts.receiver {
-            receiver.token.iter_mut().chain([&mut receiver.url]).try_for_each(resolve_secret)?;
+        for path in config.serve.tls.iter_mut().flat_map(|tls| [&mut tls.certificate, &mut tls.key]) {
+            *path = config.folder.join(&path);
         }
         for (name, request) in &config.canary {
             request.clone().check(system_clock()()).map_err(|error| anyhow!("[canary.{name}]: {error}"))?;
@@ -195,7 +205,8 @@ impl Config {
         for mapping in config.mapping.values().chain([&Mapping::default()]) {
             Decoder::new(&config.ingest, mapping)?;
         }
-        let mut intervals = config.serve.job.iter().map(|job| job.every);
+        let Serve { job, session_lifetime, idle_timeout, .. } = &config.serve;
+        let mut intervals = job.iter().map(|job| job.every).chain([*session_lifetime, *idle_timeout]);
         ensure!(
             intervals.all(|interval| !interval.is_zero()),
             "an interval under [serve] is zero; write one such as \"1m\""
@@ -221,6 +232,15 @@ impl Config {
         Ok(())
     }
 
+    /// With the receivers' secrets, which only the role that sends needs.
+    pub(crate) fn alerts(&self) -> Result<AlertSettings> {
+        let mut alerts = self.alerts.clone();
+        let resolve =
+            |receiver: &mut Receiver| receiver.token.iter_mut().chain([&mut receiver.url]).try_for_each(resolve_secret);
+        let checked = alerts.receiver.iter_mut().try_for_each(resolve).and_then(|()| alerts.validate());
+        checked.map(|()| alerts).map_err(in_the_configuration)
+    }
+
     /// Their secrets are looked up here, so that only `serve` needs them.
     pub(crate) fn schedules(&self) -> Result<Vec<Schedule>> {
         let mut schedules = self.schedule.clone();
@@ -230,7 +250,7 @@ impl Config {
         let of_smtp = smtp.iter_mut().flat_map(|smtp| smtp.password.iter_mut().chain([&mut smtp.url]));
         let resolved = of_schedules.chain(of_smtp).try_for_each(resolve_secret);
         let checked = resolved.and_then(|()| Schedule::all(&schedules, smtp.as_ref(), self.jobs.folder.as_deref()));
-        checked.map_err(|error| Misuse(format!("in the configuration: {error}")).into())
+        checked.map_err(in_the_configuration)
     }
 
     /// Their keys are looked up only if they are to be used, so that no other command needs them.
@@ -242,7 +262,9 @@ impl Config {
         };
         let checked =
             settings.iter_mut().try_for_each(resolve).and_then(|()| Judge::all(&settings, &self.canary, &self.folder));
-        checked.map_err(|error| Misuse(format!("in the configuration: {error}")).into())
+        let mut judges = checked.map_err(in_the_configuration)?;
+        judges.iter_mut().for_each(|judge| judge.masker = self.ingest.mask.clone());
+        Ok(judges)
     }
 
     pub(crate) fn logged_jobs(&self) -> Result<Vec<LoggedJob>> {
@@ -282,8 +304,12 @@ impl Config {
     }
 }
 
+pub(crate) fn in_the_configuration(error: anyhow::Error) -> anyhow::Error {
+    Misuse(format!("in the configuration: {error:#}")).into()
+}
+
 /// Replaces `${NAME}` with that environment variable, so that the file need hold no secret.
-fn resolve_secret(value: &mut String) -> Result<()> {
+pub(crate) fn resolve_secret(value: &mut String) -> Result<()> {
     if let Some(name) = value.strip_prefix("${").and_then(|rest| rest.strip_suffix('}')) {
         *value = std::env::var(name).map_err(|_| anyhow!("the environment variable {name} is not set"))?;
     }

@@ -32,11 +32,13 @@ impl Held {
     pub(crate) fn changed_by(&self, file: &Self) -> Self {
         let mut sections = self.0.clone();
         sections.extend(file.0.clone());
-        // Prompts start to be stored only when a file says so, and never because it forgot to say otherwise.
-        if let Some(keeps_text) = self.0.get("ingest").and_then(|ingest| ingest.get("keep_text"))
-            && let Some(Value::Object(ingest)) = sections.get_mut("ingest")
-        {
-            ingest.entry("keep_text").or_insert(keeps_text.clone());
+        // More is stored only when a file says so, and never because it forgot to say otherwise.
+        for name in ["keep_text", "mask"] {
+            if let Some(earlier) = self.0.get("ingest").and_then(|ingest| ingest.get(name))
+                && let Some(Value::Object(ingest)) = sections.get_mut("ingest")
+            {
+                ingest.entry(name).or_insert(earlier.clone());
+            }
         }
         Self(sections)
     }

@@ -3,6 +3,7 @@
 //! `cli` parses the arguments, and `config` reads and checks the file. Each module of `commands` turns those into the
 //! settings of one crate and calls it, and `output` prints what comes back. An error's type decides the exit status.
 
+mod access;
 mod arguments;
 mod catalogue;
 mod cli;

@@ -13,7 +13,7 @@ use crate::otlp::value::Value;
 use crate::otlp::wire::{Item, KeyValue};
 use crate::outcome::read_outcome_from_text;
 use crate::parse::{parse_kind, parse_status, recognise_embedding};
-use crate::text::{keep_in, warn};
+use crate::text::keep_in;
 use crate::usage::{Counting, inclusive};
 
 /// Frameworks that write their own name where the provider's belongs.
@@ -329,7 +329,7 @@ fn settle(draft: Draft<'_>, findings: &Findings<'_>) {
     }
     read_outcome_from_text(span);
     if findings.has_unreadable_value {
-        warn(span, "unreadable_value");
+        span.warn("unreadable_value");
     }
 }
 

@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, RwLock};
 
 use foldhash::HashMap;
+use tracelake_mask::Labels;
 
 pub use delimited::Header;
 pub use habits::Habits;
@@ -25,7 +26,8 @@ pub(crate) struct FlatReader {
     mapping: Mapping,
     mapped: Vec<MappedField>,
     constants: Vec<(Field, String)>,
-    keep_text: bool,
+    /// `None` if text is kept.
+    only_labels: Option<Labels>,
     /// How often each row without ids has been seen. Identical rows are interchangeable, so threads may take any turn.
     occurrences: Mutex<HashMap<u128, u32>>,
     has_read_a_row: AtomicBool,
@@ -47,7 +49,7 @@ impl MappedField {
 }
 
 impl FlatReader {
-    pub(crate) fn new(mapping: &Mapping, keep_text: bool) -> Result<Self, SettingsError> {
+    pub(crate) fn new(mapping: &Mapping, only_labels: Option<Labels>) -> Result<Self, SettingsError> {
         let mapped = mapping.map.iter().map(|(name, source)| {
             Ok(MappedField {
                 field: Field::from_setting(name)?,
@@ -60,7 +62,7 @@ impl FlatReader {
             mapping: mapping.clone(),
             mapped: mapped.collect::<Result<_, _>>()?,
             constants: constants.collect::<Result<_, _>>()?,
-            keep_text,
+            only_labels,
             occurrences: Mutex::default(),
             has_read_a_row: false.into(),
             habits: RwLock::default(),

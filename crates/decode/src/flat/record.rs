@@ -11,7 +11,6 @@ use crate::outcome::read_outcome_from_text;
 use crate::parse::{parse_bool, parse_judge, recognise_embedding, score_name};
 use crate::refusal::excerpt;
 use crate::scale::{bring_into_range, is_share};
-use crate::text::warn;
 use crate::usage::{Counting, inclusive};
 use crate::{Cause, Decoded, Receipt, Refusal};
 
@@ -107,14 +106,14 @@ fn read_span(
     span.set_usage(inclusive(received, habits::settle(&reader.habits, span.model.as_deref(), received, counting)));
     read_outcome_from_text(span);
 
-    span.attributes = row.take_rest(reader.keep_text);
-    if !reader.keep_text {
+    span.attributes = row.take_rest(reader.only_labels.as_ref());
+    if reader.only_labels.is_some() {
         (span.input, span.output, span.status_message) = (None, None, None);
     } else if row.has_cut_text {
-        warn(span, "text_cut");
+        span.warn("text_cut");
     }
     if span.is_from_the_future() {
-        warn(span, "future_time");
+        span.warn("future_time");
     }
     (span.trace_id, span.span_id) = match (trace_id, span_id) {
         (Some(trace_id), Some(span_id)) => (trace_id, span_id),
@@ -238,7 +237,8 @@ fn read_score(reader: &FlatReader, row: &mut Row<'_>, receipt: Receipt<'_>) -> R
         sample: row.take_sample()?,
         model: row.take_text(Field::Model),
         rubric_version: row.take_text(Field::RubricVersion),
-        attributes: row.take_rest(reader.keep_text),
+        reviewer: None,
+        attributes: row.take_rest(reader.only_labels.as_ref()),
         received_at: receipt.received_at,
     };
     score.classify();

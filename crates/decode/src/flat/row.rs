@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering;
 
 use smallvec::{SmallVec, smallvec};
+use tracelake_mask::Labels;
 use tracelake_model::{SUCCESS_VALUES, Sample, SpanKind, Status, Text, Time};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128_with_seed};
 
@@ -11,7 +12,7 @@ use super::{FlatReader, JsonRow, MappedField};
 use crate::field::{Field, snake_case};
 use crate::parse::{is_missing, parse_bool, parse_kind, parse_sample, parse_status};
 use crate::refusal::excerpt;
-use crate::text::{JsonObject, MAX_TEXT_BYTES, cut, keep_in, may_be_text};
+use crate::text::{JsonObject, MAX_TEXT_BYTES, cut, keep_in};
 use crate::{Cause, Refusal, Scale, SettingsError};
 
 /// Each `take` removes a value from those that end up in `attributes`.
@@ -305,7 +306,7 @@ impl<'a> Row<'a> {
     }
 
     /// Everything not taken, with the members of an `attributes` object, as JSON.
-    pub(super) fn take_rest(&mut self, keep_text: bool) -> Option<Text> {
+    pub(super) fn take_rest(&mut self, only_labels: Option<&Labels>) -> Option<Text> {
         if self.slots[Field::Attributes as usize] == Slot::Empty && self.is_taken.iter().all(|is_taken| *is_taken) {
             return None;
         }
@@ -326,7 +327,7 @@ impl<'a> Row<'a> {
             if self.content.is_some() {
                 self.note(&snake_case(key), text.trim().as_bytes());
             }
-            if keep_text || !holds_text(key, cell) {
+            if only_labels.is_none_or(|labels| is_label(labels, key, cell)) {
                 self.has_cut_text |= text.len() > MAX_TEXT_BYTES;
                 match cell {
                     Cell::Json(json) if json.len() <= MAX_TEXT_BYTES => object.insert_json(key, json),
@@ -374,15 +375,11 @@ fn about(field: Field, value: &str, refusal: &Refusal) -> Refusal {
     refusal.cause.because(format!("{} {} {}", field.name(), excerpt(value), refusal.reason))
 }
 
-/// Looks inside objects too, since a request or a response may be logged whole under any name.
-fn holds_text(key: &str, cell: &Cell<'_>) -> bool {
+fn is_label(labels: &Labels, key: &str, cell: &Cell<'_>) -> bool {
     match cell {
-        Cell::Json(json) if json.starts_with(['{', '[']) => {
-            may_be_text(key, json.len())
-                || json.split("\":").any(|before| may_be_text(before.rsplit('"').next().unwrap_or(""), 0))
-        }
-        Cell::Text(text) => text.parse::<f64>().is_err() && may_be_text(key, text.len()),
-        Cell::Json(_) | Cell::Missing => false,
+        Cell::Json(json) => serde_json::from_str(json).is_ok_and(|value| labels.allow_value(key, &value)),
+        Cell::Text(text) => parse_bool(text).is_some() || labels.allow_value(key, &text.as_ref().into()),
+        Cell::Missing => true,
     }
 }
 

@@ -5,7 +5,7 @@ use tracelake_model::{Span, Status, Text};
 use super::sampling;
 use super::wire::{Id, Item, KeyValue, Scoped, check_attributes};
 use crate::dialect::{Inherited, ScopeDialects};
-use crate::text::{JsonObject, kept, may_be_text, warn};
+use crate::text::{JsonObject, kept};
 use crate::{Cause, Decoder, Receipt, Refusal};
 
 const KNOWS_IF_REMOTE: i64 = 0x100;
@@ -108,8 +108,8 @@ pub(super) fn convert<'a>(
     let mut attributes = JsonObject::default();
     let mut content = JsonObject::default();
     for (index, attribute) in item.attributes.0.iter().enumerate() {
-        if attribute.value.needs_cutting() && decoder.keep_text {
-            warn(span, "text_cut");
+        if attribute.value.needs_cutting() && decoder.keeps_text() {
+            span.warn("text_cut");
         }
         if !in_columns.contains(&index) && is_kept(decoder, attribute) {
             let column = if decoder.vocabulary.is_text(&attribute.key) { &mut content } else { &mut attributes };
@@ -117,21 +117,22 @@ pub(super) fn convert<'a>(
         }
     }
     (span.attributes, span.content) = (attributes.finish(), content.finish());
-    if !decoder.keep_text {
+    if !decoder.keeps_text() {
         // An error's message may quote the prompt or a tool's arguments.
         (span.input, span.output, span.status_message) = (None, None, None);
     }
     if span.is_from_the_future() {
-        warn(span, "future_time");
+        span.warn("future_time");
     }
     Ok(span)
 }
 
 fn is_kept(decoder: &Decoder, attribute: &KeyValue<'_>) -> bool {
-    decoder.keep_text || {
-        let length = attribute.value.text_length();
-        length == 0 || !(decoder.vocabulary.is_text(&attribute.key) || may_be_text(&attribute.key, length))
-    }
+    let KeyValue { key, value } = attribute;
+    decoder.only_labels.as_ref().is_none_or(|labels| {
+        value.text_length() == 0
+            || (!decoder.vocabulary.is_text(key) && labels.allow_value(key, &serde_json::json!(value)))
+    })
 }
 
 fn to_json<'a>(attributes: impl Iterator<Item = &'a KeyValue<'a>>) -> Option<Text> {
@@ -159,10 +160,12 @@ fn to_json_list(decoder: &Decoder, items: &[Item<'_>]) -> Option<Text> {
             object.insert(key, label);
         }
         // Libraries log messages and streamed chunks as events under any name, so only known labels outlive the text.
-        let is_label = |key: &str| key == "exception.type" || key.starts_with("gen_ai.evaluation.");
+        let is_label = |key: &str| {
+            key == "exception.type" || key.starts_with("gen_ai.evaluation.score.") || key == "gen_ai.evaluation.name"
+        };
         let kept =
             item.attributes.0.iter().filter(|attribute| {
-                decoder.keep_text || attribute.value.text_length() == 0 || is_label(&attribute.key)
+                decoder.keeps_text() || attribute.value.text_length() == 0 || is_label(&attribute.key)
             });
         if let Some(attributes) = to_json(kept) {
             object.insert_json("attributes", &attributes);

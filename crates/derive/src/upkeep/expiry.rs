@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use tracelake_model::{
-    Alert, Call, Judgement, Reject, Row, SUCCESS_SCORE, ScheduledResult, Score, Task, Time, VerdictRecord,
+    Alert, AuditEntry, Call, Judgement, Reject, Row, SUCCESS_SCORE, ScheduledResult, Score, Task, Time, VerdictRecord,
 };
 use tracelake_store::shard::key_of;
 use tracelake_store::{Choice, Commit, Lake, Marker, Shards, Table};
@@ -12,6 +12,7 @@ use super::affected::Affected;
 use super::expired::{commit, files_before};
 use super::fold::fold_pending;
 use super::old_spans::expire_spans;
+use super::old_text::expire_text;
 use super::retention::Retention;
 use crate::error::Result;
 use crate::find::Keys;
@@ -73,8 +74,13 @@ pub async fn expire(
         .await?,
         expire_by(&lake.judgements, cutoff(retention.judgements), ANY, expired, &[], |row: &Judgement| Some(row.time))
             .await?,
+        expire_by(&lake.audit, cutoff(retention.audit), ANY, expired, &[], |row: &AuditEntry| Some(row.time)).await?,
     ];
-    Ok(steps.contains(&Commit::Lost))
+    let has_more_text = match retention.text {
+        Some(period) => expire_text(lake, &view, lake.now().minus(period), expired).await?,
+        None => false,
+    };
+    Ok(has_more_text || steps.contains(&Commit::Lost))
 }
 
 /// Calls go before their tasks, and a task only once its spans have.

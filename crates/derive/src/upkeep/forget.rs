@@ -1,89 +1,66 @@
-//! Removes one user's or one trace's data from every table, and deletes the files that held it.
+//! Removes some users', sessions' or traces' data from every table.
 
-use std::collections::BTreeSet;
-use std::time::Duration;
-
-use futures::FutureExt;
-use futures::future::BoxFuture;
-use serde::{Deserialize, Serialize};
 use serde_json::json;
-use tracelake_model::{Alert, Call, Judgement, Reject, Row, ScheduledResult, Score, Span, Task, Text};
-use tracelake_store::garbage;
-use tracelake_store::{Choice, DataFile, Duty, Lake, Lease, Rewrite, Shards, Snapshot, Table, WAITING_INTERVAL};
+use tracelake_model::{
+    Alert, AuditEntry, Call, Judgement, Reject, ScheduledResult, Score, Span, Task, Text, VerdictRecord,
+};
 
 use super::affected::Affected;
-use super::fold::fold_pending;
+use super::erasure::{Eraser, count, rows_of};
 use super::mentions::Mentions;
+use super::subject::Subject;
 use crate::error::Result;
-use crate::find::Finder;
-use crate::refresh::{RefreshSettings, Tenure};
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-pub enum Subject {
-    /// Every trace in which a span has this `user_id`.
-    User(Text),
-    Trace(Text),
-}
-
-/// The ids that stand for a subject. They are noted until the work is done, since the rows that gave them go first.
-#[derive(Default, Serialize, Deserialize)]
-struct Ids {
-    traces: BTreeSet<Text>,
-    responses: BTreeSet<Text>,
-    #[serde(default)]
-    sessions: BTreeSet<Text>,
-}
-
-/// What forgetting does to one table, whatever the type of its rows.
-trait Erasure: Sync {
-    fn table(&self) -> &Table;
-
-    fn count<'a>(&'a self, file: &'a DataFile) -> BoxFuture<'a, tracelake_store::Result<u64>>;
-
-    fn rewrite<'a>(&'a self, snapshot: &'a Snapshot) -> BoxFuture<'a, tracelake_store::Result<Rewrite>>;
-}
-
-struct Rows<'a, R> {
-    table: &'a Table,
-    choice: Choice<'a, R>,
-    /// Without one, the rows are dropped.
-    edit: Option<&'a (dyn Fn(&mut R) + Sync)>,
-}
-
-impl<R: Row> Erasure for Rows<'_, R> {
-    fn table(&self) -> &Table {
-        self.table
-    }
-
-    fn count<'a>(&'a self, file: &'a DataFile) -> BoxFuture<'a, tracelake_store::Result<u64>> {
-        self.choice.count(self.table, file).boxed()
-    }
-
-    fn rewrite<'a>(&'a self, snapshot: &'a Snapshot) -> BoxFuture<'a, tracelake_store::Result<Rewrite>> {
-        self.choice.rewrite(self.table, snapshot.files(), self.edit).boxed()
-    }
-}
-
-/// It derives nothing, so it works under whatever rules the lake follows.
+#[derive(Debug, Clone, Default)]
 pub struct Forgetting {
-    lake: Lake,
-    finder: Finder,
+    pub subject: Subject,
+    /// Whether its traces stay, without their text, attributes, users and sessions.
+    pub keeps_spend: bool,
+    /// Whether the rows are only counted.
+    pub is_dry_run: bool,
 }
 
-impl Forgetting {
-    pub fn new(lake: &Lake, settings: &RefreshSettings) -> Self {
-        Self { lake: lake.clone(), finder: Finder::new(lake, settings) }
-    }
+/// Spans, calls and tasks lose the same ids, so that they still agree.
+macro_rules! remove_ids {
+    ($row:expr) => {
+        ($row.user_id, $row.session_id, $row.task_key) = (None, None, None)
+    };
+}
 
-    /// `patience` is how long the queries that are running get to finish before their files go. With `None`, it only
-    /// counts the rows. If it fails, call it again.
-    pub async fn forget(&mut self, subject: &Subject, patience: Option<Duration>) -> Result<Affected> {
+fn blank_span(span: &mut Span) {
+    remove_ids!(span);
+    span.texts().into_iter().for_each(|text| *text = None);
+    (span.attributes, span.resource, span.otlp, span.links) = (None, None, None, None);
+}
+
+fn blank_call(call: &mut Call) {
+    remove_ids!(call);
+}
+
+fn blank_task(task: &mut Task) {
+    remove_ids!(task);
+    task.attributes = None;
+}
+
+fn blank_score(score: &mut Score) {
+    (score.comment, score.attributes, score.session_id) = (None, None, None);
+}
+
+impl Eraser {
+    /// If it fails, call it again.
+    pub async fn forget(&mut self, Forgetting { subject, keeps_spend, is_dry_run }: &Forgetting) -> Result<Affected> {
         let lake = self.lake.clone();
         let note = format!("forgetting/{:032x}", xxhash_rust::xxh3::xxh3_128(json!(subject).to_string().as_bytes()));
-        let ids = ids_of(&lake, subject, lake.notes.read(&note).await?.unwrap_or_default()).await?;
-        let user = if let Subject::User(user) = subject { Some(user) } else { None };
-        let mentions = Mentions::of(ids.traces.iter().chain(user));
+        let ids = subject.ids(&lake, lake.notes.read(&note).await?.unwrap_or_default()).await?;
+        // Drift names a slice by its dimension and its value together.
+        let slices: Vec<Text> =
+            subject.identities().map(|(dimension, value)| format!("{dimension}={value}").into()).collect();
+        let values: Vec<&Text> = subject.identities().map(|(_, value)| value).collect();
+        let mentions = Mentions::of(ids.traces.iter().chain(values).chain(&slices));
 
+        let is_span = |span: &Span| ids.traces.contains(&span.trace_id);
+        let is_call = |call: &Call| ids.traces.contains(&call.trace_id);
+        let is_task = |task: &Task| ids.traces.contains(&task.trace_id);
         let is_judged = |score: &Score| match &score.trace_id {
             Some(trace_id) => ids.traces.contains(trace_id),
             None => {
@@ -91,10 +68,6 @@ impl Forgetting {
                     || score.session_id.as_ref().is_some_and(|id| ids.sessions.contains(id))
             }
         };
-        // What a judge has spent stays, since its daily cap goes by that.
-        let is_judgement =
-            |judgement: &Judgement| judgement.trace_id.as_ref().is_some_and(|id| ids.traces.contains(id));
-        let redact_judgement = |judgement: &mut Judgement| judgement.trace_id = None;
         let is_in_reject = |reject: &Reject| reject.raw.as_ref().is_some_and(|raw| mentions.are_in(raw));
         let is_in_alert = |alert: &Alert| {
             mentions.are_values_in(Some(&alert.labels)) || mentions.are_values_in(alert.details.as_ref())
@@ -106,132 +79,47 @@ impl Forgetting {
         let is_in_result = |run: &ScheduledResult| mentions.are_values_in(run.result.as_ref());
         let redact_result =
             |run: &mut ScheduledResult| run.result.iter_mut().for_each(|json| mentions.remove_from_json(json));
-        let is_span = |span: &Span| ids.traces.contains(&span.trace_id);
-        let is_call = |call: &Call| ids.traces.contains(&call.trace_id);
-        let is_task = |task: &Task| ids.traces.contains(&task.trace_id);
-        // Facts go first, or a refresh could derive their rows again.
-        let erasures: [&dyn Erasure; 8] = [
-            &Rows { table: &lake.spans, choice: Choice { columns: &["trace_id"], includes: &is_span }, edit: None },
-            &Rows {
-                table: &lake.scores,
-                choice: Choice { columns: &["trace_id", "response_id", "session_id"], includes: &is_judged },
-                edit: None,
-            },
-            &Rows { table: &lake.rejects, choice: Choice { columns: &["raw"], includes: &is_in_reject }, edit: None },
-            &Rows { table: &lake.calls, choice: Choice { columns: &["trace_id"], includes: &is_call }, edit: None },
-            &Rows { table: &lake.tasks, choice: Choice { columns: &["trace_id"], includes: &is_task }, edit: None },
-            &Rows {
-                table: &lake.alerts,
-                choice: Choice { columns: &["labels", "details"], includes: &is_in_alert },
-                edit: Some(&redact_alert),
-            },
-            &Rows {
-                table: &lake.results,
-                choice: Choice { columns: &["result"], includes: &is_in_result },
-                edit: Some(&redact_result),
-            },
-            &Rows {
-                table: &lake.judgements,
-                choice: Choice { columns: &["trace_id"], includes: &is_judgement },
-                edit: Some(&redact_judgement),
-            },
+        let is_in_verdict = |verdict: &VerdictRecord| {
+            mentions.are_values_in(Some(&verdict.result)) || mentions.are_values_in(Some(&verdict.settings))
+        };
+        let redact_verdict = |verdict: &mut VerdictRecord| {
+            [&mut verdict.result, &mut verdict.settings].into_iter().for_each(|json| mentions.remove_from_json(json));
+            [&mut verdict.baseline, &mut verdict.candidate]
+                .into_iter()
+                .for_each(|arm| *arm = mentions.removed_from(arm).into());
+        };
+        // What a judge has spent stays, since its daily cap goes by that.
+        let is_judgement =
+            |judgement: &Judgement| judgement.trace_id.as_ref().is_some_and(|id| ids.traces.contains(id));
+        let redact_judgement = |judgement: &mut Judgement| judgement.trace_id = None;
+        let is_in_audit =
+            |entry: &AuditEntry| entry.detail.as_ref().is_some_and(|detail| mentions.are_in(detail.as_bytes()));
+        let redact_audit = |entry: &mut AuditEntry| {
+            entry.detail = entry.detail.as_ref().map(|detail| mentions.removed_from(detail).into())
+        };
+        let erasures = [
+            rows_of(&lake.spans, &["trace_id"], &is_span, keeps_spend.then_some(&blank_span)),
+            rows_of(
+                &lake.scores,
+                &["trace_id", "response_id", "session_id"],
+                &is_judged,
+                keeps_spend.then_some(&blank_score),
+            ),
+            rows_of(&lake.rejects, &["raw"], &is_in_reject, None),
+            rows_of(&lake.calls, &["trace_id"], &is_call, keeps_spend.then_some(&blank_call)),
+            rows_of(&lake.tasks, &["trace_id"], &is_task, keeps_spend.then_some(&blank_task)),
+            rows_of(&lake.alerts, &["labels", "details"], &is_in_alert, Some(&redact_alert)),
+            rows_of(&lake.results, &["result"], &is_in_result, Some(&redact_result)),
+            rows_of(&lake.verdicts, &["result", "settings"], &is_in_verdict, Some(&redact_verdict)),
+            rows_of(&lake.judgements, &["trace_id"], &is_judgement, Some(&redact_judgement)),
+            rows_of(&lake.audit, &["detail"], &is_in_audit, Some(&redact_audit)),
         ];
-        let Some(patience) = patience else { return count(&erasures).await };
-
+        if *is_dry_run {
+            return count(&erasures).await;
+        }
         lake.notes.write(&note, &ids).await?;
-        let mut lease = Lease::seize(&lake, Duty::Refresh).await?;
-        let affected = self.erase(&erasures, &mut lease).await;
-        lease.release().await;
-        let affected = affected?;
-        purge(&lake, &erasures, patience).await?;
+        let affected = self.erase_for_good(&erasures).await?;
         lake.notes.delete(&note).await?;
         Ok(affected)
     }
-
-    async fn erase(&mut self, erasures: &[&dyn Erasure], lease: &mut Lease) -> Result<Affected> {
-        let mut affected = Affected::default();
-        for erasure in erasures {
-            let table = erasure.table();
-            let is_derived = table.kind().is_derived();
-            loop {
-                lease.regain(&self.lake).await?;
-                // The claim stops a round that read the facts before they went, and one that holds them in memory.
-                let tenure = if is_derived { Some(Tenure::claim(&self.lake, Shards::ALL).await?) } else { None };
-                if let Some(tenure) = tenure {
-                    fold_pending(&self.lake, &mut self.finder, tenure).await?;
-                }
-                let snapshot = table.snapshot().await?;
-                let Rewrite { change, rows } = erasure.rewrite(&snapshot).await?;
-                let is_done = match tenure {
-                    Some(tenure) if !tenure.holds(&snapshot) || snapshot.has_pending(Shards::ALL) => false,
-                    Some(tenure) => tenure.commit(table, &change).await?.has_landed(),
-                    None => change.is_empty() || table.commit_if(&change, &[]).await?.has_landed(),
-                };
-                if is_done {
-                    affected.add(table, rows);
-                    break;
-                }
-                tokio::time::sleep(WAITING_INTERVAL).await;
-            }
-        }
-        Ok(affected)
-    }
-}
-
-/// Adds to the ids that an earlier attempt noted.
-async fn ids_of(lake: &Lake, subject: &Subject, mut ids: Ids) -> Result<Ids> {
-    let spans = lake.spans.snapshot().await?;
-    let tasks = lake.tasks.snapshot().await?;
-    match subject {
-        Subject::Trace(id) => {
-            ids.traces.insert(id.clone());
-        }
-        Subject::User(user) => {
-            for (table, snapshot) in [(&lake.spans, &spans), (&lake.tasks, &tasks)] {
-                for file in snapshot.files() {
-                    let note = |row: Task| {
-                        if row.user_id.as_ref() == Some(user) {
-                            ids.traces.insert(row.trace_id);
-                            ids.sessions.extend(row.session_id);
-                        }
-                    };
-                    table.visit(file, &["trace_id", "user_id", "session_id"], note).await?;
-                }
-            }
-        }
-    }
-    if ids.traces.is_empty() {
-        return Ok(ids);
-    }
-    for file in spans.files() {
-        let note = |span: Span| {
-            if ids.traces.contains(&span.trace_id) {
-                ids.responses.extend(span.response_id);
-            }
-        };
-        lake.spans.visit(file, &["trace_id", "response_id"], note).await?;
-    }
-    Ok(ids)
-}
-
-async fn count(erasures: &[&dyn Erasure]) -> Result<Affected> {
-    let mut affected = Affected::default();
-    for erasure in erasures {
-        for file in erasure.table().snapshot().await?.files() {
-            affected.add(erasure.table(), erasure.count(file).await?);
-        }
-    }
-    Ok(affected)
-}
-
-/// Deletes every file that has been replaced so far, and the uncommitted ones that hold the subject.
-async fn purge(lake: &Lake, erasures: &[&dyn Erasure], patience: Duration) -> Result<()> {
-    let tables: Vec<&Table> = erasures.iter().map(|erasure| erasure.table()).collect();
-    let holds_the_subject = async |table: &Table, file: &DataFile| {
-        let Some(erasure) = erasures.iter().find(|erasure| erasure.table().kind() == table.kind()) else {
-            return Ok(false);
-        };
-        Ok(erasure.count(file).await? > 0)
-    };
-    Ok(garbage::purge(lake, &tables, patience, holds_the_subject).await?)
 }

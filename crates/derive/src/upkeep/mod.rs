@@ -1,13 +1,18 @@
-//! Keeps a lake quick and small for good: compaction, retention, and forgetting on request.
+//! Keeps a lake quick and small for good: compaction, retention, and on request forgetting, masking and repair.
 
 mod affected;
+mod erasure;
 mod expired;
 mod expiry;
 mod fold;
 mod forget;
+mod masking;
 mod mentions;
 mod old_spans;
+mod old_text;
+mod repair;
 mod retention;
+mod subject;
 
 use std::time::Duration;
 
@@ -15,9 +20,12 @@ use tracelake_model::TableKind;
 use tracelake_store::{DataFile, Lake, Marker, Shards, Snapshot, Table};
 
 pub use self::affected::Affected;
+pub use self::erasure::Eraser;
 pub use self::expiry::expire;
-pub use self::forget::{Forgetting, Subject};
+pub use self::forget::Forgetting;
+pub use self::repair::Loss;
 pub use self::retention::Retention;
+pub use self::subject::Subject;
 use crate::refresh::{RefreshSettings, is_stale, lowest};
 
 #[derive(Debug, Clone, Copy)]

@@ -1,8 +1,11 @@
 //! Expires spans. A task is sealed before its first span goes, since what is left of them would give a smaller task.
 
-use tracelake_model::{Span, Task, Time};
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use tracelake_model::{Score, Span, Task, Text, Time};
 use tracelake_store::shard::key_of;
-use tracelake_store::{Choice, Commit, Lake, Marker, Shards};
+use tracelake_store::{Choice, Commit, DataFile, Lake, Marker, Shards};
 
 use super::affected::Affected;
 use super::expired::{commit, files_before};
@@ -11,12 +14,12 @@ use crate::find::{Finder, Keys};
 use crate::refresh::{View, lowest, sealed_marker};
 
 /// Keeps a step short, since the refresh waits for it.
-const FILES_IN_A_STEP: usize = 16;
+pub(super) const FILES_IN_A_STEP: usize = 16;
 const ROWS_IN_A_STEP: u64 = 2 << 20;
-const COLUMNS: &[&str] = &["trace_id", "start_time", "end_time", "received_at"];
+pub(super) const TIME_COLUMNS: &[&str] = &["trace_id", "start_time", "end_time", "received_at"];
 
 /// The time that a span's period runs from.
-fn time_of(span: &Span) -> Time {
+pub(super) fn time_of(span: &Span) -> Time {
     span.start_time.or(span.end_time).filter(|_| !span.is_from_the_future()).unwrap_or(span.received_at)
 }
 
@@ -46,21 +49,55 @@ pub(super) async fn expire_spans(
                     expiring.insert(key_of(&span.trace_id));
                 }
             };
-            lake.spans.visit(file, COLUMNS, sort).await?;
+            lake.spans.visit(file, TIME_COLUMNS, sort).await?;
         }
         expiring.retain(|key| !spared.contains(key));
         if !seal(lake, finder, view, &mut expiring, cutoff).await?.has_landed() {
             return Ok(None);
         }
         if !expiring.is_empty() {
+            if !name_the_traces_of_scores(lake, files, &expiring).await?.has_landed() {
+                return Ok(None);
+            }
             let is_expired = |span: &Span| time_of(span) < cutoff && expiring.contains(&key_of(&span.trace_id));
-            let rewrite = Choice { columns: COLUMNS, includes: &is_expired }.rewrite(&lake.spans, files, None).await?;
+            let rewrite =
+                Choice { columns: TIME_COLUMNS, includes: &is_expired }.rewrite(&lake.spans, files, None).await?;
             if !commit(&lake.spans, None, rewrite, cutoff, expired).await?.has_landed() || steps.len() > 0 {
                 return Ok(None);
             }
         }
     }
     Ok(Some(spared))
+}
+
+/// A score that names only a response could not be traced to its task or its user once the span had gone.
+async fn name_the_traces_of_scores(lake: &Lake, spans: &[Arc<DataFile>], expiring: &Keys) -> Result<Commit> {
+    const IDS: &[&str] = &["trace_id", "response_id"];
+    let scores = lake.scores.snapshot().await?;
+    let mut traces = HashMap::<Text, Option<Text>>::new();
+    for file in scores.files() {
+        let note =
+            |score: Score| traces.extend(score.response_id.filter(|_| score.trace_id.is_none()).map(|id| (id, None)));
+        lake.scores.visit(file, IDS, note).await?;
+    }
+    for file in if traces.is_empty() { &[] } else { spans } {
+        let note = |span: Span| {
+            if let Some(trace) = span.response_id.and_then(|id| traces.get_mut(&id))
+                && expiring.contains(&key_of(&span.trace_id))
+            {
+                *trace = Some(span.trace_id);
+            }
+        };
+        lake.spans.visit(file, IDS, note).await?;
+    }
+    if traces.values().all(Option::is_none) {
+        return Ok(Commit::Landed);
+    }
+    let trace_of = |score: &Score| traces.get(score.response_id.as_ref()?)?.clone();
+    let is_due = |score: &Score| score.trace_id.is_none() && trace_of(score).is_some();
+    let name = |score: &mut Score| score.trace_id = trace_of(score);
+    let named = Choice { columns: IDS, includes: &is_due }.rewrite(&lake.scores, scores.files(), Some(&name)).await?;
+    Ok(lake.scores.commit_if(&named.change, &[]).await?)
 }
 
 /// Seals the traces' tasks, and takes out the traces whose tasks are young.

@@ -27,6 +27,11 @@ pub struct Retention {
     pub results: Option<Duration>,
     #[serde(with = "humantime_serde")]
     pub judgements: Option<Duration>,
+    #[serde(with = "humantime_serde")]
+    pub audit: Option<Duration>,
+    /// For the text within spans, scores and rejects.
+    #[serde(with = "humantime_serde")]
+    pub text: Option<Duration>,
 }
 
 impl Retention {
@@ -52,7 +57,10 @@ impl Retention {
     }
 
     pub fn shortest(&self) -> Option<Duration> {
-        let Self { spans, calls, tasks, scores, rejects, alerts, verdicts, results, judgements } = *self;
-        [spans, calls, tasks, scores, rejects, alerts, verdicts, results, judgements].into_iter().flatten().min()
+        let Self { spans, calls, tasks, scores, rejects, alerts, verdicts, results, judgements, audit, text } = *self;
+        [spans, calls, tasks, scores, rejects, alerts, verdicts, results, judgements, audit, text]
+            .into_iter()
+            .flatten()
+            .min()
     }
 }

@@ -23,7 +23,7 @@ pub async fn verify(refresher: &mut Refresher) -> Result<Vec<Finding>> {
     let are_readable = findings.iter().all(|finding| finding.level == Level::Ok);
     findings.push(check_offsets(&lake.spans).await?);
     if are_readable {
-        findings.extend(lost_in_kafka(&lake).await?);
+        findings.extend(recorded_losses(&lake).await?);
         // It looks through every file, so what it finds owes nothing to the directories that the refresh goes by.
         let usual = std::mem::replace(&mut refresher.finder, Finder::without_directories(&lake, &refresher.settings));
         let finding = derived::check(refresher).await;
@@ -44,7 +44,7 @@ async fn check_files(table: &Table) -> Result<Finding> {
     let fix = if table.kind().is_derived() {
         "Run `tracelake rebuild`, and if that fails, restore a backup"
     } else {
-        "Restore it from a backup"
+        "Restore it from a backup, or go on without the damaged files with `tracelake repair`"
     };
     Ok(Finding::new(Check::Files, table, Level::Problem, format!("{}. {fix}", some_of(&faults))))
 }
@@ -59,19 +59,30 @@ async fn check_offsets(table: &Table) -> Result<Finding> {
     Ok(Finding::new(Check::Offsets, table, Level::Problem, detail))
 }
 
-/// The one kind of gap that a sound lake can have.
-async fn lost_in_kafka(lake: &Lake) -> Result<Option<Finding>> {
-    let mut losses = Vec::new();
+/// The gaps that a sound lake can have.
+async fn recorded_losses(lake: &Lake) -> Result<Vec<Finding>> {
+    let mut in_kafka = Vec::new();
+    let mut in_files = Vec::new();
     for file in lake.rejects.snapshot().await?.files() {
         let note = |reject: Reject| {
             if reject.cause == Reject::EXPIRED {
                 let topic = reject.topic.unwrap_or_default();
                 let partition = reject.partition.unwrap_or(0);
-                losses.push(format!("{topic}/{partition} up to offset {}", reject.offset.unwrap_or(0)));
+                in_kafka.push(format!("{topic}/{partition} up to offset {}", reject.offset.unwrap_or(0)));
+            } else if reject.cause == Reject::DAMAGED {
+                in_files.push(reject.reason.into());
             }
         };
-        lake.rejects.visit(file, &["cause", "topic", "partition", "offset"], note).await?;
+        lake.rejects.visit(file, &["cause", "topic", "partition", "offset", "reason"], note).await?;
     }
-    let detail = format!("Kafka deleted records before they were stored: {}", some_of(&losses));
-    Ok((!losses.is_empty()).then(|| Finding::new(Check::Offsets, &lake.rejects, Level::Note, detail)))
+    let mut findings = Vec::new();
+    for (check, what, losses) in [
+        (Check::Offsets, "Kafka deleted records before they were stored", in_kafka),
+        (Check::Files, "Damaged files were set aside", in_files),
+    ] {
+        if !losses.is_empty() {
+            findings.push(Finding::new(check, &lake.rejects, Level::Note, format!("{what}: {}", some_of(&losses))));
+        }
+    }
+    Ok(findings)
 }

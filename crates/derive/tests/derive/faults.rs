@@ -9,7 +9,7 @@ use rand::seq::IteratorRandom;
 use rand_chacha::ChaCha8Rng;
 use tracelake_assemble::{Rules, UserPrice};
 use tracelake_derive::{
-    Affected, DeriveError, Forgetting, Level, RefreshSettings, Refresher, Retention, Subject, compact, expire, verify,
+    Affected, DeriveError, Eraser, Forgetting, Level, RefreshSettings, Refresher, Retention, compact, expire, verify,
 };
 use tracelake_model::{Call, Reject, Score, Span, Task};
 use tracelake_store::{Commit, Lake, garbage, stored_offset};
@@ -71,7 +71,11 @@ async fn take(step: Step, lake: &Lake) -> Result<(), DeriveError> {
             while expire(&mut refresher, retention(lake), Duration::ZERO, &mut Affected::default()).await? {}
         }
         Step::Forget => {
-            drop(Forgetting::new(lake, &settings()).forget(&Subject::User("1".into()), Some(Duration::ZERO)).await?)
+            let mut forgetting = Forgetting::default();
+            forgetting.subject.add("user_id", "1").unwrap();
+            let mut eraser = Eraser::new(lake, &settings());
+            eraser.patience = Some(Duration::ZERO);
+            drop(eraser.forget(&forgetting).await?)
         }
         Step::Tidy => garbage::tidy(lake, HOUR).await?,
     }

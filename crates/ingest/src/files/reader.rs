@@ -19,8 +19,12 @@ use crate::source::Source;
 
 const CHUNK_BYTES: usize = 1 << 20;
 const LARGEST_RECORD: u64 = 256 << 20;
-/// Of a CSV file, in which each delimiter takes eight bytes to hold.
+/// A smaller record counts as this much of a chunk, since its reject would take more.
+const LEAST_RECORD_BYTES: usize = 128;
+/// Of a CSV file.
 const LARGEST_ROW: u64 = 32 << 20;
+/// In a row that is longer than a chunk, a byte that may end a cell counts as this many more, which holding it takes.
+const BYTES_FOR_A_CELL: u64 = 16;
 
 /// Takes a chunk's records, and says whether more are wanted.
 type Emit<'a> = dyn FnMut(Records) -> bool + 'a;
@@ -137,7 +141,7 @@ impl<Source: Read> Read for Bounded<Source> {
 }
 
 fn too_large(most: u64) -> io::Error {
-    io::Error::other(format!("a record is larger than {} MiB; split it, or close its quote", most >> 20))
+    io::Error::other(format!("a record is larger than {} MiB in memory; split it, or close its quote", most >> 20))
 }
 
 fn json_lines(stream: Stream, emit: &mut Emit<'_>) -> io::Result<()> {
@@ -174,7 +178,7 @@ impl<'a, 'b> Batcher<'a, 'b> {
     }
 
     fn push(&mut self, record: Vec<u8>) {
-        (self.bytes, self.count) = (self.bytes + record.len(), self.count + 1);
+        (self.bytes, self.count) = (self.bytes + record.len().max(LEAST_RECORD_BYTES), self.count + 1);
         self.records.push((self.count, record));
         self.unfinished.set(0);
         if self.bytes >= CHUNK_BYTES {
@@ -239,6 +243,7 @@ fn json_document(stream: Stream, emit: &mut Emit<'_>) -> io::Result<()> {
 fn protobuf(stream: Stream, emit: &mut Emit<'_>) -> io::Result<()> {
     let mut stream = BufReader::new(stream);
     let mut batcher = Batcher::new(emit, Records::Protobuf);
+    let mut position = 0;
     while let Some(&next) = stream.fill_buf()?.first().filter(|_| batcher.is_wanted) {
         let mut record = Vec::new();
         let length = if next == b'\n' {
@@ -250,6 +255,12 @@ fn protobuf(stream: Stream, emit: &mut Emit<'_>) -> io::Result<()> {
         } else if next < 4 {
             let mut length = [0; 4];
             stream.read_exact(&mut length)?;
+            if length == [0; 4] {
+                return Err(io::Error::other(format!(
+                    "it has zeros in place of a record after {position} bytes, as a crash can leave; cut it to that length"
+                )));
+            }
+            position += 4;
             u32::from_be_bytes(length).into()
         } else {
             // Not OTLP: the rest becomes one reject.
@@ -258,6 +269,7 @@ fn protobuf(stream: Stream, emit: &mut Emit<'_>) -> io::Result<()> {
         if stream.by_ref().take(length.min(LARGEST_RECORD)).read_to_end(&mut record)? as u64 == LARGEST_RECORD {
             return Err(too_large(LARGEST_RECORD));
         }
+        position += record.len();
         batcher.push(record);
     }
     batcher.flush();
@@ -268,14 +280,19 @@ fn delimited(stream: Stream, header: &tracelake_decode::Header, emit: &mut Emit<
     // The last byte of all, and the last that is no line break.
     let tail = Rc::new(Cell::new((b'\n', b'\n')));
     let watcher = tail.clone();
+    let unfinished = Rc::new(Cell::new(0));
+    let row_size = unfinished.clone();
     let watch = move |bytes: &[u8]| {
+        if row_size.get() > CHUNK_BYTES as u64 {
+            let cells = bytes.iter().filter(|byte| b",;\t|".contains(byte)).count() as u64;
+            row_size.update(|size| size + BYTES_FOR_A_CELL * cells);
+        }
         let (last, last_visible) = watcher.get();
         watcher.set((
             bytes.last().copied().unwrap_or(last),
             bytes.trim_ascii_end().last().copied().unwrap_or(last_visible),
         ));
     };
-    let unfinished = Rc::new(Cell::new(0));
     let mut reader =
         header.reader(Bounded { source: Watched(stream, watch), unfinished: unfinished.clone(), most: LARGEST_ROW });
     let mut rows = Vec::new();

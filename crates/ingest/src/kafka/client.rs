@@ -68,6 +68,12 @@ impl KafkaSettings {
         for (name, value) in ours.into_iter().chain(defaults.iter().copied()).chain(theirs) {
             config.set(name, value);
         }
+        // The OpenSSL that is built in knows none of the places where a system keeps its authorities.
+        let names_an_authority = self.properties.keys().any(|name| name.starts_with("ssl.ca."))
+            || ["SSL_CERT_FILE", "SSL_CERT_DIR"].iter().any(|name| std::env::var_os(name).is_some());
+        if !names_an_authority {
+            config.set("ssl.ca.location", "probe");
+        }
         config
     }
 

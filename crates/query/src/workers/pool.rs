@@ -14,6 +14,7 @@ use super::limits::SqlLimits;
 use super::protocol::{
     Encoding, Failure, FailureKind, Greeting, OUT_OF_MEMORY, Reply, Request, Rows, Statement, receive, send,
 };
+use crate::sight::Sight;
 
 const LONGEST_SQL: usize = 256 * 1024;
 
@@ -45,8 +46,8 @@ impl Workers {
         Self { launch, limits, slots: Semaphore::new(limits.concurrent), idle: Mutex::default() }
     }
 
-    pub async fn encoded(&self, request: &Request<impl Encoding>) -> Result<Vec<u8>, Failure> {
-        let (_, tables) = self.ask(request, &[], None).await?;
+    pub async fn encoded(&self, sight: &Sight, request: &Request<impl Encoding>) -> Result<Vec<u8>, Failure> {
+        let (_, tables) = self.ask(sight, request, &[], None).await?;
         let cell =
             || Some(tables.first()?.batches.first()?.columns().first()?.as_binary_opt::<i32>()?.value(0).to_vec());
         cell().ok_or_else(|| Failure::new(FailureKind::Server, "the query's process gave no result"))
@@ -55,6 +56,7 @@ impl Workers {
     /// Dropping the future cancels the query. `patience` can only shorten the time limit.
     pub async fn ask(
         &self,
+        sight: &Sight,
         request: &Request<impl Encoding>,
         tables: &[Rows],
         patience: Option<Duration>,
@@ -70,7 +72,7 @@ impl Workers {
         let answer = tokio::time::timeout(limit, async {
             let _slot = self.slots.acquire().await;
             has_started = true;
-            self.exchange(request, tables).await
+            self.exchange(sight, request, tables).await
         });
         answer.await.unwrap_or_else(|_| {
             let limit = humantime::format_duration(limit);
@@ -85,6 +87,7 @@ impl Workers {
 
     async fn exchange(
         &self,
+        sight: &Sight,
         request: &Request<impl Encoding>,
         tables: &[Rows],
     ) -> Result<(Vec<Statement>, Vec<Rows>), Failure> {
@@ -97,7 +100,7 @@ impl Workers {
             })?,
         };
         let answer = async {
-            send(&mut worker.input, request, tables).await?;
+            send(&mut worker.input, &(sight, request), tables).await?;
             receive::<Reply>(&mut worker.output).await
         };
         let Ok((reply, tables)) = answer.await else {

@@ -51,7 +51,7 @@ pub enum Request<Format> {
 }
 
 impl<Format> Request<Format> {
-    pub(super) fn sql(&self) -> &str {
+    pub fn sql(&self) -> &str {
         let (Self::Sql { sql, .. } | Self::Job { sql, .. } | Self::Split { sql } | Self::Postgres { sql, .. }) = self;
         sql
     }

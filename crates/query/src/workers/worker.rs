@@ -21,6 +21,7 @@ use crate::error::QueryError;
 use crate::job::{Job, JobRequest};
 use crate::period::Period;
 use crate::records::without_unions;
+use crate::sight::Sight;
 
 /// About a tenth of a core that others also want.
 const YIELDING: u8 = 25;
@@ -41,8 +42,8 @@ pub fn run_worker<Format: Encoding>(open: impl AsyncFnOnce(&str) -> Result<Engin
         limit.send(limits.memory_mib)?;
         // The rest is for the program, the batches in flight and the result.
         let engine = open(&configuration).await?.confined((limits.memory_mib << 20) / 2)?;
-        while let Ok((request, tables)) = receive::<Request<Format>>(&mut input).await {
-            let (outcome, tables) = match answer(&engine, request, tables, limits).await {
+        while let Ok(((sight, request), tables)) = receive::<(Sight, Request<Format>)>(&mut input).await {
+            let (outcome, tables) = match answer(&engine.within(sight), request, tables, limits).await {
                 Ok((statements, tables)) => (Ok(statements), tables),
                 Err(error) => (Err(failure(&error, limits)), Vec::new()),
             };
@@ -144,6 +145,9 @@ fn failure(error: &anyhow::Error, limits: SqlLimits) -> Failure {
         _ => error.downcast_ref::<ParserError>(),
     };
     match root {
+        Some(DataFusionError::External(cause)) if cause.is::<tracelake_store::LakeError>() => {
+            Failure::new(FailureKind::Server, error)
+        }
         Some(DataFusionError::ResourcesExhausted(_)) => Failure::out_of_memory(limits),
         Some(DataFusionError::ObjectStore(_) | DataFusionError::IoError(_) | DataFusionError::ParquetError(_)) => {
             Failure::new(FailureKind::Server, error)

@@ -72,7 +72,8 @@ impl AlertSettings {
                 || self.rule[..index].iter().any(|earlier| earlier.name == rule.name);
             anyhow::ensure!(!is_taken, "the alert rule's name `{}` is empty or taken; choose another", rule.name);
         }
-        for receiver in &self.receiver {
+        // A secret is looked up only by the role that sends.
+        for receiver in self.receiver.iter().filter(|receiver| !receiver.url.starts_with("${")) {
             anyhow::ensure!(
                 is_http(&receiver.url),
                 "the url of a {:?} receiver must start with http:// or https://",

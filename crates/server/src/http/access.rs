@@ -1,14 +1,17 @@
+use crate::access::Right;
 use crate::role::Role;
-use crate::tokens::Right;
 
 /// What a route asks of a request, and of the server. There is no default.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Access {
-    /// The health checks, which are open even to other sites.
+    /// The health checks and the way back from a provider, which are open even to other sites.
     Anyone,
     /// Every server has metrics, whatever its roles.
     Metrics,
+    /// What it gives is narrowed to what the holder may see.
     Read,
+    ReadText,
+    Admin,
     /// The dashboard's page. Another site may link to it, and it offers to sign in.
     Page,
     /// The token comes in the request's body, so the route itself must check it.
@@ -24,8 +27,11 @@ impl Access {
     pub(super) fn right(self) -> Option<Right> {
         match self {
             Self::Anyone | Self::TokenInBody => None,
-            Self::Metrics | Self::Read | Self::Page => Some(Right::Read),
-            Self::Export | Self::Records => Some(Right::Write),
+            Self::Metrics | Self::Read | Self::Page => Some(Right::Figures),
+            Self::ReadText => Some(Right::Text),
+            Self::Admin => Some(Right::Admin),
+            Self::Export => Some(Right::Send),
+            Self::Records => Some(Right::Label),
         }
     }
 
@@ -35,7 +41,7 @@ impl Access {
             Self::Anyone | Self::Metrics => return None,
             Self::Records if roles.contains(&Role::Query) => return None,
             Self::Export | Self::Records => Role::Ingest,
-            Self::Read | Self::Page | Self::TokenInBody => Role::Query,
+            Self::Read | Self::ReadText | Self::Admin | Self::Page | Self::TokenInBody => Role::Query,
         };
         (!roles.contains(&needed)).then_some(needed)
     }

@@ -21,7 +21,8 @@ static DECOMPRESSING: Semaphore = Semaphore::const_new(4);
 impl From<PushError> for ApiError {
     fn from(error: PushError) -> Self {
         // Some exporters drop their batch on 429, and all send it again on 503.
-        Self(StatusCode::SERVICE_UNAVAILABLE, error.to_string())
+        let is_final = matches!(error, PushError::NotOnlyScores);
+        Self(if is_final { StatusCode::FORBIDDEN } else { StatusCode::SERVICE_UNAVAILABLE }, error.to_string())
     }
 }
 

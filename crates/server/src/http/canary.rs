@@ -6,9 +6,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use axum::Json;
 use axum::extract::{Path, Query, State};
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::StatusCode;
+use axum::{Extension, Json};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tracelake_analyses::canary::{self, CanaryReport, CanaryRequest, CanarySettings, Verdict};
@@ -16,16 +16,14 @@ use tracelake_query::QueryError;
 use tracelake_render::sentence;
 
 use super::error::{ApiError, ApiResult, Problem};
-use super::guard::Gate;
 use super::parameters::Parameters;
+use crate::access::{Door, Holder, Right};
 use crate::analyst::Analyst;
-use crate::tokens::Right;
 
 #[derive(Clone)]
 pub(super) struct Canaries {
-    pub(super) analyst: Analyst,
     pub(super) configured: Arc<BTreeMap<String, CanaryRequest>>,
-    pub(super) gate: Arc<Gate>,
+    pub(super) door: Arc<Door>,
 }
 
 /// What a request that is sound gets.
@@ -50,10 +48,11 @@ fn wants_explanation(parameters: &mut Vec<(String, String)>) -> bool {
         (status = 400, description = "The request is wrong", body = Problem)))]
 pub(super) async fn verdict(
     State(canaries): State<Canaries>,
+    Extension(analyst): Extension<Analyst>,
     Query(mut parameters): Parameters,
 ) -> ApiResult<Json<Value>> {
     let explain = wants_explanation(&mut parameters);
-    Ok(Json(match canaries.judge(&parameters, explain, "api").await.map_err(ApiError::mistake)? {
+    Ok(Json(match canaries.judge(&analyst, &parameters, explain, "api").await.map_err(ApiError::mistake)? {
         Answer::Judged(report) => json!(report),
         Answer::Failed(reason) => json!({ "verdict": Verdict::Wait, "reasons": [reason], "metrics": [] }),
     }))
@@ -65,12 +64,13 @@ pub(super) async fn verdict(
     responses((status = 200, description = "The verdict, with its `request` and its `sql`", body = Object), (status = 400, description = "The request is wrong", body = Problem)))]
 pub(super) async fn preview(
     State(canaries): State<Canaries>,
+    Extension(analyst): Extension<Analyst>,
     Query(mut parameters): Parameters,
 ) -> ApiResult<Json<Value>> {
     let explain = wants_explanation(&mut parameters);
-    let settings = canaries.settings(&parameters)?;
+    let settings = canaries.settings(&analyst, &parameters)?;
     let request = json!(settings.request);
-    let judged = canaries.analyst.view(async move |engine| canary::judge(&engine, &settings, explain, sentence).await);
+    let judged = analyst.view(async move |engine| canary::judge(&engine, &settings, explain, sentence).await);
     let mut report = json!(judged.await?);
     report["request"] = request;
     report["sql"] = CanaryReport::queries().collect();
@@ -91,16 +91,17 @@ pub(super) struct Hook {
     responses((status = 200, description = "Yes", body = String), (status = 409, description = "No", body = String)))]
 pub(super) async fn flagger(
     State(canaries): State<Canaries>,
+    Extension(analyst): Extension<Analyst>,
     Path(hook): Path<String>,
-    headers: HeaderMap,
+    Extension(holder): Extension<Holder>,
     Query(mut parameters): Parameters,
     Json(payload): Json<Hook>,
 ) -> (StatusCode, String) {
     parameters.extend(payload.metadata.unwrap_or_default());
     let token = parameters.extract_if(.., |(name, _)| name == "token").last().map(|(_, token)| token);
-    if !canaries.gate.grants(&headers, Right::Read)
-        && !token.is_some_and(|token| canaries.gate.tokens.allow(Right::Read, &token))
-    {
+    let holder = token.and_then(|token| canaries.door.holder_of_token(&token)).unwrap_or(holder);
+    let analyst = analyst.within(canaries.door.sight_of(&holder));
+    if !holder.may(Right::Figures) {
         return (StatusCode::UNAUTHORIZED, "this server needs its token, as `token` in the metadata".into());
     }
     let agrees_with: &[Verdict] = match hook.as_str() {
@@ -112,7 +113,7 @@ pub(super) async fn flagger(
             return (StatusCode::NOT_FOUND, hooks.into());
         }
     };
-    let (verdict, reasons) = match canaries.judge(&parameters, false, "flagger").await {
+    let (verdict, reasons) = match canaries.judge(&analyst, &parameters, false, "flagger").await {
         Ok(Answer::Judged(report)) => (report.verdict, report.reasons.join(" ")),
         Ok(Answer::Failed(reason)) => (Verdict::Wait, reason),
         Err(mistake) => return (StatusCode::BAD_REQUEST, mistake),
@@ -123,7 +124,7 @@ pub(super) async fn flagger(
 
 impl Canaries {
     /// `name` starts from a configured canary, and the other parameters go over it.
-    fn settings(&self, parameters: &[(String, String)]) -> Result<CanarySettings, QueryError> {
+    fn settings(&self, analyst: &Analyst, parameters: &[(String, String)]) -> Result<CanarySettings, QueryError> {
         let mut request = CanaryRequest::default();
         if let Some((_, name)) = parameters.iter().find(|(key, _)| key == "name") {
             let unknown = || QueryError::Usage(format!("the configuration has no [canary.{name}]"));
@@ -132,18 +133,19 @@ impl Canaries {
         for (key, value) in parameters.iter().filter(|(key, _)| key != "name") {
             request.set(key, value)?;
         }
-        request.check(self.analyst.lake().now())
+        request.check(analyst.lake().now())
     }
 
     /// The error is a mistake in the request.
     async fn judge(
         &self,
+        analyst: &Analyst,
         parameters: &[(String, String)],
         explain: bool,
         asked_by: &'static str,
     ) -> Result<Answer, String> {
-        let settings = self.settings(parameters).map_err(|error| error.to_string())?;
-        match self.analyst.verdict(settings, explain, asked_by).await {
+        let settings = self.settings(analyst, parameters).map_err(|error| error.to_string())?;
+        match analyst.verdict(settings, explain, asked_by).await {
             Ok(report) => Ok(Answer::Judged(report.into())),
             Err(QueryError::Usage(mistake)) => Err(mistake),
             Err(error) => {

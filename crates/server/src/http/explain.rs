@@ -1,7 +1,7 @@
 //! What accounts for a change.
 
-use axum::Json;
-use axum::extract::{Query, State};
+use axum::extract::Query;
+use axum::{Extension, Json};
 use tracelake_analyses::explain::{self, ExplainRequest};
 use tracelake_model::figures::Explanation;
 use tracelake_query::ATTRIBUTE_PREFIX;
@@ -21,7 +21,7 @@ use crate::analyst::Analyst;
         ("agent" = Option<String>, Query), ("where" = Option<String>, Query, description = "DIMENSION=VALUE; it may be repeated")),
     responses((status = 200, description = "A `summary`, and `findings` with the largest first", body = Object), (status = 400, description = "The request is wrong", body = Problem)))]
 pub(super) async fn explain(
-    State(analyst): State<Analyst>,
+    Extension(analyst): Extension<Analyst>,
     Query(mut parameters): Parameters,
 ) -> ApiResult<Json<Explanation>> {
     let mut conditions = take_all(&mut parameters, "where");

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use axum::Json;
 use axum::extract::State;
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::StatusCode;
+use axum::{Extension, Json};
 use serde_json::{Value, json};
 use tracelake_analyses::canary::CanaryRequest;
 use tracelake_analyses::panels::Holdings;
@@ -14,10 +14,9 @@ use tracelake_notify::AlertLedger;
 use tracelake_query::Engine;
 
 use super::error::ApiResult;
-use super::guard::Gate;
+use crate::access::{Holder, Right};
 use crate::health::Health;
 use crate::lag::Lag;
-use crate::tokens::Right;
 
 #[derive(Clone)]
 pub(super) struct Status {
@@ -25,7 +24,6 @@ pub(super) struct Status {
     pub(super) engine: Engine,
     pub(super) started_at: Time,
     pub(super) canaries: Arc<BTreeMap<String, CanaryRequest>>,
-    pub(super) gate: Arc<Gate>,
 }
 
 /// Whether the process lives
@@ -47,8 +45,11 @@ pub(super) async fn readiness(State(health): State<Health>) -> (StatusCode, Stri
 
 /// The pipeline's state
 #[utoipa::path(get, path = "/api/v1/status", tag = "dashboard",
-    responses((status = 200, description = "`lag_seconds`, `kafka_lag`, `problem`, `firing_alerts`, `newest_task`, `quick_range`, `canaries` and `may_write`", body = Object)))]
-pub(super) async fn status(State(status): State<Status>, headers: HeaderMap) -> ApiResult<Json<Value>> {
+    responses((status = 200, description = "`lag_seconds`, `kafka_lag`, `problem`, `firing_alerts`, `newest_task`, `quick_range`, `canaries`, `may_write`, `holder` and `rights`", body = Object)))]
+pub(super) async fn status(
+    State(status): State<Status>,
+    Extension(holder): Extension<Holder>,
+) -> ApiResult<Json<Value>> {
     let lake = status.engine.lake();
     let now = lake.now();
     let holdings = Holdings::of(lake, now).await?;
@@ -62,6 +63,8 @@ pub(super) async fn status(State(status): State<Status>, headers: HeaderMap) -> 
         "newest_task": holdings.newest_task.map(|time| time.to_string()),
         "quick_range": holdings.quick_range,
         "canaries": *status.canaries,
-        "may_write": status.gate.grants(&headers, Right::Write),
+        "may_write": holder.may(Right::Label),
+        "holder": holder.name,
+        "rights": Vec::from_iter(Right::ALL.into_iter().filter(|right| holder.may(*right))),
     })))
 }

@@ -1,10 +1,12 @@
 //! Every HTTP route, with the access that it needs. The OpenAPI document is generated from the handlers' annotations.
 
 mod access;
+mod admin;
 mod assets;
 mod body;
 mod budgets;
 mod canary;
+mod connections;
 mod error;
 mod explain;
 mod grpc;
@@ -15,6 +17,7 @@ mod otlp;
 mod parameters;
 mod refusal;
 mod reports;
+mod sign_in;
 mod sql;
 mod views;
 
@@ -33,16 +36,17 @@ use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouter};
 use utoipa_axum::routes;
 
 use self::access::Access;
+pub use self::admin::{ForgetRequest, forget_everywhere};
 pub(crate) use self::assets::compress_assets;
+pub(crate) use self::connections::Connections;
 pub(crate) use self::guard::Gate;
-use crate::analyst::Analyst;
+use crate::access::CALLBACK;
 use crate::budgets::LatestLedger;
 use crate::health::Health;
 use crate::role::Role;
 
 /// What answers the routes. Each group of routes is handed its own part of it.
 pub(crate) struct Backing {
-    pub(crate) analyst: Analyst,
     pub(crate) workers: Arc<Workers>,
     pub(crate) budgets: LatestLedger,
     pub(crate) health: Health,
@@ -56,21 +60,16 @@ pub(crate) struct Backing {
 struct Document;
 
 pub(crate) fn routes(gate: Gate, backing: Backing) -> Router {
-    let Backing { analyst, workers, budgets, health, canaries, jobs_folder, started_at } = backing;
+    let Backing { workers, budgets, health, canaries, jobs_folder, started_at } = backing;
     let gate = Arc::new(gate);
+    let Gate { analyst, audit, .. } = &*gate;
     let canaries = Arc::new(canaries);
-    let intake = otlp::Intake::new(health.pushes.clone());
-    let sql = sql::Sql { workers, jobs_folder, lake: analyst.lake().clone() };
-    let canary = canary::Canaries { analyst: analyst.clone(), configured: canaries.clone(), gate: gate.clone() };
+    let intake = otlp::Intake::new(health.pushes.clone(), audit.clone());
+    let sql = sql::Sql { workers, jobs_folder, gate: gate.clone() };
+    let canary = canary::Canaries { configured: canaries.clone(), door: gate.door.clone() };
     let advisor = budgets::Advisor { analyst: analyst.clone(), ledger: budgets };
     let meters = metrics::Meters::new(health.clone(), analyst.clone(), started_at, gate.roles.contains(&Role::Query));
-    let status = health::Status {
-        health: health.clone(),
-        engine: analyst.engine.clone(),
-        started_at,
-        canaries,
-        gate: gate.clone(),
-    };
+    let status = health::Status { health: health.clone(), engine: analyst.engine.clone(), started_at, canaries };
 
     let mut api = Api { routes: OpenApiRouter::with_openapi(Document::openapi()), gate: gate.clone() };
     api.add(Access::Anyone, &(), routes!(health::health));
@@ -86,32 +85,37 @@ pub(crate) fn routes(gate: Gate, backing: Backing) -> Router {
     api.add(Access::Read, &canary, routes!(canary::preview));
     api.add(Access::TokenInBody, &canary, routes!(canary::flagger));
     api.add(Access::Read, &status, routes!(health::status));
-    api.add(Access::Read, &analyst, routes!(views::overview));
-    api.add(Access::Read, &analyst, routes!(views::facets));
-    api.add(Access::Read, &analyst, routes!(views::tasks));
-    api.add(Access::Read, &analyst, routes!(views::trace));
-    api.add(Access::Read, &analyst, routes!(views::alerts));
-    api.add(Access::Read, &analyst, routes!(views::drift_series));
-    api.add(Access::Read, &analyst, routes!(explain::explain));
-    api.add(Access::Read, &analyst, routes!(reports::report));
-    api.add(Access::Read, &analyst, routes!(reports::results));
-    api.add(Access::Read, &analyst, routes!(reports::result));
+    api.add(Access::Read, &(), routes!(views::overview));
+    api.add(Access::Read, &(), routes!(views::facets));
+    api.add(Access::Read, audit, routes!(views::tasks));
+    api.add(Access::ReadText, audit, routes!(views::trace));
+    api.add(Access::Read, &(), routes!(views::alerts));
+    api.add(Access::Read, &(), routes!(views::drift_series));
+    api.add(Access::Read, &(), routes!(explain::explain));
+    api.add(Access::Read, &(), routes!(reports::report));
+    api.add(Access::ReadText, &(), routes!(reports::results));
+    api.add(Access::ReadText, audit, routes!(reports::result));
     api.add(Access::Read, &advisor, routes!(budgets::budget));
     api.add(Access::Read, &advisor, routes!(budgets::budgets));
-    api.add(Access::Read, &analyst, routes!(views::schema));
+    api.add(Access::Read, &(), routes!(views::schema));
+    api.add(Access::Admin, &gate, routes!(admin::forget));
+    api.add(Access::Admin, &gate, routes!(admin::end_sessions));
 
     let (described, mut document) = api.routes.split_for_parts();
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     document.components.get_or_insert_default().add_security_scheme("token", bearer);
     let guarded = |access, route| guarded(&gate, access, route);
     let page = guarded(Access::Page, any(assets::serve));
-    let sign_in = guarded(Access::TokenInBody, post(guard::sign_in).with_state(gate.clone()));
+    let sign_in = guarded(Access::TokenInBody, post(sign_in::with_token).with_state(gate.clone()));
     described
         .route("/api/v1/openapi.json", guarded(Access::Read, get(async || Json(document))))
         .route(grpc::TRACES, guarded(Access::Export, post(grpc::traces).with_state(intake.clone())))
         .route(grpc::LOGS, guarded(Access::Export, post(grpc::logs).with_state(intake)))
         .route("/", page.clone().merge(sign_in))
         .route("/index.html", page)
+        .route("/auth/start", guarded(Access::Anyone, get(sign_in::to_provider).with_state(gate.clone())))
+        .route(CALLBACK, guarded(Access::Anyone, get(sign_in::from_provider).with_state(gate.clone())))
+        .route("/auth/sign-out", guarded(Access::TokenInBody, post(sign_in::sign_out).with_state(gate.clone())))
         .fallback_service(guarded(Access::Read, any(assets::serve)))
         .layer(middleware::map_response(guard::with_safe_headers))
 }

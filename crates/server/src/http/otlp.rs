@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use axum::Extension;
 use axum::extract::{Request, State};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
@@ -9,20 +10,24 @@ use prost::Message;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 use tracelake_ingest::{Push, PushEncoding, Pushes};
+use tracelake_model::AuditAction;
 
 use super::body::{self, MOST_BYTES_ARRIVING};
 use super::error::{ApiError, Problem};
 use super::refusal::{PROTOBUF, media_type, refusal};
+use crate::access::{Holder, Right};
+use crate::audit::Audit;
 
 #[derive(Clone)]
 pub(super) struct Intake {
     pushes: Arc<Pushes>,
     arriving: Arc<Semaphore>,
+    audit: Audit,
 }
 
 impl Intake {
-    pub(super) fn new(pushes: Arc<Pushes>) -> Self {
-        Self { pushes, arriving: Arc::new(Semaphore::new(MOST_BYTES_ARRIVING)) }
+    pub(super) fn new(pushes: Arc<Pushes>, audit: Audit) -> Self {
+        Self { pushes, audit, arriving: Arc::new(Semaphore::new(MOST_BYTES_ARRIVING)) }
     }
 }
 
@@ -54,7 +59,8 @@ pub(super) async fn export(
     bytes: Vec<u8>,
 ) -> Result<Exported, ApiError> {
     let route = if signal == Signal::Traces { "/v1/traces" } else { "/v1/logs" };
-    let stored = intake.pushes.store(Push { bytes, encoding, route, key: None }).await?;
+    let stored =
+        intake.pushes.store(Push { bytes, encoding, route, key: None, sender: None, is_only_scores: false }).await?;
     let reason = stored.examples.first().map(|reject| format!("{}; it is kept in the table `rejects`", reject.reason));
     if stored.is_unreadable() {
         return Err(ApiError::mistake(reason.unwrap_or_default()));
@@ -121,13 +127,22 @@ pub(super) async fn logs(State(intake): State<Intake>, request: Request) -> Resp
     params(("Idempotency-Key" = Option<String>, Header, description = "The same for a request that is sent again")),
     responses((status = 200, description = "The counts of `spans`, `scores` and `rejects`, and the first `reasons`", body = Object),
         (status = 400, description = "Every record was rejected", body = Problem)))]
-pub(super) async fn records(State(intake): State<Intake>, request: Request) -> Result<axum::Json<Value>, Response> {
+pub(super) async fn records(
+    State(intake): State<Intake>,
+    Extension(holder): Extension<Holder>,
+    request: Request,
+) -> Result<axum::Json<Value>, Response> {
     let (parts, content) = request.into_parts();
     let key = parts.headers.get("idempotency-key").filter(|key| !key.is_empty()).map(|key| hex::encode(key.as_bytes()));
     let store = async {
         let bytes = body::read(&intake.arriving, &parts.headers, content).await?;
-        let stored =
-            intake.pushes.store(Push { bytes, encoding: PushEncoding::Records, route: "/api/v1/records", key }).await?;
+        let (sender, is_only_scores) = (holder.name.clone(), !holder.may(Right::Send));
+        let push =
+            Push { bytes, encoding: PushEncoding::Records, route: "/api/v1/records", key, sender, is_only_scores };
+        let stored = intake.pushes.store(push).await?;
+        if !stored.reviewed.is_empty() {
+            intake.audit.note(&holder, AuditAction::Label, &stored.reviewed.join(" "));
+        }
         let reasons: Vec<_> = stored.examples.iter().map(|reject| reject.reason.as_str()).collect();
         if stored.spans + stored.scores == 0 && !reasons.is_empty() {
             return Err(ApiError::mistake(format!("no record could be read: {}", reasons[0])));

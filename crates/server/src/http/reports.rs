@@ -1,11 +1,12 @@
 //! Cost reports, and the stored runs of the schedules.
 
-use axum::Json;
 use axum::extract::{Path, Query, State};
 use axum::http::{StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
+use axum::{Extension, Json};
 use tracelake_analyses::panels::{self, Panel};
 use tracelake_analyses::report::{ReportRequest, figures, period};
+use tracelake_model::AuditAction;
 use tracelake_notify::ScheduleLog;
 use tracelake_query::parse_moment;
 use tracelake_render::table::to_csv;
@@ -13,7 +14,9 @@ use tracelake_render::{CostReport, sentence};
 
 use super::error::{ApiError, ApiResult, Problem};
 use super::parameters::{Parameters, read, take, take_all};
+use crate::access::Holder;
 use crate::analyst::Analyst;
+use crate::audit::Audit;
 
 /// The cost report
 #[utoipa::path(get, path = "/api/v1/report", tag = "reports",
@@ -21,7 +24,10 @@ use crate::analyst::Analyst;
         ("month_to_date" = Option<bool>, Query), ("by" = Option<String>, Query, description = "Dimensions that get a table each, joined by commas"),
         ("timezone" = Option<String>, Query), ("format" = Option<String>, Query, description = "json, html, markdown or csv")),
     responses((status = 200, description = "The report", body = Object), (status = 400, description = "The request is wrong", body = Problem)))]
-pub(super) async fn report(State(analyst): State<Analyst>, Query(mut parameters): Parameters) -> ApiResult<Response> {
+pub(super) async fn report(
+    Extension(analyst): Extension<Analyst>,
+    Query(mut parameters): Parameters,
+) -> ApiResult<Response> {
     let format = take(&mut parameters, "format");
     let by: Vec<String> =
         take_all(&mut parameters, "by").iter().flat_map(|names| names.split(',')).map(Into::into).collect();
@@ -45,7 +51,7 @@ fn rendered(report: &CostReport, format: Option<&str>) -> ApiResult<Response> {
 
 /// The latest runs of the schedules
 #[utoipa::path(get, path = "/api/v1/results", tag = "reports", responses((status = 200, description = "The newest first, without their content", body = Panel)))]
-pub(super) async fn results(State(analyst): State<Analyst>) -> ApiResult<Json<Panel>> {
+pub(super) async fn results(Extension(analyst): Extension<Analyst>) -> ApiResult<Json<Panel>> {
     Ok(Json(analyst.view(async |engine| panels::latest_results(&engine).await).await?))
 }
 
@@ -54,10 +60,13 @@ pub(super) async fn results(State(analyst): State<Analyst>) -> ApiResult<Json<Pa
     params(("schedule" = String, Path), ("due_at" = String, Path), ("format" = Option<String>, Query, description = "For a report: json, html, markdown or csv")),
     responses((status = 200, description = "A report, or a job's `columns` and `rows`", body = Object), (status = 404, description = "There is no such run", body = Problem)))]
 pub(super) async fn result(
-    State(analyst): State<Analyst>,
+    State(audit): State<Audit>,
+    Extension(holder): Extension<Holder>,
+    Extension(analyst): Extension<Analyst>,
     Path((schedule, due_at)): Path<(String, String)>,
     Query(mut parameters): Parameters,
 ) -> ApiResult<Response> {
+    audit.note(&holder, AuditAction::ReadText, &format!("the run of {schedule} at {due_at}"));
     let due_at = parse_moment(&due_at, analyst.lake().now())?;
     let run =
         ScheduleLog::new(analyst.lake(), &schedule).read(due_at).await?.into_iter().find(|run| run.due_at == due_at);

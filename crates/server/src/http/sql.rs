@@ -3,29 +3,29 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use axum::Json;
 use axum::body::Bytes;
 use axum::extract::{Path, Query, State};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tracelake_model::Time;
+use tracelake_model::{AuditAction, Time};
 use tracelake_query::workers::Workers;
 use tracelake_query::{Job, parse_moment};
-use tracelake_store::Lake;
 use utoipa::ToSchema;
 
 use super::error::{ApiError, ApiResult, Problem};
+use super::guard::Gate;
 use super::parameters::Parameters;
+use crate::access::Holder;
 use crate::row_format::{Request, RowFormat};
 
 #[derive(Clone)]
 pub(super) struct Sql {
     pub(super) workers: Arc<Workers>,
     pub(super) jobs_folder: Option<PathBuf>,
-    /// Ages count back from its clock.
-    pub(super) lake: Lake,
+    pub(super) gate: Arc<Gate>,
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -41,11 +41,12 @@ pub(super) struct SqlRequest {
 }
 
 fn moment(server: &Sql, text: Option<&String>) -> ApiResult<Option<Time>> {
-    Ok(text.map(|text| parse_moment(text, server.lake.now())).transpose()?)
+    Ok(text.map(|text| parse_moment(text, server.gate.analyst.lake().now())).transpose()?)
 }
 
-async fn respond(server: &Sql, request: Request, format: RowFormat) -> ApiResult<Response> {
-    Ok(([(header::CONTENT_TYPE, format.media_type())], server.workers.encoded(&request).await?).into_response())
+async fn respond(server: &Sql, holder: &Holder, request: Request, format: RowFormat) -> ApiResult<Response> {
+    let body = server.workers.encoded(&server.gate.door.sight_of(holder), &request).await?;
+    Ok(([(header::CONTENT_TYPE, format.media_type())], body).into_response())
 }
 
 /// Run a query
@@ -54,11 +55,17 @@ async fn respond(server: &Sql, request: Request, format: RowFormat) -> ApiResult
 #[utoipa::path(post, path = "/api/v1/sql", tag = "sql", request_body = SqlRequest,
     responses((status = 200, description = "The rows", body = Vec<Object>), (status = 400, description = "The query is wrong, or does not only read", body = Problem),
         (status = 422, description = "The query is past a limit", body = Problem)))]
-pub(super) async fn query(State(server): State<Sql>, body: Bytes) -> ApiResult<Response> {
+pub(super) async fn query(
+    State(server): State<Sql>,
+    Extension(holder): Extension<Holder>,
+    body: Bytes,
+) -> ApiResult<Response> {
     let SqlRequest { sql, since, until, format } = serde_json::from_slice(&body)
         .map_err(|error| ApiError::mistake(format!("send JSON such as {{\"sql\": \"SELECT 1\"}}: {error}")))?;
+    server.gate.audit.note(&holder, AuditAction::Query, &sql);
     respond(
         &server,
+        &holder,
         Request::Sql { sql, since: moment(&server, since.as_ref())?, until: moment(&server, until.as_ref())?, format },
         format,
     )
@@ -80,6 +87,7 @@ pub(super) async fn jobs(State(server): State<Sql>) -> ApiResult<Json<Value>> {
     responses((status = 200, description = "The rows", body = Vec<Object>), (status = 404, description = "There is no such job", body = Problem)))]
 pub(super) async fn job(
     State(server): State<Sql>,
+    Extension(holder): Extension<Holder>,
     Path(name): Path<String>,
     Query(parameters): Parameters,
 ) -> ApiResult<Response> {
@@ -87,6 +95,7 @@ pub(super) async fn job(
     let job = Job::named(&name, server.jobs_folder.as_deref())
         .map_err(|error| ApiError(StatusCode::NOT_FOUND, error.to_string()))?;
     let mut parameters: std::collections::BTreeMap<_, _> = parameters.into_iter().collect();
+    server.gate.audit.note(&holder, AuditAction::Query, &format!("job {name} {}", json!(parameters)));
     let [since, until, by, format] = ["since", "until", "by", "format"].map(|name| parameters.remove(name));
     let format = format
         .map(|format| serde_json::from_value(format.into()))
@@ -96,5 +105,5 @@ pub(super) async fn job(
     let by = by.iter().flat_map(|by| by.split(',')).filter(|column| !column.is_empty()).map(Into::into).collect();
     let since = moment(&server, since.as_ref())?;
     let until = moment(&server, until.as_ref())?;
-    respond(&server, Request::Job { name, sql: job.sql, since, until, by, parameters, format }, format).await
+    respond(&server, &holder, Request::Job { name, sql: job.sql, since, until, by, parameters, format }, format).await
 }

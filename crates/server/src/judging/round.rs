@@ -87,7 +87,7 @@ impl Round<'_> {
         deadline: Instant,
     ) -> Result<Option<Halt>> {
         let lake = self.runner.engine.lake().clone();
-        let conversations = conversations(&self.runner.engine, tasks).await?;
+        let conversations = conversations(&self.runner.engine, &self.runner.judge.masker, tasks).await?;
         let mut waiting = tasks.iter().peekable();
         let mut asked = FuturesUnordered::new();
         let mut halt = None;

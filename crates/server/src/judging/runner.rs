@@ -126,7 +126,10 @@ impl JudgeRunner {
         }
         let stands_for = progress.left as f64 / due.len() as f64;
         let mut with_text = 0;
-        for conversation in conversations(&self.engine, &due).await?.values().filter(|found| !found.messages.is_empty())
+        for conversation in conversations(&self.engine, &self.judge.masker, &due)
+            .await?
+            .values()
+            .filter(|found| !found.messages.is_empty())
         {
             let input = Some(model.client.input_tokens(&model.rubric, conversation));
             let cost = self.cost_of(Usage { input, output: Some(USUAL_OUTPUT_TOKENS), ..Usage::default() });

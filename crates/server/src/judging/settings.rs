@@ -10,6 +10,7 @@ use serde::Deserialize;
 use tracelake_analyses::canary::CanaryRequest;
 use tracelake_analyses::judging::{Draw, apply_rule};
 use tracelake_judge::{Api, Client, Endpoint, Rubric, version_of};
+use tracelake_mask::Masker;
 use tracelake_query::Engine;
 
 const MODELS_SHARE: f64 = 0.1;
@@ -67,6 +68,7 @@ impl Default for JudgeSettings {
 #[derive(Clone)]
 pub struct Judge {
     pub draw: Draw,
+    pub masker: Masker,
     pub(super) method: Method,
 }
 
@@ -135,7 +137,7 @@ impl Judge {
             canary_share,
             canaries: canaries.values().cloned().collect(),
         };
-        Ok(Self { draw, method })
+        Ok(Self { draw, method, masker: Masker::default() })
     }
 
     /// Tries a rule's condition on no tasks.

@@ -23,15 +23,22 @@ use datafusion_postgres::pgwire::messages::extendedquery::Execute;
 use datafusion_postgres::pgwire::messages::response::TransactionStatus;
 use datafusion_postgres::pgwire::messages::simplequery::Query;
 use futures::Sink;
+use tracelake_model::AuditAction;
 use tracelake_query::workers::{Failure, FailureKind, Rows, Statement, Workers};
 
+use crate::access::{Door, Holder};
+use crate::audit::Audit;
 use crate::row_format::Request;
 
 /// Where a connection keeps its `statement_timeout`, in milliseconds.
 const TIMEOUT: &str = "tracelake.timeout";
 
 #[derive(Clone)]
-pub(super) struct Queries(pub(super) Arc<Workers>);
+pub(super) struct Queries {
+    pub(super) workers: Arc<Workers>,
+    pub(super) door: Arc<Door>,
+    pub(super) audit: Audit,
+}
 
 #[derive(Clone)]
 pub(super) struct Prepared {
@@ -91,9 +98,18 @@ fn forget_failure(client: &mut impl ClientInfo) {
     }
 }
 
+fn holder_of(client: &impl ClientInfo) -> Arc<Holder> {
+    client.session_extensions().get().unwrap_or_default()
+}
+
 impl Queries {
-    async fn split(&self, sql: &str) -> PgWireResult<Vec<Statement>> {
-        Ok(self.0.ask(&Request::Split { sql: sql.into() }, &[], None).await.map_err(refusal)?.0)
+    async fn split(&self, holder: &Holder, sql: &str) -> PgWireResult<Vec<Statement>> {
+        Ok(self
+            .workers
+            .ask(&self.door.sight_of(holder), &Request::Split { sql: sql.into() }, &[], None)
+            .await
+            .map_err(refusal)?
+            .0)
     }
 
     /// The request is sent only if the statement is a query.
@@ -115,7 +131,10 @@ impl Queries {
             Statement::Query => {
                 let millis =
                     client.metadata().get(TIMEOUT).and_then(|millis| millis.parse().ok()).filter(|millis| *millis > 0);
-                let answer = self.0.ask(&request, &[values], millis.map(Duration::from_millis)).await;
+                let holder = holder_of(client);
+                self.audit.note(&holder, AuditAction::Query, request.sql());
+                let sight = self.door.sight_of(&holder);
+                let answer = self.workers.ask(&sight, &request, &[values], millis.map(Duration::from_millis)).await;
                 answer.map_err(refusal)?.1.pop().unwrap_or_default()
             }
         };
@@ -156,7 +175,7 @@ impl SimpleQueryHandler for Queries {
     {
         // Every result is held until the last is ready.
         const MOST_QUERIES: usize = 16;
-        let statements = self.split(sql).await?;
+        let statements = self.split(&holder_of(client), sql).await?;
         let mut responses = Vec::new();
         if statements.iter().filter(|statement| matches!(statement, Statement::Query)).count() > MOST_QUERIES {
             return Err(refusal(Failure::new(
@@ -178,11 +197,12 @@ impl SimpleQueryHandler for Queries {
 impl QueryParser for Queries {
     type Statement = Prepared;
 
-    async fn parse_sql<C>(&self, _: &C, sql: &str, types: &[Option<Type>]) -> PgWireResult<Option<Prepared>>
+    async fn parse_sql<C>(&self, client: &C, sql: &str, types: &[Option<Type>]) -> PgWireResult<Option<Prepared>>
     where
         C: ClientInfo + Unpin + Send + Sync,
     {
-        let statement = match &self.split(sql).await?[..] {
+        let holder = holder_of(client);
+        let statement = match &self.split(&holder, sql).await?[..] {
             [] => return Ok(None),
             [statement] => statement.clone(),
             _ => return Err(mistake("a prepared statement holds one query")),
@@ -191,7 +211,7 @@ impl QueryParser for Queries {
         let mut described = Vec::new();
         if matches!(statement, Statement::Query) {
             let request = Request::Postgres { sql: sql.into(), index: 0, types: types.clone() };
-            described = self.0.ask(&request, &[], None).await.map_err(refusal)?.1;
+            described = self.workers.ask(&self.door.sight_of(&holder), &request, &[], None).await.map_err(refusal)?.1;
         }
         let parameters = described.pop().unwrap_or_default().schema;
         let columns = described.pop().unwrap_or_default().schema;

@@ -12,11 +12,16 @@ use datafusion_postgres::pgwire::messages::startup::Authentication;
 use datafusion_postgres::pgwire::messages::{PgWireBackendMessage, PgWireFrontendMessage};
 use futures::{Sink, SinkExt};
 
-use crate::tokens::{Right, Tokens};
+use crate::access::{Door, Right};
 
 pub(super) struct Startup {
-    pub(super) tokens: Tokens,
+    pub(super) door: Arc<Door>,
+    pub(super) needs_tls: bool,
     pub(super) connections: Arc<ConnectionManager>,
+}
+
+fn refusal(code: &str, advice: &str) -> PgWireError {
+    PgWireError::UserError(Box::new(ErrorInfo::new("FATAL".into(), code.into(), advice.into())))
 }
 
 #[async_trait::async_trait]
@@ -27,31 +32,29 @@ impl StartupHandler for Startup {
         C::Error: Debug,
         PgWireError: From<C::Error>,
     {
-        let tokens = &self.tokens;
-        match message {
+        let holder = match message {
+            PgWireFrontendMessage::Startup(_) if self.needs_tls && !client.is_secure() => {
+                return Err(refusal("28000", "this server needs TLS; connect with sslmode=require or verify-full"));
+            }
             PgWireFrontendMessage::Startup(startup) => {
                 auth::protocol_negotiation(client, &startup).await?;
                 auth::save_startup_parameters_to_metadata(client, &startup);
-                if !tokens.is_open() {
+                if !self.door.settings.is_open() {
                     client.set_state(PgWireConnectionState::AuthenticationInProgress);
                     return Ok(client
                         .send(PgWireBackendMessage::Authentication(Authentication::CleartextPassword))
                         .await?);
                 }
+                self.door.anyone()
             }
             PgWireFrontendMessage::PasswordMessageFamily(password) => {
-                if !tokens.allow(Right::Read, &password.into_password()?.password) {
-                    let advice =
-                        "password authentication failed: the password is the server's token, or its token for reading";
-                    return Err(PgWireError::UserError(Box::new(ErrorInfo::new(
-                        "FATAL".into(),
-                        "28P01".into(),
-                        advice.into(),
-                    ))));
-                }
+                self.door.holder_of_token(&password.into_password()?.password)
             }
             _ => return Ok(()),
-        }
+        };
+        let advice = "password authentication failed: the password is a token with the right `figures` or `text`";
+        let holder = holder.filter(|holder| holder.may(Right::Figures)).ok_or_else(|| refusal("28P01", advice))?;
+        client.session_extensions().insert(holder);
         let (id, key) = RandomPidSecretKeyGenerator::default().generate(client);
         client.set_pid_and_secret_key(id, key.clone());
         let (cancellation, registration) = self.connections.register(id, key);

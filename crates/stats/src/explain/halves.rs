@@ -85,7 +85,8 @@ impl Halves {
         let context = claim.context.filter(|_| claim.kind == Kind::Mix);
         for block in self.blocks.as_flattened_mut() {
             for row in 0..block.tasks.len() {
-                let is_taken = context.map_or_else(|| block.is_in_slice(row, claim), |context| block.meets(row, context));
+                let is_taken =
+                    context.map_or_else(|| block.is_in_slice(row, claim), |context| block.meets(row, context));
                 block.tasks[row].is_set_aside |= is_taken;
             }
         }

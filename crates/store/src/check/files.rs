@@ -59,7 +59,12 @@ pub async fn fault_in(table: &Table, file: &DataFile) -> Result<Option<String>> 
         return Ok(Some(format!("has {} bytes instead of {}", object.size, file.size)));
     }
     let count = async |rows, batch: arrow::array::RecordBatch| Ok(rows + batch.num_rows() as u64);
-    match async { table.scan_whole(file, None).await?.try_fold(0, count).await }.await {
+    let read = async {
+        table.read_whole(file).await?;
+        table.scan_whole(file, None).await?.try_fold(0, count).await
+    };
+    match read.await {
+        Err(LakeError::Damaged { .. }) => Ok(Some("does not match its checksum".into())),
         Ok(rows) => {
             Ok((rows != file.rows && file.has_row_count()).then(|| format!("has {rows} rows instead of {}", file.rows)))
         }

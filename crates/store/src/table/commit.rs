@@ -107,6 +107,9 @@ impl Table {
 
     /// Adds rows that depend on nothing else in the table, so the commit cannot be lost.
     pub async fn append<R: Row>(&self, rows: &[R]) -> Result<()> {
+        if self.snapshot().await?.version < 0 {
+            self.create().await?;
+        }
         let added = vec![self.write_file(vec![R::to_batch(rows)]).await?];
         self.commit_if(&Change { added, ..Change::default() }, &[]).await.map(drop)
     }
@@ -150,7 +153,11 @@ impl Table {
             "schemaString": json!({ "type": "struct", "fields": fields }).to_string(),
             "partitionColumns": [],
             "createdTime": self.now().0 / 1000,
-            "configuration": {},
+            // Other engines would otherwise count on a month of history.
+            "configuration": {
+                "delta.logRetentionDuration": "interval 1 hours",
+                "delta.deletedFileRetentionDuration": "interval 1 hours",
+            },
         }})
     }
 

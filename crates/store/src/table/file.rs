@@ -2,6 +2,7 @@ use chrono::{DateTime, SecondsFormat};
 use serde_json::{Value, json};
 use tracelake_model::Time;
 
+use super::checksum::Checksums;
 use super::write::FULL_FILE_ROWS;
 use crate::log::action::Add;
 use crate::shard::Shards;
@@ -13,6 +14,7 @@ const FULL_TAG: &str = "tracelake.full";
 const RUNNING_TAG: &str = "tracelake.running";
 const SHARDS_TAG: &str = "tracelake.shards";
 const SENT_TAG: &str = "tracelake.sent";
+const CHECKSUMS_TAG: &str = "tracelake.xxh3";
 const FULL_FILE_BYTES: u64 = 4 << 20;
 
 /// A name that says when the file was written, so that one which was never committed can be told by its age.
@@ -52,6 +54,8 @@ pub struct DataFile {
     pub holds_running: bool,
     /// It has no trace of any other shard.
     pub shards: Shards,
+    /// `None` for a file of another program, or of format 1.
+    pub(crate) checksums: Option<Checksums>,
 }
 
 impl DataFile {
@@ -70,6 +74,7 @@ impl DataFile {
             is_full: false,
             holds_running: false,
             shards: Shards::ALL,
+            checksums: None,
         }
     }
 
@@ -134,6 +139,7 @@ impl DataFile {
             is_full: tag(FULL_TAG).is_some(),
             holds_running: tag(RUNNING_TAG).is_some(),
             shards: tag(SHARDS_TAG).and_then(|bits| bits.parse().ok()).map_or(Shards::ALL, Shards),
+            checksums: tag(CHECKSUMS_TAG).and_then(Checksums::parse),
         }
     }
 
@@ -149,7 +155,9 @@ impl DataFile {
             [(RUNNING_TAG, self.holds_running), (FULL_TAG, self.is_full)].into_iter().filter(|(_, is_set)| *is_set);
         let shards = (self.shards != Shards::ALL).then(|| (SHARDS_TAG, self.shards.0.to_string()));
         let sent = self.sent_at.map(|time| (SENT_TAG, time.0.to_string()));
-        let tags = flags.map(|(name, _)| (name, "true".into())).chain([sequence]).chain(shards).chain(sent);
+        let checksums = self.checksums.map(|checksums| (CHECKSUMS_TAG, checksums.to_string()));
+        let tags =
+            flags.map(|(name, _)| (name, "true".into())).chain([sequence]).chain(shards).chain(sent).chain(checksums);
         Add {
             path: self.path.clone(),
             size: self.size as i64,

@@ -3,6 +3,7 @@
 //! It is loaded from its last checkpoint and then followed entry by entry, so neither a
 //! start nor a commit lists the log.
 
+mod checksum;
 mod commit;
 mod encode;
 mod file;
@@ -14,7 +15,7 @@ mod snapshot;
 mod splice;
 mod write;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
@@ -61,6 +62,8 @@ struct Inner {
     /// The highest version that this process has seen or tried to commit.
     highest_version: AtomicI64,
     memory: Mutex<memory::Memory>,
+    /// The files whose ends have been held to their checksums, for a reader that does not do so itself.
+    checked: Mutex<HashSet<String>>,
     /// The pending files that are in use, by their ids.
     pending: Mutex<HashMap<i64, pending::Contents>>,
 }
@@ -89,6 +92,7 @@ impl Table {
             latest: None.into(),
             highest_version: (-1).into(),
             memory: Mutex::default(),
+            checked: Mutex::default(),
             pending: Mutex::default(),
         };
         Self(Arc::new(inner), Pace::Exact)

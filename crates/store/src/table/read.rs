@@ -20,7 +20,6 @@ use super::{DataFile, Table};
 use crate::error::{LakeError, Result};
 
 const ROWS_PER_BATCH: usize = 1024;
-const FOOTER_GUESS: usize = 32 * 1024;
 
 /// Chooses rows by the text in one column.
 #[derive(Clone)]
@@ -56,7 +55,8 @@ impl Table {
         test: Option<KeyTest>,
         rows_per_batch: usize,
     ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
-        let source = StoredFile { store: self.store().clone(), path: file.path.as_str().into(), size: file.size };
+        let end = self.read_end(file).await?;
+        let source = StoredFile { store: self.store().clone(), path: file.path.as_str().into(), size: file.size, end };
         let mut builder = ParquetRecordBatchStreamBuilder::new(source).await?;
         let mask = |is_wanted: &dyn Fn(&str) -> bool| {
             let fields = builder.schema().fields().iter().enumerate();
@@ -139,6 +139,16 @@ struct StoredFile {
     store: Arc<dyn ObjectStore>,
     path: Path,
     size: u64,
+    /// Its last bytes, which have been checked.
+    end: Bytes,
+}
+
+impl StoredFile {
+    fn within_end(&self, range: &Range<u64>) -> Option<Bytes> {
+        let start = range.start.checked_sub(self.size - self.end.len() as u64)? as usize;
+        let length = range.end.checked_sub(range.start)? as usize;
+        (range.end <= self.size).then(|| self.end.slice(start..start + length))
+    }
 }
 
 fn external(error: object_store::Error) -> ParquetError {
@@ -147,11 +157,17 @@ fn external(error: object_store::Error) -> ParquetError {
 
 impl AsyncFileReader for StoredFile {
     fn get_bytes(&mut self, range: Range<u64>) -> BoxFuture<'_, parquet::errors::Result<Bytes>> {
-        self.store.get_range(&self.path, range).map_err(external).boxed()
+        match self.within_end(&range) {
+            Some(bytes) => futures::future::ok(bytes).boxed(),
+            None => self.store.get_range(&self.path, range).map_err(external).boxed(),
+        }
     }
 
     fn get_byte_ranges(&mut self, ranges: Vec<Range<u64>>) -> BoxFuture<'_, parquet::errors::Result<Vec<Bytes>>> {
-        async move { self.store.get_ranges(&self.path, &ranges).await.map_err(external) }.boxed()
+        match ranges.iter().map(|range| self.within_end(range)).collect() {
+            Some(parts) => futures::future::ok(parts).boxed(),
+            None => async move { self.store.get_ranges(&self.path, &ranges).await.map_err(external) }.boxed(),
+        }
     }
 
     fn get_metadata<'a>(
@@ -159,10 +175,6 @@ impl AsyncFileReader for StoredFile {
         _: Option<&'a ArrowReaderOptions>,
     ) -> BoxFuture<'a, parquet::errors::Result<Arc<ParquetMetaData>>> {
         let size = self.size;
-        ParquetMetaDataReader::new()
-            .with_prefetch_hint(Some(FOOTER_GUESS))
-            .load_and_finish(self, size)
-            .map_ok(Arc::new)
-            .boxed()
+        ParquetMetaDataReader::new().load_and_finish(self, size).map_ok(Arc::new).boxed()
     }
 }

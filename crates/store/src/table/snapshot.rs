@@ -53,7 +53,12 @@ impl Snapshot {
         self.version = version;
         let mut removed = HashSet::default();
         let mut added = Vec::new();
-        for Action { add, remove, txn, meta_data, .. } in actions {
+        for Action { add, remove, txn, meta_data, protocol, .. } in actions {
+            if protocol.is_some_and(|protocol| !protocol.is_plain()) {
+                return Err(table.log().unusable(
+                    "another program has turned on features of Delta that tracelake does not follow; drop them, or restore a backup",
+                ));
+            }
             if let Some(add) = add {
                 added.push(table.describe(add, version)?);
             }
@@ -71,6 +76,7 @@ impl Snapshot {
             return Ok(());
         }
         table.0.memory.lock().forget(|name| removed.contains(name));
+        table.0.checked.lock().retain(|name| !removed.contains(name));
         // Files of one commit in the order of their times, which keeps the spans of a trace close together.
         added.sort_by_key(|file| (file.sequence, file.times));
         let files = Arc::make_mut(&mut self.files);
@@ -100,7 +106,7 @@ impl Table {
                 None => self.load().await?,
             }) else {
                 // A lake gains this table when it is migrated, which reading never does.
-                if self.kind() == TableKind::Judgements && self.log().horizon().await? == 0 {
+                if matches!(self.kind(), TableKind::Judgements | TableKind::Audit) && self.log().horizon().await? == 0 {
                     return Ok(self.empty_at(-1));
                 }
                 continue;

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::TryStreamExt;
-use object_store::ObjectStoreExt;
 use parquet::arrow::ArrowSchemaConverter;
 use parquet::bloom_filter::Sbbf;
 use parquet::column::writer::ColumnCloseResult;
@@ -48,7 +47,7 @@ impl Table {
         let room = files.iter().map(|file| file.size as usize).sum();
         let mut writer = SerializedFileWriter::new(Vec::with_capacity(room), schema.root_schema_ptr(), Arc::default())?;
         for file in files {
-            let mut bytes = self.store().get(&file.name().into()).await?.bytes().await?;
+            let mut bytes = self.read_whole(file).await?;
             if footer_of(&bytes)?.file_metadata().schema_descr().columns() != schema.columns() {
                 bytes = self.with_present_columns(file).await?;
             }
@@ -98,7 +97,7 @@ mod tests {
         let joined = table.write_joined(&parts.map(Arc::new)).await.unwrap();
 
         assert_eq!(table.read_rows::<Span>(&joined).await.unwrap(), [span("old", None), span("new", Some(7))]);
-        let bytes = table.store().get(&joined.name().into()).await.unwrap().bytes().await.unwrap();
+        let bytes = table.read_whole(&joined).await.unwrap();
         for (group, id) in footer_of(&bytes).unwrap().row_groups().iter().zip(["old", "new"]) {
             let filter = Sbbf::read_from_column_chunk(group.column(0), &bytes).unwrap().unwrap();
             assert!(filter.check(id) && !filter.check("other"));

@@ -5,6 +5,7 @@ use object_store::ObjectStoreExt;
 use tokio::task::{JoinHandle, spawn_blocking};
 use tracelake_model::Row;
 
+use super::checksum::Checksums;
 use super::encode::Encoder;
 use super::memory::MOST_ROWS_KEPT;
 use super::{DataFile, Table};
@@ -175,7 +176,8 @@ impl Table {
     pub(super) async fn store_bytes(&self, bytes: Vec<u8>) -> Result<DataFile> {
         let path = super::file::new_name(self.now());
         let size = bytes.len() as u64;
+        let checksums = Some(Checksums::of(&bytes));
         self.store().put(&path.as_str().into(), bytes.into()).await?;
-        Ok(DataFile::unlisted(path, size))
+        Ok(DataFile { checksums, ..DataFile::unlisted(path, size) })
     }
 }

@@ -3,7 +3,7 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::{Value, json};
 use tracelake_model::figures::SeriesOverride;
-use tracelake_model::{Alert, AlertSubject, Time};
+use tracelake_model::{Alert, AlertSubject, AuditAction, Time};
 use tracelake_notify::{AlertLedger, Decision, Silence};
 use tracelake_store::{Duty, Lake};
 
@@ -118,6 +118,7 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
                 let mistake = format!("there is no decision {decision}; list them with `tracelake alerts decisions`");
                 return Err(Misuse(mistake).into());
             }
+            context.audit(&lake, AuditAction::Decision, &format!("took back {decision}")).await?;
             note(&format!("Took back decision {decision}."));
             return Ok(());
         }
@@ -130,16 +131,16 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
             Decision::Silence(Silence { name, labels, is_exact, from: now, until: now.plus(duration) })
         }
         Some(Action::Accept { alert: None, series }) => series.normal_from(now, None),
-        Some(Action::Accept { alert: Some(id), .. }) => return accept(&lake, id).await,
+        Some(Action::Accept { alert: Some(id), .. }) => return accept(context, &lake, id).await,
         Some(Action::Pin { since, until, .. }) if since >= until || until > now => {
             return Err(Misuse("a pinned period must be in the past, with --since before --until".into()).into());
         }
         Some(Action::Pin { since, until, series }) => series.normal_from(since, Some(until)),
     };
-    save(&lake, decision).await
+    save(context, &lake, decision).await
 }
 
-async fn accept(lake: &Lake, id: i64) -> Result<()> {
+async fn accept(context: &Context, lake: &Lake, id: i64) -> Result<()> {
     for AlertSubject { labels, onset } in find(lake, id).await?.subjects() {
         let onset =
             onset.ok_or_else(|| Misuse(format!("alert {id} is no drift alert; silence it, or change its rule")))?;
@@ -147,6 +148,7 @@ async fn accept(lake: &Lake, id: i64) -> Result<()> {
         let slice = labels.get("slice").cloned();
         let task_type = label("task_type").filter(|_| slice.is_none());
         save(
+            context,
             lake,
             Series { agent: label("agent"), task_type, slice, metric: label("metric") }.normal_from(onset, None),
         )
@@ -155,8 +157,9 @@ async fn accept(lake: &Lake, id: i64) -> Result<()> {
     Ok(())
 }
 
-async fn save(lake: &Lake, decision: Decision) -> Result<()> {
+async fn save(context: &Context, lake: &Lake, decision: Decision) -> Result<()> {
     let id = decision.save(lake).await?;
+    context.audit(lake, AuditAction::Decision, &format!("{id}: {}", json!(decision))).await?;
     note(&format!("Saved as decision {id}; `tracelake alerts undo {id}` takes it back."));
     Ok(())
 }

@@ -2,7 +2,9 @@
 
 use anyhow::Result;
 use futures::TryStreamExt;
+use tracelake_decode::Settings;
 use tracelake_derive::{Freshness, RefreshSettings, Refresher, was_derived_by_default};
+use tracelake_model::{AuditAction, AuditEntry};
 use tracelake_query::Engine;
 use tracelake_store::{Duty, Lake, LakeError, system_clock};
 
@@ -111,6 +113,27 @@ impl Context {
             note(&format!("Changed the lake's {change}."));
         }
         Ok(())
+    }
+
+    /// With the lake's own key for masking.
+    pub(super) async fn ingest_settings(&self, lake: &Lake) -> Result<Settings> {
+        let settings = self.config.ingest.clone();
+        Ok(Settings { mask: settings.mask.with_key(lake.secret().await?.as_bytes()), ..settings })
+    }
+
+    /// Notes in the table `audit` what the user of this command has done.
+    pub(super) async fn audit(&self, lake: &Lake, action: AuditAction, detail: &str) -> Result<()> {
+        let user = nix::unistd::User::from_uid(nix::unistd::getuid()).ok().flatten().map(|user| user.name);
+        let actor =
+            std::env::var("SUDO_USER").ok().or(user).unwrap_or_else(|| format!("uid {}", nix::unistd::getuid()));
+        let entry = AuditEntry {
+            time: lake.now(),
+            actor: Some(actor.into()),
+            action,
+            via: "cli".into(),
+            detail: Some(detail.into()),
+        };
+        Ok(lake.audit.append(&[entry]).await?)
     }
 
     pub(super) fn refresh_settings(&self) -> RefreshSettings {

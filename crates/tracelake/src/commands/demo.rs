@@ -14,6 +14,7 @@ use tracelake_decode::Mapping;
 use tracelake_ingest::{Input, KafkaSettings, Replacing, TopicReader, load_files};
 use tracelake_model::Time;
 use tracelake_query::{Arguments, Engine, Job, JobRequest, Period};
+use tracelake_server::Role;
 use tracelake_store::{Lake, progress, system_clock};
 use tracelake_traffic::{BuiltInBroker, Canary, Delivery, Effect, Regression, Scenario, Timeline, Truth};
 
@@ -121,9 +122,16 @@ async fn load_history(context: &Context, lake: &Lake, history: impl Iterator<Ite
     send(history, Wire::OtlpProto, false, |message| Ok(writer.write_all(message)?))?;
     writer.flush()?;
     let inputs = vec![Input::File(file.path().into())];
-    Ok(load_files(lake, inputs, &context.config.ingest, &Mapping::default(), Replacing::Refused, Default::default())
-        .await?
-        .spans)
+    Ok(load_files(
+        lake,
+        inputs,
+        &context.ingest_settings(lake).await?,
+        &Mapping::default(),
+        Replacing::Refused,
+        Default::default(),
+    )
+    .await?
+    .spans)
 }
 
 async fn stream(
@@ -133,10 +141,11 @@ async fn stream(
     kafka: KafkaSettings,
     deliveries: Vec<Delivery>,
 ) -> Result<()> {
-    let reader = TopicReader::new(lake, kafka.clone(), &context.config.ingest, |_| Mapping::default()).await?;
+    let reader =
+        TopicReader::new(lake, kafka.clone(), &context.ingest_settings(lake).await?, |_| Mapping::default()).await?;
     let listener = TcpListener::bind("127.0.0.1:0").await?;
     let stop = CancellationToken::new();
-    let mut service = serve::service(context, location, lake.clone(), Some(reader.clone()))?;
+    let mut service = serve::service(context, &Role::ALL, location, lake.clone(), Some(reader.clone())).await?;
     // Hours of traffic in a few seconds would mislead the alerts, which go by the clock.
     service.alerts.disable =
         Rule::built_in().into_iter().map(|rule| rule.name).chain(["drift".into(), "budget".into()]).collect();

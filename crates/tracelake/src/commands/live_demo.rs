@@ -7,6 +7,7 @@ use serde_json::json;
 use tokio::net::TcpListener;
 use tracelake_decode::Mapping;
 use tracelake_ingest::{KafkaSettings, TopicReader};
+use tracelake_server::Role;
 use tracelake_store::Lake;
 use tracelake_traffic::{Canary, Delivery, Effect, Record, Regression, Scenario, Timeline};
 
@@ -21,8 +22,9 @@ const CANDIDATE: &str = "v44";
 pub(super) async fn run(context: &Context, location: &str, lake: Lake, kafka: KafkaSettings, seed: u64) -> Result<()> {
     let stop = serve::stop_on_signal()?;
     let start = lake.now();
-    let reader = TopicReader::new(&lake, kafka.clone(), &context.config.ingest, |_| Mapping::default()).await?;
-    let mut service = serve::service(context, location, lake, Some(reader))?;
+    let reader =
+        TopicReader::new(&lake, kafka.clone(), &context.ingest_settings(&lake).await?, |_| Mapping::default()).await?;
+    let mut service = serve::service(context, &Role::ALL, location, lake, Some(reader)).await?;
     let canary = json!({ "baseline": Scenario::BASELINE_RELEASE, "candidate": CANDIDATE, "horizon": "1m" });
     service.canaries.insert("demo".into(), serde_json::from_value(canary)?);
     if service.budgets.is_empty() {

@@ -7,6 +7,7 @@ mod context;
 pub(crate) mod demo;
 pub(crate) mod doctor;
 pub(crate) mod drift;
+pub(crate) mod erase;
 pub(crate) mod explain;
 pub(crate) mod generate;
 pub(crate) mod ingest;
@@ -42,7 +43,9 @@ pub(crate) async fn run(cli: Cli) -> Result<ExitCode> {
         Command::Judge(args) => return judge::run(&context().await?, args).await,
         Command::Verify => return upkeep::verify(&context().await?).await,
         Command::Maintain => upkeep::maintain(&context().await?).await?,
-        Command::Forget(args) => upkeep::forget(&context().await?, args).await?,
+        Command::Forget(args) => erase::forget(&context().await?, args).await?,
+        Command::Mask(args) => erase::mask(&context().await?, args).await?,
+        Command::Repair(args) => erase::repair(&context().await?, args).await?,
         Command::Alerts(args) => alerts::run(&context().await?, args).await?,
         Command::Report(args) => report::run(&context().await?, args).await?,
         Command::Budgets => budgets::run(&context().await?).await?,

@@ -9,27 +9,28 @@ use tokio_util::task::AbortOnDropHandle;
 use tracelake_ingest::{Pushes, TopicReader};
 use tracelake_query::Engine;
 use tracelake_query::workers::WorkerLaunch;
-use tracelake_server::{AlertSettings, Listeners, Role, Service, Tokens};
+use tracelake_server::{AlertSettings, Certificate, Listeners, Role, Service};
 use tracelake_store::{Lake, system_clock};
 
 use super::Context;
 use crate::Misuse;
 use crate::arguments::{Address, KafkaArgs};
-use crate::catalogue;
-use crate::config::Config;
+use crate::config::{Config, in_the_configuration};
 use crate::held::Held;
+use crate::{access, catalogue};
 
 const USUAL_PORT: u16 = 4318;
 const GRPC_PORT: u16 = 4317;
 const POSTGRES_PORT: u16 = 5433;
 const RULES_INTERVAL: Duration = Duration::from_secs(1);
+const OPEN_ADVICE: &str = "set TRACELAKE_TOKEN, or pass --no-token to let anyone read and write";
 const OFF: &str = "off";
 /// The name of the mapping for `/api/v1/records`.
 const PUSH_MAPPING: &str = "records";
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "TRACELAKE_TOKEN guards every route and protocol but the health checks. TRACELAKE_READ_TOKEN only reads, and TRACELAKE_WRITE_TOKEN only sends traces and scores.
+    after_help = "TRACELAKE_TOKEN guards every route and protocol but the health checks. TRACELAKE_READ_TOKEN only reads, and TRACELAKE_WRITE_TOKEN only sends traces and scores. The configuration can name more tokens, each with its own rights.
 
 Examples:
   tracelake serve
@@ -49,7 +50,7 @@ pub(crate) struct Args {
     /// Where to speak the Postgres protocol, or `off` [default: port 5433, if --listen has port 4318]
     #[arg(long, value_name = "ADDR")]
     postgres: Option<String>,
-    /// Listen beyond this machine although no token is set
+    /// Let other machines and proxies in although no token is set
     #[arg(long)]
     no_token: bool,
     #[command(flatten)]
@@ -67,13 +68,18 @@ pub(super) async fn run(mut context: Context, args: Args) -> Result<()> {
     let roles: Vec<_> = Role::ALL.into_iter().filter(|role| args.role.is_empty() || args.role.contains(role)).collect();
     let grpc = address_for(Role::Ingest, &roles, ("--grpc", &args.grpc), &config.serve.grpc)?;
     let postgres = address_for(Role::Query, &roles, ("--postgres", &args.postgres), &config.serve.postgres)?;
-    let kafka = args.kafka.settings(config)?;
+    let kafka =
+        if roles.contains(&Role::Ingest) { args.kafka.settings(config)? } else { args.kafka.topics_only(config)? };
+    let needs_a_token = access::settings(config, &roles).map_err(in_the_configuration)?.is_open() && !args.no_token;
+    if let Some(host) = config.serve.hosts.first().filter(|_| needs_a_token) {
+        return Err(Misuse(format!("serve.hosts lets in whoever reaches {host}; {OPEN_ADVICE}")).into());
+    }
     let http = bind(args.listen.as_ref().unwrap_or(&config.serve.listen), "--listen").await?;
     let listeners = listeners(http, grpc, postgres).await?;
     for listener in listeners.grpc.iter().chain(&listeners.postgres).chain([&listeners.http]) {
         let address = listener.local_addr()?;
-        if tokens().is_open() && !args.no_token && !address.ip().is_loopback() {
-            return Err(Misuse(format!("other machines can reach {address}; set TRACELAKE_TOKEN, or pass --no-token to let anyone read and write")).into());
+        if needs_a_token && !address.ip().is_loopback() {
+            return Err(Misuse(format!("other machines can reach {address}; {OPEN_ADVICE}")).into());
         }
     }
     let lake = match context.open_lake().await {
@@ -93,12 +99,16 @@ pub(super) async fn run(mut context: Context, args: Args) -> Result<()> {
         context.take_rules_of(&lake).await?;
         let config = &context.config;
         let topics = match kafka.clone() {
-            Some(kafka) => {
-                Some(TopicReader::new(&lake, kafka, &config.ingest, |topic| config.mapping_of(topic)).await?)
-            }
+            Some(kafka) => Some(
+                TopicReader::new(&lake, kafka, &context.ingest_settings(&lake).await?, |topic| {
+                    config.mapping_of(topic)
+                })
+                .await?,
+            ),
             None => None,
         };
-        let service = Service { roles: roles.clone(), ..service(&context, context.location(), lake.clone(), topics)? };
+        let mut service = service(&context, &roles, context.location(), lake.clone(), topics).await?;
+        service.access.is_open_to_all = args.no_token;
         let outdated = stop.child_token();
         let _watcher = AbortOnDropHandle::new(tokio::spawn(watch_rules(lake.clone(), edition, outdated.clone())));
         tracelake_server::run(with_analyses(service, config)?, listeners.shared()?, outdated).await?;
@@ -131,11 +141,11 @@ async fn watch_rules(lake: Lake, in_use: Edition, outdated: CancellationToken) {
 /// Adds the configuration's alerts, canaries, logged jobs, schedules and judges.
 pub(super) fn with_analyses(service: Service, config: &Config) -> Result<Service> {
     // The other roles need none of the schedules' secrets.
-    let (jobs, schedules, judges) = match service.roles.contains(&Role::Schedules) {
-        true => (config.logged_jobs()?, config.schedules()?, config.judges(true)?),
+    let (jobs, schedules, judges, alerts) = match service.roles.contains(&Role::Schedules) {
+        true => (config.logged_jobs()?, config.schedules()?, config.judges(true)?, config.alerts()?),
         false => Default::default(),
     };
-    Ok(Service { jobs, schedules, judges, alerts: config.alerts.clone(), canaries: config.canary.clone(), ..service })
+    Ok(Service { jobs, schedules, judges, alerts, canaries: config.canary.clone(), ..service })
 }
 
 /// As far as can be told without looking up a name or taking a port.
@@ -188,25 +198,21 @@ pub(super) async fn listeners(http: TcpListener, grpc: Option<&str>, postgres: O
     })
 }
 
-fn tokens() -> Tokens {
-    // A secret that is read from a file often ends in a line break.
-    let token =
-        |name| Some(std::env::var_os(name)?.to_string_lossy().trim().to_owned()).filter(|token| !token.is_empty());
-    Tokens {
-        full: token("TRACELAKE_TOKEN"),
-        read: token("TRACELAKE_READ_TOKEN"),
-        write: token("TRACELAKE_WRITE_TOKEN"),
-    }
-}
-
 /// Without schedules, receivers or canaries.
-pub(super) fn service(context: &Context, location: &str, lake: Lake, topics: Option<TopicReader>) -> Result<Service> {
+pub(super) async fn service(
+    context: &Context,
+    roles: &[Role],
+    location: &str,
+    lake: Lake,
+    topics: Option<TopicReader>,
+) -> Result<Service> {
     let config = &context.config;
     // On Linux this is the running program, even after an upgrade has replaced its file.
     let program = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()?.into() };
+    let ingest = context.ingest_settings(&lake).await?;
     Ok(Service {
-        roles: Role::ALL.into(),
-        pushes: Pushes::new(&lake, &config.ingest, &config.mapping_of(PUSH_MAPPING), topics.as_ref())?,
+        roles: roles.into(),
+        pushes: Pushes::new(&lake, &ingest, &config.mapping_of(PUSH_MAPPING), topics.as_ref())?,
         lake,
         topics,
         rules: config.rules(),
@@ -226,7 +232,10 @@ pub(super) fn service(context: &Context, location: &str, lake: Lake, topics: Opt
             arguments: vec!["sql-worker".into(), format!("--lake={location}").into()],
             configuration: serde_json::to_string(&config.rules())?,
         },
-        tokens: tokens(),
+        access: access::settings(config, roles).map_err(in_the_configuration)?,
+        certificate: config.serve.tls.clone().map(Certificate::read).transpose().map_err(in_the_configuration)?,
+        idle_timeout: config.serve.idle_timeout,
+        masker: ingest.mask,
         hosts: config.serve.hosts.clone(),
         url: config.serve.url.clone(),
     })

@@ -4,6 +4,7 @@ use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result};
+use tracelake_server::Role;
 use tracelake_store::{Lake, system_clock};
 
 use super::{Context, serve};
@@ -67,7 +68,9 @@ pub(super) async fn check(ConfigAction::Check { file }: ConfigAction, configured
     let checked = async {
         KafkaArgs::default().settings(&context.config)?;
         serve::check_addresses(&context.config)?;
-        serve::with_analyses(serve::service(&context, "", lake, None)?, &context.config)?.check().await
+        serve::with_analyses(serve::service(&context, &Role::ALL, "", lake, None).await?, &context.config)?
+            .check()
+            .await
     };
     checked.await.map_err(|error| {
         let problem = crate::describe(&error);

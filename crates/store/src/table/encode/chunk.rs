@@ -19,7 +19,9 @@ pub(super) struct Compressor(zstd::bulk::Compressor<'static>);
 
 impl Compressor {
     pub(super) fn new() -> Result<Self> {
-        Ok(Self(zstd::bulk::Compressor::new(LEVEL)?))
+        let mut compressor = zstd::bulk::Compressor::new(LEVEL)?;
+        compressor.include_checksum(true)?;
+        Ok(Self(compressor))
     }
 
     pub(super) fn compress(&mut self, mut page: Page) -> Result<CompressedPage> {
@@ -34,15 +36,29 @@ pub(super) struct Chunk {
     /// Any dictionary comes first.
     pub(super) pages: Vec<CompressedPage>,
     pub(super) is_compressed: bool,
+    pub(super) has_values: bool,
     pub(super) statistics: Statistics,
     pub(super) filter: Option<Sbbf>,
 }
 
 impl Chunk {
+    pub(super) fn size(&self) -> usize {
+        self.pages.iter().map(|page| page.compressed_size() + PAGE_HEADER_BYTES).sum()
+    }
+
+    /// Only a compressed page has a checksum. A column of NULLs has no value to damage.
+    pub(super) fn with_checksums(mut self, compressor: &mut Compressor) -> Result<Self> {
+        if !self.is_compressed && self.has_values {
+            let pages = self.pages.iter().map(|page| compressor.compress(page.compressed_page().clone()));
+            self.pages = pages.collect::<Result<_>>()?;
+            self.is_compressed = true;
+        }
+        Ok(self)
+    }
+
     pub(super) fn serialise(self, descriptor: ColumnDescPtr) -> Result<(Bytes, ColumnCloseResult)> {
         let encodings: Vec<_> = self.pages.iter().map(CompressedPage::encoding).chain([Encoding::RLE]).collect();
-        let room = self.pages.iter().map(|page| page.compressed_size() + PAGE_HEADER_BYTES).sum();
-        let mut bytes = TrackedWrite::new(Vec::with_capacity(room));
+        let mut bytes = TrackedWrite::new(Vec::with_capacity(self.size()));
         let mut index = OffsetIndexBuilder::new();
         let mut rows = 0;
         let mut full_size = 0;

@@ -2,12 +2,9 @@
 
 use arrow::array::{Array, AsArray, BinaryArray, BooleanBufferBuilder};
 use arrow::datatypes::{DataType, Float64Type, Int64Type, TimeUnit, TimestampMicrosecondType};
-use bytes::Bytes;
 use parquet::basic::Encoding;
 use parquet::column::page::{CompressedPage, Page};
-use parquet::column::writer::ColumnCloseResult;
 use parquet::errors::{ParquetError, Result};
-use parquet::schema::types::ColumnDescPtr;
 
 use super::bits;
 use super::chunk::{Chunk, Compressor};
@@ -112,11 +109,8 @@ impl Column {
         }
     }
 
-    pub(super) fn finish(
-        mut self,
-        descriptor: ColumnDescPtr,
-        compressor: &mut Compressor,
-    ) -> Result<(Bytes, ColumnCloseResult)> {
+    pub(super) fn finish(mut self, compressor: &mut Compressor) -> Result<Chunk> {
+        let has_values = self.known_in_page > 0 || !self.pages.is_empty();
         let last = (!self.is_known.is_empty()).then(|| self.take_page());
         let (statistics, dictionary, filter) = match self.values {
             Values::Integers(numbers) => (numbers.statistics(self.nulls), None, None),
@@ -133,7 +127,7 @@ impl Column {
         let dictionary = dictionary.map(&mut close).transpose()?;
         let last = last.map(close).transpose()?;
         let pages = dictionary.into_iter().chain(self.pages).chain(last).collect();
-        Chunk { pages, is_compressed, statistics, filter }.serialise(descriptor)
+        Ok(Chunk { pages, is_compressed, has_values, statistics, filter })
     }
 }
 

@@ -21,9 +21,10 @@ use parquet::file::metadata::KeyValue;
 use parquet::file::writer::SerializedFileWriter;
 use tracelake_model::Time;
 
-use self::chunk::Compressor;
+use self::chunk::{Chunk, Compressor};
 use self::column::Column;
 use self::texts::Texts;
+use super::checksum::END_BYTES;
 use super::file::widen;
 use crate::error::Result;
 
@@ -46,6 +47,8 @@ pub(super) struct Encoder {
     layout: Layout,
     columns: Vec<Column>,
     compressor: Compressor,
+    /// Whether it expects so few rows that their bloom filter takes little room.
+    is_small: bool,
     pub(super) rows: u64,
     /// `None` if there are no rows, or one has no time.
     pub(super) times: Option<(Time, Time)>,
@@ -59,7 +62,14 @@ impl Encoder {
             Column::new(field.data_type(), || Texts::new(repeats(first, index), filtered))
         };
         let columns = layout.schema.fields().iter().enumerate().map(column).collect::<parquet::errors::Result<_>>()?;
-        Ok(Self { layout: layout.clone(), columns, compressor: Compressor::new()?, rows: 0, times: None })
+        Ok(Self {
+            layout: layout.clone(),
+            columns,
+            compressor: Compressor::new()?,
+            is_small: expected_rows <= SAMPLED_ROWS,
+            rows: 0,
+            times: None,
+        })
     }
 
     pub(super) fn write(mut self, batches: &[RecordBatch]) -> Result<Self> {
@@ -79,9 +89,14 @@ impl Encoder {
 
     pub(super) fn finish(mut self, note: Option<KeyValue>) -> Result<Vec<u8>> {
         let schema = ArrowSchemaConverter::new().convert(&self.layout.schema)?;
-        let finish = |(column, descriptor): (Column, &_)| column.finish(Arc::clone(descriptor), &mut self.compressor);
-        let chunks =
-            self.columns.into_iter().zip(schema.columns()).map(finish).collect::<parquet::errors::Result<Vec<_>>>()?;
+        let columns = self.columns.into_iter().map(|column| column.finish(&mut self.compressor));
+        let columns = columns.collect::<parquet::errors::Result<Vec<_>>>()?;
+        let fits_in_end = self.is_small && columns.iter().map(Chunk::size).sum::<usize>() <= END_BYTES / 2;
+        let mut chunks = Vec::new();
+        for (column, descriptor) in columns.into_iter().zip(schema.columns()) {
+            let column = if fits_in_end { column } else { column.with_checksums(&mut self.compressor)? };
+            chunks.push(column.serialise(Arc::clone(descriptor))?);
+        }
         let room = chunks.iter().map(|(bytes, _)| bytes.len()).sum::<usize>() + FOOTER_ROOM;
         let mut file = SerializedFileWriter::new(Vec::with_capacity(room), schema.root_schema_ptr(), Arc::default())?;
         if self.rows > 0 {

@@ -106,13 +106,14 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let mapping_of = |topic: &str| config.mapping_of(topic).overridden_by(&mapping);
     let (lake, summary) = if args.rejects {
         let lake = context.open_lake_to_write().await?;
-        let summary = replay_rejects(&lake, &config.ingest, |topic| mapping_of(topic.unwrap_or_default())).await?;
+        let settings = context.ingest_settings(&lake).await?;
+        let summary = replay_rejects(&lake, &settings, |topic| mapping_of(topic.unwrap_or_default())).await?;
         (lake, summary)
     } else if args.files.is_empty() {
         let nothing = || Misuse("name the files to load, - for standard input, or --brokers and --topic".into());
         let kafka = args.kafka.settings(config)?.ok_or_else(nothing)?;
         let lake = context.open_or_create_lake().await?;
-        let reader = TopicReader::new(&lake, kafka, &config.ingest, mapping_of).await?;
+        let reader = TopicReader::new(&lake, kafka, &context.ingest_settings(&lake).await?, mapping_of).await?;
         let summary = with_progress("Reading the topics", None, &AtomicU64::default(), reader.load()).await?;
         (lake, summary)
     } else {
@@ -128,7 +129,7 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<ExitCode> {
             "Loading",
             size,
             &read,
-            load_files(&lake, inputs, &config.ingest, &mapping, replacing, read.clone()),
+            load_files(&lake, inputs, &context.ingest_settings(&lake).await?, &mapping, replacing, read.clone()),
         )
         .await?;
         for name in &summary.replaced {
