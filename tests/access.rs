@@ -30,7 +30,8 @@ fn every_documented_route_but_the_health_checks_needs_the_right_token() {
         .collect();
     assert!(routes.len() > 25 && routes.contains(&"POST /api/v1/sql".into()));
     for route in &routes {
-        let is_write = ["POST /v1/traces", "POST /v1/logs", "POST /api/v1/records"].contains(&route.as_str());
+        let is_write =
+            ["POST /v1/traces", "POST /v1/logs", "POST /v1/metrics", "POST /api/v1/records"].contains(&route.as_str());
         let is_let_in = ["", "wrong", "read-secret", "write-secret", "full-secret"]
             .map(|token| ![401, 403].contains(&status(route, token)));
         let is_read = !is_write && !["POST /api/v1/forget", "DELETE /api/v1/sessions/name"].contains(&route.as_str());

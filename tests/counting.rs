@@ -1,5 +1,7 @@
 //! Traffic that is counted rightly with no setting.
 
+use std::path::Path;
+
 use serde_json::{Value, json};
 
 use crate::kafka::{produce, producer};
@@ -10,13 +12,21 @@ use crate::support::{
 
 #[test]
 fn every_case_gives_its_rows() {
-    let cases: Vec<_> =
-        repository().join("fixtures/cases/counting").read_dir().unwrap().map(|case| case.unwrap().path()).collect();
+    for folder in ["counting", "coding-agents"] {
+        check_cases(&repository().join("fixtures/cases").join(folder));
+    }
+}
+
+/// Each case is a folder of one input, and a query with its right rows.
+pub(crate) fn check_cases(folder: &Path) {
+    let paths = |folder: &Path| Vec::from_iter(folder.read_dir().unwrap().map(|entry| entry.unwrap().path()));
+    let cases = paths(folder);
     assert!(!cases.is_empty());
     for case in cases {
         println!("{}", case.display());
         let sandbox = Sandbox::new();
-        sandbox.run(&["ingest", case.join("input.json").to_str().unwrap()]).exits(0);
+        let input = paths(&case).into_iter().find(|file| !file.ends_with("expected.json")).unwrap();
+        sandbox.run(&["ingest", input.to_str().unwrap()]).exits(0);
         let expected = read_json(case.join("expected.json"));
         assert_close(sandbox.sql(expected["sql"].as_str().unwrap()), expected["rows"].clone());
     }

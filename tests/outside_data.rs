@@ -5,7 +5,7 @@ use arrow::compute::concat_batches;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use serde_json::{Value, json};
 
-use crate::support::{Sandbox, assert_close, from_environment, python, read_json, succeeds};
+use crate::support::{Sandbox, assert_close, from_environment, python, read_json, repository, succeeds};
 
 pub(crate) fn public(path: &str) -> String {
     format!("{}/{path}", from_environment("TRACELAKE_TEST_PUBLIC"))
@@ -29,6 +29,10 @@ fn pythons_deltalake_reads_the_same_totals() {
     }
     assert!(sandbox.path("lake/tasks/_delta_log/_last_checkpoint").exists());
     sandbox.assert_tasks_are_the_truth();
+    let mut recipes = python("read_with_others.py", &[]);
+    let spends = succeeds(recipes.arg(repository().join("docs/sql.md")).current_dir(sandbox.path("")));
+    let spend = &sandbox.table("SELECT sum(cost_usd) FROM tasks")[0][0];
+    assert_close(serde_json::from_str::<Value>(&spends).unwrap(), json!([spend, spend, spend, spend]));
     let theirs: Value =
         serde_json::from_str(&succeeds(python("read_with_deltalake.py", &[]).arg(sandbox.path("lake")))).unwrap();
     for (table, column) in [
@@ -66,6 +70,12 @@ fn another_parquet_reader_finds_every_value_the_same() {
     for file in files {
         assert!(columns(&file) == columns(&format!("{file}.copy")), "{file}");
     }
+}
+
+#[test]
+#[ignore = "needs the public data sets"]
+fn other_tools_exports_give_their_rows_with_no_flags() {
+    crate::counting::check_cases(public("exports").as_ref());
 }
 
 #[test]

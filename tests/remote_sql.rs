@@ -5,7 +5,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::support::{Answer, Sandbox, Server, python, succeeds};
+use crate::support::{Answer, Sandbox, Server, from_environment, python, read_json, repository, succeeds};
 
 const ENDLESS: &str = "SELECT count(*) FROM range(1000000000000) WHERE value % 7 = 9";
 
@@ -180,4 +180,63 @@ fn psycopg_binds_parameters_and_cancels() {
     let sandbox = lake();
     let (_server, address) = postgres(&sandbox);
     succeeds(&mut python("query_postgres.py", &[&address, ENDLESS]));
+}
+
+#[test]
+#[ignore = "needs Python with SQLAlchemy, pandas and asyncpg"]
+fn pythons_pools_connect_with_their_defaults() {
+    let sandbox = lake();
+    let (_server, address) = postgres(&sandbox);
+    succeeds(&mut python("query_with_pools.py", &[&address]));
+}
+
+#[test]
+#[ignore = "needs Java and the JDBC driver"]
+fn jdbc_lists_tables_and_columns() {
+    let sandbox = lake();
+    let (_server, address) = postgres(&sandbox);
+    let mut java = Command::new("java");
+    java.args(["-cp", &from_environment("TRACELAKE_TEST_JDBC")]).arg(repository().join("tests/clients/QueryJdbc.java"));
+    let printed = succeeds(java.arg(address));
+    for line in ["schema public", "table tasks", "column cost_usd float8", "sum 3.0"] {
+        assert!(printed.lines().any(|found| found == line), "{line} is not in {printed}");
+    }
+}
+
+/// Grafana itself is not run, so its macros are expanded here as its manual describes them.
+#[test]
+#[ignore = "needs psql"]
+fn grafana_finds_columns_and_its_panels_have_rows() {
+    let sandbox = lake();
+    let (_server, address) = postgres(&sandbox);
+    let rows = |sql: &str| {
+        let flags = ["--no-psqlrc", "--tuples-only", "--no-align", "--command", sql, &address];
+        succeeds(Command::new("psql").args(flags).env("PGPASSWORD", "reader"))
+    };
+    let on_the_path = "quote_ident(table_schema) IN (SELECT CASE WHEN trim(s[i]) = '\"$user\"' THEN user ELSE trim(s[i]) END
+        FROM generate_series(array_lower(string_to_array(current_setting('search_path'),','),1),
+            array_upper(string_to_array(current_setting('search_path'),','),1)) as i, string_to_array(current_setting('search_path'),',') s)";
+    let tables = rows(&format!(
+        "SELECT CASE WHEN {on_the_path} THEN quote_ident(table_name) ELSE quote_ident(table_schema) || '.' || quote_ident(table_name) END AS \"table\"
+        FROM information_schema.tables WHERE quote_ident(table_schema) NOT IN ('information_schema', 'pg_catalog')
+        ORDER BY CASE WHEN {on_the_path} THEN 0 ELSE 1 END, 1"
+    ));
+    assert!(tables.lines().any(|table| table == "tasks"), "{tables}");
+    let columns = rows(&format!(
+        "SELECT quote_ident(column_name) AS \"column\", data_type AS \"type\" FROM information_schema.columns
+        WHERE CASE WHEN array_length(parse_ident('tasks'),1) = 2
+            THEN quote_ident(table_schema) = (parse_ident('tasks'))[1] AND quote_ident(table_name) = (parse_ident('tasks'))[2]
+            ELSE quote_ident(table_name) = 'tasks' AND {on_the_path} END"
+    ));
+    assert!(columns.contains("cost_usd|"), "{columns}");
+
+    let dashboard = read_json(repository().join("deploy/grafana/lake.json"));
+    let panels = dashboard["panels"].as_array().unwrap().iter().map(|panel| {
+        let sql = panel["targets"][0]["rawSql"].as_str().unwrap();
+        let sql = sql.replace("$__timeFilter(start_time)", "start_time BETWEEN '2026-11-02T00:00:00Z' AND '2026-11-03T00:00:00Z'");
+        rows(&sql.replace("$__timeGroupAlias(start_time, $__interval)", "floor(extract(epoch from start_time)/60)*60 AS \"time\""))
+    });
+    for (rows, expected) in panels.zip(["1793610000.0|a|3.0", "1793610000.0|none|3.0", "|7.0", "|t|4.0"]) {
+        assert!(rows.lines().any(|row| row.ends_with(expected)), "{expected} is not in {rows}");
+    }
 }

@@ -85,6 +85,17 @@ fn a_token_for_figures_gets_figures_and_no_text_by_any_route() {
     ] {
         requests.push(("POST /api/v1/sql".into(), json!({ "sql": query })));
     }
+    for (tool, arguments) in [
+        ("sql", json!({ "sql": "SELECT * FROM spans" })),
+        ("task", json!({ "trace_id": "t1" })),
+        ("span", json!({ "trace_id": "t1", "span_id": "root" })),
+        ("job", json!({ "name": "failures" })),
+        ("explain", json!({ "baseline": "a", "candidate": "b" })),
+        ("verdict", json!({ "baseline": "a", "candidate": "b" })),
+    ] {
+        let call = json!({ "id": 1, "method": "tools/call", "params": { "name": tool, "arguments": arguments } });
+        requests.push(("POST /mcp".into(), call));
+    }
     let jobs = ask(&server, "sums", "GET /api/v1/jobs", &Value::Null).json();
     let jobs = jobs.as_array().unwrap().iter().map(|job| format!("jobs/{}", job["name"].as_str().unwrap()));
     let routes = [

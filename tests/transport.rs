@@ -94,5 +94,5 @@ fn kafkas_client_finds_the_systems_authorities() {
         ingest.env_remove("SSL_CERT_FILE").env_remove("SSL_CERT_DIR").env("TRACELAKE_LOG", "debug").output().unwrap(),
     );
 
-    run.says("Setting default CA certificate location to /etc/");
+    run.says("Setting default CA certificate location for kafka to \"/etc/");
 }

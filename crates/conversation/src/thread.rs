@@ -1,5 +1,6 @@
 //! Walks a trace, and keeps each message once.
 
+use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
 use tracelake_model::{Span, SpanKind, Status};
@@ -10,12 +11,13 @@ use crate::shapes::{as_text, plain, tool_call};
 use crate::sources::{INPUT, OUTPUT, Sources, last_word};
 
 /// The columns of `spans` that [`read`] looks at.
-pub const COLUMNS: [&str; 14] = [
+pub const COLUMNS: [&str; 15] = [
     "span_id",
     "parent_span_id",
     "name",
     "kind",
     "start_time",
+    "end_time",
     "status",
     "status_message",
     "error_type",
@@ -49,8 +51,8 @@ pub fn read<'a>(spans: impl IntoIterator<Item = &'a Span>) -> Conversation {
 /// Parents come before their children, and siblings by their starts.
 fn in_tree_order<'a>(spans: impl IntoIterator<Item = &'a Span>) -> Vec<(&'a Span, usize)> {
     let mut spans: Vec<&Span> = spans.into_iter().collect();
-    // Of a span's copies, the one with most to say comes first.
-    spans.sort_by_key(|span| (span.start_time, &span.span_id, span.output.is_none()));
+    // Of a span's copies, the last with something to say comes first.
+    spans.sort_by_key(|span| (span.start_time, &span.span_id, span.output.is_none(), Reverse(span.end_time)));
     let mut ids = HashSet::new();
     spans.retain(|span| ids.insert(span.span_id.as_str()));
     let mut children = HashMap::<Option<&str>, Vec<&Span>>::new();

@@ -4,14 +4,17 @@ use tracelake_mask::{Labels, Maskable, Masker};
 use tracelake_model::{Reject, Score, Span, Time};
 
 use crate::dialect::Vocabulary;
-use crate::flat::{FlatReader, Habits, Header, JsonRow};
-use crate::limits::{LARGEST_MESSAGE, charge, is_overdrawn, with_allowance};
+use crate::export::{self, Exported, envelope};
+use crate::flat::{FlatReader, Habits, Header, JsonRow, RowError};
+use crate::limits::{LARGEST_MESSAGE, charge, is_overdrawn, require, with_allowance};
 use crate::otlp::wire::List;
 use crate::text::digest_input;
 use crate::{Cause, Mapping, Refusal, Scale, Settings, SettingsError, otlp};
 
 /// A reject's reason, and how it was read.
 const REJECT_TEXT_BYTES: usize = 512;
+/// What a byte of an export is charged for being parsed whole.
+const TREE_BYTES_FOR_A_BYTE: usize = 3;
 const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
 /// Decodes the records of one file or topic. Threads may share it.
@@ -39,8 +42,10 @@ pub struct Decoded {
     pub spans: Vec<Span>,
     pub scores: Vec<Score>,
     pub refusals: Vec<Refusal>,
-    /// OTLP log records that are not evaluations, and so have no table.
+    /// OTLP log records that are neither evaluations nor a known agent's work, and so have no table.
     pub ignored_logs: usize,
+    /// Rows that the mapping leaves out.
+    pub skipped_rows: usize,
     /// A hash of each row of a file that has neither an id nor a time.
     pub nameless_rows: Vec<u64>,
 }
@@ -93,6 +98,11 @@ impl Decoder {
             return self.within_limits(bytes, out, |out| self.refuse(Cause::TooLarge.because(advice), bytes, out));
         }
         self.within_limits(bytes, out, |out| self.read_message(bytes, receipt, out));
+    }
+
+    /// Refuses a record that the caller could not bring into any of those encodings.
+    pub fn unreadable(&self, bytes: &[u8], reason: String, out: &mut Decoded) {
+        self.within_limits(bytes, out, |out| self.refuse(Cause::Malformed.because(reason), bytes, out));
     }
 
     pub fn protobuf(&self, bytes: &[u8], receipt: Receipt<'_>, out: &mut Decoded) {
@@ -220,17 +230,56 @@ impl Decoder {
     }
 
     fn json_object(&self, bytes: &[u8], receipt: Receipt<'_>, out: &mut Decoded) {
-        if otlp::opens_as_json_request(bytes) {
-            return otlp::decode_json(self, bytes, receipt, out);
-        }
-        let result = match JsonRow::parse(bytes) {
-            Ok(row) if row.keys().any(otlp::is_request_key) => return otlp::decode_json(self, bytes, receipt, out),
-            Ok(row) => self.flat.read_json(row, receipt, out),
-            Err(error) => Err(error.into_refusal()),
+        let Err(refusal) = self.read_object(bytes, receipt, out) else { return };
+        let may_be_envelope = refusal.cause == Cause::Unrecognised && charge(TREE_BYTES_FOR_A_BYTE * bytes.len());
+        let Some(records) = may_be_envelope.then(|| envelope::open(bytes)).flatten() else {
+            return self.refuse(refusal, bytes, out);
         };
-        if let Err(refusal) = result {
-            self.refuse(refusal, bytes, out);
+        for (index, record) in records.iter().enumerate().take_while(|_| !is_overdrawn()) {
+            let position = receipt.position.map(|position| format!("{position}#{index}"));
+            if let Err(refusal) =
+                self.read_object(record.as_bytes(), Receipt { position: position.as_deref(), ..receipt }, out)
+            {
+                self.refuse(refusal, record.as_bytes(), out);
+            }
         }
+    }
+
+    fn read_object(&self, bytes: &[u8], receipt: Receipt<'_>, out: &mut Decoded) -> Result<(), Refusal> {
+        if !otlp::opens_as_json_request(bytes) {
+            let row = JsonRow::parse(bytes).map_err(RowError::into_refusal)?;
+            if !row.keys().any(otlp::is_request_key) {
+                return match export::recognise(&row).filter(|_| !self.flat.is_mapped()) {
+                    Some(read) => otlp::all_or_nothing(out, |out| self.read_export(read, bytes, receipt, out)),
+                    None => self.flat.read_json(row, receipt, out),
+                };
+            }
+        }
+        otlp::decode_json(self, bytes, receipt, out);
+        Ok(())
+    }
+
+    fn read_export(
+        &self,
+        read: export::Reader,
+        bytes: &[u8],
+        receipt: Receipt<'_>,
+        out: &mut Decoded,
+    ) -> Result<(), Refusal> {
+        require(TREE_BYTES_FOR_A_BYTE * bytes.len())?;
+        let mut exported = Exported::default();
+        read(&serde_json::from_slice(bytes).map_err(|error| malformed_json(&error))?, &mut exported)?;
+        for span in &exported.spans {
+            require(otlp::add_exported(self, span, receipt, out)?)?;
+        }
+        for score in exported.scores.iter().map(ToString::to_string) {
+            let row = JsonRow::parse(score.as_bytes()).map_err(RowError::into_refusal)?;
+            // The spans are sound and stay, so the score is refused by itself.
+            if let Err(refusal) = self.flat.read_json(row, receipt, out) {
+                self.refuse(refusal, score.as_bytes(), out);
+            }
+        }
+        Ok(())
     }
 
     /// The bytes of an unreadable record may hold prompt text, so they are kept only where such text is.

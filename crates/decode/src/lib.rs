@@ -4,6 +4,7 @@
 //!    A CSV row comes with the [`Header`] that was found at the start of its file.
 //! 2. `otlp` reads either encoding of a request into one set of borrowed types. `dialect` then fills each span's
 //!    columns from the attribute names that instrumentation libraries use, and evaluations become scores.
+//!    `export` brings other tools' JSON into those same types, and a [`SessionFile`] turns a coding agent's file into flat records.
 //! 3. `flat` finds a row's fields by their names or through the user's [`Mapping`], and `parse` reads their times,
 //!    numbers and words. The row becomes one span or one score.
 //! 4. `usage` makes the token counts inclusive, `text` cuts long text, and the crate `mask` takes secrets out.
@@ -15,6 +16,7 @@
 
 mod decoder;
 mod dialect;
+mod export;
 mod field;
 mod flat;
 mod limits;
@@ -24,6 +26,7 @@ mod parse;
 mod refusal;
 mod scale;
 mod scanner;
+mod session;
 mod settings;
 mod text;
 mod usage;
@@ -34,4 +37,5 @@ pub use limits::LARGEST_MESSAGE;
 pub use parse::parse_time;
 pub use refusal::{Cause, Refusal};
 pub use scale::Scale;
+pub use session::SessionFile;
 pub use settings::{Counted, DateOrder, DecimalMark, Mapping, Settings, SettingsError};

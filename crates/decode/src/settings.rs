@@ -45,6 +45,12 @@ pub struct Mapping {
     pub map: BTreeMap<String, String>,
     /// For a field, the value that every record gets.
     pub set: BTreeMap<String, String>,
+    /// For a field, what to read in place of some of its values.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub translate: BTreeMap<String, BTreeMap<String, String>>,
+    /// For a column, the values of the rows that are left out.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub skip: BTreeMap<String, Vec<String>>,
     /// Whether reasoning tokens are counted inside the output tokens. Unset, the source's own numbers decide.
     pub reasoning: Option<Counted>,
     /// Whether cache reads and writes are counted inside the input tokens. Unset, the source's own numbers decide.
@@ -63,6 +69,10 @@ impl Mapping {
         self.set.retain(|field, _| !overrides.map.contains_key(field));
         self.map.extend(overrides.map.clone());
         self.set.extend(overrides.set.clone());
+        for (field, values) in &overrides.translate {
+            self.translate.entry(field.clone()).or_default().extend(values.clone());
+        }
+        self.skip.extend(overrides.skip.clone());
         Self {
             reasoning: overrides.reasoning.or(self.reasoning),
             cache: overrides.cache.or(self.cache),

@@ -12,6 +12,9 @@ pub enum IngestError {
     /// It may pass by itself.
     #[error("{0}")]
     Kafka(String),
+    /// It may pass by itself, and the records wait.
+    #[error("cannot use the Schema Registry: {0}")]
+    Registry(String),
     /// It may yet be created.
     #[error("{0}")]
     NoSuchTopic(String),

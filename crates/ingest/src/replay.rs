@@ -8,6 +8,7 @@ use tracelake_store::{Lake, Load};
 
 use crate::Summary;
 use crate::error::Result;
+use crate::registry::{Registry, Schemas};
 use crate::source::{ReadWith, Source};
 use crate::spans::Spans;
 
@@ -16,6 +17,7 @@ use crate::spans::Spans;
 pub async fn replay_rejects(
     lake: &Lake,
     settings: &Settings,
+    registry: Option<&Registry>,
     overrides: impl Fn(Option<&str>) -> Mapping,
 ) -> Result<Summary> {
     let mut load = Load::new(lake);
@@ -26,7 +28,10 @@ pub async fn replay_rejects(
     for file in lake.rejects.snapshot().await?.files() {
         let mut decoded = Decoded::default();
         let mut remaining = Vec::new();
-        for reject in lake.rejects.read_rows::<Reject>(file).await? {
+        let rejects = lake.rejects.read_rows::<Reject>(file).await?;
+        let from_kafka = rejects.iter().filter(|reject| reject.topic.is_some()).filter_map(|reject| reject.raw.as_deref());
+        let schemas = Schemas::of(from_kafka.collect(), registry).await?;
+        for reject in rejects {
             let Some(raw) = &reject.raw else {
                 remaining.push(reject);
                 continue;
@@ -58,7 +63,7 @@ pub async fn replay_rejects(
                         source.decoder.delimited(header, &row, raw.ends_with(b"\n"), receipt, &mut decoded);
                     }
                 }
-                None => source.decoder.message(raw, receipt, &mut decoded),
+                None => schemas.decode(&source.decoder, raw, receipt, &mut decoded),
             }
             let restated = decoded.refusals.drain(..).map(|refusal| Reject {
                 reason: refusal.reason.into(),

@@ -30,6 +30,12 @@ impl Spans {
             let has_outcome = span.success.is_some() || span.status != Status::Unset;
             self.counts.tasks_without_outcome +=
                 u64::from(span.kind == SpanKind::Agent && !has_outcome && span.is_flat());
+            let names_a_parent = |json: &str| json.contains("\"parent") || json.contains("\"references\"");
+            self.counts.rows_like_spans += u64::from(
+                span.parent_span_id.is_none()
+                    && span.is_flat()
+                    && span.attributes.as_deref().is_some_and(names_a_parent),
+            );
             self.newest = self.newest.max(span.end_time.filter(|_| !span.is_from_the_future()));
         }
         decoded.spans.clear();
@@ -45,6 +51,7 @@ impl Spans {
         let mut summary = Summary {
             scores: decoded.scores.len() as u64,
             ignored_logs: decoded.ignored_logs as u64,
+            skipped_rows: decoded.skipped_rows as u64,
             tasks_without_outcome: if self.has_children { 0 } else { self.counts.tasks_without_outcome },
             ..self.counts
         };

@@ -9,11 +9,15 @@ pub struct Summary {
     pub spans: u64,
     pub scores: u64,
     pub rejects: u64,
-    /// OTLP log records that are not evaluations.
+    /// OTLP log records that are neither evaluations nor a known agent's work.
     pub ignored_logs: u64,
+    /// Rows that the mapping leaves out.
+    pub skipped_rows: u64,
     pub spans_without_time: u64,
     /// Flat rows for a whole task that say nothing of how it ended.
     pub tasks_without_outcome: u64,
+    /// Flat rows that seem to name a parent under a key that is not read, and so each became a task.
+    pub rows_like_spans: u64,
     /// The first few rejects, without their bytes.
     pub examples: Vec<Reject>,
     /// The inputs whose earlier load, under another mapping, this one has replaced.
@@ -43,8 +47,10 @@ impl Summary {
         self.scores += other.scores;
         self.rejects += other.rejects;
         self.ignored_logs += other.ignored_logs;
+        self.skipped_rows += other.skipped_rows;
         self.spans_without_time += other.spans_without_time;
         self.tasks_without_outcome += other.tasks_without_outcome;
+        self.rows_like_spans += other.rows_like_spans;
         self.examples.extend(other.examples);
         self.examples.truncate(MOST_EXAMPLES);
     }

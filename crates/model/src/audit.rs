@@ -25,7 +25,7 @@ row! {
         pub actor: Option<Text>,
         /// One of query, read_text, label, decision, forget, mask, repair, sign_in, sign_out.
         pub action: AuditAction,
-        /// One of http, postgres, cli.
+        /// One of http, postgres, mcp, cli.
         pub via: Text,
         /// The SQL, the job, the trace, or what was changed.
         pub detail: Option<Text>,

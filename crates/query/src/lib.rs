@@ -23,6 +23,7 @@ mod engine;
 mod error;
 mod files;
 mod functions;
+mod habits;
 mod job;
 mod macros;
 mod nested;

@@ -15,6 +15,7 @@ use datafusion::sql::sqlparser::parser::Parser;
 use crate::dialect::LakeDialect;
 use crate::error::{QueryError, Result};
 use crate::files::files_in;
+use crate::habits;
 
 type Macros = BTreeMap<String, Macro>;
 
@@ -50,7 +51,10 @@ fn define(macros: &mut Macros, sql: &str) -> Result<()> {
 pub(crate) fn expand(statement: &mut Statement) -> Result<()> {
     let macros = MACROS.as_ref().map_err(|fault| QueryError::Usage(fault.clone()))?;
     match statement {
-        Statement::Statement(statement) => expand_with(macros, statement),
+        Statement::Statement(statement) => match habits::mend(statement) {
+            ControlFlow::Break(advice) => Err(QueryError::Usage(advice)),
+            ControlFlow::Continue(()) => expand_with(macros, statement),
+        },
         Statement::Explain(explained) => expand(&mut explained.statement),
         _ => Ok(()),
     }

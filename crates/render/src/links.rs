@@ -11,7 +11,7 @@ pub struct Links {
 }
 
 impl Links {
-    fn page(&self, name: &str, parameters: &[(&str, &str)]) -> Option<String> {
+    pub fn page(&self, name: &str, parameters: &[(&str, &str)]) -> Option<String> {
         let query = Serializer::new(String::new()).extend_pairs(parameters).finish();
         Some(format!("{}/#/{name}?{query}", self.server.as_ref()?.trim_end_matches('/')))
     }

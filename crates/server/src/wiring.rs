@@ -163,8 +163,15 @@ pub async fn run(service: Service, listeners: Listeners, stop: CancellationToken
         hosts: service.hosts,
         is_loopback: address.ip().is_loopback(),
     };
-    let backing =
-        Backing { workers, budgets, health, canaries: service.canaries, jobs_folder: service.jobs_folder, started_at };
+    let backing = Backing {
+        workers,
+        budgets,
+        health,
+        canaries: service.canaries,
+        jobs_folder: service.jobs_folder,
+        links: parts.links.clone(),
+        started_at,
+    };
     let connections = Connections {
         routes: http::routes(gate, backing),
         tls: acceptor(&["h2", "http/1.1"])?,

@@ -1,6 +1,7 @@
 //! What masking adds to a load of spans with text.
 //!
 //! `cargo bench --bench masking`
+#![allow(clippy::disallowed_methods, reason = "a benchmark measures real time")]
 
 mod support;
 

@@ -1,7 +1,7 @@
 //! Flags and kinds of value that several commands share.
 
 use anyhow::Result;
-use tracelake_ingest::KafkaSettings;
+use tracelake_ingest::{KafkaSettings, Registry, RegistrySettings};
 use tracelake_model::Time;
 use tracelake_query::{Period, parse_moment};
 use tracelake_store::system_clock;
@@ -45,6 +45,9 @@ pub(crate) struct KafkaArgs {
     /// Any librdkafka setting, such as security.protocol=SASL_SSL
     #[arg(short = 'X', long = "kafka-option", value_parser = pair, value_name = "NAME=VALUE")]
     properties: Vec<(String, String)>,
+    /// The Schema Registry that has the schemas of Avro, Protobuf and JSON Schema records
+    #[arg(long, value_name = "URL")]
+    schema_registry: Option<String>,
 }
 
 impl KafkaArgs {
@@ -57,7 +60,17 @@ impl KafkaArgs {
         let mut settings = self.settings_without_secrets(config)?;
         let mut values = settings.iter_mut().flat_map(|settings| settings.properties.values_mut());
         values.try_for_each(resolve_secret).map_err(in_the_configuration)?;
-        Ok(settings)
+        let registry = if settings.is_some() { self.registry(config)? } else { None };
+        Ok(settings.map(|settings| KafkaSettings { registry, ..settings }))
+    }
+
+    pub(crate) fn registry(&self, config: &Config) -> Result<Option<Registry>> {
+        // The configuration's password is for the configuration's registry alone.
+        let given = self.schema_registry.clone().map(|url| RegistrySettings { url, ..RegistrySettings::default() });
+        let Some(mut settings) = given.or_else(|| config.kafka.registry.clone()) else { return Ok(None) };
+        let mut secrets = settings.user.iter_mut().chain(&mut settings.password);
+        secrets.try_for_each(resolve_secret).map_err(in_the_configuration)?;
+        Ok(Some(Registry::new(settings)?))
     }
 
     /// For a role that never reaches Kafka, and only needs to know of the topics.
@@ -86,6 +99,7 @@ impl KafkaArgs {
             topics,
             group: self.group.clone().or_else(|| stored.group.clone()),
             properties,
+            registry: None,
         }))
     }
 }

@@ -35,6 +35,11 @@ pub(crate) enum Command {
     Ingest(ingest::Args),
     /// Run one query, or open a prompt
     Sql(sql::Args),
+    /// Let an assistant read the lake, by the Model Context Protocol on standard input and output
+    #[command(
+        after_help = "`serve` has the same at /mcp.\n\nExamples:\n  tracelake mcp --lake /var/lib/tracelake/lake"
+    )]
+    Mcp,
     /// Run an analysis, or list them
     Job(job::Args),
     /// Say whether to promote a release, roll it back, or wait

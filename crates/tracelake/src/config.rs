@@ -96,6 +96,7 @@ pub(crate) struct Kafka {
     pub(crate) topics: Vec<String>,
     pub(crate) group: Option<String>,
     pub(crate) properties: BTreeMap<String, toml::Value>,
+    pub(crate) registry: Option<tracelake_ingest::RegistrySettings>,
 }
 
 #[derive(Default, Deserialize)]

@@ -3,11 +3,13 @@
 //! To add a dialect, write a file like its neighbours and list it in [`DIALECTS`].
 
 mod adk;
+mod claude_code;
 mod first_token;
 mod langfuse;
 mod litellm;
 mod logfire;
 mod mlflow;
+mod monocle;
 mod openinference;
 mod openlit;
 mod openllmetry;
@@ -38,6 +40,8 @@ const DIALECTS: &[Dialect] = &[
     litellm::DIALECT,
     openlit::DIALECT,
     adk::DIALECT,
+    monocle::DIALECT,
+    claude_code::DIALECT,
 ];
 
 /// An attribute that says what a span is, with the values that mean an agent, a model call or a tool call.

@@ -48,6 +48,9 @@ pub(super) const DIALECT: Dialect = Dialect {
 };
 
 fn adjust(draft: &mut Draft<'_>) {
+    let part = |key| draft.item.attribute(key)?.as_number().filter(|cost| *cost >= 0.0);
+    let in_two_parts = || Some(part("llm.cost.prompt")? + part("llm.cost.completion")?);
+    draft.span.reported_cost_usd = draft.span.reported_cost_usd.or_else(in_two_parts);
     let name = draft.span.name.clone().unwrap_or_default();
     // Any LangChain step with "agent" in its name is marked as one.
     let is_langchain_step = name == "agent" || name.starts_with("Runnable") || name.ends_with("Parser");

@@ -72,7 +72,7 @@ pub(super) const DIALECT: Dialect = Dialect {
         ),
         (Field::ImageInputTokens, &["gen_ai.usage.image.input_tokens"]),
         (Field::ImageOutputTokens, &["gen_ai.usage.image.output_tokens"]),
-        (Field::Cost, &["operation.cost", "gen_ai.usage.cost", "gen_ai.cost.total_cost"]),
+        (Field::Cost, &["operation.cost", "gen_ai.usage.cost", "gen_ai.usage.cost.amount", "gen_ai.cost.total_cost"]),
         (
             Field::ServiceTier,
             &[
@@ -88,7 +88,7 @@ pub(super) const DIALECT: Dialect = Dialect {
         (Field::Agent, &["gen_ai.agent.name"]),
         (Field::SessionId, &["session.id", "gen_ai.conversation.id"]),
         (Field::UserId, &["user.id", "enduser.id"]),
-        (Field::Release, &["service.version"]),
+        (Field::Release, &["service.version", "gen_ai.agent.version"]),
         (Field::Environment, &["deployment.environment.name", "deployment.environment"]),
         (Field::ErrorType, &["error.type"]),
         (Field::Input, &["gen_ai.input.messages", "gen_ai.tool.call.arguments", "gen_ai.prompt"]),
@@ -108,6 +108,10 @@ pub(super) const DIALECT: Dialect = Dialect {
 };
 
 fn adjust(draft: &mut Draft<'_>) {
+    // Spans within a workflow may name it too, and are no agents for that.
+    if draft.span.kind == Agent && draft.span.agent.is_none() {
+        draft.span.agent = draft.item.label("gen_ai.workflow.name");
+    }
     if draft.item.label("gen_ai.tool.status").as_deref() == Some("error") {
         draft.span.status = Status::Error;
     }

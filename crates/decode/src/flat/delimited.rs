@@ -142,6 +142,7 @@ impl FlatReader {
         if ["total", "totals", "grand total", "sum"]
             .iter()
             .any(|word| first.trim_end_matches(':').eq_ignore_ascii_case(word))
+            && !header.columns.iter().zip(&values).any(|(column, value)| self.skips(column, value))
         {
             return Err(
                 Cause::Unrecognised.because("the row holds totals, which would count everything twice; remove it")

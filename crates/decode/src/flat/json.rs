@@ -78,6 +78,11 @@ impl<'a> JsonRow<'a> {
             .or_else(|| Some(Self(elements()?.into_iter().enumerate().map(numbered).collect())))
     }
 
+    /// A string's content, or any other value's JSON.
+    pub(crate) fn text_of(&self, key: &str) -> Option<&str> {
+        self.0.iter().find(|(name, _)| name == key).map(|(_, cell)| cell.text())
+    }
+
     pub(crate) fn keys(&self) -> impl Iterator<Item = &str> {
         self.0.iter().map(|(key, _)| &**key)
     }

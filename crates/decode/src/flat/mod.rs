@@ -7,6 +7,7 @@ mod json;
 mod record;
 mod row;
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, RwLock};
 
@@ -15,7 +16,7 @@ use tracelake_mask::Labels;
 
 pub use delimited::Header;
 pub use habits::Habits;
-pub(crate) use json::JsonRow;
+pub(crate) use json::{JsonRow, RowError};
 
 use self::cell::Conventions;
 use self::row::Row;
@@ -26,6 +27,7 @@ pub(crate) struct FlatReader {
     mapping: Mapping,
     mapped: Vec<MappedField>,
     constants: Vec<(Field, String)>,
+    translations: Vec<(Field, BTreeMap<String, String>)>,
     /// `None` if text is kept.
     only_labels: Option<Labels>,
     /// How often each row without ids has been seen. Identical rows are interchangeable, so threads may take any turn.
@@ -58,7 +60,9 @@ impl FlatReader {
             })
         });
         let constants = mapping.set.iter().map(|(name, value)| Ok((Field::from_setting(name)?, value.clone())));
+        let translations = mapping.translate.iter().map(|(name, values)| Ok((Field::from_setting(name)?, values.clone())));
         let reader = Self {
+            translations: translations.collect::<Result<_, _>>()?,
             mapping: mapping.clone(),
             mapped: mapped.collect::<Result<_, _>>()?,
             constants: constants.collect::<Result<_, _>>()?,
@@ -72,8 +76,17 @@ impl FlatReader {
         Ok(reader)
     }
 
+    /// Whether the user has said which columns hold what.
+    pub(crate) fn is_mapped(&self) -> bool {
+        !self.mapped.is_empty()
+    }
+
     pub(crate) fn read_json(&self, row: JsonRow<'_>, receipt: Receipt<'_>, out: &mut Decoded) -> Result<(), Refusal> {
         self.read(row.0, Conventions::stated(&self.mapping), receipt, out)
+    }
+
+    fn skips(&self, column: &str, value: &str) -> bool {
+        self.mapping.skip.get(column).is_some_and(|skipped| skipped.iter().any(|each| each == value.trim()))
     }
 
     fn read(
@@ -83,6 +96,11 @@ impl FlatReader {
         receipt: Receipt<'_>,
         out: &mut Decoded,
     ) -> Result<(), Refusal> {
+        let is_skipped = |column: &String| row::find(&entries, column).is_some_and(|cell| self.skips(column, cell.text()));
+        if self.mapping.skip.keys().any(is_skipped) {
+            out.skipped_rows += 1;
+            return Ok(());
+        }
         if !self.has_read_a_row.load(Ordering::Relaxed) {
             self.has_read_a_row.store(true, Ordering::Relaxed);
         }

@@ -63,6 +63,15 @@ impl<'a> Row<'a> {
         for mapped in &reader.mapped {
             row.slots[mapped.field as usize] = row.resolve(mapped);
         }
+        for (field, values) in &reader.translations {
+            if let [cell] = row.cells(*field)
+                && let Some(value) = values.get(cell.text().trim())
+            {
+                row.discard(*field);
+                row.slots[*field as usize] = Slot::Made(row.made.len() as u32);
+                row.made.push(vec![Cell::Text(value.into())]);
+            }
+        }
         for (field, value) in &reader.constants {
             row.slots[*field as usize] = Slot::Constant(row.made.len() as u32);
             row.made.push(vec![Cell::Text(value.into())]);
@@ -393,7 +402,7 @@ pub(super) fn position<Key: AsRef<str>, Value>(entries: &[(Key, Value)], name: &
 }
 
 /// Follows a dotted path through objects and arrays. Keys may hold dots themselves.
-fn find<'a>(entries: &[Entry<'a>], path: &str) -> Option<Cell<'a>> {
+pub(super) fn find<'a>(entries: &[Entry<'a>], path: &str) -> Option<Cell<'a>> {
     if let Some(index) = position(entries, path) {
         return Some(entries[index].1.clone());
     }

@@ -17,6 +17,7 @@ use tracelake_model::Row;
 
 use self::span::{SharedResource, SharedScope};
 use self::wire::Item;
+use crate::export::{ExportedSpan, agent_logs};
 use crate::limits::{attempt, charge, require};
 use crate::scale::bring_into_range;
 use crate::{Decoded, Decoder, Receipt, Refusal};
@@ -46,7 +47,10 @@ pub(crate) fn decode_protobuf(decoder: &Decoder, bytes: &[u8], receipt: Receipt<
     }
 }
 
-fn all_or_nothing(out: &mut Decoded, read: impl FnOnce(&mut Decoded) -> Result<(), Refusal>) -> Result<(), Refusal> {
+pub(crate) fn all_or_nothing(
+    out: &mut Decoded,
+    read: impl FnOnce(&mut Decoded) -> Result<(), Refusal>,
+) -> Result<(), Refusal> {
     let before = out.extent();
     attempt(|| read(out)).inspect_err(|_| out.cut_back(before))
 }
@@ -98,8 +102,24 @@ fn add_span(
     Ok(bytes)
 }
 
+pub(crate) fn add_exported(
+    decoder: &Decoder,
+    span: &ExportedSpan,
+    receipt: Receipt<'_>,
+    out: &mut Decoded,
+) -> Result<usize, Refusal> {
+    let attributes = span.resource.as_otlp();
+    let scope = wire::Described { name: wire::Str((&span.scope).into()), ..wire::Described::default() };
+    let scoped = wire::Scoped { scope: Some(scope), ..wire::Scoped::default() };
+    let resource = SharedResource::new(decoder, &attributes)?;
+    add_span(decoder, &resource, &mut SharedScope::new(&scoped), &span.as_otlp(), receipt, out)
+}
+
 fn add_log(decoder: &Decoder, record: &Item<'_>, receipt: Receipt<'_>, out: &mut Decoded) -> Result<usize, Refusal> {
     record.check_limits()?;
+    if let Some(span) = agent_logs::span_of(record)? {
+        return add_exported(decoder, &span, receipt, out);
+    }
     let mut score = evaluation::from_log(record, receipt)?;
     if let Some(score) = &mut score {
         bring_into_range(score, decoder.scale)?;

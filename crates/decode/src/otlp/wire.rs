@@ -139,6 +139,8 @@ pub(super) fn check_attributes(attributes: &[KeyValue<'_>]) -> Result<(), Refusa
 pub(crate) enum Id<'a> {
     Bytes(&'a [u8]),
     Text(Str<'a>),
+    /// Another tool's, which may have any form.
+    Any(&'a str),
 }
 
 impl Default for Id<'_> {
@@ -158,6 +160,7 @@ impl Id<'_> {
         match self {
             Self::Bytes(bytes) => hex::encode(bytes).into(),
             Self::Text(text) => Cow::Borrowed(text),
+            Self::Any(text) => Cow::Borrowed(text),
         }
     }
 
@@ -176,7 +179,12 @@ impl Id<'_> {
             text.len() == 2 * length && blocks.iter().all(is_lower_hex) && blocks[0] != [b'0'; 16]
         };
         let is_read = match self {
-            Self::Bytes([]) => return Ok(None),
+            Self::Bytes([]) | Self::Any("") => return Ok(None),
+            Self::Any(text) if !is_hex(text) => return Ok(Some(Text::new(text))),
+            Self::Any(text) => {
+                digits.copy_from_slice(text.to_ascii_lowercase().as_bytes());
+                true
+            }
             Self::Text(text) if text.is_empty() => return Ok(None),
             Self::Bytes(bytes) => hex::encode_to_slice(bytes, digits).is_ok(),
             Self::Text(text) if is_usual(text) => return Ok(Some(Text::new(&**text))),

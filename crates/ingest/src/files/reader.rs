@@ -10,6 +10,7 @@ use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use serde::Deserialize;
 use serde::de::{Deserializer, IgnoredAny, SeqAccess, Visitor};
 use serde_json::value::RawValue;
+use tracelake_decode::SessionFile;
 
 use super::Input;
 use super::chunk::{Chunk, OpenFile, Records};
@@ -47,6 +48,11 @@ pub(super) fn read(
     }
     let file = Arc::new(OpenFile { name: name.clone(), source });
     let emit = &mut |records| take(Chunk { file: file.clone(), records });
+    let may_be_session =
+        matches!(format, Format::JsonLines | Format::JsonDocument) && file.source.read_with.mapping.map.is_empty();
+    if let Some(session) = may_be_session.then(|| SessionFile::recognise(head.trim_ascii_start())).flatten() {
+        return session_file(session, format, stream, emit).map_err(unreadable);
+    }
     let result = match (format, &file.source.read_with.header) {
         (_, Some(header)) => delimited(stream, header, emit),
         (Format::Parquet, _) => parquet(stream, emit),
@@ -159,6 +165,26 @@ fn json_lines(stream: Stream, emit: &mut Emit<'_>) -> io::Result<()> {
         }
         first_line += lines;
     }
+}
+
+fn session_file(mut session: SessionFile, format: Format, stream: Stream, emit: &mut Emit<'_>) -> io::Result<()> {
+    let mut last_line = 0;
+    let mut convert = |records| {
+        let entries = match &records {
+            Records::JsonLines { first_line, bytes } => (*first_line..).zip(bytes.split(|byte| *byte == b'\n')).collect(),
+            Records::Json(values) => values.iter().map(|(number, value)| (*number, value.as_slice())).collect(),
+            _ => Vec::new(),
+        };
+        let mut flat = Vec::new();
+        for (line, entry) in entries.into_iter().filter(|(_, entry)| !entry.trim_ascii().is_empty()) {
+            flat.extend(session.read(entry).into_iter().map(|record| (line, record)));
+            last_line = line;
+        }
+        emit(Records::Json(flat))
+    };
+    if format == Format::JsonDocument { json_document(stream, &mut convert) } else { json_lines(stream, &mut convert) }?;
+    emit(Records::Json(session.finish().into_iter().map(|record| (last_line, record)).collect()));
+    Ok(())
 }
 
 /// Gathers numbered records into chunks.

@@ -1,5 +1,6 @@
 //! Decodes a batch of Kafka records and commits it.
 
+use std::fmt::Display;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,12 +10,13 @@ use futures::{StreamExt, TryStreamExt};
 use tokio::time::Instant;
 use tracelake_decode::{Decoded, Receipt};
 use tracelake_model::{Reject, Row, Time};
-use tracelake_store::{Commit, LakeError, Positioned, SourceRange, StreamBatch};
+use tracelake_store::{Commit, Positioned, SourceRange, StreamBatch};
 
 use super::TopicReader;
 use super::client::PartitionId;
 use crate::Summary;
 use crate::error::Result;
+use crate::registry::Schemas;
 use crate::source::{memory_of, worker_count};
 use crate::spans::Spans;
 
@@ -39,7 +41,11 @@ pub(super) enum Content {
 
 impl Record {
     pub(super) fn size(&self) -> usize {
-        size_of::<Self>() + if let Content::Bytes(bytes) = &self.content { bytes.len() } else { 0 }
+        size_of::<Self>() + self.bytes().map_or(0, <[u8]>::len)
+    }
+
+    fn bytes(&self) -> Option<&[u8]> {
+        if let Content::Bytes(bytes) = &self.content { Some(bytes) } else { None }
     }
 }
 
@@ -79,23 +85,29 @@ struct Piece {
     is_whole: bool,
 }
 
-/// Tries again up to `retries` times while the store fails.
+/// Tries again up to `retries` times while the registry or the store fails.
 pub(super) async fn store(reader: TopicReader, slices: Vec<Slice>, retries: usize) -> Result<Outcome> {
-    let Prepared { batch, summary, reached, is_whole } = prepare(&reader, slices).await?;
-    let started = Instant::now();
-    let report = |error: &LakeError, _| {
+    let delays = RETRY_DELAYS.with_max_times(retries);
+    let report = |error: &dyn Display| {
         tracing::error!(%error, "cannot store records; they wait in Kafka meanwhile");
         reader.health.lock().problem = Some(error.to_string());
     };
+    let fetch = || {
+        let records = slices.iter().flat_map(|slice| &slice.records).filter_map(Record::bytes);
+        Schemas::of(records.collect(), reader.settings.registry.as_ref())
+    };
+    let schemas = Arc::new(fetch.retry(delays).notify(|error, _| report(error)).await?);
+    let Prepared { batch, summary, reached, is_whole } = prepare(&reader, &schemas, slices).await?;
+    let started = Instant::now();
     let commit = || batch.commit(&reader.lake);
-    let commit = commit.retry(RETRY_DELAYS.with_max_times(retries)).notify(report).await?;
+    let commit = commit.retry(delays).notify(|error, _| report(error)).await?;
     if commit.has_landed() {
         reader.meters.count(&summary, started.elapsed());
     }
     Ok(Outcome { commit, summary, reached, is_whole })
 }
 
-async fn prepare(reader: &TopicReader, mut slices: Vec<Slice>) -> Result<Prepared> {
+async fn prepare(reader: &TopicReader, schemas: &Arc<Schemas>, mut slices: Vec<Slice>) -> Result<Prepared> {
     // If the batch is cut short, the partitions that are furthest behind get their turn.
     slices.sort_by_key(|slice| slice.records.first().and_then(|record| record.sent_at));
     let places: Vec<_> = slices.iter().map(|slice| (slice.id.clone(), slice.range.clone())).collect();
@@ -110,7 +122,7 @@ async fn prepare(reader: &TopicReader, mut slices: Vec<Slice>) -> Result<Prepare
             habits.share_with(&reader.lake).await?;
             habits.teach(&source.decoder);
         }
-        let prepared = decode_all(reader, &places, pieces.clone()).await?;
+        let prepared = decode_all(reader, schemas, &places, pieces.clone()).await?;
         let mut has_misread = false;
         for (habits, source) in &topics {
             has_misread |= habits.learn_from(&source.decoder);
@@ -125,13 +137,14 @@ async fn prepare(reader: &TopicReader, mut slices: Vec<Slice>) -> Result<Prepare
 /// Each piece comes with the index of its place.
 async fn decode_all(
     reader: &TopicReader,
+    schemas: &Arc<Schemas>,
     places: &[(PartitionId, SourceRange)],
     pieces: Vec<(usize, Arc<Slice>)>,
 ) -> Result<Prepared> {
     let mut prepared = Prepared { is_whole: true, ..Prepared::default() };
     let decode_apart = |(index, slice): (usize, Arc<Slice>)| {
-        let reader = reader.clone();
-        tokio::task::spawn_blocking(move || (index, decode(&reader, index, &slice)))
+        let (reader, schemas) = (reader.clone(), schemas.clone());
+        tokio::task::spawn_blocking(move || (index, decode(&reader, &schemas, index, &slice)))
     };
     let mut pieces = futures::stream::iter(pieces).map(decode_apart).buffered(worker_count());
     let (Prepared { batch, summary, reached, is_whole }, mut memory) = (&mut prepared, 0);
@@ -177,7 +190,7 @@ fn cut(slice: Slice) -> Vec<Slice> {
     pieces
 }
 
-fn decode(reader: &TopicReader, range: usize, slice: &Slice) -> Piece {
+fn decode(reader: &TopicReader, schemas: &Schemas, range: usize, slice: &Slice) -> Piece {
     let ((topic, partition), received_at) = (&slice.id, reader.lake.now());
     let mut decoded = Decoded::default();
     let mut batch = StreamBatch::default();
@@ -200,7 +213,7 @@ fn decode(reader: &TopicReader, range: usize, slice: &Slice) -> Piece {
             Content::Bytes(bytes) => {
                 let position = format!("{}/{offset}", slice.range.source);
                 let receipt = Receipt { received_at, position: Some(&position), sent_at: record.sent_at };
-                source.decoder.message(bytes, receipt, &mut decoded);
+                schemas.decode(&source.decoder, bytes, receipt, &mut decoded);
                 source.take_rejects(&mut decoded, receipt, origin)
             }
             Content::Lost(lost) => {

@@ -10,8 +10,8 @@ use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientConfig, ClientContext, TopicPartitionList};
 
-use crate::IngestError;
 use crate::error::Result;
+use crate::{IngestError, Registry};
 
 /// The user may change these.
 const CONSUMER_DEFAULTS: &[(&str, &str)] = &[
@@ -39,6 +39,7 @@ pub struct KafkaSettings {
     pub group: Option<String>,
     /// Passed to librdkafka as they are. They may hold secrets.
     pub properties: BTreeMap<String, String>,
+    pub registry: Option<Registry>,
 }
 
 impl KafkaSettings {

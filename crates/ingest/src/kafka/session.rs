@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::error::KafkaError;
+use rdkafka::message::Headers;
 use rdkafka::types::RDKafkaErrorCode;
 use rdkafka::{Message, Offset, TopicPartitionList};
 use tokio::runtime::Handle;
@@ -23,7 +24,7 @@ use super::partition::{Partition, Resumption, progress_name, resumption};
 use super::topics::Topics;
 use super::{ConsumerHealth, TopicReader};
 use crate::error::Result;
-use crate::{IngestError, Summary};
+use crate::{IngestError, Summary, registry};
 
 const BATCH_BYTES: usize = 16 << 20;
 const BATCH_AGE: Duration = Duration::from_millis(500);
@@ -166,7 +167,10 @@ impl Session {
                     .to_millis()
                     .filter(|millis| *millis > 0)
                     .map(|millis| Time(millis.saturating_mul(1000)));
-                let content = Content::Bytes(message.payload().unwrap_or_default().to_vec());
+                // With its schema's id before it, a record is whole wherever it is kept.
+                let headers = message.headers().into_iter().flat_map(|headers| headers.iter());
+                let schema = headers.filter(|header| header.key == registry::HEADER).last().and_then(|header| header.value);
+                let content = Content::Bytes([schema, message.payload()].map(Option::unwrap_or_default).concat());
                 (
                     (message.topic().to_owned(), message.partition()),
                     Record { offset: message.offset(), sent_at, content },

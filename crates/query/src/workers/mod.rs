@@ -3,6 +3,7 @@
 //! Within one process, nothing can stop a function that fills memory, loops or overflows the stack. A worker can be
 //! killed, runs at a low priority, and takes nothing with it.
 
+mod client_habits;
 mod limits;
 mod pg_catalog;
 mod pool;

@@ -11,7 +11,7 @@ use datafusion::prelude::SessionContext;
 use datafusion_postgres::datafusion_pg_catalog::pg_catalog::context::EmptyContextProvider;
 use datafusion_postgres::datafusion_pg_catalog::setup_pg_catalog;
 
-const CATALOGUE: &str = "lake";
+pub(super) const CATALOGUE: &str = "lake";
 /// Of the functions that come with the catalogue and do not start with `pg_`.
 const FUNCTION_PREFIXES: [&str; 7] =
     ["current_", "session_user", "has_", "format_type", "_ident", "array_upper", "array_lower"];

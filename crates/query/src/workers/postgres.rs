@@ -14,6 +14,7 @@ use datafusion::sql::sqlparser::dialect::PostgreSqlDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion_postgres::datafusion_pg_catalog::sql::PostgresCompatibilityParser;
 
+use super::client_habits;
 use super::pg_catalog::{self, letters, setting};
 use super::protocol::{Rows, Statement};
 use crate::Batches;
@@ -25,18 +26,24 @@ use crate::scope::Scope;
 /// The compatibility parser gets clients' questions about the catalogue through by rewriting them, which changes
 /// answers: it turns some subqueries into NULL. So it never sees a query that reads the lake.
 fn parse(engine: &Engine, sql: &str) -> Result<Vec<ast::Statement>> {
-    let plain = Parser::parse_sql(&PostgreSqlDialect {}, sql);
+    let mut plain = Parser::parse_sql(&PostgreSqlDialect {}, sql);
+    let mended = plain.as_mut().ok().and_then(|statements| {
+        let has_changed = client_habits::mend_first(statements);
+        has_changed.then(|| statements.iter().map(ToString::to_string).collect::<Vec<_>>().join(";"))
+    });
     let is_ours = |name: &ast::ObjectName| {
         let name = name.to_string().to_lowercase().replace('"', "");
         let table = name.trim_start_matches("lake.").trim_start_matches("public.");
         if engine.has_table(table) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     };
     let reads_the_lake = plain.as_ref().is_ok_and(|statements| ast::visit_relations(statements, is_ours).is_break());
-    Ok(if reads_the_lake || !pg_catalog::is_mentioned(sql) {
-        plain
+    let mut statements = if reads_the_lake || !pg_catalog::is_mentioned(sql) {
+        plain?
     } else {
-        PostgresCompatibilityParser::new().parse(sql)
-    }?)
+        PostgresCompatibilityParser::new().parse(mended.as_deref().unwrap_or(sql))?
+    };
+    client_habits::mend_last(&mut statements);
+    Ok(statements)
 }
 
 pub(super) fn split(engine: &Engine, sql: &str) -> Result<Vec<Statement>> {
@@ -53,6 +60,8 @@ fn classify(statement: &ast::Statement) -> Result<Statement> {
         ast::Statement::Savepoint { .. } => harmless("SAVEPOINT"),
         ast::Statement::ReleaseSavepoint { .. } => harmless("RELEASE"),
         ast::Statement::Deallocate { .. } => harmless("DEALLOCATE"),
+        ast::Statement::Close { cursor: ast::CloseCursor::All } => harmless("CLOSE CURSOR ALL"),
+        ast::Statement::UNLISTEN { .. } => harmless("UNLISTEN"),
         ast::Statement::Reset(_) => Ok(Statement::SetTimeout(0)),
         ast::Statement::Discard { .. } => harmless("DISCARD"),
         ast::Statement::Set(Set::SetTransaction { .. }) => harmless("SET"),

@@ -18,6 +18,8 @@ pub(super) const MOST_BYTES_ARRIVING: usize = 4 * LARGEST_PUSH;
 pub(super) const LONGEST_UPLOAD: Duration = Duration::from_secs(20);
 static DECOMPRESSING: Semaphore = Semaphore::const_new(4);
 
+type Decompressor = fn(&[u8]) -> std::io::Result<Box<dyn Read + '_>>;
+
 impl From<PushError> for ApiError {
     fn from(error: PushError) -> Self {
         // Some exporters drop their batch on 429, and all send it again on 503.
@@ -35,17 +37,17 @@ fn too_large() -> ApiError {
 
 /// `arriving` has a permit for each byte that may be on its way in.
 pub(super) async fn read(arriving: &Semaphore, headers: &HeaderMap, body: Body) -> Result<Vec<u8>, ApiError> {
-    let is_gzip =
-        match headers.get(header::CONTENT_ENCODING).map(|value| value.as_bytes().to_ascii_lowercase()).as_deref() {
-            None | Some(b"identity" | b"") => false,
-            Some(b"gzip") => true,
-            Some(_) => {
-                return Err(ApiError(
-                    StatusCode::UNSUPPORTED_MEDIA_TYPE,
-                    "compress the body with gzip, or not at all".into(),
-                ));
-            }
-        };
+    let coding = headers.get(header::CONTENT_ENCODING).map(|value| value.as_bytes().to_ascii_lowercase());
+    let open: Option<Decompressor> = match coding.as_deref() {
+        None | Some(b"identity" | b"") => None,
+        Some(b"gzip") => Some(|bytes| Ok(Box::new(flate2::read::MultiGzDecoder::new(bytes)))),
+        Some(b"deflate" | b"zlib") => Some(|bytes| Ok(Box::new(flate2::read::ZlibDecoder::new(bytes)))),
+        Some(b"zstd") => Some(|bytes| Ok(Box::new(zstd::Decoder::with_buffer(bytes)?))),
+        Some(_) => {
+            let advice = "compress the body with gzip, deflate or zstd, or not at all";
+            return Err(ApiError(StatusCode::UNSUPPORTED_MEDIA_TYPE, advice.into()));
+        }
+    };
     let mut chunks = body.into_data_stream();
     let mut bytes = Vec::new();
     let mut room = Vec::new();
@@ -60,15 +62,13 @@ pub(super) async fn read(arriving: &Semaphore, headers: &HeaderMap, body: Body) 
         room.push(arriving.try_acquire_many(chunk.len() as u32).map_err(|_| PushError::Busy)?);
         bytes.extend_from_slice(&chunk);
     }
-    if !is_gzip || bytes.is_empty() {
-        return Ok(bytes);
-    }
+    let Some(open) = open.filter(|_| !bytes.is_empty()) else { return Ok(bytes) };
     let turn = DECOMPRESSING.acquire().await;
     let decompress = move || {
         let _turn = turn;
         let mut plain = Vec::new();
-        let read = flate2::read::MultiGzDecoder::new(&bytes[..]).take(LARGEST_PUSH as u64 + 1).read_to_end(&mut plain);
-        match read.map_err(|error| ApiError::mistake(format!("the body is not valid gzip: {error}")))? {
+        let read = open(&bytes).and_then(|reader| reader.take(LARGEST_PUSH as u64 + 1).read_to_end(&mut plain));
+        match read.map_err(|error| ApiError::mistake(format!("the body cannot be decompressed: {error}")))? {
             ..=LARGEST_PUSH => Ok(plain),
             _ => Err(too_large()),
         }

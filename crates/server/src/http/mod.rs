@@ -12,6 +12,7 @@ mod explain;
 mod grpc;
 mod guard;
 mod health;
+mod mcp;
 mod metrics;
 mod otlp;
 mod parameters;
@@ -29,7 +30,9 @@ use axum::routing::{MethodRouter, any, get, post};
 use axum::{Json, Router, middleware};
 use tracelake_analyses::canary::CanaryRequest;
 use tracelake_model::Time;
+use tracelake_query::Sight;
 use tracelake_query::workers::Workers;
+use tracelake_render::Links;
 use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouter};
@@ -43,6 +46,7 @@ pub(crate) use self::guard::Gate;
 use crate::access::CALLBACK;
 use crate::budgets::LatestLedger;
 use crate::health::Health;
+use crate::mcp::Tools;
 use crate::role::Role;
 
 /// What answers the routes. Each group of routes is handed its own part of it.
@@ -52,6 +56,7 @@ pub(crate) struct Backing {
     pub(crate) health: Health,
     pub(crate) canaries: BTreeMap<String, CanaryRequest>,
     pub(crate) jobs_folder: Option<PathBuf>,
+    pub(crate) links: Links,
     pub(crate) started_at: Time,
 }
 
@@ -60,11 +65,20 @@ pub(crate) struct Backing {
 struct Document;
 
 pub(crate) fn routes(gate: Gate, backing: Backing) -> Router {
-    let Backing { workers, budgets, health, canaries, jobs_folder, started_at } = backing;
+    let Backing { workers, budgets, health, canaries, jobs_folder, links, started_at } = backing;
     let gate = Arc::new(gate);
     let Gate { analyst, audit, .. } = &*gate;
     let canaries = Arc::new(canaries);
     let intake = otlp::Intake::new(health.pushes.clone(), audit.clone());
+    let tools = Tools {
+        engine: analyst.engine.clone(),
+        workers: workers.clone(),
+        jobs_folder: jobs_folder.clone(),
+        canaries: canaries.clone(),
+        links,
+        sight: Sight::default(),
+        audited: None,
+    };
     let sql = sql::Sql { workers, jobs_folder, gate: gate.clone() };
     let canary = canary::Canaries { configured: canaries.clone(), door: gate.door.clone() };
     let advisor = budgets::Advisor { analyst: analyst.clone(), ledger: budgets };
@@ -77,10 +91,12 @@ pub(crate) fn routes(gate: Gate, backing: Backing) -> Router {
     api.add(Access::Metrics, &meters, routes!(metrics::metrics));
     api.add(Access::Export, &intake, routes!(otlp::traces));
     api.add(Access::Export, &intake, routes!(otlp::logs));
+    api.add(Access::Export, &(), routes!(otlp::metrics));
     api.add(Access::Records, &intake, routes!(otlp::records));
     api.add(Access::Read, &sql, routes!(sql::query));
     api.add(Access::Read, &sql, routes!(sql::jobs));
     api.add(Access::Read, &sql, routes!(sql::job));
+    api.add(Access::Read, &(tools, gate.clone()), routes!(mcp::mcp));
     api.add(Access::Read, &canary, routes!(canary::verdict));
     api.add(Access::Read, &canary, routes!(canary::preview));
     api.add(Access::TokenInBody, &canary, routes!(canary::flagger));

@@ -6,6 +6,7 @@ use axum::Extension;
 use axum::extract::{Request, State};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use futures::TryStreamExt;
 use prost::Message;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
@@ -65,8 +66,9 @@ pub(super) async fn export(
     if stored.is_unreadable() {
         return Err(ApiError::mistake(reason.unwrap_or_default()));
     }
-    let reason = reason.or((stored.ignored_logs > 0)
-        .then(|| "only gen_ai.evaluation.result events are stored, and other logs are dropped".into()));
+    let reason = reason.or((stored.ignored_logs > 0).then(|| {
+        "only gen_ai.evaluation.result events and Codex's calls are stored, and other logs are dropped".into()
+    }));
     let rejected = (stored.rejects + stored.ignored_logs) as i64;
     Ok(Exported { partial_success: reason.map(|error_message| PartialSuccess { rejected, error_message }) })
 }
@@ -103,7 +105,7 @@ async fn over_http(intake: &Intake, signal: Signal, request: Request) -> Respons
 
 /// Store spans
 ///
-/// An OTLP `ExportTraceServiceRequest`, in protobuf or JSON, with or without gzip. The answer comes once they are durable.
+/// An OTLP `ExportTraceServiceRequest`, in protobuf or JSON, plain or compressed. The answer comes once they are durable.
 #[utoipa::path(post, path = "/v1/traces", tag = "ingest", request_body(content((Object = "application/json"), ("application/x-protobuf"))),
     responses((status = 200, description = "Stored; `partialSuccess` counts the spans that were rejected", body = Object),
         (status = 503, description = "Send it again after Retry-After")))]
@@ -118,6 +120,18 @@ pub(super) async fn traces(State(intake): State<Intake>, request: Request) -> Re
     responses((status = 200, description = "Stored", body = Object)))]
 pub(super) async fn logs(State(intake): State<Intake>, request: Request) -> Response {
     over_http(&intake, Signal::Logs, request).await
+}
+
+/// Take metrics, and drop them
+///
+/// An exporter that sends every signal to one address then reports no errors.
+#[utoipa::path(post, path = "/v1/metrics", tag = "ingest", request_body(content((Object = "application/json"), ("application/x-protobuf"))),
+    responses((status = 200, description = "Dropped", body = Object)))]
+pub(super) async fn metrics(request: Request) -> Response {
+    let is_json = media_type(request.headers()) == "application/json";
+    let read = request.into_body().into_data_stream().try_for_each(async |_| Ok(()));
+    let _ = tokio::time::timeout(body::LONGEST_UPLOAD, read).await;
+    if is_json { axum::Json(json!({})).into_response() } else { [(header::CONTENT_TYPE, PROTOBUF)].into_response() }
 }
 
 /// Store flat records

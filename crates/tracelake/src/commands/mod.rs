@@ -14,6 +14,7 @@ pub(crate) mod ingest;
 pub(crate) mod job;
 pub(crate) mod judge;
 mod live_demo;
+mod mcp;
 pub(crate) mod prices;
 mod prompt;
 pub(crate) mod report;
@@ -48,6 +49,7 @@ pub(crate) async fn run(cli: Cli) -> Result<ExitCode> {
         Command::Repair(args) => erase::repair(&context().await?, args).await?,
         Command::Alerts(args) => alerts::run(&context().await?, args).await?,
         Command::Report(args) => report::run(&context().await?, args).await?,
+        Command::Mcp => mcp::run(&context().await?).await?,
         Command::Budgets => budgets::run(&context().await?).await?,
         Command::Demo(args) => demo::run(&unbound()?, args).await?,
         Command::Serve(args) => serve::run(context().await?, args).await?,

@@ -207,8 +207,6 @@ pub(super) async fn service(
     topics: Option<TopicReader>,
 ) -> Result<Service> {
     let config = &context.config;
-    // On Linux this is the running program, even after an upgrade has replaced its file.
-    let program = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()?.into() };
     let ingest = context.ingest_settings(&lake).await?;
     Ok(Service {
         roles: roles.into(),
@@ -227,11 +225,7 @@ pub(super) async fn service(
         alerts: AlertSettings::default(),
         canaries: Default::default(),
         sql: config.serve.sql,
-        sql_worker: WorkerLaunch {
-            program,
-            arguments: vec!["sql-worker".into(), format!("--lake={location}").into()],
-            configuration: serde_json::to_string(&config.rules())?,
-        },
+        sql_worker: worker_launch(config, location)?,
         access: access::settings(config, roles).map_err(in_the_configuration)?,
         certificate: config.serve.tls.clone().map(Certificate::read).transpose().map_err(in_the_configuration)?,
         idle_timeout: config.serve.idle_timeout,
@@ -239,6 +233,13 @@ pub(super) async fn service(
         hosts: config.serve.hosts.clone(),
         url: config.serve.url.clone(),
     })
+}
+
+pub(super) fn worker_launch(config: &Config, location: &str) -> Result<WorkerLaunch> {
+    // On Linux this is the running program, even after an upgrade has replaced its file.
+    let program = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()?.into() };
+    let arguments = vec!["sql-worker".into(), format!("--lake={location}").into()];
+    Ok(WorkerLaunch { program, arguments, configuration: serde_json::to_string(&config.rules())? })
 }
 
 pub(crate) fn run_sql_worker(location: &str) -> Result<()> {

@@ -30,7 +30,7 @@ const SOME_REJECTED: u8 = 3;
 
 Exits 3 if it stored some records and rejected others.")]
 pub(crate) struct Args {
-    /// OTLP, CSV, TSV, JSON, JSON lines or Parquet files, gzipped or not; folders of them; or - for standard input
+    /// OTLP, other tools' exports, CSV, TSV, JSON, JSON lines or Parquet files, gzipped or not; folders of them; or - for standard input
     #[arg(value_name = "FILE", conflicts_with_all = ["brokers", "topic", "rejects"])]
     files: Vec<PathBuf>,
     /// Show how the first rows would be read, and store nothing
@@ -54,6 +54,12 @@ struct MappingArgs {
     /// Give every record this value
     #[arg(long, value_parser = pair, value_name = "FIELD=VALUE")]
     set: Vec<(String, String)>,
+    /// Read one value of a field as another
+    #[arg(long, value_parser = translation, value_name = "FIELD:VALUE=OTHER")]
+    translate: Vec<(String, String, String)>,
+    /// Leave out the rows that have this value
+    #[arg(long, value_parser = pair, value_name = "COLUMN=VALUE")]
+    skip: Vec<(String, String)>,
     /// Start from this [mapping.NAME] of the configuration
     #[arg(long, value_name = "NAME")]
     mapping: Option<String>,
@@ -77,6 +83,12 @@ struct MappingArgs {
     scale: Option<Scale>,
 }
 
+fn translation(text: &str) -> Result<(String, String, String), &'static str> {
+    let parts = text.split_once(':').and_then(|(field, values)| Some((field, values.rsplit_once('=')?)));
+    let (field, (value, other)) = parts.ok_or("write it as FIELD:VALUE=OTHER, such as success:escalated=false")?;
+    Ok((field.into(), value.into(), other.into()))
+}
+
 impl MappingArgs {
     fn resolve(self, context: &Context) -> Result<Mapping> {
         let unknown = |name| Misuse(format!("the configuration has no [mapping.{name}]; add it, or check --config"));
@@ -84,8 +96,8 @@ impl MappingArgs {
             .mapping
             .map(|name| context.config.mapping.get(&name).cloned().ok_or_else(|| unknown(name)))
             .transpose()?;
-        let Self { map, set, reasoning, cache, timezone, date_order, decimal, scale, .. } = self;
-        let flags = Mapping {
+        let Self { map, set, translate, skip, reasoning, cache, timezone, date_order, decimal, scale, .. } = self;
+        let mut flags = Mapping {
             map: map.into_iter().collect(),
             set: set.into_iter().collect(),
             reasoning,
@@ -94,7 +106,14 @@ impl MappingArgs {
             date_order,
             decimal,
             scale,
+            ..Mapping::default()
         };
+        for (field, value, other) in translate {
+            flags.translate.entry(field).or_default().insert(value, other);
+        }
+        for (column, value) in skip {
+            flags.skip.entry(column).or_default().push(value);
+        }
         Ok(saved.unwrap_or_default().overridden_by(&flags))
     }
 }
@@ -107,7 +126,8 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let (lake, summary) = if args.rejects {
         let lake = context.open_lake_to_write().await?;
         let settings = context.ingest_settings(&lake).await?;
-        let summary = replay_rejects(&lake, &settings, |topic| mapping_of(topic.unwrap_or_default())).await?;
+        let registry = args.kafka.registry(config)?;
+        let summary = replay_rejects(&lake, &settings, registry.as_ref(), |topic| mapping_of(topic.unwrap_or_default())).await?;
         (lake, summary)
     } else if args.files.is_empty() {
         let nothing = || Misuse("name the files to load, - for standard input, or --brokers and --topic".into());

@@ -26,7 +26,7 @@ pub(super) fn report(format: Format, summary: &Summary, tasks: Option<u64>, elap
     ));
     let remarks = [
         (
-            spans + scores + rejects + ignored_logs == 0,
+            spans + scores + rejects + ignored_logs + summary.skipped_rows == 0,
             "There was nothing new to read; check that the input is the right one and has records.".into(),
         ),
         (
@@ -36,7 +36,18 @@ pub(super) fn report(format: Format, summary: &Summary, tasks: Option<u64>, elap
         ),
         (
             ignored_logs > 0,
-            format!("Left out {}: only gen_ai.evaluation.result logs are stored.", counted(ignored_logs, "log record")),
+            format!(
+                "Left out {}: only gen_ai.evaluation.result logs and coding agents' calls are stored.",
+                counted(ignored_logs, "log record")
+            ),
+        ),
+        (summary.skipped_rows > 0, format!("Skipped {}, as the mapping says.", counted(summary.skipped_rows, "row"))),
+        (
+            summary.rows_like_spans > 0,
+            format!(
+                "warning: {} look like the spans of a format that is not known, and each was taken for a whole task. Load the file again with --map parent_span_id=COLUMN --map span_id=COLUMN, and the same for kind, model and the tokens.",
+                counted(summary.rows_like_spans, "row")
+            ),
         ),
         (
             summary.spans_without_time > 0,

@@ -1,0 +1,128 @@
+//! The session files and log records of Claude Code, Codex and Gemini CLI. Costs are worked out from list prices.
+
+use serde_json::{Value, json};
+
+use crate::support::{Sandbox, assert_close, lines, merged, otlp_attributes};
+
+const TASKS: &str = "SELECT agent, session_id, llm_calls, tool_calls, tool_errors, input_tokens, output_tokens, cost_usd
+    FROM tasks ORDER BY start_time";
+
+/// A second apart.
+fn timed(entries: Vec<Value>) -> Vec<Value> {
+    let at = |(second, entry)| merged(json!({ "timestamp": format!("2026-11-02T09:00:{second:02}Z") }), entry);
+    entries.into_iter().enumerate().map(at).collect()
+}
+
+/// The file is loaded as it grows.
+fn load(entries: &[Value]) -> Sandbox {
+    let sandbox = Sandbox::new();
+    for length in [entries.len() / 2, entries.len()] {
+        sandbox.write("session.jsonl", lines(&entries[..length]));
+        sandbox.sh("ingest session.jsonl").exits(0);
+    }
+    sandbox
+}
+
+#[test]
+fn each_prompt_of_claude_code_is_a_task_with_its_sub_agents() {
+    let line = |kind, rest| merged(json!({ "type": kind, "sessionId": "s", "parentUuid": null }), rest);
+    let prompt = |id, text| line("user", json!({ "uuid": id, "promptId": id, "message": { "content": text } }));
+    let reply = |id, output, block| {
+        let usage = json!({ "input_tokens": 10, "cache_read_input_tokens": 10_000, "cache_creation_input_tokens": 1000, "output_tokens": output });
+        line("assistant", json!({ "message": { "id": id, "model": "claude-sonnet-4-5-20250929", "content": [block], "usage": usage } }))
+    };
+    let text = |text| json!({ "type": "text", "text": text });
+    let result = json!([{ "type": "tool_result", "tool_use_id": "t", "is_error": true, "content": "No such file." }]);
+    let sandbox = load(&timed(vec![
+        json!({ "type": "summary", "leafUuid": "x" }),
+        prompt("p1", "Mend the test."),
+        reply("m1", 1, text("Looking.")),
+        reply("m1", 100, json!({ "type": "tool_use", "id": "t", "name": "Read", "input": { "path": "a" } })),
+        line("user", json!({ "uuid": "r", "message": { "content": result } })),
+        reply("m2", 100, text("Mended.")),
+        prompt("p2", "/clear"),
+        prompt("p3", "Thanks."),
+        reply("m3", 100, text("Gladly.")),
+    ]));
+    let within = json!({ "isSidechain": true, "agentId": "a" });
+    sandbox.load(&timed(vec![merged(prompt("p1", "Search."), within), reply("m4", 100, text("Found."))]));
+    // A call costs 10 x 3 + 10,000 x 0.30 + 1,000 x 3.75 + 100 x 15 per million.
+    assert_close(
+        sandbox.table(TASKS),
+        json!([["claude-code", "s", 3, 1, 1, 33_030, 300, 0.02484], ["claude-code", "s", 1, 0, 0, 11_010, 100, 0.00828]]),
+    );
+    assert_eq!(
+        sandbox.table("SELECT question, answer FROM transcripts WHERE trace_id = 'p1'"),
+        json!([["Mend the test.", "Mended."]])
+    );
+}
+
+#[test]
+fn codexs_running_totals_give_each_call_once() {
+    let entry = |kind, payload| json!({ "type": kind, "payload": payload });
+    let usage = |calls: u64| json!({ "input_tokens": 10_000 * calls, "cached_input_tokens": 8000 * calls, "output_tokens": 100 * calls });
+    let count = |calls| entry("event_msg", json!({ "type": "token_count", "info": { "total_token_usage": usage(calls), "last_token_usage": usage(1) } }));
+    let prompt = |text| entry("event_msg", json!({ "type": "user_message", "message": text }));
+    let sandbox = load(&timed(vec![
+        entry("session_meta", json!({ "id": "s" })),
+        prompt("Mend the test."),
+        entry("turn_context", json!({ "model": "gpt-5" })),
+        entry("event_msg", json!({ "type": "token_count", "info": null })),
+        entry("response_item", json!({ "type": "function_call", "call_id": "t", "name": "shell", "arguments": "{}" })),
+        count(1),
+        entry("response_item", json!({ "type": "function_call_output", "call_id": "t", "output": "ok" })),
+        count(1),
+        count(2),
+        prompt("Thanks."),
+        count(2),
+        count(3),
+    ]));
+    // A call costs 2,000 x 1.25 + 8,000 x 0.125 + 100 x 10 per million.
+    assert_close(
+        sandbox.table(TASKS),
+        json!([["codex", "s", 2, 1, 0, 20_000, 200, 0.009], ["codex", "s", 1, 0, 0, 10_000, 100, 0.0045]]),
+    );
+}
+
+#[test]
+fn geminis_chat_gives_the_same_task_as_a_document_and_as_lines() {
+    let reply = json!({ "id": "m", "type": "gemini", "model": "gemini-2.5-pro", "content": "Mended." });
+    let rest = json!({
+        "tokens": { "input": 10_000, "output": 100, "cached": 0, "thoughts": 900, "tool": 0, "total": 11_000 },
+        "toolCalls": [{ "id": "t", "name": "read_file", "args": {}, "status": "error" }],
+    });
+    let head = json!({ "sessionId": "s", "projectHash": "p" });
+    let prompt = json!({ "id": "p", "type": "user", "content": [{ "text": "Mend the test." }] });
+    let entries = timed(vec![head.clone(), prompt, reply.clone(), merged(reply, rest)]);
+    let whole = Sandbox::new();
+    whole.write("chat.json", format!("{:#}", merged(head, json!({ "messages": [entries[1], entries[3]] }))));
+    whole.sh("ingest chat.json").exits(0);
+    for sandbox in [whole, load(&entries)] {
+        // 10,000 x 1.25 + 1,000 x 10 per million.
+        assert_close(sandbox.table(TASKS), json!([["gemini-cli", "s", 1, 1, 1, 10_000, 1000, 0.0225]]));
+    }
+}
+
+#[test]
+fn log_records_make_tasks_unless_spans_report_the_same_calls() {
+    let record = |second: u64, attributes| {
+        let attributes = merged(json!({ "session.id": "s" }), attributes);
+        json!({ "timeUnixNano": ((1_793_610_000 + second) * 1_000_000_000).to_string(), "attributes": otlp_attributes(&attributes) })
+    };
+    let call = |prompt| json!({ "event.name": "api_request", "prompt.id": prompt, "model": "claude-sonnet-4-5-20250929", "input_tokens": "10", "cache_read_tokens": "10000", "cache_creation_tokens": "1000", "output_tokens": "100" });
+    let records = [
+        record(0, json!({ "event.name": "user_prompt", "prompt.id": "p1" })),
+        record(1, json!({ "event.name": "tool_result", "prompt.id": "p1", "tool_name": "Read", "success": "false" })),
+        record(2, call("p1")),
+        merged(record(3, call("p2")), json!({ "traceId": "1".repeat(32), "spanId": "1".repeat(16) })),
+        record(4, json!({ "event.name": "gemini_cli.user_prompt", "prompt_id": "p3" })),
+        record(5, json!({ "event.name": "gemini_cli.api_response", "prompt_id": "p3", "model": "gemini-2.5-pro", "input_token_count": 10_000, "output_token_count": 100, "thoughts_token_count": 900 })),
+    ];
+    let request = json!({ "resourceLogs": [{ "scopeLogs": [{ "logRecords": records }] }] });
+    let sandbox = Sandbox::new();
+    sandbox.pipe(&["ingest", "-"], request.to_string().as_bytes()).exits(0).says("Left out 1 log record");
+    assert_close(
+        sandbox.table(TASKS),
+        json!([["claude-code", "s", 1, 1, 1, 11_010, 100, 0.00828], ["gemini-cli", "s", 1, 0, 0, 10_000, 1000, 0.0225]]),
+    );
+}
