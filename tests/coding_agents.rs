@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use crate::support::{Sandbox, assert_close, lines, merged, otlp_attributes};
 
-const TASKS: &str = "SELECT agent, session_id, llm_calls, tool_calls, tool_errors, input_tokens, output_tokens, cost_usd
+const TASKS: &str =
+    "SELECT agent, session_id, llm_calls, tool_calls, tool_errors, input_tokens, output_tokens, cost_usd
     FROM tasks ORDER BY start_time";
 
 /// A second apart.
@@ -29,7 +30,10 @@ fn each_prompt_of_claude_code_is_a_task_with_its_sub_agents() {
     let prompt = |id, text| line("user", json!({ "uuid": id, "promptId": id, "message": { "content": text } }));
     let reply = |id, output, block| {
         let usage = json!({ "input_tokens": 10, "cache_read_input_tokens": 10_000, "cache_creation_input_tokens": 1000, "output_tokens": output });
-        line("assistant", json!({ "message": { "id": id, "model": "claude-sonnet-4-5-20250929", "content": [block], "usage": usage } }))
+        line(
+            "assistant",
+            json!({ "message": { "id": id, "model": "claude-sonnet-4-5-20250929", "content": [block], "usage": usage } }),
+        )
     };
     let text = |text| json!({ "type": "text", "text": text });
     let result = json!([{ "type": "tool_result", "tool_use_id": "t", "is_error": true, "content": "No such file." }]);
@@ -49,7 +53,10 @@ fn each_prompt_of_claude_code_is_a_task_with_its_sub_agents() {
     // A call costs 10 x 3 + 10,000 x 0.30 + 1,000 x 3.75 + 100 x 15 per million.
     assert_close(
         sandbox.table(TASKS),
-        json!([["claude-code", "s", 3, 1, 1, 33_030, 300, 0.02484], ["claude-code", "s", 1, 0, 0, 11_010, 100, 0.00828]]),
+        json!([
+            ["claude-code", "s", 3, 1, 1, 33_030, 300, 0.02484],
+            ["claude-code", "s", 1, 0, 0, 11_010, 100, 0.00828]
+        ]),
     );
     assert_eq!(
         sandbox.table("SELECT question, answer FROM transcripts WHERE trace_id = 'p1'"),
@@ -61,7 +68,12 @@ fn each_prompt_of_claude_code_is_a_task_with_its_sub_agents() {
 fn codexs_running_totals_give_each_call_once() {
     let entry = |kind, payload| json!({ "type": kind, "payload": payload });
     let usage = |calls: u64| json!({ "input_tokens": 10_000 * calls, "cached_input_tokens": 8000 * calls, "output_tokens": 100 * calls });
-    let count = |calls| entry("event_msg", json!({ "type": "token_count", "info": { "total_token_usage": usage(calls), "last_token_usage": usage(1) } }));
+    let count = |calls| {
+        entry(
+            "event_msg",
+            json!({ "type": "token_count", "info": { "total_token_usage": usage(calls), "last_token_usage": usage(1) } }),
+        )
+    };
     let prompt = |text| entry("event_msg", json!({ "type": "user_message", "message": text }));
     let sandbox = load(&timed(vec![
         entry("session_meta", json!({ "id": "s" })),
@@ -116,13 +128,19 @@ fn log_records_make_tasks_unless_spans_report_the_same_calls() {
         record(2, call("p1")),
         merged(record(3, call("p2")), json!({ "traceId": "1".repeat(32), "spanId": "1".repeat(16) })),
         record(4, json!({ "event.name": "gemini_cli.user_prompt", "prompt_id": "p3" })),
-        record(5, json!({ "event.name": "gemini_cli.api_response", "prompt_id": "p3", "model": "gemini-2.5-pro", "input_token_count": 10_000, "output_token_count": 100, "thoughts_token_count": 900 })),
+        record(
+            5,
+            json!({ "event.name": "gemini_cli.api_response", "prompt_id": "p3", "model": "gemini-2.5-pro", "input_token_count": 10_000, "output_token_count": 100, "thoughts_token_count": 900 }),
+        ),
     ];
     let request = json!({ "resourceLogs": [{ "scopeLogs": [{ "logRecords": records }] }] });
     let sandbox = Sandbox::new();
     sandbox.pipe(&["ingest", "-"], request.to_string().as_bytes()).exits(0).says("Left out 1 log record");
     assert_close(
         sandbox.table(TASKS),
-        json!([["claude-code", "s", 1, 1, 1, 11_010, 100, 0.00828], ["gemini-cli", "s", 1, 0, 0, 10_000, 1000, 0.0225]]),
+        json!([
+            ["claude-code", "s", 1, 1, 1, 11_010, 100, 0.00828],
+            ["gemini-cli", "s", 1, 0, 0, 10_000, 1000, 0.0225]
+        ]),
     );
 }

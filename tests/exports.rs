@@ -46,13 +46,16 @@ fn mlflow() -> Value {
         "mlflow.chat.tokenUsage": r#"{"input_tokens": 100000, "output_tokens": 1000, "total_tokens": 101000}"#,
     });
     let root = json!({ "status": { "code": "STATUS_CODE_ERROR" }, "attributes": { "mlflow.spanType": "\"AGENT\"" } });
-    let spans =
-        [span("AAAAAAAAAKE=", root), span("AAAAAAAAAKI=", json!({ "parent_span_id": "AAAAAAAAAKE=", "attributes": call }))];
+    let spans = [
+        span("AAAAAAAAAKE=", root),
+        span("AAAAAAAAAKI=", json!({ "parent_span_id": "AAAAAAAAAKE=", "attributes": call })),
+    ];
     json!({ "info": { "trace_id": format!("tr-{TRACE}") }, "data": { "spans": spans } })
 }
 
 fn langfuse() -> Value {
-    let observation = |id, rest| merged(json!({ "id": id, "traceId": TRACE, "startTime": START, "endTime": END }), rest);
+    let observation =
+        |id, rest| merged(json!({ "id": id, "traceId": TRACE, "startTime": START, "endTime": END }), rest);
     let usage = json!({ "input": 100_000, "output": 1000, "total": 101_000 });
     json!([
         observation("a1", json!({ "type": "AGENT", "parentObservationId": null })),
@@ -95,7 +98,8 @@ fn each_format_gives_the_same_failed_task_however_often_it_is_loaded() {
 fn a_server_takes_an_export_too() {
     let sandbox = Sandbox::new();
     let server = sandbox.serve("");
-    let answer = server.send("POST /api/v1/records", &["Content-Type: application/json"], zipkin().to_string().as_bytes());
+    let answer =
+        server.send("POST /api/v1/records", &["Content-Type: application/json"], zipkin().to_string().as_bytes());
     assert_eq!(answer.status, 200, "{}", answer.text());
     server.wait_until("the task", || sandbox.count("tasks WHERE agent = 'shop' AND input_tokens = 100000") == 1);
 }
@@ -112,7 +116,10 @@ fn bedrocks_logs_are_found_in_cloudwatchs_events_and_leave_the_cache_out_of_thei
     };
     let sandbox = Sandbox::with(&[json!({ "events": [event("a"), event("b")] })]);
     // Each costs 1,000 x 3 + 10,000 x 0.30 + 100 x 15 per million.
-    assert_close(sandbox.table("SELECT count(*), sum(input_tokens), sum(cost_usd) FROM tasks"), json!([[2, 22_000, 0.015]]));
+    assert_close(
+        sandbox.table("SELECT count(*), sum(input_tokens), sum(cost_usd) FROM tasks"),
+        json!([[2, 22_000, 0.015]]),
+    );
 }
 
 #[test]

@@ -247,7 +247,8 @@ fn spans_of_one_scope_each_keep_their_own_kind_flags_and_state() {
 fn a_mapping_translates_values_and_skips_rows() {
     let sandbox = Sandbox::new();
     sandbox.write("runs.csv", "result,usd,stage\nsolved,1,live\nhanded over,2,live\nsolved,4,test\nTotal,7,\n");
-    let flags = "--map success=result --map cost_usd=usd --translate success:solved=true --skip stage=test --skip result=Total";
+    let flags =
+        "--map success=result --map cost_usd=usd --translate success:solved=true --skip stage=test --skip result=Total";
     let mut arguments = vec!["ingest", "runs.csv", "--translate", "success:handed over=false"];
     arguments.extend(flags.split(' '));
     sandbox.run(&arguments).exits(0).says("Skipped 2 rows");

@@ -14,7 +14,12 @@ fn assert_whole(sandbox: &Sandbox) {
         WHERE NOT success AND start_time = '2026-11-02T09:00:00Z' GROUP BY 1 ORDER BY 1";
     assert_eq!(
         sandbox.table(tasks),
-        json!([["avro", 2, 4.0, null, "5"], ["json", 2, 4.0, null, null], ["otlp", 2, null, null, null], ["protobuf", 2, 4.0, null, null]]),
+        json!([
+            ["avro", 2, 4.0, null, "5"],
+            ["json", 2, 4.0, null, null],
+            ["otlp", 2, null, null, null],
+            ["protobuf", 2, 4.0, null, null]
+        ]),
         "{}",
         sandbox.table("SELECT reason FROM rejects")
     );

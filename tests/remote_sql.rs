@@ -233,8 +233,14 @@ fn grafana_finds_columns_and_its_panels_have_rows() {
     let dashboard = read_json(repository().join("deploy/grafana/lake.json"));
     let panels = dashboard["panels"].as_array().unwrap().iter().map(|panel| {
         let sql = panel["targets"][0]["rawSql"].as_str().unwrap();
-        let sql = sql.replace("$__timeFilter(start_time)", "start_time BETWEEN '2026-11-02T00:00:00Z' AND '2026-11-03T00:00:00Z'");
-        rows(&sql.replace("$__timeGroupAlias(start_time, $__interval)", "floor(extract(epoch from start_time)/60)*60 AS \"time\""))
+        let sql = sql.replace(
+            "$__timeFilter(start_time)",
+            "start_time BETWEEN '2026-11-02T00:00:00Z' AND '2026-11-03T00:00:00Z'",
+        );
+        rows(&sql.replace(
+            "$__timeGroupAlias(start_time, $__interval)",
+            "floor(extract(epoch from start_time)/60)*60 AS \"time\"",
+        ))
     });
     for (rows, expected) in panels.zip(["1793610000.0|a|3.0", "1793610000.0|none|3.0", "|7.0", "|t|4.0"]) {
         assert!(rows.lines().any(|row| row.ends_with(expected)), "{expected} is not in {rows}");

@@ -9,7 +9,8 @@
 -- `scored` is `aged` with each task's score, and `labelling` has the means.
 -- `caps` has each task type's caps and number, and step_of() gives the rollout step that a time is in.
 --
--- With `by_agent`, and `by_type` too, the sums are those of each slice. A unit is then its tasks within the slice.
+-- The sums are also kept apart by agent and by kind, which is an agent's task type. That is NULL for a unit that has several.
+-- With `by_agent` or `by_kind`, a unit is its tasks of one agent or kind, so none has several.
 
 WITH placed AS (
     SELECT
@@ -17,7 +18,8 @@ WITH placed AS (
         unit_number(unit_key) + CAST(is_candidate AS BIGINT) AS unit,
         -- Orders a unit's tasks by start, and carries along the type of each.
         coalesce(CAST(start_time AS BIGINT) / 1000, 0) * 4096 + coalesce(type_number, 0) AS start_and_type,
-        agent, task_type, is_mature, is_due, is_overdue,
+        unit_number(coalesce(agent, '')) AS agent_number, unit_number(concat(agent, chr(31), task_type)) AS kind_number,
+        is_mature, is_due, is_overdue,
         CASE
             WHEN $breaks_on_labels OR NOT is_healthy(outcome) THEN CAST(NOT label_of(outcome) AS DOUBLE)
             WHEN is_healthy(outcome) THEN 0.0
@@ -45,7 +47,8 @@ WITH placed AS (
 
 -- NULL wherever a task is no part of a metric.
 measured AS (
-    SELECT unit, start_and_type, agent, task_type, is_mature, weight / arms_weight AS weight, arms_weight,
+    SELECT unit + CASE WHEN $by_kind THEN kind_number WHEN $by_agent THEN agent_number ELSE 0 END AS unit,
+        start_and_type, agent_number, kind_number, is_mature, weight / arms_weight AS weight, arms_weight,
         failure,
         CASE WHEN is_due THEN success END AS success,
         CASE WHEN is_due THEN has_label END AS has_label,
@@ -64,8 +67,8 @@ measured AS (
 
 units AS (
     SELECT nearly_unique(unit) % 2 <> 0 AS is_candidate,
-        CASE WHEN $by_agent THEN agent END AS slice_agent,
-        CASE WHEN $by_type THEN task_type END AS slice_type,
+        CASE WHEN min(agent_number) = max(agent_number) THEN min(agent_number) END AS agent_number,
+        CASE WHEN min(kind_number) = max(kind_number) THEN min(kind_number) END AS kind_number,
         min(start_and_type) AS start_and_type,
         max(weight * arms_weight) / greatest($baseline_weight, $candidate_weight) AS started,
         sum(CAST(is_mature AS BIGINT)) AS received,
@@ -84,10 +87,10 @@ units AS (
         sum(weight_of(score, weight)) AS scored, sum(score * weight) AS score
     FROM measured
     -- A unit has a task or two, so it is quicker to group them in one pass.
-    GROUP BY nearly_unique(unit), slice_agent, slice_type
+    GROUP BY nearly_unique(unit)
 )
 
-SELECT slice_agent, slice_type, is_candidate,
+SELECT agent_number, kind_number, is_candidate,
     step_of(start_and_type / 4096 * 1000) AS step,
     start_and_type % 4096 AS type_number,
     sum(started) AS started_units,

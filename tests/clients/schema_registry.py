@@ -38,7 +38,9 @@ class Registry(BaseHTTPRequestHandler):
     def do_POST(self):
         subject = unquote(urlparse(self.path).path.split("/")[2])
         given = {"subject": subject, **json.loads(self.rfile.read(int(self.headers["Content-Length"])))}
-        known = next((each for each in schemas if (each["subject"], each["schema"]) == (subject, given["schema"])), None)
+        known = next(
+            (each for each in schemas if (each["subject"], each["schema"]) == (subject, given["schema"])), None
+        )
         if not known:
             version = 1 + sum(each["subject"] == subject for each in schemas)
             known = {**given, "id": len(schemas) + 1, "guid": str(uuid.uuid4()), "version": version}

@@ -29,7 +29,8 @@ pub async fn replay_rejects(
         let mut decoded = Decoded::default();
         let mut remaining = Vec::new();
         let rejects = lake.rejects.read_rows::<Reject>(file).await?;
-        let from_kafka = rejects.iter().filter(|reject| reject.topic.is_some()).filter_map(|reject| reject.raw.as_deref());
+        let from_kafka =
+            rejects.iter().filter(|reject| reject.topic.is_some()).filter_map(|reject| reject.raw.as_deref());
         let schemas = Schemas::of(from_kafka.collect(), registry).await?;
         for reject in rejects {
             let Some(raw) = &reject.raw else {

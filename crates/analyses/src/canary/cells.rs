@@ -10,6 +10,7 @@ use tracelake_stats::canary::{Cell, Slice, Sums};
 use super::metric::Metric;
 use super::rollout::Rollout;
 use super::settings::Judged;
+use super::unit::number_of;
 use crate::sql::query;
 
 /// Beyond these, the smallest slices are judged only as a part of the whole.
@@ -24,7 +25,7 @@ pub(super) enum Level {
 
 impl Level {
     /// Those that divide the rollout's tasks in a way of their own.
-    pub(super) fn all_of(rollout: &Rollout) -> Vec<Self> {
+    fn all_of(rollout: &Rollout) -> Vec<Self> {
         let kinds = || rollout.kinds.iter();
         let agents = kinds().map(|(agent, _)| agent).dedup().count();
         let mut levels = vec![Self::Whole];
@@ -35,6 +36,25 @@ impl Level {
             levels.push(Self::TaskType);
         }
         levels
+    }
+
+    /// By the numbers that `sums.sql` gives them.
+    fn slices_of(self, rollout: &Rollout) -> BTreeMap<i64, SliceName> {
+        let mut slices = BTreeMap::new();
+        if self == Self::Whole {
+            slices.insert(0, SliceName { level: self, agent: None, task_type: None });
+        }
+        for (agent, task_type) in &rollout.kinds {
+            let text = agent.as_deref().unwrap_or_default();
+            let (number, task_type) = match (self, task_type) {
+                (Self::Agent, _) => (number_of(text), None),
+                (Self::TaskType, Some(name)) => (number_of(&format!("{text}\x1f{name}")), task_type.clone()),
+                // A crash loses a task's type, so the tasks without one are no fair slice.
+                _ => continue,
+            };
+            slices.insert(number, SliceName { level: self, agent: agent.clone(), task_type });
+        }
+        slices
     }
 }
 
@@ -49,10 +69,10 @@ pub(super) struct SliceName {
 type Moments = [f64; 10];
 
 /// A row of `sums.sql`.
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 struct CellRow {
-    slice_agent: Option<String>,
-    slice_type: Option<String>,
+    agent_number: Option<i64>,
+    kind_number: Option<i64>,
     is_candidate: bool,
     step: usize,
     type_number: i64,
@@ -73,6 +93,35 @@ struct CellRow {
 }
 
 impl CellRow {
+    /// That of its slice; `None` if its units are in several.
+    fn number_at(&self, level: Level) -> Option<i64> {
+        match level {
+            Level::Whole => Some(0),
+            Level::Agent => self.agent_number,
+            Level::TaskType => self.kind_number,
+        }
+    }
+
+    fn add(&mut self, other: &Self) {
+        self.started_units += other.started_units;
+        self.mature_tasks += other.mature_tasks;
+        for (own, others) in [
+            (&mut self.mature, other.mature),
+            (&mut self.labelled, other.labelled),
+            (&mut self.uncapped_cost, other.uncapped_cost),
+            (&mut self.closed, other.closed),
+            (&mut self.success_rate, other.success_rate),
+            (&mut self.cost_per_task, other.cost_per_task),
+            (&mut self.cost_per_success, other.cost_per_success),
+            (&mut self.latency, other.latency),
+            (&mut self.reasoning_ratio, other.reasoning_ratio),
+            (&mut self.runaway_rate, other.runaway_rate),
+            (&mut self.score, other.score),
+        ] {
+            own.iter_mut().zip(others).for_each(|(own, other)| *own += other);
+        }
+    }
+
     fn sums_of(&self, metric: &Metric) -> Sums {
         Sums::from(match metric {
             Metric::SuccessRate => self.success_rate,
@@ -120,21 +169,34 @@ impl<'a> Cells<'a> {
         &mut self,
         session: &Session,
         arguments: &Arguments,
-        level: Level,
+        rollout: &Rollout,
         score: Option<&str>,
     ) -> Result<()> {
-        let arguments =
-            arguments.clone().with("by_agent", level != Level::Whole).with("by_type", level == Level::TaskType);
-        session.for_each_row(query!("canary/sums"), &arguments, |row| self.add(&row, level, score)).await
+        let mut rows: Vec<CellRow> = Vec::new();
+        for level in Level::all_of(rollout) {
+            // Where no unit is in two slices, the rows of the level above serve this one too.
+            if level == Level::Whole || rows.iter().any(|row| row.number_at(level).is_none()) {
+                let arguments =
+                    arguments.clone().with("by_agent", level == Level::Agent).with("by_kind", level == Level::TaskType);
+                rows = session.rows(query!("canary/sums"), &arguments).await?;
+            }
+            let mut joined = BTreeMap::<_, CellRow>::new();
+            for row in &rows {
+                let place = (row.number_at(level), row.is_candidate, row.step, row.type_number);
+                joined.entry(place).and_modify(|sum| sum.add(row)).or_insert_with(|| row.clone());
+            }
+            let names = level.slices_of(rollout);
+            for ((number, ..), row) in &joined {
+                if let Some(name) = number.and_then(|number| names.get(&number)) {
+                    self.add(row, name.clone(), score);
+                }
+            }
+        }
+        Ok(())
     }
 
-    fn add(&mut self, row: &CellRow, level: Level, score: Option<&str>) {
-        // A crash loses a task's type, so the tasks without one are no fair slice.
-        if level == Level::TaskType && row.slice_type.is_none() {
-            return;
-        }
-        let arm = usize::from(row.is_candidate);
-        let name = SliceName { level, agent: row.slice_agent.clone(), task_type: row.slice_type.clone() };
+    fn add(&mut self, row: &CellRow, name: SliceName, score: Option<&str>) {
+        let (arm, level) = (usize::from(row.is_candidate), name.level);
         let cell =
             self.found.entry(name).or_default().entry((row.is_candidate, row.step, row.type_number)).or_insert_with(
                 || {

@@ -8,7 +8,7 @@ use tracelake_model::Time;
 use tracelake_query::{Arguments, QueryError, Result, Session, moments, step_of};
 use tracelake_stats::canary::{Cell, Design, RUNAWAY_MARGIN, SUCCESS_MARGIN, Scale, Slice, Sums, Test, rate_margin};
 
-use super::cells::{Cells, Level, SliceName};
+use super::cells::{Cells, SliceName};
 use super::labelling::{Correction, Doubt, Labelling};
 use super::metric::Metric;
 use super::reference::{Amount, Reference};
@@ -68,7 +68,7 @@ async fn add_score(session: &Session, score: Option<&str>) -> Result<bool> {
 }
 
 impl Comparison<'_> {
-    /// Runs the sums once for each level of slices, and again for each score after the first.
+    /// Runs the sums once, and again for each score after the first.
     pub(super) async fn measure(&mut self, session: &Session) -> Result<()> {
         // The query keeps times to the millisecond.
         let steps = self.rollout.steps.iter().map(|start| start.floor(Duration::from_millis(1))).collect();
@@ -110,9 +110,7 @@ impl Comparison<'_> {
             if add_score(session, score).await? {
                 shares.extend(score);
             }
-            for level in Level::all_of(&self.rollout) {
-                cells.add_up(session, &arguments, level, score).await?;
-            }
+            cells.add_up(session, &arguments, &self.rollout, score).await?;
         }
         self.mature_tasks = cells.mature_tasks;
         (self.cells, self.slice_names, self.slices) = cells.finish();

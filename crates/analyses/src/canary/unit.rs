@@ -6,6 +6,10 @@ use arrow::datatypes::DataType;
 use datafusion::logical_expr::{ColumnarValue, ScalarUDF, Volatility, create_udf};
 use xxhash_rust::xxh3::xxh3_64;
 
+pub(super) fn number_of(key: &str) -> i64 {
+    (xxh3_64(key.as_bytes()) as i64) << 1
+}
+
 /// `unit_number(key)`: the same even number for the same key, and a new one for each row that has none. Numbers are far
 /// quicker to group by than text, and among a million units two collide about once in ten million queries.
 pub(super) fn unit_number() -> ScalarUDF {
@@ -13,7 +17,7 @@ pub(super) fn unit_number() -> ScalarUDF {
     let number = move |values: &[ColumnarValue]| {
         let keys = ColumnarValue::values_to_arrays(values)?.remove(0);
         let first = last.fetch_add(keys.len() as i64, Ordering::Relaxed);
-        let number = |(key, row): (Option<&str>, i64)| key.map_or(row, |key| xxh3_64(key.as_bytes()) as i64) << 1;
+        let number = |(key, row): (Option<&str>, i64)| key.map_or(row << 1, number_of);
         Ok(ColumnarValue::Array(Arc::new(Int64Array::from_iter_values(
             keys.as_string::<i32>().iter().zip(first..).map(number),
         ))))

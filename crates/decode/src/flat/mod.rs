@@ -60,7 +60,8 @@ impl FlatReader {
             })
         });
         let constants = mapping.set.iter().map(|(name, value)| Ok((Field::from_setting(name)?, value.clone())));
-        let translations = mapping.translate.iter().map(|(name, values)| Ok((Field::from_setting(name)?, values.clone())));
+        let translations =
+            mapping.translate.iter().map(|(name, values)| Ok((Field::from_setting(name)?, values.clone())));
         let reader = Self {
             translations: translations.collect::<Result<_, _>>()?,
             mapping: mapping.clone(),
@@ -96,7 +97,8 @@ impl FlatReader {
         receipt: Receipt<'_>,
         out: &mut Decoded,
     ) -> Result<(), Refusal> {
-        let is_skipped = |column: &String| row::find(&entries, column).is_some_and(|cell| self.skips(column, cell.text()));
+        let is_skipped =
+            |column: &String| row::find(&entries, column).is_some_and(|cell| self.skips(column, cell.text()));
         if self.mapping.skip.keys().any(is_skipped) {
             out.skipped_rows += 1;
             return Ok(());

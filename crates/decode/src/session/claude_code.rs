@@ -56,7 +56,8 @@ fn read_reply(entry: &Value, turns: &mut Turns) {
         return;
     }
     // Its count of input leaves the cache out.
-    let parts = ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"].map(|name| usage[name].as_u64());
+    let parts =
+        ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"].map(|name| usage[name].as_u64());
     let call = json!({
         "kind": "llm",
         "model": message["model"],

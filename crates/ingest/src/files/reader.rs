@@ -171,7 +171,9 @@ fn session_file(mut session: SessionFile, format: Format, stream: Stream, emit: 
     let mut last_line = 0;
     let mut convert = |records| {
         let entries = match &records {
-            Records::JsonLines { first_line, bytes } => (*first_line..).zip(bytes.split(|byte| *byte == b'\n')).collect(),
+            Records::JsonLines { first_line, bytes } => {
+                (*first_line..).zip(bytes.split(|byte| *byte == b'\n')).collect()
+            }
             Records::Json(values) => values.iter().map(|(number, value)| (*number, value.as_slice())).collect(),
             _ => Vec::new(),
         };
@@ -182,7 +184,11 @@ fn session_file(mut session: SessionFile, format: Format, stream: Stream, emit: 
         }
         emit(Records::Json(flat))
     };
-    if format == Format::JsonDocument { json_document(stream, &mut convert) } else { json_lines(stream, &mut convert) }?;
+    if format == Format::JsonDocument {
+        json_document(stream, &mut convert)
+    } else {
+        json_lines(stream, &mut convert)
+    }?;
     emit(Records::Json(session.finish().into_iter().map(|record| (last_line, record)).collect()));
     Ok(())
 }

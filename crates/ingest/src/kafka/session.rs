@@ -169,7 +169,8 @@ impl Session {
                     .map(|millis| Time(millis.saturating_mul(1000)));
                 // With its schema's id before it, a record is whole wherever it is kept.
                 let headers = message.headers().into_iter().flat_map(|headers| headers.iter());
-                let schema = headers.filter(|header| header.key == registry::HEADER).last().and_then(|header| header.value);
+                let schema =
+                    headers.filter(|header| header.key == registry::HEADER).last().and_then(|header| header.value);
                 let content = Content::Bytes([schema, message.payload()].map(Option::unwrap_or_default).concat());
                 (
                     (message.topic().to_owned(), message.partition()),

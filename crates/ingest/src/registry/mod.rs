@@ -63,8 +63,10 @@ struct Reference {
 
 impl Registry {
     pub fn new(settings: RegistrySettings) -> Result<Self> {
-        let wrong = || IngestError::Settings("write the Schema Registry's address as http://HOST:PORT or https://HOST".into());
-        let url = Url::parse(&settings.url).ok().filter(|url| ["http", "https"].contains(&url.scheme())).ok_or_else(wrong)?;
+        let wrong =
+            || IngestError::Settings("write the Schema Registry's address as http://HOST:PORT or https://HOST".into());
+        let url =
+            Url::parse(&settings.url).ok().filter(|url| ["http", "https"].contains(&url.scheme())).ok_or_else(wrong)?;
         let client = reqwest::Client::builder().timeout(REQUEST_TIMEOUT).build().map_err(unavailable)?;
         Ok(Self { url, settings, client, cache: Cache::new(CACHED_SCHEMAS).into() })
     }
@@ -84,7 +86,13 @@ impl Registry {
     }
 
     /// Adds the schemas that one refers to, and then itself. One that is missing shows when they are parsed.
-    async fn gather(&self, name: String, answer: Answer, seen: &mut BTreeSet<String>, parts: &mut Vec<Part>) -> Result<()> {
+    async fn gather(
+        &self,
+        name: String,
+        answer: Answer,
+        seen: &mut BTreeSet<String>,
+        parts: &mut Vec<Part>,
+    ) -> Result<()> {
         for Reference { name, subject, version } in answer.references.unwrap_or_default() {
             let path = ["subjects".into(), subject, "versions".into(), version.to_string()];
             if seen.len() < MOST_PARTS
@@ -112,8 +120,12 @@ impl Registry {
         let status = response.status();
         match response.json::<Answer>().await {
             Ok(answer) if status.is_success() && !answer.schema.is_empty() => Ok(Some(answer)),
-            Ok(answer) if status == StatusCode::NOT_FOUND && (40401..=NO_SUCH_SCHEMA).contains(&answer.error_code) => Ok(None),
-            _ => Err(IngestError::Registry(format!("it answers {status} and gives no schema; check its address, user and password"))),
+            Ok(answer) if status == StatusCode::NOT_FOUND && (40401..=NO_SUCH_SCHEMA).contains(&answer.error_code) => {
+                Ok(None)
+            }
+            _ => Err(IngestError::Registry(format!(
+                "it answers {status} and gives no schema; check its address, user and password"
+            ))),
         }
     }
 }
@@ -140,10 +152,15 @@ impl Schemas {
 
     /// Decodes any record, whether or not it names a schema.
     pub(crate) fn decode(&self, decoder: &Decoder, record: &[u8], receipt: Receipt<'_>, out: &mut Decoded) {
-        let Some((id, rest, schema)) = SchemaId::of(record).and_then(|(id, rest)| Some((id, rest, self.0.get(&id)?))) else {
+        let Some((id, rest, schema)) = SchemaId::of(record).and_then(|(id, rest)| Some((id, rest, self.0.get(&id)?)))
+        else {
             return decoder.message(record, receipt, out);
         };
-        match schema.as_ref().map_err(Clone::clone).and_then(|schema| schema.read(rest).map_err(|error| error.to_string())) {
+        match schema
+            .as_ref()
+            .map_err(Clone::clone)
+            .and_then(|schema| schema.read(rest).map_err(|error| error.to_string()))
+        {
             Ok(message) => decoder.message(&message, receipt, out),
             Err(reason) => {
                 let reason = format!("the record names schema {} of a Schema Registry: {reason}", id.path()[2]);

@@ -29,7 +29,10 @@ pub(super) struct Part {
 pub(super) enum Schema {
     Json,
     /// A union of the parts, of which the record is the last.
-    Avro { union: serde_avro_fast::Schema, branch: Vec<u8> },
+    Avro {
+        union: serde_avro_fast::Schema,
+        branch: Vec<u8>,
+    },
     Protobuf(FileDescriptor),
 }
 
@@ -92,7 +95,9 @@ fn read_protobuf<'a>(file: &FileDescriptor, mut record: &'a [u8]) -> Result<Cow<
     for field in message.descriptor().fields().filter(|field| !field.supports_presence() && !message.has_field(field)) {
         if field.default_value().as_bool().is_some() {
             json[field.name()] = false.into();
-        } else if field.name() == "value" && json["kind"].as_str().is_some_and(|kind| kind.eq_ignore_ascii_case("score")) {
+        } else if field.name() == "value"
+            && json["kind"].as_str().is_some_and(|kind| kind.eq_ignore_ascii_case("score"))
+        {
             json["value"] = Value::from(0);
         }
     }

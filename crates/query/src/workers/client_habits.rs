@@ -28,7 +28,9 @@ pub(super) fn mend_first(statements: &mut Vec<Statement>) -> bool {
             Some(format!("{expr} = 'public'"))
         }
         // JDBC.
-        Expr::Function(call) if call.name.to_string().eq_ignore_ascii_case("current_catalog") => Some(format!("'{CATALOGUE}'")),
+        Expr::Function(call) if call.name.to_string().eq_ignore_ascii_case("current_catalog") => {
+            Some(format!("'{CATALOGUE}'"))
+        }
         _ => None,
     })
 }
@@ -40,7 +42,9 @@ pub(super) fn mend_last(statements: &mut Vec<Statement>) {
         let FunctionArguments::List(list) = &call.args else { return None };
         match call.name.to_string().to_lowercase().trim_start_matches("pg_catalog.") {
             // SQLAlchemy, through psycopg.
-            "to_regtype" => Some(format!("(SELECT max(oid) FROM pg_catalog.pg_type WHERE typname = {})", list.args.first()?)),
+            "to_regtype" => {
+                Some(format!("(SELECT max(oid) FROM pg_catalog.pg_type WHERE typname = {})", list.args.first()?))
+            }
             // asyncpg's pools. Nothing can be locked here.
             "pg_advisory_unlock_all" => Some("''".into()),
             _ => None,

@@ -127,7 +127,8 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<ExitCode> {
         let lake = context.open_lake_to_write().await?;
         let settings = context.ingest_settings(&lake).await?;
         let registry = args.kafka.registry(config)?;
-        let summary = replay_rejects(&lake, &settings, registry.as_ref(), |topic| mapping_of(topic.unwrap_or_default())).await?;
+        let summary =
+            replay_rejects(&lake, &settings, registry.as_ref(), |topic| mapping_of(topic.unwrap_or_default())).await?;
         (lake, summary)
     } else if args.files.is_empty() {
         let nothing = || Misuse("name the files to load, - for standard input, or --brokers and --topic".into());
