@@ -7,6 +7,6 @@ from pathlib import Path
 
 manual = Path(sys.argv[1]).read_text()
 names = {}
-exec(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1], names)
+exec(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1], names)  # noqa: S102 - the recipes are what is tested.
 frames = [names["with_pandas"], names["with_polars"], names["with_duckdb"], names["with_clickhouse"]]
 print(json.dumps([float(frame["cost_usd"].sum()) for frame in frames]))
