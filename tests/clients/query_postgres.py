@@ -53,6 +53,7 @@ check("SELECT %s, %s + 1, attributes -> 'tenant' FROM tasks LIMIT %s", ["x", 41,
 check("SELECT (SELECT count(*) FROM tasks WHERE agent = %s)", ["a"], [(2,)])
 check("SELECT (SELECT count(*) FROM spans s WHERE s.trace_id = t.trace_id) FROM tasks t", [], [(1,)] * 3)
 check("SELECT count(*) FROM tasks t JOIN calls c USING (trace_id) WHERE step = 1", [], [(3,)])
+check("SELECT count(*) FROM tasks WHERE agent IN (SELECT agent FROM tasks WHERE agent <> 'search_path')", [], [(3,)])
 # What Grafana asks first.
 check("SELECT current_setting('server_version_num')::int / 100 AS version", [], [(1600,)])
 assert connection.execute("SELECT version()").fetchone()[0].startswith("PostgreSQL 16")

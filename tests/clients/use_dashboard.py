@@ -110,7 +110,7 @@ def one_trace(page):
     expect(page.locator(".detail pre").first).to_have_text(f"user\n{MARKUP}")
     page.get_by_label("Comment").fill("<b>wrong</b>")
     page.get_by_role("button", name="Failed").click()
-    shows(page, "from a score", "<b>wrong</b>")
+    shows(page, "from a person's label", "<b>wrong</b>")
     looks_right(page, "marked-up-trace")
 
 
@@ -130,9 +130,9 @@ def canary_and_alerts(page):
     page.goto(f"{BUSY}#/canary?baseline=v42&candidate=v43")
     expect(page.locator(".verdict .badge")).to_have_text("rollback")
     shows(page, "Success rate over the rollout")
-    expect(page.locator(".card", has_text="Task types that account").locator("tbody tr").first).to_contain_text(
-        "refund"
-    )
+    types = page.locator(".card", has=page.get_by_role("heading", name="Task types"))
+    expect(types.locator("tbody tr").first).to_contain_text("refund")
+    expect(page.locator(".card", has_text="What accounts for it")).to_contain_text("In task type refund")
     looks_right(page, "canary", charts=7)
     page.get_by_role("link", name="Alerts").click()
     page.locator("tr", has_text="refund success_rate is down").get_by_role("link").click()
@@ -173,6 +173,70 @@ def sql(page):
     expect(page.get_by_role("alert")).to_contain_text("agnet")
 
 
+def filters_stay_in_view_and_in_focus(page):
+    page.goto(f"{BUSY}#/tasks?outcome=failed")
+    page.locator("nav").get_by_role("link", name="Overview").click()
+    page.get_by_role("link", name="outcome: failed ×").click()
+    page.get_by_label("Any dimension").fill("state")
+    page.keyboard.press("Enter")
+    shows(page, "By state")
+    expect(page.get_by_label("Any dimension")).to_be_focused()
+    page.get_by_label("Time range").select_option("custom")
+    expect(page.get_by_label("since")).not_to_have_value("")
+    page.get_by_label("since").fill("2026-01-02T00:00")
+    assert "since=2026" not in page.url
+    page.get_by_role("button", name="Apply").click()
+    page.wait_for_url(re.compile("since=2026-01-0"))
+    page.goto(f"{BUSY}#/alerts?id=99999")
+    shows(page, "Alert 99999 is not among")
+
+
+def sql_keeps_drafts_and_orders_charts(page):
+    page.goto(f"{BUSY}#/sql?view=chart")
+    page.get_by_label("SQL").fill("SELECT 'a draft'")
+    for name in ["Budgets", "SQL"]:
+        page.locator("nav").get_by_role("link", name=name).click()
+        expect(page.locator("nav [aria-current]")).to_have_text(name)
+    expect(page.get_by_label("SQL")).to_have_value("SELECT 'a draft'")
+    page.get_by_label("SQL").fill("SELECT 9007199254740993 AS n")
+    page.keyboard.press("Control+Enter")
+    expect(page.locator("tbody")).to_have_text("9007199254740993")
+    page.get_by_label("View").select_option("chart")
+    page.get_by_label("SQL").fill("VALUES ('m', '2026-01-03', 3), ('m', '2026-01-01', 1), ('m', '2026-01-02', 2)")
+    page.keyboard.press("Control+Enter")
+    assert page.locator(".js-plotly-plot").evaluate("plot => plot.data[0].y") == [1, 2, 3]
+    page.go_back()
+    expect(page.get_by_label("SQL")).to_have_value("SELECT 9007199254740993 AS n")
+
+
+def a_failed_label_is_shown_on_later_tasks(page):
+    page.route("**/records", lambda route: route.fulfill(status=503, json={"error": "It is full."}))
+    page.goto(f"{BUSY}#/review")
+    page.get_by_role("button", name="Succeeded").dblclick()
+    expect(page.locator(".place")).to_contain_text("2 of")
+    expect(page.get_by_role("alert")).to_contain_text("was not saved. It is full.")
+    page.unroute("**/records")
+
+
+def lines_break_where_no_task_ran(page):
+    starts = [time.time() - 3600 * hours for hours in [20, 20.01, 2, 2.01]]
+    send(page, EMPTY, [{"agent": "bursts", "success": True, "start_time": at, "duration_s": 1} for at in starts])
+    page.goto(f"{EMPTY}#/overview?agent=bursts")
+    rates = page.locator(".js-plotly-plot").first.evaluate("plot => plot.data.at(-1).y")
+    assert rates[0] == rates[-2] == 1 and None in rates[1:-2], rates
+
+
+def a_phone_in_the_dark(page):
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.emulate_media(color_scheme="dark")
+    for name, charts in [("overview", 6), ("tasks", 0), ("budgets", 0), ("sql", 0)]:
+        page.goto(f"{BUSY}#/{name}")
+        expect(page.locator("nav [aria-current]")).to_have_text(re.compile(name, re.IGNORECASE))
+        looks_right(page, f"phone-{name}", charts)
+        assert page.evaluate("document.documentElement.scrollWidth") <= 390, name
+    assert page.locator("header").bounding_box()["height"] < 100
+
+
 with sync_playwright() as playwright:
     browser = launch(playwright)
     page = browser.new_page(viewport={"width": 1360, "height": 800})
@@ -190,6 +254,11 @@ with sync_playwright() as playwright:
         canary_and_alerts,
         reports_budgets_and_doctor,
         sql,
+        filters_stay_in_view_and_in_focus,
+        sql_keeps_drafts_and_orders_charts,
+        a_failed_label_is_shown_on_later_tasks,
+        lines_break_where_no_task_ran,
+        a_phone_in_the_dark,
     ]:
         step(page)
         assert problems == [], problems

@@ -1,6 +1,6 @@
 // Asks the server, and keeps a part of the page filled with the answer.
 
-import { failure, fill, h, notice } from "./dom.js";
+import { failure, fill, h, notice, redraw } from "./dom.js";
 
 /** @import { Child } from "./dom.js" */
 /** @import { Answers } from "./types.js" */
@@ -32,6 +32,15 @@ export const link = (page, parameters = {}) => `#/${page}?${query(parameters)}`.
 /** @type {(id: string | null, span?: string) => string} */
 export const traceLink = (id, span) => link("trace", { id, span });
 
+/** The server has found fault with the request, so asking again is of no use. */
+class Mistake extends Error {}
+
+/**
+ * These change with the clock alone, so they are no reason to draw a page again.
+ * @type {(key: string, value: unknown) => unknown}
+ */
+const withoutTheClock = (key, value) => (["sql", "now", "lag_seconds", "kafka_lag"].includes(key) ? undefined : value);
+
 /**
  * @param {string} path
  * @param {RequestInit} [options]
@@ -45,7 +54,17 @@ export async function request(path, options) {
   if (response.ok) return response;
   /** @type {{ error?: string } | null} */
   const problem = await response.json().catch(() => null);
-  throw new Error(problem?.error ?? `The server answered ${response.status}.`);
+  throw new (response.status === 400 ? Mistake : Error)(problem?.error ?? `The server answered ${response.status}.`);
+}
+
+/**
+ * Goes to an address, or loads it again if it is the present one.
+ * @param {string} address
+ * @returns {void}
+ */
+export function open(address) {
+  if (address === location.hash) dispatchEvent(new HashChangeEvent("hashchange"));
+  else location.hash = address;
 }
 
 /** One visit to one address. Leaving it cancels its requests and its updates. */
@@ -77,15 +96,17 @@ export class Visit {
    */
   link = (changes) => link(this.page, { ...this.parameters, ...changes });
   /** @type {(changes: Query) => void} */
-  go = (changes) => (location.hash = this.link(changes));
+  go = (changes) => open(this.link(changes));
 
   /**
    * Changes the address without loading the page again.
    * @param {Record<string, string | null>} changes
+   * @param {boolean} [isAStep] Whether Back should return to the address as it was.
    * @returns {void}
    */
-  remember(changes) {
-    history.replaceState(null, "", this.link(changes));
+  remember(changes, isAStep = false) {
+    if (isAStep && this.link(changes) !== location.hash) history.pushState(null, "", this.link(changes));
+    else history.replaceState(history.state, "", this.link(changes));
     for (const [name, value] of Object.entries(changes)) this.parameters[name] = value ?? undefined;
   }
 
@@ -110,8 +131,8 @@ export class Visit {
       try {
         if (shown === undefined || !document.hidden) {
           const data = await load();
-          const text = JSON.stringify(data);
-          if (text !== shown) fill(content, show(data));
+          const text = JSON.stringify(data, withoutTheClock);
+          if (text !== shown) redraw(content, show(data));
           shown = text;
           problem.hidden = true;
         }
@@ -121,6 +142,7 @@ export class Visit {
         const error = thrown instanceof Error ? thrown : new Error(String(thrown));
         fill(problem, failure(shown ? new Error(`Not up to date. ${error.message}`) : error, !seconds && update));
         problem.hidden = false;
+        if (error instanceof Mistake) return;
       }
       if (seconds && !this.signal.aborted) setTimeout(update, Math.max(1000 * seconds, 5 * (performance.now() - started)));
     };

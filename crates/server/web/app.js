@@ -1,7 +1,7 @@
 // Shows the page that the address names.
 
 import { Visit, link } from "./api.js";
-import { fill, h, notice } from "./dom.js";
+import { fill, h, notice, redraw } from "./dom.js";
 import { duration } from "./format.js";
 import alerts from "./pages/alerts.js";
 import budgets from "./pages/budgets.js";
@@ -42,16 +42,35 @@ function noSuchPage() {
 function navigate() {
   const [, path, search] = location.hash.match(/^#?\/?([^?]*)\??(.*)$/s) ?? [];
   const page = path || "overview";
+  const isSamePage = visit?.page === page;
   visit?.end();
   visit = new Visit(page, Object.fromEntries(new URLSearchParams(search)));
   const { sort, offset, by, ...filters } = visit.parameters;
-  fill(part("nav"), Object.keys(PAGES).map((name) => {
+  redraw(part("nav"), Object.keys(PAGES).map((name) => {
     const href = link(name, SHARE_FILTERS.includes(name) && SHARE_FILTERS.includes(page) ? filters : {});
     return h("a", { href, "aria-current": name === (page === "trace" ? "tasks" : page) && "page" }, title(name));
   }));
   document.title = `${title(page)} · tracelake`;
   const show = new Map(Object.entries({ ...PAGES, trace })).get(page) ?? noSuchPage;
-  fill(part("main"), show(visit));
+  (isSamePage ? redraw : fill)(part("main"), show(visit));
+  keepScroll(visit.signal);
+}
+
+/**
+ * The browser would restore the scroll before the page has loaded, when there is nothing to scroll.
+ * @param {AbortSignal} signal
+ * @returns {void}
+ */
+function keepScroll(signal) {
+  /** @type {number} */
+  const wanted = history.state?.top ?? 0;
+  const growth = new ResizeObserver(() => {
+    scrollTo(0, wanted);
+    if (scrollY >= wanted - 1) growth.disconnect();
+  });
+  if (wanted > 0) growth.observe(part("main"));
+  signal.addEventListener("abort", () => growth.disconnect());
+  addEventListener("click", () => history.replaceState({ top: scrollY }, ""), { signal, capture: true });
 }
 
 /** @returns {Promise<void>} */

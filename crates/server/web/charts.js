@@ -29,6 +29,13 @@ let library;
 const drawn = new Set();
 /** @type {Set<string>} */
 const openSql = new Set();
+/**
+ * The series that were hidden through a legend, by their page, chart and name.
+ * @type {Set<string>}
+ */
+const hiddenSeries = new Set();
+/** A line is broken where this many of its steps pass without a task. */
+const LONGEST_GAP = 3;
 
 /** @returns {Promise<typeof import("plotly.js")>} */
 export function plotly() {
@@ -58,15 +65,19 @@ export const plain = (text) => String(text ?? "(unknown)").replaceAll("&", "&amp
  */
 export function chart(traces, layout = {}, size = "") {
   const element = h(`.chart.${size}`);
+  /** @type {(name: string) => string} */
+  const themed = (name) => getComputedStyle(document.body).getPropertyValue(name);
   /**
    * Plotly's published types lack `ticklabelstandoff`.
    * @type {(own: Axis & { ticklabelstandoff?: number }) => Axis}
    */
-  const axis = (own) => ({ gridcolor: "#edf0f5", zeroline: false, fixedrange: true, automargin: true, ...own });
+  const axis = (own) => ({ gridcolor: themed("--line"), zeroline: false, fixedrange: true, automargin: true, ...own });
   /** @type {Partial<Layout>} */
   const whole = {
     margin: { l: 8, r: 8, t: 6, b: 8 },
-    font: { family: "system-ui, sans-serif", size: 11, color: "#56657a" },
+    font: { family: "system-ui, sans-serif", size: 11, color: themed("--quiet") },
+    paper_bgcolor: "rgba(0,0,0,0)",
+    plot_bgcolor: "rgba(0,0,0,0)",
     colorway: COLOURS,
     showlegend: traces.filter((trace) => trace.showlegend !== false).length > 1,
     legend: { orientation: "h", y: 1, yanchor: "bottom", x: 0, traceorder: "normal" },
@@ -78,18 +89,44 @@ export function chart(traces, layout = {}, size = "") {
   /** @type {() => Promise<void>} */
   const draw = async () => {
     const Plotly = await plotly();
+    // The caller has yet to put the element on the page.
+    await new Promise((resolve) => setTimeout(resolve));
     for (const old of drawn) {
       if (!old.isConnected && drawn.delete(old)) Plotly.purge(old);
     }
     if (!element.isConnected) return;
     drawn.add(element);
-    const plot = await Plotly.newPlot(element, traces, whole, { displayModeBar: false, responsive: true });
+    const place = [location.hash.split("?")[0], [...document.querySelectorAll(".chart")].indexOf(element)];
+    /** @type {Series[]} */
+    const series = traces.map((trace) => ({ ...trace, visible: hiddenSeries.has(`${place},${trace.name}`) ? "legendonly" : true }));
+    const plot = await Plotly.newPlot(element, series, whole, { displayModeBar: false, responsive: true });
+    plot.on("plotly_restyle", () => {
+      for (const { name, visible } of series) hiddenSeries[visible === "legendonly" ? "add" : "delete"](`${place},${name}`);
+    });
     plot.on("plotly_click", ({ points: [{ customdata }] }) => {
       if (customdata) location.hash = String(customdata);
     });
   };
   draw().catch((error) => fill(element, failure(error)));
   return element;
+}
+
+/**
+ * The stretches of rows between long gaps.
+ * @template {{ time?: Timestamp, until: Timestamp }} Row
+ * @param {Row[]} rows
+ * @returns {Row[][]}
+ */
+function stretches(rows) {
+  /** @type {Row[][]} */
+  const all = [];
+  for (const [index, row] of rows.entries()) {
+    const from = Date.parse(row.time ?? "");
+    const gap = index === 0 ? 0 : from - Date.parse(rows[index - 1].until);
+    if (index === 0 || gap > LONGEST_GAP * (Date.parse(row.until) - from)) all.push([]);
+    all[all.length - 1].push(row);
+  }
+  return all;
 }
 
 /**
@@ -105,23 +142,25 @@ export function chart(traces, layout = {}, size = "") {
  * @returns {Series}
  */
 export function line(name, rows, column, colour, linkOf, at = "until") {
-  const mode = rows.length < 30 ? "lines+markers" : "lines";
-  const x = rows.map((row) => time(row[at]));
-  const y = rows.map((row) => row[column]);
-  return { name: plain(name), x, y, mode, line: { color: colour, width: 2 }, marker: { size: 5 }, customdata: rows.map(linkOf) };
+  const parts = stretches(rows);
+  const mode = rows.length < 30 || parts.some((part) => part.length === 1) ? "lines+markers" : "lines";
+  const points = parts.flatMap((part) => [...part, null]);
+  const x = points.map((row) => row && time(row[at]));
+  const y = points.map((row) => row && row[column]);
+  return { name: plain(name), legendgroup: plain(name), x, y, mode, line: { color: colour, width: 2 }, marker: { size: 5 }, customdata: points.map((row) => row && linkOf(row)) };
 }
 
 /**
  * The area between each row's `low` and `high`.
- * @param {{ until: Timestamp, low: number | null, high: number | null }[]} rows
+ * @param {{ time?: Timestamp, until: Timestamp, low: number | null, high: number | null }[]} rows
  * @param {string} colour
  * @returns {Series[]}
  */
 export function band(rows, colour) {
   const known = rows.filter((row) => row.low != null && row.high != null);
-  /** @type {(column: "low" | "high") => Series} */
-  const edge = (column) => ({ x: known.map((row) => time(row.until)), y: known.map((row) => row[column]), mode: "lines", line: { width: 0 }, hoverinfo: "skip", showlegend: false });
-  return [edge("low"), { ...edge("high"), fill: "tonexty", fillcolor: `${colour}24` }];
+  // Each stretch is an outline: along its top, and back along its bottom.
+  const outlines = stretches(known).map((part) => [...part.map((row) => [time(row.until), row.high]), ...part.map((row) => [time(row.until), row.low]).reverse(), [null, null]]).flat();
+  return [{ x: outlines.map(([x]) => x), y: outlines.map(([, y]) => y), mode: "lines", line: { width: 0 }, fill: "toself", fillcolor: `${colour}24`, hoverinfo: "skip", showlegend: false }];
 }
 
 /**

@@ -7,7 +7,7 @@
 
 /**
  * @typedef {"aria-current" | "aria-label" | "disabled" | "download" | "hidden" | "href" | "name" | "open"
- *   | "placeholder" | "role" | "sandbox" | "size" | "spellcheck" | "src" | "srcdoc" | "step" | "style" | "title"
+ *   | "placeholder" | "role" | "sandbox" | "size" | "spellcheck" | "src" | "srcdoc" | "step" | "style" | "tabindex" | "title"
  *   | "type" | "value"} AttributeName
  * @typedef {{ [Name in keyof HTMLElementEventMap as `on${Name}`]?: (event: HTMLElementEventMap[Name]) => void }} Listeners
  * @typedef {{ [Name in AttributeName]?: string | number | boolean | null } & Listeners} Attributes
@@ -73,12 +73,46 @@ export function fill(element, ...children) {
   return element;
 }
 
+/**
+ * The positions of an element and its parents among their siblings, from `root` down.
+ * @param {Element} root
+ * @param {Element} element
+ * @returns {number[]}
+ */
+function pathTo(root, element) {
+  const parent = element.parentElement;
+  return element === root || !parent ? [] : [...pathTo(root, parent), [...parent.children].indexOf(element)];
+}
+
+/**
+ * Like `fill`, but whatever takes the place of a focused or scrolled element is focused or scrolled alike.
+ * @param {Element} root
+ * @param {...Child} children
+ * @returns {void}
+ */
+export function redraw(root, ...children) {
+  const focused = document.activeElement;
+  const kept = [...root.querySelectorAll(".scroll, pre"), ...(focused && root.contains(focused) ? [focused] : [])];
+  const places = kept.map((old) => ({ old, path: pathTo(root, old), top: old.scrollTop, left: old.scrollLeft }));
+  fill(root, children);
+  for (const { old, path, top, left } of places) {
+    /** @type {Element | undefined} */
+    let now = root;
+    for (const index of path) now = now?.children[index];
+    if (!(now instanceof HTMLElement) || now.tagName !== old.tagName) continue;
+    now.scrollTo(left, top);
+    if (old === focused) now.focus({ preventScroll: true });
+  }
+}
+
+/** @type {(text: string | null) => Child} */
+export const withCode = (text) => text?.split("`").map((part, index) => (index % 2 ? h("code", part) : part));
 /** @type {(title: string | null, ...content: Child[]) => HTMLElement} */
 export const card = (title, ...content) => h(".card", title && h(".row", h("h2.grow", title)), content);
 /** @type {(...content: Child[]) => HTMLElement} */
 export const notice = (...content) => h(".notice", content);
 /** @type {(error: Error, retry?: (() => void) | false) => HTMLElement} */
-export const failure = (error, retry) => h(".failure", { role: "alert" }, error.message, retry && [" ", h("button", { onclick: retry }, "Try again")]);
+export const failure = (error, retry) => h(".failure", { role: "alert" }, withCode(error.message), retry && [" ", h("button", { onclick: retry }, "Try again")]);
 
 /** @type {Record<string, string[]>} */
 const TONES = {
@@ -105,7 +139,7 @@ export function table(columns, rows) {
   /** @type {(tag: "th" | "td", content: (column: Column<Row>) => Child) => HTMLElement[]} */
   const cells = (tag, content) => columns.map((column) => h(`${tag}.${column[2] ?? ""}`, [content(column)]));
   const body = rows.map((row) => h("tr", cells("td", ([, content]) => content(row))));
-  return h(".scroll", h("table", h("thead", h("tr", cells("th", ([heading]) => heading))), h("tbody", body)));
+  return h(".scroll", { tabindex: 0 }, h("table", h("thead", h("tr", cells("th", ([heading]) => heading))), h("tbody", body)));
 }
 
 /**

@@ -1,7 +1,8 @@
 // The time range and the filters, which live in the address.
 
 import { link } from "./api.js";
-import { fill, h, notice, select } from "./dom.js";
+import { h, notice, redraw, select } from "./dom.js";
+import { condition } from "./explanation.js";
 import { time } from "./format.js";
 
 /** @import { Address, Visit } from "./api.js" */
@@ -13,7 +14,10 @@ export const DIMENSIONS = { agent: "Agent", task_type: "Task type", release: "Re
 /** @type {Option[]} */
 const RANGES = [["15m", "Last 15 minutes"], ["1h", "Last hour"], ["6h", "Last 6 hours"], ["24h", "Last 24 hours"], ["7d", "Last 7 days"], ["30d", "Last 30 days"], ["", "All time"]];
 const NOT_FILTERS = ["by", "sort", "offset"];
-const HAVE_CONTROLS = ["since", "until", "outcome", "q", "text"];
+/** @type {Partial<Record<string, string[]>>} */
+const OWN_CONTROLS = { tasks: ["outcome", "q", "text"] };
+/** @type {Record<string, number>} */
+const MILLISECONDS = { m: 60_000, h: 3_600_000, d: 86_400_000 };
 const ANY = "\u0000";
 
 /**
@@ -27,21 +31,33 @@ export function selection({ parameters }) {
 }
 
 /**
+ * A bound of the range in milliseconds, from a time or from an age such as `6h`. It is NaN if there is none.
+ * @param {string} [bound]
+ * @returns {number}
+ */
+export function momentOf(bound = "") {
+  const age = bound.match(/^(\d+)([mhd])$/);
+  return age ? Date.now() - Number(age[1]) * MILLISECONDS[age[2]] : Date.parse(bound);
+}
+
+/**
  * @param {Visit} visit
  * @returns {Child}
  */
 function range(visit) {
   const { since = "", until } = selection(visit);
   const isPreset = until == null && RANGES.some(([value]) => value === since);
-  /** @type {(value: string | undefined) => string} */
-  const local = (value = "") => (Number.isNaN(Date.parse(value)) ? "" : time(value).replace(" ", "T"));
-  /** @type {(name: "since" | "until", value: string | undefined) => HTMLInputElement} */
-  const bound = (name, value) => {
-    const input = h("input", { type: "datetime-local", step: 1, "aria-label": name, value: local(value) });
-    input.addEventListener("change", () => visit.go({ [name]: input.value ? new Date(input.value).toISOString() : null, offset: null }));
-    return input;
+  const bounds = [since, until].map((value, index) => {
+    const moment = momentOf(value);
+    return h("input", { type: "datetime-local", step: 1, "aria-label": index ? "until" : "since", value: Number.isNaN(moment) ? "" : time(1000 * moment).replace(" ", "T") });
+  });
+  /** @type {(event: SubmitEvent) => void} */
+  const onsubmit = (event) => {
+    event.preventDefault();
+    const [from, to] = bounds.map((input) => input.value && new Date(input.value).toISOString());
+    visit.go({ since: from, until: to || null, offset: null });
   };
-  const custom = h("span.row", { hidden: isPreset }, bound("since", since), "to", bound("until", until));
+  const custom = h("form.row", { hidden: isPreset, onsubmit }, bounds[0], "to", bounds[1], h("button", "Apply"));
   /** @type {(value: string) => void} */
   const choose = (value) => {
     if (value === "custom") custom.hidden = false;
@@ -59,7 +75,7 @@ export function filterBar(visit, ...more) {
   const chosen = selection(visit);
   const menus = h("span.row");
   /** @type {(facets: Facet[]) => void} */
-  const showMenus = (facets) => fill(menus, Object.entries(DIMENSIONS).map(([name, label]) => {
+  const showMenus = (facets) => redraw(menus, Object.entries(DIMENSIONS).map(([name, label]) => {
     /** @type {Option[]} */
     const values = facets.filter((facet) => facet.name === name).map(({ value }) => [value, value]);
     /** @type {(value: string) => void} */
@@ -74,9 +90,22 @@ export function filterBar(visit, ...more) {
     hasAsked = true;
     visit.get("facets", { since: chosen.since, until: chosen.until }).then(({ rows }) => showMenus(rows), () => {});
   };
-  const others = Object.entries(chosen).filter(([name]) => !(name in DIMENSIONS) && !HAVE_CONTROLS.includes(name));
+  const others = Object.entries(chosen).filter(([name]) => !(name in DIMENSIONS) && !["since", "until", ...(OWN_CONTROLS[visit.page] ?? [])].includes(name));
   const chips = others.map(([name, value]) => h("a.badge", { href: visit.link({ [name]: null, offset: null }), title: "Remove" }, `${name}: ${value || "unknown"} ×`));
-  return h(".row", range(visit), menus, more, chips);
+  const canGroup = visit.page === "overview";
+  const hint = `Filter with DIMENSION=VALUE${canGroup ? ", or group with DIMENSION" : ""}, and press Enter`;
+  const other = h("input", { "aria-label": "Any dimension", placeholder: "attributes.customer=acme", title: hint, size: 22 });
+  /** @type {(event: SubmitEvent) => void} */
+  const onsubmit = (event) => {
+    event.preventDefault();
+    const text = other.value.trim();
+    if (text.includes("=")) visit.go({ ...Object.fromEntries([condition(text)]), offset: null });
+    else if (canGroup) visit.go({ by: text || null });
+    else other.setCustomValidity(hint);
+    other.reportValidity();
+  };
+  other.addEventListener("input", () => other.setCustomValidity(""));
+  return h(".row", range(visit), menus, more, h("form", { onsubmit }, other), chips);
 }
 
 /**
@@ -107,7 +136,7 @@ export function noTasks(visit, status) {
   return h(".card", notice(
     h("h1", "No tasks yet"),
     h("p", "Point an agent that is instrumented with OpenTelemetry at this server, and its tasks appear here within seconds."),
-    h("pre", `export OTEL_EXPORTER_OTLP_ENDPOINT=${address}`),
+    h("pre", `export OTEL_EXPORTER_OTLP_ENDPOINT=${address}`, status.holder && '\nexport OTEL_EXPORTER_OTLP_HEADERS="Authorization=Bearer%20TOKEN"'),
     h("p", "Or load a file with ", h("code", "tracelake ingest FILE"), ", or see made-up traffic with ", h("code", "tracelake demo"), "."),
   ));
 }

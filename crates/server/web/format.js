@@ -24,7 +24,7 @@ export const usd = known((value) =>
 
 /** @type {Format} */
 export const duration = known((ms) => {
-  if (ms < 1000) return `${Math.round(ms)} ms`;
+  if (Math.abs(ms) < 1000) return `${Math.round(ms)} ms`;
   if (ms < 120_000) return `${+(ms / 1000).toFixed(1)} s`;
   if (ms < 7_200_000) return `${+(ms / 60_000).toFixed(1)} min`;
   return ms < 172_800_000 ? `${+(ms / 3_600_000).toFixed(1)} h` : `${+(ms / 86_400_000).toFixed(1)} days`;
@@ -78,4 +78,15 @@ export const basis = known((name) => BASES[name] ?? `on the bases ${name.replace
 export function successNames(bases) {
   const isStatus = bases.includes("status") && bases.every((name) => name == null || name === "status");
   return isStatus ? { rate: "Finished without error", cost: "Cost per task finished" } : { rate: "Success rate", cost: "Cost per success" };
+}
+
+/**
+ * Whole numbers that JavaScript would round keep their digits, in browsers that give the source.
+ * @param {string} _key
+ * @param {Json} value
+ * @param {{ source?: string }} [context]
+ * @returns {Json}
+ */
+export function keepDigits(_key, value, context) {
+  return (Number.isInteger(value) && !Number.isSafeInteger(value) && context?.source) || value;
 }

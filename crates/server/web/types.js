@@ -339,7 +339,7 @@
  * What one subject has spent against one budget.
  * @typedef {object} Pool
  * @property {string} budget
- * @property {"task" | "subagent" | "user" | "agent" | "task_type"} per
+ * @property {string} per `task`, `subagent`, `user`, `session`, `lake`, or a dimension.
  * @property {string} subject
  * @property {"ok" | "warn" | "degrade" | "stop"} level
  * @property {"usd" | "tokens"} unit

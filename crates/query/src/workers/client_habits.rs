@@ -24,7 +24,9 @@ fn replace(statements: &mut Vec<Statement>, substitute: impl Fn(&Expr) -> Option
 pub(super) fn mend_first(statements: &mut Vec<Statement>) -> bool {
     replace(statements, |expression| match expression {
         // Grafana takes the search path apart, which here has one schema.
-        Expr::InSubquery { expr, subquery, negated: false } if subquery.to_string().contains("'search_path'") => {
+        Expr::InSubquery { expr, subquery, negated: false }
+            if subquery.to_string().contains("current_setting('search_path')") =>
+        {
             Some(format!("{expr} = 'public'"))
         }
         // JDBC.

@@ -29,7 +29,8 @@ export default function alerts(visit) {
   const show = (all) => {
     if (!all.length) return card(null, notice("No alert has fired in the last week. Drift needs a day of history, and receivers are set under ", h("code", "[alerts]"), " in the configuration."));
     const sorted = all.toSorted((a, b) => a.state.localeCompare(b.state));
-    const chosen = sorted.find((alert) => String(alert.id) === visit.parameters.id) ?? sorted[0];
+    const { id } = visit.parameters;
+    const chosen = sorted.find((alert) => id == null || String(alert.id) === id);
     const list = table([
       ["State", (alert) => badge(alert.state)],
       ["Alert", (alert) => h("a", { href: visit.link({ id: alert.id }) }, `${alert.name} ${alert.id}`), "plain"],
@@ -37,6 +38,7 @@ export default function alerts(visit) {
       ["Fired", (alert) => time(alert.fired_at), "plain"],
       ["Resolved", (alert) => time(alert.resolved_at), "plain"],
     ], sorted);
+    if (!chosen) return [card(null, notice(`Alert ${id} is not among those of the last week.`)), card("Firing, and resolved in the last week", list)];
     list.querySelectorAll("tbody tr")[sorted.indexOf(chosen)].classList.add("selected");
     return [h(".split", isDrift(chosen) ? series(visit, chosen) : card(`${chosen.name} ${chosen.id}`, h("p", chosen.summary), h("p", whereTo(chosen))), details(chosen)), isDrift(chosen) && chosen.details.explanation && explained(chosen.details.explanation), card("Firing, and resolved in the last week", list)];
   };
@@ -59,7 +61,7 @@ function whereTo({ name, labels }) {
  */
 function details({ id, name, labels, details: figures, severity, onset, state }) {
   const scalars = Object.entries(Array.isArray(figures) ? {} : (figures ?? {})).filter(([key, value]) => typeof value !== "object" && !(key in labels) && !["state", "onset", "reason", "incident"].includes(key));
-  const commands = [`tracelake alerts silence ${id} --for 4h`, name === "drift" && `tracelake alerts accept ${id}   # it is the new normal`];
+  const commands = [`tracelake alerts silence ${id} --for 4h --lake LAKE`, name === "drift" && `tracelake alerts accept ${id} --lake LAKE   # it is the new normal`];
   /** @type {[string, Child][]} */
   const facts = [["severity", severity], ...Object.entries(labels), ["onset", onset && time(onset)]];
   for (const [key, value] of scalars) facts.push([key.replaceAll("_", " "), cell(value)]);

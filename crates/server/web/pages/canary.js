@@ -1,6 +1,6 @@
 import { link } from "../api.js";
 import { COLOURS, RED, band, chart, line, panel, rule } from "../charts.js";
-import { badge, card, fields, h, notice, table } from "../dom.js";
+import { badge, card, fields, fill, h, notice, table } from "../dom.js";
 import { condition, explained } from "../explanation.js";
 import { basis, count, duration, number, percent, successNames, time, usd } from "../format.js";
 
@@ -66,9 +66,10 @@ function chooser(visit) {
   /** @type {(event: SubmitEvent) => void} */
   const onsubmit = (event) => {
     event.preventDefault();
-    visit.go(Object.fromEntries(fields(form).map(([name, value]) => [name, value || null])));
+    visit.go(Object.fromEntries(fields(form).map(([name, value]) => [name, value.trim() || null])));
   };
-  const form = h("form.row", { onsubmit }, field("Baseline", "baseline"), field("Candidate", "candidate"), field("Column", "column", "release"), field("Agent", "agent", "all"), field("Only", "where", "task_type=refund"), field("Since", "since", "its first task"), h("button.primary", "Compare"));
+  const configured = visit.parameters.name && h("a.badge", { href: visit.link({ name: null }), title: "Remove" }, `settings of the canary ${visit.parameters.name} ×`);
+  const form = h("form.row", { onsubmit }, configured, field("Baseline", "baseline"), field("Candidate", "candidate"), field("Column", "column", "release"), field("Agent", "agent", "all"), field("Only", "where", "task_type=refund"), field("Since", "since", "its first task"), h("button.primary", "Compare"));
   return form;
 }
 
@@ -81,32 +82,34 @@ function verdict(visit) {
   const ask = (more) => visit.get("canary/preview", { ...visit.parameters, ...more });
   /** @type {CanaryReport[]} */
   const seen = [];
-  /** @type {(report: CanaryReport) => void} */
-  let first;
-  /** @type {Promise<CanaryReport>} */
-  const hasLoaded = new Promise((resolve) => (first = resolve));
+  const slowerParts = h(".stack");
   /** @type {() => Promise<CanaryReport>} */
   const load = async () => {
     const report = await ask();
     if (seen.at(-1)?.candidate_tasks !== report.candidate_tasks) seen.push(report);
     if (seen.length > MOST_POINTS) seen.splice(1 + Math.floor(Math.random() * (MOST_POINTS - 2)), 1);
-    first(report);
     return report;
   };
-  // The slower parts wait for the verdict, and then for each other.
-  const replayed = hasLoaded.then(async ({ steps, as_of: end }) => {
+  /** @type {(report: CanaryReport) => Promise<CanaryReport[]>} */
+  const replay = async ({ steps, as_of: end }) => {
     const from = Date.parse(steps[0]?.start);
     const to = Date.parse(end);
     const reports = [];
     for (const share of from < to ? REPLAYED_AT : []) reports.push(await ask({ until: new Date(from + share * (to - from)).toISOString() }));
     return reports;
-  });
-  const afterReplay = replayed.catch(() => {});
-  return [
-    visit.live(load, summary, 5),
-    visit.live(async () => [...(await replayed), ...seen], narrowing, 5, "Replaying the rollout…"),
-    visit.live(() => afterReplay.then(() => ask({ explain: true })), causes, 30, "Looking for causes…"),
-  ];
+  };
+  /** @type {(report: CanaryReport) => Child} */
+  const show = (report) => {
+    // The slower parts wait for the verdict, and then for each other.
+    if (!slowerParts.hasChildNodes()) {
+      const replayed = replay(report);
+      fill(slowerParts,
+        visit.live(async () => [...(await replayed), ...seen], narrowing, 5, "Replaying the rollout…"),
+        visit.live(() => replayed.catch(() => {}).then(() => ask({ explain: true })), causes, 30, "Looking for causes…"));
+    }
+    return summary(report);
+  };
+  return [visit.live(load, show, 5), slowerParts];
 }
 
 /** @type {(report: CanaryReport, more?: Query, arm?: string) => string} */
@@ -142,7 +145,7 @@ function summary(report) {
   /** @type {Column<CanaryMetric>[]} */
   const columns = [["Metric", (metric) => nameOf(report, metric.metric), "plain"], ["State", (metric) => badge(metric.state)], value("Baseline", "baseline"), value("Candidate", "candidate"), value("Low", "low"), value("High", "high"), value("Margin", "margin")];
   return [
-    h(".card.verdict", h(".row", badge(report.verdict), h("h1", `${report.candidate} against ${report.baseline}`)), report.reasons.map((reason) => h("p", reason)),
+    h(".card.verdict", h(".row", badge(report.verdict), h("h1", `${report.candidate} against ${report.baseline}`, report.request.agent && `, for ${report.request.agent}`, report.request.where?.map((text) => `, where ${text}`))), report.reasons.map((reason) => h("p", reason)),
       h("p.quiet", `${count(report.candidate_tasks)} candidate and ${count(report.baseline_tasks)} baseline tasks are mature, as of ${time(report.as_of)}.`, needed, report.basis && ` Success: ${basis(report.basis)}.`)),
     measured.length > 0 && h(".grid.wide",
       panel("Each interval against its margin", source(report, "sums", "the red mark is the margin"), intervals(report, measured)),
@@ -205,7 +208,7 @@ function narrowing(reports) {
 function causeFormat(name, row) {
   if (/usd$/.test(name)) return usd;
   if (/rate$|share|within$|^extra|^weight/.test(name)) return percent;
-  return /^(baseline|candidate)$/.test(name) ? unit(row.metric ?? "") : number;
+  return /^(baseline|candidate|contribution)$/.test(name) ? unit(row.metric ?? "") : number;
 }
 
 /**
@@ -215,7 +218,8 @@ function causeFormat(name, row) {
  * @returns {Query | null}
  */
 function causeFilter(name, value) {
-  // A name in brackets stands for no one value, so it leads to the tasks that have none.
+  if (value === "(abandoned)") return { state: "abandoned" };
+  // Any other name in brackets stands for no one value, so it leads to the tasks that have none.
   const known = value == null || value.startsWith("(") ? "" : value;
   if (name === "task_type") return { task_type: known };
   return name === "error_type" ? { outcome: "failed", error_type: known } : null;

@@ -1,7 +1,7 @@
 import { link } from "../api.js";
 import { COLOURS, band, chart, line, panel, plain, plotly } from "../charts.js";
-import { h, select, table, tile } from "../dom.js";
-import { DIMENSIONS, filterBar, noTasks, selection } from "../filters.js";
+import { fill, h, select, table, tile } from "../dom.js";
+import { DIMENSIONS, filterBar, momentOf, noTasks, selection } from "../filters.js";
 import { basis, count, duration, percent, successNames, time, usd } from "../format.js";
 
 /** @import { Address, Query, Visit } from "../api.js" */
@@ -24,12 +24,19 @@ export default function overview(visit) {
   /** @type {Option[]} */
   const groupings = Object.entries(DIMENSIONS).map(([name, label]) => [name, `By ${label.toLowerCase()}`]);
   const bar = filterBar(visit, select("Grouping", [["", "No grouping"], ...groupings], by ?? "", (value) => visit.go({ by: value || null })));
+  // The lag changes all the time, so its tile is updated by itself.
+  const lag = h(".contents");
   /** @type {() => Promise<Figures>} */
-  const load = async () => ({ ...(await visit.get("overview", { ...chosen, by })), status: await visit.get("status") });
+  const load = async () => {
+    const figures = await visit.get("overview", { ...chosen, by });
+    const status = await visit.get("status");
+    fill(lag, tile("Ingest lag", duration(1000 * status.lag_seconds), status.kafka_lag != null ? `${count(status.kafka_lag)} records in Kafka` : null, null, status.lag_seconds > 120 ? "bad" : ""));
+    return { ...figures, status };
+  };
   /** @type {(data: Figures) => Child} */
   const show = (data) => {
     visit.afterLoad();
-    return data.totals.rows.length ? [tiles(data, chosen), charts(data, chosen, by), data.groups && by && groups(data.groups, chosen, by)] : noTasks(visit, data.status);
+    return data.totals.rows.length ? [tiles(data, chosen, lag), charts(data, chosen, by), data.groups && by && groups(data.groups, chosen, by)] : noTasks(visit, data.status);
   };
   // It loads while the figures are computed. If it fails, each chart says so.
   plotly().catch(() => {});
@@ -39,9 +46,10 @@ export default function overview(visit) {
 /**
  * @param {Figures} figures
  * @param {Address} chosen
+ * @param {HTMLElement} lag
  * @returns {HTMLElement}
  */
-function tiles({ totals: { rows: [all] }, status }, chosen) {
+function tiles({ totals: { rows: [all] }, status }, chosen, lag) {
   /** @type {(more?: Query) => string} */
   const tasks = (more) => link("tasks", { ...chosen, ...more });
   const names = successNames([all.basis]);
@@ -54,7 +62,7 @@ function tiles({ totals: { rows: [all] }, status }, chosen) {
     tile("Reasoning ratio", percent(all.reasoning_ratio), "of output tokens", tasks({ sort: "-reasoning_tokens" })),
     tile("Latency", duration(all.p95_ms), "95th percentile", tasks({ sort: "-duration_ms" })),
     tile("Firing alerts", count(status.firing_alerts), null, link("alerts"), status.firing_alerts ? "bad" : ""),
-    tile("Ingest lag", duration(1000 * status.lag_seconds), status.kafka_lag != null ? `${count(status.kafka_lag)} records in Kafka` : null, null, status.lag_seconds > 120 ? "bad" : ""));
+    lag);
 }
 
 /**
@@ -69,7 +77,8 @@ function charts({ series, histogram, step_seconds: step, window_seconds: rolling
   const groups = names.toSorted().map((name, index) => ({ name, colour: COLOURS[index], rows: series.rows.filter((row) => row.name === name) }));
   /** @type {(seconds: number, more: Query) => LinkOf} */
   const behind = (seconds, more) => (row) => {
-    const since = new Date(Date.parse(row.until) - 1000 * seconds).toISOString();
+    // The first points reach back only to the start of the range.
+    const since = new Date(Math.max(Date.parse(row.until) - 1000 * seconds, momentOf(chosen.since) || 0)).toISOString();
     return link("tasks", { ...chosen, ...(by && { [by]: row.name ?? "" }), since, until: row.until, ...more });
   };
   // At least a few steps wide, so that a first task is a point and not a wall.
@@ -158,8 +167,8 @@ function linesByBasis({ name, rows, colour }, column, linkOf) {
  */
 function groups({ rows, sql }, chosen, by) {
   const names = successNames(rows.map((row) => row.basis));
-  return panel(`By ${DIMENSIONS[by].toLowerCase()}`, { sql, note: rows.length > 6 && "the charts show the six largest" }, table([
-    [DIMENSIONS[by], (row) => h("a", { href: link("tasks", { ...chosen, [by]: row.name ?? "" }) }, row.name ?? "(unknown)")],
+  return panel(`By ${DIMENSIONS[by]?.toLowerCase() ?? by}`, { sql, note: rows.length > 6 && `the charts show the largest 6 of ${rows.length}` }, table([
+    [DIMENSIONS[by] ?? by, (row) => h("a", { href: link("tasks", { ...chosen, [by]: row.name ?? "" }) }, row.name ?? "(unknown)")],
     ["Tasks", (row) => count(row.tasks), "number"],
     [names.rate, (row) => percent(row.success_rate), "number"],
     ["95% interval", (row) => `${percent(row.low)} to ${percent(row.high)}`, "number"],

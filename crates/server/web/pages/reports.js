@@ -1,4 +1,4 @@
-import { link, query, request } from "../api.js";
+import { link, open, query, request } from "../api.js";
 import { badge, card, download, fields, h, notice, table } from "../dom.js";
 import { cell, time } from "../format.js";
 
@@ -6,6 +6,9 @@ import { cell, time } from "../format.js";
 /** @import { Child, Column } from "../dom.js" */
 /** @import { Json, Panel, Records, ScheduledRun } from "../types.js" */
 
+const DAY = 86_400_000;
+/** @type {(date: string | undefined, days: number) => string | undefined} */
+const shifted = (date, days) => (/^\d{4}-\d\d-\d\d$/.test(date ?? "") ? new Date(Date.parse(date ?? "") + days * DAY).toISOString().slice(0, 10) : date);
 /** @type {Record<string, string>} */
 const FILES = { html: "HTML", markdown: "Markdown", csv: "CSV", json: "JSON" };
 
@@ -21,21 +24,33 @@ export default function reports(visit) {
   const onsubmit = (event) => {
     event.preventDefault();
     const given = Object.fromEntries(fields(form).filter(([, value]) => value));
-    location.hash = link("reports", { ...given, week: given.since || given.until ? null : given.week, show: 1 });
+    // The server leaves `until` out of the period, and people mean their last day to be in it.
+    open(link("reports", { ...given, until: shifted(given.until, 1), show: 1 }));
   };
-  const form = h("form.row", { onsubmit }, field("Week", "week", "week"), field("or from", "since", "date"), field("up to", "until", "date"),
+  // A week and a pair of dates exclude each other.
+  /** @type {(event: Event) => void} */
+  const oninput = ({ target }) => {
+    if (!(target instanceof HTMLInputElement) || target.name === "timezone") return;
+    for (const input of form.querySelectorAll("input")) {
+      if (input.name !== "timezone" && (input.name === "week") !== (target.name === "week")) input.value = "";
+    }
+  };
+  const form = h("form.row", { onsubmit, oninput }, field("Week", "week", "week"), field("or from", "since", "date"), field("through", "until", "date", shifted(period.until, -1)),
     field("Time zone", "timezone", "text", period.timezone ?? Intl.DateTimeFormat().resolvedOptions().timeZone), h("button.primary", "Show the cost report"));
   const isStored = schedule && due;
   const path = isStored ? `results/${encodeURIComponent(schedule)}/${encodeURIComponent(due)}?` : `report?${query(period)}&`;
-  return [form, (isStored || show) && shown(visit, path), visit.live(() => visit.get("results"), stored, 15)];
+  const title = (isStored ? [schedule, time(due)] : ["report", period.week, period.since, shifted(period.until, -1)]).filter(Boolean).join(" ");
+  return [form, (isStored || show) && shown(visit, path, title), visit.live(() => visit.get("results"), stored, 15)];
 }
 
 /**
  * @param {Visit} visit
  * @param {string} path
+ * @param {string} title
  * @returns {HTMLElement}
  */
-function shown(visit, path) {
+function shown(visit, path, title) {
+  const file = title.replaceAll(/[^\w-]/g, "-");
   /**
    * A scheduled job has rows, where a report has a page.
    * @type {() => Promise<{ page: string } | Records>}
@@ -48,13 +63,13 @@ function shown(visit, path) {
     if (!("page" in result)) {
       /** @type {Column<Json[]>[]} */
       const columns = result.columns.map((name, index) => [name, (row) => cell(row[index])]);
-      return card("Result", table(columns, result.rows));
+      return card(title, table(columns, result.rows));
     }
     const { page } = result;
     /** @type {(format: string) => HTMLElement} */
     const save = (format) => format === "html"
-      ? h("button", { onclick: () => download("report.html", new Blob([page])) }, FILES.html)
-      : h("a", { href: `api/v1/${path}format=${format}`, download: `report.${format === "markdown" ? "md" : format}` }, FILES[format]);
+      ? h("button", { onclick: () => download(`${file}.html`, new Blob([page])) }, FILES.html)
+      : h("a", { href: `api/v1/${path}format=${format}`, download: `${file}.${format === "markdown" ? "md" : format}` }, FILES[format]);
     return h(".card", h(".row", h("span.grow"), "Download", Object.keys(FILES).map(save)), h("iframe", { title: "Cost report", sandbox: "", srcdoc: page }));
   }, null, "Adding up the period…");
 }

@@ -1,5 +1,5 @@
-import { link, traceLink } from "../api.js";
-import { badge, fill, h, notice, select } from "../dom.js";
+import { link, open, traceLink } from "../api.js";
+import { badge, failure, fill, h, notice, select } from "../dom.js";
 import { withRange } from "../filters.js";
 import { labelForm, sendLabel, traceView } from "./trace.js";
 
@@ -43,26 +43,35 @@ function desk(visit, queue, name, mayWrite) {
   /** @type {Map<string, number>} */
   const labels = new Map();
   let position = 0;
-  let isSaving = false;
+  // It stays in view on later tasks, since a save may fail after the reader has moved on.
+  const unsaved = h(".stack");
+  let saves = Promise.resolve();
 
+  /** @type {(label: Parameters<typeof sendLabel>[0]) => void} */
+  const save = (label) => {
+    labels.set(label.trace_id, label.value);
+    saves = saves.then(() => sendLabel(label)).catch((error) => {
+      labels.delete(label.trace_id);
+      const problem = failure(new Error(`The label for ${label.trace_id} was not saved. ${error.message}`), () => {
+        problem.remove();
+        save(label);
+      });
+      unsaved.append(problem);
+    });
+  };
   /** @type {OnLabel} */
   const onlabel = async (value, comment) => {
-    // A key that is held down, or pressed before the task has loaded, must not label what nobody has seen.
-    if (isSaving) return;
-    const labelled = position;
     const { trace_id: id, sample } = queue[position];
-    isSaving = true;
-    await sendLabel({ trace_id: id, name, value, comment, sample }).finally(() => (isSaving = false));
-    labels.set(id, value);
-    if (position === labelled) moveTo(position + 1);
+    save({ trace_id: id, name, value, comment, sample });
+    moveTo(position + 1);
   };
   /** @type {(next: number) => void} */
   const moveTo = (next) => {
     position = Math.max(0, Math.min(queue.length, next));
     const task = queue[position];
     if (!task) {
-      const again = h("button", { onclick: () => dispatchEvent(new HashChangeEvent("hashchange")) }, "Look for more");
-      return fill(element, h(".card", notice(h("p", `That was the last. You labelled ${labels.size} of ${queue.length}.`), again)));
+      const again = h("button", { onclick: () => saves.then(() => unsaved.hasChildNodes() || open(location.hash)) }, "Look for more");
+      return fill(element, h(".card", notice(h("p", `That was the last of this batch. You labelled ${labels.size} of its ${queue.length}.`), again)));
     }
     const isRandom = task.sample === "random";
     const place = h(".card.row.place", h("b", `${position + 1} of ${queue.length}`), h("span.grow", isRandom ? whyDrawn(task, queue, labels) : `Why: ${task.reason}. This label enters no rate.`),
@@ -73,6 +82,7 @@ function desk(visit, queue, name, mayWrite) {
     fill(element, place, visit.live(() => visit.get(`traces/${encodeURIComponent(task.trace_id)}`), show));
   };
 
+  // The buttons come with the task, so a key cannot label what nobody has seen.
   /** @type {(selector: string) => HTMLElement | null} */
   const find = (selector) => element.querySelector(`.label ${selector}`);
   /** @type {Record<string, () => void>} */
@@ -92,7 +102,7 @@ function desk(visit, queue, name, mayWrite) {
     }
   }, { signal: visit.signal });
   moveTo(0);
-  return element;
+  return h("div", unsaved, element);
 }
 
 /**

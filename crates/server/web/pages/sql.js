@@ -1,7 +1,7 @@
 import { request, traceLink } from "../api.js";
-import { chart, plain } from "../charts.js";
-import { download, failure, fill, h, notice, select, table } from "../dom.js";
-import { cell, count, duration } from "../format.js";
+import { COLOURS, chart, plain } from "../charts.js";
+import { download, failure, fill, h, notice, redraw, select, table } from "../dom.js";
+import { cell, count, duration, keepDigits } from "../format.js";
 
 /** @import { Visit } from "../api.js" */
 /** @import { Series } from "../charts.js" */
@@ -9,7 +9,8 @@ import { cell, count, duration } from "../format.js";
 /** @import { ColumnDescription, Json, Records } from "../types.js" */
 
 const MOST_ROWS_SHOWN = 1000;
-const MOST_SERIES = 12;
+const MOST_SERIES = COLOURS.length;
+const MOST_REMEMBERED = 20;
 /** @type {Record<string, string>} */
 const EXAMPLES = {
   "Spend by model": "SELECT model, sum(cost_usd) AS usd\nFROM calls\nWHERE kind = 'llm'\nGROUP BY model\nORDER BY usd DESC NULLS LAST",
@@ -20,12 +21,38 @@ const EXAMPLES = {
 };
 
 /**
+ * The queries of this tab, the newest first. They may quote prompts, so they do not outlive it.
+ * @type {() => string[]}
+ */
+const earlierQueries = () => JSON.parse(sessionStorage.getItem("queries") ?? "[]");
+/** @type {(text: string) => void} */
+const keep = (text) => sessionStorage.setItem("queries", JSON.stringify([...new Set([text, ...earlierQueries()])].filter(Boolean).slice(0, MOST_REMEMBERED)));
+
+/**
  * @param {Visit} visit
  * @returns {Child}
  */
 export default function sql(visit) {
   const editor = h("textarea.editor", { "aria-label": "SQL", spellcheck: "false", onkeydown: (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && run() });
-  editor.value = visit.parameters.q ?? Object.values(EXAMPLES)[0];
+  editor.value = visit.parameters.q ?? earlierQueries()[0] ?? Object.values(EXAMPLES)[0];
+  visit.signal.addEventListener("abort", () => keep(editor.value));
+  addEventListener("pagehide", () => keep(editor.value), { signal: visit.signal });
+  const history = h(".contents");
+  /** @type {(text: string) => void} */
+  const replace = (text) => {
+    keep(editor.value);
+    editor.value = text;
+  };
+  /** @type {() => void} */
+  const showHistory = () => {
+    /** @type {Option[]} */
+    const queries = earlierQueries().map((text) => [text, text.replaceAll(/\s+/g, " ").slice(0, 80)]);
+    redraw(history, select("History", [["", "History"], ...queries], "", (text) => {
+      replace(text);
+      showHistory();
+    }));
+  };
+  showHistory();
   const result = h(".card.result", notice("Run the query to see its rows."));
   const cancel = h("button", { disabled: true, onclick: () => running?.abort() }, "Cancel");
   /** @type {AbortController | undefined} */
@@ -40,12 +67,14 @@ export default function sql(visit) {
     running = own;
     const text = editor.value;
     const started = performance.now();
-    visit.remember({ q: text });
+    visit.remember({ q: text }, true);
+    keep(text);
+    showHistory();
     fill(result, notice("Running…"));
     cancel.disabled = false;
     /** @type {(format: string) => Promise<void>} */
     const save = (format) => ask(text, format, own.signal).then(async (response) => download(`result.${format}`, await response.blob()), (error) => result.prepend(failure(error)));
-    const content = await ask(text, "table", own.signal).then((response) => response.json()).then(
+    const content = await ask(text, "table", own.signal).then(async (response) => JSON.parse(await response.text(), keepDigits)).then(
       (/** @type {Records} */ records) => shown(visit, records, performance.now() - started, save),
       (error) => (own.signal.aborted ? notice("Cancelled.") : failure(error)));
     if (running !== own) return;
@@ -55,7 +84,7 @@ export default function sql(visit) {
   /** @type {Option[]} */
   const names = Object.keys(EXAMPLES).map((name) => [name, name]);
   const examples = select("Examples", [["", "Examples"], ...names], "", (name) => {
-    editor.value = EXAMPLES[name];
+    replace(EXAMPLES[name]);
     examples.value = "";
     run();
   });
@@ -64,9 +93,9 @@ export default function sql(visit) {
     editor.setRangeText(name, editor.selectionStart, editor.selectionEnd, "end");
     editor.focus();
   };
-  const toolbar = h(".row", h("button.primary", { onclick: run }, "Run"), cancel, examples, h("span.quiet", h("kbd", "Ctrl"), " + ", h("kbd", "Enter"), " runs it. SQL here only reads."));
+  const toolbar = h(".row", h("button.primary", { onclick: run }, "Run"), cancel, examples, history, h("span.quiet", h("kbd", "Ctrl"), " + ", h("kbd", "Enter"), " runs it. SQL here only reads, and its times are in UTC."));
   // A link from another site must not run a query, so one in the address waits to be run.
-  return h(".split.aside", h(".card.scroll.schema", visit.live(() => visit.get("schema"), (columns) => schema(columns, insert))), h(".stack", h(".card", editor, toolbar), result));
+  return h(".split.aside", h(".stack", h(".card", editor, toolbar), result), h(".card.scroll.schema", visit.live(() => visit.get("schema"), (columns) => schema(columns, insert))));
 }
 
 /**
@@ -78,7 +107,7 @@ function schema(columns, insert) {
   /** @type {(column: ColumnDescription) => HTMLElement} */
   const column = ({ column_name: name, data_type: type, description }) => h(".row", { title: description }, h("button.link", { onclick: () => insert(name) }, name), h("span.quiet", type));
   const tables = [...Map.groupBy(columns, (own) => own.table_name)].toSorted(([a], [b]) => Number(b === "tasks") - Number(a === "tasks"));
-  return h("div", tables.map(([name, own]) => h("details", { open: name === "tasks" }, h("summary", name), h("p.quiet", own[0].table_description), own.map(column))));
+  return h("div", tables.map(([name, own]) => h("details", h("summary", name), h("p.quiet", own[0].table_description), own.map(column))));
 }
 
 /**
@@ -90,8 +119,15 @@ function schema(columns, insert) {
  */
 function shown(visit, records, took, save) {
   const body = h("div");
+  const { columns, rows } = records;
+  const usual = columns.find((_, index) => isTime(rows, index)) ?? columns[0];
+  const across = select("Across", columns.map((name) => [name, `Across: ${name}`]), columns.find((name) => name === visit.parameters.x) ?? usual, (x) => {
+    visit.remember({ x });
+    show("chart");
+    across.focus();
+  });
   /** @type {(view: string | undefined) => void} */
-  const show = (view) => fill(body, !records.rows.length ? notice("No rows. Check the query's filters.") : view === "chart" ? drawn(records) : listed(records));
+  const show = (view) => fill(body, !records.rows.length ? notice("No rows. Check the query's filters.") : view === "chart" ? [across, drawn(records, records.columns.indexOf(across.value))] : listed(records));
   /** @type {(view: string) => void} */
   const choose = (view) => {
     visit.remember({ view: view === "chart" ? view : null });
@@ -105,6 +141,8 @@ function shown(visit, records, took, save) {
 
 /** @type {(rows: Json[][], index: number) => boolean} */
 const isNumber = (rows, index) => rows.some((row) => typeof row[index] === "number");
+/** @type {(rows: Json[][], index: number) => boolean} */
+const isTime = (rows, index) => rows.some((row) => /^\d{4}-\d\d-\d\d(T|$)/.test(String(row[index])));
 
 /**
  * @param {Records} records
@@ -119,24 +157,28 @@ function listed({ columns, rows }) {
 }
 
 /**
- * The first column is across. The numbers are up, split by the other text columns.
+ * The other numbers are up, split by the other text columns.
  * @param {Records} records
+ * @param {number} across The position of the column that goes across.
  * @returns {Child}
  */
-function drawn({ columns, rows }) {
-  const others = columns.map((_, index) => index).slice(1);
+function drawn({ columns, rows }, across) {
+  const others = columns.map((_, index) => index).filter((index) => index !== across);
   const numbers = others.filter((index) => isNumber(rows, index));
   const labels = others.filter((index) => !isNumber(rows, index));
-  if (!numbers.length) return notice("A chart needs a first column to go across, and a later one of numbers.");
-  const isLine = isNumber(rows, 0) || rows.some(([x]) => /^\d{4}-\d\d-\d\d(T|$)/.test(String(x)));
-  const groups = [...Map.groupBy(rows, (row) => labels.map((index) => cell(row[index])).join(", "))];
+  if (!numbers.length) return notice("A chart needs one column to go across, and another of numbers.");
+  const isLine = isNumber(rows, across) || isTime(rows, across);
+  /** @type {(row: Json[]) => number} */
+  const position = ({ [across]: x }) => (typeof x === "number" ? x : Date.parse(String(x)));
+  const ordered = isLine ? rows.filter((row) => row[across] != null).toSorted((a, b) => position(a) - position(b)) : rows;
+  const groups = [...Map.groupBy(ordered, (row) => labels.map((index) => cell(row[index])).join(", "))];
   /** @type {Series[]} */
   const traces = groups.flatMap(([label, own]) => numbers.map((index) => ({
     ...(isLine ? { mode: "lines+markers" } : { type: "bar" }),
     name: plain([label, (numbers.length > 1 || !label) && columns[index]].filter(Boolean).join(" ")),
-    x: own.map(([x]) => (typeof x === "number" ? x : plain(x))),
+    x: own.map(({ [across]: x }) => (typeof x === "number" ? x : plain(x))),
     y: own.map((row) => (typeof row[index] === "number" ? row[index] : null)),
-    customdata: columns[0].endsWith("trace_id") ? own.map(([id]) => traceLink(id == null ? null : String(id))) : undefined,
+    customdata: columns[across].endsWith("trace_id") ? own.map(({ [across]: id }) => traceLink(id == null ? null : String(id))) : undefined,
   })));
   const omitted = traces.length > MOST_SERIES && h("p.quiet", `Showing ${MOST_SERIES} of ${traces.length} series.`);
   return [chart(traces.slice(0, MOST_SERIES), { showlegend: true, xaxis: isLine ? {} : { type: "category", automargin: false }, margin: { l: 8, r: 8, t: 6, b: 90 } }, "tall"), omitted];

@@ -32,7 +32,7 @@ export default function tasks(visit) {
   const sortable = (heading, column) =>
     h("a", { href: visit.link({ sort: sort === `-${column}` ? column : `-${column}`, offset: null }) }, heading, sort === column && " ↑", sort === `-${column}` && " ↓");
   /** @type {(heading: string, column: "agent" | "task_type" | "release" | "user_id") => Column<ListedTask>} */
-  const narrowing = (heading, column) => [sortable(heading, column), (task) => task[column] ?? "–"];
+  const narrowing = (heading, column) => [sortable(heading, column), (task) => h("span", { title: task[column] }, task[column] ?? "–"), "clipped"];
   /** @type {Column<ListedTask>[]} */
   const columns = [
     [sortable("Started", "start_time"), (task) => h("a", { href: traceLink(task.trace_id) }, task.start_time ? time(task.start_time) : "no time"), "plain"],

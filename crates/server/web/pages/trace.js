@@ -1,7 +1,7 @@
 import { link, request, traceLink } from "../api.js";
 import { conversationCard, messageBlock } from "../conversation.js";
 import { badge, card, definitions, failure, fill, h, table, tile } from "../dom.js";
-import { cell, count, duration, outcome, taskCost, time, usd } from "../format.js";
+import { cell, count, duration, keepDigits, outcome, taskCost, time, usd } from "../format.js";
 
 /** @import { Visit } from "../api.js" */
 /** @import { Child } from "../dom.js" */
@@ -58,8 +58,16 @@ export function labelForm(onlabel, mayWrite, keys = []) {
   const comment = h("input", { placeholder: "Comment", "aria-label": "Comment" });
   const problem = h("span");
   /** @type {(text: string, value: number, key: string | undefined) => HTMLElement} */
-  const button = (text, value, key) =>
-    h("button", { name: text, onclick: () => onlabel(value, comment.value).catch((error) => fill(problem, failure(error))) }, text, key && [" ", h("kbd", key)]);
+  const button = (text, value, key) => {
+    /** @type {(event: MouseEvent) => void} */
+    const onclick = (event) => {
+      if (event.detail > 1) return;
+      element.disabled = true;
+      onlabel(value, comment.value).catch((error) => fill(problem, failure(error))).finally(() => (element.disabled = false));
+    };
+    const element = h("button", { name: text, onclick }, text, key && [" ", h("kbd", key)]);
+    return element;
+  };
   return h("span.row.label", comment, button("Succeeded", 1, keys[0]), button("Failed", 0, keys[1]), problem);
 }
 
@@ -71,7 +79,7 @@ export function labelForm(onlabel, mayWrite, keys = []) {
 export function traceView({ task, spans, scores: allScores, conversation }, { spanId, onselect, hidesOutcome = false, actions }) {
   const scores = hidesOutcome ? [] : allScores;
   const sealed = task?.is_sealed && h("p.quiet", "This task is sealed: its spans have expired or were too many, so those shown may not add up to it.");
-  if (spans.length === 0) return [header(task, spans, actions, hidesOutcome), sealed, scores.length > 0 && card("Scores", scoreTable(scores))];
+  if (spans.length === 0) return [header(task, spans, scores, actions, hidesOutcome), sealed, scores.length > 0 && card("Scores", scoreTable(scores))];
   const detail = h(".card.detail");
   /** @type {(span: Span) => void} */
   const showSpan = (span) => fill(detail, spanDetail(span, scores, conversation.messages));
@@ -82,32 +90,37 @@ export function traceView({ task, spans, scores: allScores, conversation }, { sp
     showSpan(span);
     onselect?.(span.span_id);
   };
-  return [header(task, spans, actions, hidesOutcome), sealed, conversationCard(conversation), h(".split", h(".stack", waterfall(spans, first, choose), scores.length > 0 && card("Scores", scoreTable(scores))), detail)];
+  return [header(task, spans, scores, actions, hidesOutcome), sealed, conversationCard(conversation), h(".split", h(".stack", waterfall(spans, first, choose), scores.length > 0 && card("Scores", scoreTable(scores))), detail)];
 }
 
 /**
  * @param {Task | null} task
  * @param {Span[]} spans
+ * @param {Score[]} scores
  * @param {Child} actions
  * @param {boolean} hidesOutcome
  * @returns {Child}
  */
-function header(task, spans, actions, hidesOutcome) {
+function header(task, spans, scores, actions, hidesOutcome) {
   const id = h("code.quiet", (task ?? spans[0]).trace_id);
   if (!task) return h(".row", h("h1", spans[0].name ?? "Trace"), id, h("span.quiet", "It shows no agent work, so it is no task."));
   /** @type {(name: (typeof FILTERS)[number]) => Child} */
   const filter = (name) => task[name] != null && h("a.badge", { href: link("tasks", { since: "", [name]: task[name] }) }, `${name.replace(/_id$/, "").replace("_", " ")}: ${task[name]}`);
-  const source = task.success_source && `from ${SUCCESS_SOURCES[task.success_source]}`;
+  const isByAPerson = task.success_source === "score" && scores.some((score) => score.name === "success" && score.judge === "human");
+  const source = task.success_source && `from ${isByAPerson ? "a person's label" : SUCCESS_SOURCES[task.success_source]}`;
+  // An error passes up through its parents, so the step that failed is the first with none beneath it.
+  const failing = failingBranches(spans);
+  const failed = spans.find((span, index) => span.status === "error" && !failing.has(index));
   return [
     h(".row", h("h1", [task.agent, task.task_type].filter(Boolean).join(" · ") || "Task"), id, h("span.grow"), actions),
     h(".tiles",
-      !hidesOutcome && tile("Outcome", task.success && task.success_source === "status" ? "finished" : outcome(task), task.error_type ?? source, null, task.success === false ? "bad" : ""),
+      !hidesOutcome && tile("Outcome", task.success && task.success_source === "status" ? "finished" : outcome(task), [task.error_type, source].filter(Boolean).join("; "), null, task.success === false ? "bad" : ""),
       tile("Cost", taskCost(task), task.unpriced_calls ? `${count(task.unpriced_calls)} calls have no price` : task.model),
       tile("Duration", duration(task.duration_ms), time(task.start_time)),
       task.time_to_first_token_ms != null && tile("First token", duration(task.time_to_first_token_ms), "of the first streamed call"),
       tile("Tokens", `${count(task.input_tokens)} → ${count(task.output_tokens)}`, "input and output"),
       tile("Calls", `${count(task.llm_calls)} + ${count(task.tool_calls)}`, `model and tool; ${count(task.llm_errors + task.tool_errors)} failed`)),
-    h(".row", FILTERS.map(filter)),
+    h(".row", FILTERS.map(filter), failed && h("a", { href: traceLink(task.trace_id, failed.span_id) }, "Go to the first step that failed")),
   ];
 }
 
@@ -180,19 +193,8 @@ function waterfall(spans, selected, choose) {
   extend(Math.max(ROWS_AT_ONCE, spans.indexOf(selected) + 1));
   if (selected !== spans[0]) setTimeout(() => body.querySelector(".selected")?.scrollIntoView({ block: "nearest" }));
   /** @type {[text: string, width: number, kind: string][]} */
-  const headings = [["Span", 38, ""], ["Timeline", 22, ""], ["Took", 10, "number"], ["Tokens", 18, "number"], ["Cost", 12, "number"]];
+  const headings = [["Span", 36, ""], ["Timeline", 18, ""], ["Took", 11, "number"], ["Tokens", 20, "number"], ["Cost", 15, "number"]];
   return h(".card.scroll", h("table.spans", h("thead", h("tr", headings.map(([text, width, kind]) => h(`th.${kind}`, { style: `width: ${width}%` }, text)))), body), more);
-}
-
-/**
- * Whole numbers that JavaScript would round keep their digits, in browsers that give the source.
- * @param {string} _key
- * @param {Json} value
- * @param {{ source?: string }} [context]
- * @returns {Json}
- */
-function keepDigits(_key, value, context) {
-  return (Number.isInteger(value) && !Number.isSafeInteger(value) && context?.source) || value;
 }
 
 /**
