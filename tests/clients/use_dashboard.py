@@ -209,6 +209,22 @@ def sql_keeps_drafts_and_orders_charts(page):
     expect(page.get_by_label("SQL")).to_have_value("SELECT 9007199254740993 AS n")
 
 
+def failures_and_their_causes(page):
+    page.goto(f"{BUSY}#/overview?since=6h")
+    page.get_by_label("Explain").select_option("success_rate")
+    shows(page, "The success rate was")
+    page.goto(f"{BUSY}#/failures?since=24h&limit=2")
+    expect(page.locator("tbody tr")).to_have_count(2)
+    looks_right(page, "failures")
+    tasks = int(page.locator("td[data-name=Tasks]").first.inner_text())
+    with page.expect_download() as saved:
+        page.get_by_role("button", name="Export").first.click()
+    cases = [json.loads(line) for line in saved.value.path().read_text().splitlines()]
+    assert abs(len(cases) - tasks) <= 2 and "question" in cases[0], (len(cases), tasks)
+    page.get_by_role("link", name="show more").click()
+    expect(page.locator("tbody tr")).to_have_count(4)
+
+
 def a_failed_label_is_shown_on_later_tasks(page):
     page.route("**/records", lambda route: route.fulfill(status=503, json={"error": "It is full."}))
     page.goto(f"{BUSY}#/review")
@@ -256,6 +272,7 @@ with sync_playwright() as playwright:
         sql,
         filters_stay_in_view_and_in_focus,
         sql_keeps_drafts_and_orders_charts,
+        failures_and_their_causes,
         a_failed_label_is_shown_on_later_tasks,
         lines_break_where_no_task_ran,
         a_phone_in_the_dark,

@@ -7,6 +7,7 @@ import alerts from "./pages/alerts.js";
 import budgets from "./pages/budgets.js";
 import canary from "./pages/canary.js";
 import doctor from "./pages/doctor.js";
+import failures from "./pages/failures.js";
 import overview from "./pages/overview.js";
 import reports from "./pages/reports.js";
 import review from "./pages/review.js";
@@ -16,7 +17,7 @@ import trace from "./pages/trace.js";
 
 /** @import { Child } from "./dom.js" */
 
-const PAGES = { overview, canary, tasks, review, alerts, reports, budgets, doctor, sql };
+const PAGES = { overview, canary, tasks, failures, review, alerts, reports, budgets, doctor, sql };
 const SHARE_FILTERS = ["overview", "tasks"];
 /** @type {(page: string) => string} */
 const title = (page) => (page === "sql" ? "SQL" : page[0].toUpperCase() + page.slice(1));

@@ -6,7 +6,7 @@
  */
 
 /**
- * @typedef {"aria-current" | "aria-label" | "disabled" | "download" | "hidden" | "href" | "name" | "open"
+ * @typedef {"aria-current" | "aria-label" | "data-name" | "disabled" | "download" | "hidden" | "href" | "name" | "open"
  *   | "placeholder" | "role" | "sandbox" | "size" | "spellcheck" | "src" | "srcdoc" | "step" | "style" | "tabindex" | "title"
  *   | "type" | "value"} AttributeName
  * @typedef {{ [Name in keyof HTMLElementEventMap as `on${Name}`]?: (event: HTMLElementEventMap[Name]) => void }} Listeners
@@ -117,7 +117,7 @@ export const failure = (error, retry) => h(".failure", { role: "alert" }, withCo
 /** @type {Record<string, string[]>} */
 const TONES = {
   good: ["succeeded", "promote", "pass", "ok", "resolved"],
-  bad: ["failed", "abandoned", "rollback", "fail", "firing", "stop", "error"],
+  bad: ["failed", "abandoned", "rollback", "fail", "firing", "stop", "error", "rising"],
   warn: ["wait", "warn", "degrade", "warning"],
 };
 /** @type {(word: string) => string} */
@@ -133,13 +133,14 @@ export const tile = (name, value, note, href, extra = "") =>
  * @template Row
  * @param {Column<Row>[]} columns
  * @param {Row[]} rows
+ * @param {"" | "stacked"} [layout] On a phone, a stacked row has a line for each column.
  * @returns {HTMLElement}
  */
-export function table(columns, rows) {
+export function table(columns, rows, layout = "") {
   /** @type {(tag: "th" | "td", content: (column: Column<Row>) => Child) => HTMLElement[]} */
-  const cells = (tag, content) => columns.map((column) => h(`${tag}.${column[2] ?? ""}`, [content(column)]));
+  const cells = (tag, content) => columns.map((column) => h(`${tag}.${column[2] ?? ""}`, { "data-name": typeof column[0] === "string" && column[0] }, content(column)));
   const body = rows.map((row) => h("tr", cells("td", ([, content]) => content(row))));
-  return h(".scroll", { tabindex: 0 }, h("table", h("thead", h("tr", cells("th", ([heading]) => heading))), h("tbody", body)));
+  return h(".scroll", { tabindex: 0 }, h(`table.${layout}`, h("thead", h("tr", cells("th", ([heading]) => heading))), h("tbody", body)));
 }
 
 /**

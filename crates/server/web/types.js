@@ -9,6 +9,9 @@
  *   "drift/series": Panel<DriftPoint>,
  *   facets: Panel<Facet>,
  *   "jobs/doctor": Finding[],
+ *   "jobs/failures": FailureGroup[],
+ *   "jobs/failure_cases": JsonObject[],
+ *   explain: Explanation,
  *   "jobs/review_queue": QueuedTask[],
  *   overview: Overview,
  *   results: Panel<ScheduledRun>,
@@ -350,6 +353,24 @@
  * @property {number} uncounted
  * @property {Timestamp | null} since
  * @property {{ agent: string | null, task_type: string | null }[]} spent_on
+ */
+
+/**
+ * A row of `queries/failures.sql`.
+ * @typedef {object} FailureGroup
+ * @property {string} group
+ * @property {string | null} agent
+ * @property {string | null} failing_step
+ * @property {string | null} error_type
+ * @property {string | null} error_template
+ * @property {string | null} looped_tools
+ * @property {string | null} category
+ * @property {number} estimated_tasks
+ * @property {number | null} cost_usd
+ * @property {number | null} earlier_rate
+ * @property {number | null} later_rate
+ * @property {string | null} trend
+ * @property {string | null} examples Trace ids, parted by spaces.
  */
 
 /**

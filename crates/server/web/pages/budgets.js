@@ -39,7 +39,7 @@ function budget(visit, [name, pools]) {
     ["Spent", (pool) => `${pool.uncounted ? "≥ " : ""}${amount(pool.spent)}`, "number"],
     ["Remaining", (pool) => amount(pool.remaining), "number"],
     ["Most of it on", ({ spent_on: [top] }) => top && [top.agent, top.task_type].filter(Boolean).join(" · ")],
-  ], shown), cut);
+  ], shown, "stacked"), cut);
 }
 
 /**

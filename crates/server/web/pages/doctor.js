@@ -21,7 +21,7 @@ export default function doctor(visit) {
       ["Count", (finding) => count(finding.count), "number"],
       ["Share", (finding) => percent(finding.share), "number"],
       ["What to do", (finding) => withCode(finding.fix)],
-    ], findings));
+    ], findings, "stacked"));
   };
   return withRange(visit, (range, since) => [h(".row", range), visit.live(() => visit.get("jobs/doctor", { since }), show, null, "Examining the traces…")]);
 }

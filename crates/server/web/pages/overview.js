@@ -1,6 +1,7 @@
 import { link } from "../api.js";
 import { COLOURS, band, chart, line, panel, plain, plotly } from "../charts.js";
 import { fill, h, select, table, tile } from "../dom.js";
+import { explained } from "../explanation.js";
 import { DIMENSIONS, filterBar, momentOf, noTasks, selection } from "../filters.js";
 import { basis, count, duration, percent, successNames, time, usd } from "../format.js";
 
@@ -40,7 +41,23 @@ export default function overview(visit) {
   };
   // It loads while the figures are computed. If it fails, each chart says so.
   plotly().catch(() => {});
-  return [bar, visit.live(load, show, 3)];
+  return [bar, whatChanged(visit, chosen), visit.live(load, show, 3)];
+}
+
+/**
+ * An explanation takes longer than the figures, so it waits to be asked for.
+ * @param {Visit} visit
+ * @param {Address} chosen
+ * @returns {Child}
+ */
+function whatChanged(visit, { since, until, ...filters }) {
+  const answer = h("div");
+  /** @type {(metric: string) => void} */
+  const ask = (metric) => fill(answer, metric && visit.live(() => visit.get("explain", { metric, since, until }), explained, null, "Looking for causes…"));
+  /** @type {Option[]} */
+  const metrics = [["", "Explain a change"], ["success_rate", "In success"], ["spend", "In spend"], ["latency", "In latency"]];
+  // It is of all the tasks in the range, and would mislead beside filtered figures.
+  return Boolean(since) && Object.keys(filters).length === 0 && h(".stack", h(".row", select("Explain", metrics, "", ask), h("span.quiet", "against the period before")), answer);
 }
 
 /**
