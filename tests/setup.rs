@@ -9,6 +9,7 @@ fn with_secrets() -> Sandbox {
     let secrets = [
         ("KAFKA_PASSWORD", "k"),
         ("SMTP_PASSWORD", "s"),
+        ("FIGURES_TOKEN", "f"),
         ("OPENAI_API_KEY", "o"),
         ("SLACK_WEBHOOK_URL", "http://127.0.0.1:9/hook"),
     ];
