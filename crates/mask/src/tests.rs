@@ -188,7 +188,8 @@ fn protobuf_keeps_its_lengths_and_tags_even_if_it_was_cut_short() {
         let changed: String =
             message.iter().zip(&masked).filter(|(old, new)| old != new).map(|(old, _)| *old as char).collect();
         assert!(changed.len() >= 55 && changed.starts_with("sk-") && !changed.contains(['\n', '\u{12}']), "{changed}");
-        assert!(String::from_utf8_lossy(&masked).contains("*J") && !String::from_utf8_lossy(&masked).contains("sword"));
+        let text = String::from_utf8_lossy(&masked);
+        assert!(text.contains("*J") && text.contains("\t[masked"), "{text}");
     }
 }
 

@@ -62,8 +62,8 @@ async fn a_table_with_features_that_a_checkpoint_would_lose_keeps_its_log() {
     let world = World::new();
     let lake = world.start().await;
     let protocol = json!({ "minReaderVersion": 1, "minWriterVersion": 7, "writerFeatures": ["rowTracking"] });
-    commit_foreign(&world, &lake, json!({ "protocol": protocol })).await;
     commit_one_by_one(&lake, 0..100).await;
+    commit_foreign(&world, &lake, json!({ "protocol": protocol })).await;
     let refusal = garbage::tidy(&lake, HOUR).await.unwrap_err().to_string();
     assert!(refusal.contains("features of Delta"), "{refusal}");
     assert!(world.store.head(&entry(1)).await.is_ok());
