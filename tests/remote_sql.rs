@@ -133,6 +133,8 @@ fn hanging_up_cancels_a_query_and_ingest_goes_on_beside_it() {
 }
 
 fn postgres(sandbox: &Sandbox) -> (Server, String) {
+    // Unoptimised and beside other tests, a query of the catalogue can take most of the usual limit.
+    sandbox.configure("[serve.sql]\ntimeout = '5m'");
     let server = sandbox.serve_with(
         &[("TRACELAKE_READ_TOKEN", "reader"), ("TRACELAKE_WRITE_TOKEN", "writer")],
         "--postgres 127.0.0.1:0",

@@ -25,7 +25,7 @@ def sign_in(browser, name):
 
 with sync_playwright() as playwright:
     browser = launch(playwright)
-    for name, shown in [("support", "PRIVATE"), ("finance", "needs the right `text`")]:
+    for name, shown in [("support", "PRIVATE"), ("finance", "needs the right text")]:
         page = sign_in(browser, name)
         expect(page.locator("header")).to_contain_text(f"{name}@example.com")
         page.goto(f"{server}/#/trace?id=t1")
