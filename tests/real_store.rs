@@ -87,6 +87,11 @@ fn an_idle_server_asks_its_store_at_most_once_a_second_and_wakes_for_another_pro
     let server = watched.serve(&topic.flags());
     topic.send_tasks(10);
     server.wait_until("the tasks", || direct.count("tasks") == 10);
+    // Starting up ends with a look for stray files, which a busy machine delays and which then waits for six hours.
+    server.wait_until("the look for stray files", || {
+        let is_of_the_last_table = |line: &String| line.contains("delimiter=") && line.ends_with("audit%2F");
+        requests.lock().unwrap().iter().any(is_of_the_last_table)
+    });
     let mut seen = 0;
     server.wait_until("it to fall quiet", || {
         std::thread::sleep(Duration::from_secs(3));

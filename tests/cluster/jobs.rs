@@ -104,6 +104,9 @@ fn every_job_gives_the_rows_that_it_gives_locally() {
     let every_job = jobs.iter().map(|job| match job["name"].as_str().unwrap() {
         "acceptance" => "job acceptance --param checklist=correct=2,cited".into(),
         "compare" => "job compare --param baseline=v42 --param candidate=v43".into(),
+        "failure_cases" => {
+            format!("job failure_cases --param group={}", sandbox.rows("job failures")[0]["group"].as_str().unwrap())
+        }
         "what_if" => "job what_if --param model=in-house".into(),
         name => format!("job {name}"),
     });
