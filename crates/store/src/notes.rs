@@ -26,11 +26,12 @@ pub struct Notes {
     activity: Activity,
     /// What was last read at leisure, and when, by the name of a note or a folder.
     last_read: Arc<Mutex<HashMap<String, (Time, Contents)>>>,
+    quiet_turn: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Notes {
     pub(crate) fn new(store: Arc<dyn ObjectStore>, activity: Activity) -> Self {
-        Self { store, is_at_leisure: false, activity, last_read: Arc::default() }
+        Self { store, is_at_leisure: false, activity, last_read: Arc::default(), quiet_turn: Arc::default() }
     }
 
     pub async fn read<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
@@ -120,6 +121,8 @@ impl Notes {
         if !self.is_at_leisure {
             return read.await;
         }
+        // Loops that wake together would otherwise each ask the store.
+        let _turn = if self.activity.is_quiet() { Some(self.quiet_turn.lock().await) } else { None };
         if let Some((read_at, contents)) = self.last_read.lock().get(name)
             && self.activity.still_holds(*read_at, interval)
         {

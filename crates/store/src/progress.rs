@@ -19,8 +19,7 @@ pub const LONGEST_PAUSE: Duration = Duration::from_secs(120);
 /// How often reports are written and read while the lake is quiet. Together they are under the half minute after which
 /// a budget's figures count as stale.
 pub const QUIET_REPORT_INTERVAL: Duration = Duration::from_secs(12);
-/// It is over the usual 15 seconds between scrapes of `/metrics`, whose reads then serve background work too.
-const QUIET_READ_INTERVAL: Duration = Duration::from_secs(17);
+const QUIET_READ_INTERVAL: Duration = Duration::from_secs(15);
 
 /// Deleting a live consumer's report is harmless, since it writes another within this time.
 const SUPERSEDED_AFTER: Duration = Duration::from_secs(5);
