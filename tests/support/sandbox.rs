@@ -1,6 +1,7 @@
 //! Runs the binary on a lake in a temporary folder.
 
 use std::io::Write;
+use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
@@ -16,6 +17,7 @@ pub(crate) struct Sandbox {
 }
 
 pub(crate) struct Run {
+    /// Below zero, it is the signal that ended the process.
     pub(crate) code: i32,
     pub(crate) out: String,
     pub(crate) err: String,
@@ -24,7 +26,8 @@ pub(crate) struct Run {
 impl From<std::process::Output> for Run {
     fn from(output: std::process::Output) -> Self {
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        Self { code: output.status.code().unwrap_or(-1), out: text(output.stdout), err: text(output.stderr) }
+        let code = output.status.code().or(output.status.signal().map(|signal| -signal)).unwrap();
+        Self { code, out: text(output.stdout), err: text(output.stderr) }
     }
 }
 
@@ -40,6 +43,11 @@ impl Run {
         assert!(self.err.contains(text), "{text:?} is not in: {}", self.err);
         self
     }
+}
+
+/// `TRACELAKE_TEST_PROGRAM` names another build to test, such as an optimised one.
+fn program() -> String {
+    std::env::var("TRACELAKE_TEST_PROGRAM").unwrap_or_else(|_| env!("CARGO_BIN_EXE_tracelake").into())
 }
 
 impl Sandbox {
@@ -72,13 +80,14 @@ impl Sandbox {
     }
 
     pub(crate) fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_tracelake"));
+        let mut command = Command::new(program());
         command
             .args(args)
             .current_dir(self.folder.path())
             .stdin(Stdio::null())
             .env_remove("TRACELAKE_LOG")
             .env_remove("TRACELAKE_SCHEDULER")
+            .env_remove("TRACELAKE_CLUSTER_TOKEN")
             .env_remove("TRACELAKE_TOKEN")
             .env_remove("TRACELAKE_READ_TOKEN")
             .env_remove("TRACELAKE_WRITE_TOKEN");

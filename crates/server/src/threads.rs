@@ -39,7 +39,8 @@ impl Threads {
 impl Drop for Threads {
     fn drop(&mut self) {
         if let Some(runtime) = self.runtime.take() {
-            runtime.shutdown_background();
+            // Another thread joins them, since glibc can crash when a thread is detached just as it ends.
+            std::mem::forget(std::thread::spawn(move || drop(runtime)));
         }
     }
 }

@@ -62,8 +62,9 @@ fn main() -> ExitCode {
         // Planning a query recurses deeply in an unoptimised build.
         let runtime = tokio::runtime::Builder::new_multi_thread().thread_stack_size(8 << 20).enable_all().build()?;
         let result = runtime.block_on(commands::run(cli));
-        // A thread may still be waiting on standard input or on a broker.
-        runtime.shutdown_background();
+        // A thread may still be waiting on standard input or on a broker, so they cannot be joined. Nor are they told to
+        // end: glibc can crash when a thread is detached just as it ends (its bug 19951).
+        std::mem::forget(runtime);
         result
     };
     run().unwrap_or_else(|error| {
