@@ -1,7 +1,8 @@
 -- How far the numbers can be trusted, and what would mend each weakness.
 --
--- `share` is `count` over the tasks, model calls, spans or rejects that were looked at. Counts are of what was received,
--- without weights.
+-- `share` is `count` over the tasks, model calls, spans or records that were looked at. Counts are of what was received,
+-- without weights. `harm`, from 0 to 1, is a finding's whole share times its `reach`: a bias in a few labels reaches every
+-- task, and a missing release changes no figure. Tasks without a time are counted whatever the period.
 
 WITH unpriced AS (
     SELECT model, input_tokens IS NOT NULL OR output_tokens IS NOT NULL AS has_usage, count(*) AS calls
@@ -34,7 +35,8 @@ task_counts AS (
         count(*) AS total,
         count(*) FILTER (WHERE release IS NULL) AS no_release,
         count(*) FILTER (WHERE task_type IS NULL AND state = 'finished') AS no_type,
-        count(*) FILTER (WHERE start_time IS NULL) AS no_time,
+        count(start_time) AS timed,
+        count(*) FILTER (WHERE unpriced_calls > 0) AS part_priced,
         count(*) FILTER (WHERE cost_usd IS NULL AND unpriced_calls = 0 AND state <> 'running') AS no_cost,
         count(*) FILTER (WHERE state = 'abandoned') AS abandoned,
         count(*) FILTER (WHERE clock_suspect) AS wrong_clock,
@@ -112,9 +114,13 @@ responses AS (
 ),
 
 findings (finding, subject, count, total, remark) AS (
-    SELECT CASE WHEN cause = 'damaged' THEN 'lost_files' ELSE 'rejects' END, cause, count(*), sum(count(*)) OVER (), 'For example: ' || min(reason) || '. '
-    FROM rejects
-    GROUP BY cause
+    SELECT CASE WHEN cause = 'damaged' THEN 'lost_files' ELSE 'rejects' END, cause, count, sum(count) OVER () + spans, remark
+    FROM (SELECT cause, count(*) AS count, 'For example: ' || min(reason) || '. ' AS remark FROM rejects GROUP BY cause)
+        CROSS JOIN (SELECT coalesce(max(total), 0) AS spans FROM recent_spans)
+
+    UNION ALL
+    SELECT 'tasks_without_time', NULL, untimed, untimed + timed, NULL
+    FROM task_counts CROSS JOIN (SELECT count(*) AS untimed FROM untimed_tasks)
 
     UNION ALL
     SELECT CASE WHEN has_usage THEN 'unpriced_model' ELSE 'calls_without_usage' END, coalesce(model, '(no model named)'), calls, total,
@@ -125,10 +131,10 @@ findings (finding, subject, count, total, remark) AS (
     SELECT
         unnest([
             'tasks_without_cost', 'success_by_status_alone', 'abandoned_tasks',
-            'tasks_without_release', 'tasks_without_type', 'tasks_without_time', 'wrong_clock', 'sampled_tasks'
+            'tasks_without_release', 'tasks_without_type', 'tasks_not_fully_priced', 'wrong_clock', 'sampled_tasks'
         ]),
         NULL,
-        unnest([no_cost, by_status, abandoned, no_release, no_type, no_time, wrong_clock, sampled]),
+        unnest([no_cost, by_status, abandoned, no_release, no_type, part_priced, wrong_clock, sampled]),
         unnest([total, successes, total, total, total, total, total, total]),
         NULL
     FROM task_counts
@@ -171,58 +177,63 @@ findings (finding, subject, count, total, remark) AS (
     SELECT 'price_catalogue', price_catalogue(), count(*) FILTER (WHERE price_source = 'catalogue'), count(*), NULL FROM calls WHERE kind <> 'tool'
 ),
 
-advice (position, level, finding, fix) AS (VALUES
-    (0, 'warning', 'lost_files',
+advice (position, level, finding, affects, reach, meaning, fix) AS (VALUES
+    (0, 'warning', 'lost_files', 'success and cost', 1e9, 'files of the lake were lost',
         'Tasks that had been derived keep their figures. Load the rest again from its source.'),
-    (1, 'warning', 'rejects',
+    (1, 'warning', 'rejects', 'success and cost', 1, '{share} of the records could not be read',
         'See the `rejects` table; if a flag mends them, run `tracelake ingest --rejects` with it.'),
-    (2, 'warning', 'unpriced_model',
+    (2, 'warning', 'unpriced_model', 'cost', 1, '{share} of the model calls have no price',
         'These calls are missing from every cost. Add a [[price]] for the model, or name a known one under [aliases], and run `tracelake rebuild`.'),
-    (3, 'warning', 'calls_without_usage',
+    (3, 'warning', 'calls_without_usage', 'cost', 1, '{share} of the model calls report no tokens',
         'These calls succeeded but report no tokens, so tokens and cost are too low. Streams often need usage turned on, as with stream_options.include_usage.'),
-    (4, 'warning', 'tasks_without_cost',
+    (4, 'warning', 'tasks_without_cost', 'cost', 1, '{share} of the tasks show no cost',
         'These tasks show no model call, tokens or cost. Instrument the model client, or load logs with --map cost_usd=COLUMN.'),
-    (5, 'warning', 'success_by_status_alone',
+    (4, 'warning', 'tasks_not_fully_priced', 'cost', 1, '{share} of the tasks have a cost that is partly unknown',
+        'Their cost is a lower bound, and they are left out of cost per success. The findings on calls say which model lacks a price or tokens.'),
+    (5, 'warning', 'success_by_status_alone', 'success', 1, '{share} of the successes only finished without error',
         'These tasks only finished without error, and may have answered wrongly. Add a [[judge]] or label some of the review queue, or set tracelake.success on the root span.'),
-    (6, 'note', 'tasks_without_outcome',
+    (6, 'note', 'tasks_without_outcome', 'success', 1, '{share} of the tasks have no outcome',
         'These tasks are in no success rate until some of them have a score named success. Choose the tasks to score at random, or the rate is biased.'),
-    (6, 'warning', 'judge_without_reviews',
+    (6, 'warning', 'judge_without_reviews', 'success', 1e9, 'no person has checked the judge',
         'The success rate takes these verdicts at their word, and judges often pass wrong answers. Label at least 10 random tasks of the review queue to correct it.'),
-    (6, 'warning', 'scores_not_random',
+    (6, 'warning', 'scores_not_random', 'success', 1e9, 'the scored tasks are unlike the others',
         'These labels stand for all tasks, so the success rate is biased. Draw the tasks at random, or send such scores with sample = chosen.'),
-    (6, 'warning', 'reviews_not_random',
+    (6, 'warning', 'reviews_not_random', 'success', 1e9, 'the reviewed tasks are unlike the others',
         'These reviews correct the success rate, so it is biased. Label the review queue in order, or send such scores with sample = chosen.'),
-    (6, 'warning', 'only_failures_labelled',
+    (6, 'warning', 'only_failures_labelled', 'success', 1e9, 'only failures are labelled',
         'Every label is a failure, so the success rate is zero. Label the successes too, or send these scores with sample = chosen.'),
-    (6, 'warning', 'judge_gave_no_score',
+    (6, 'warning', 'judge_gave_no_score', 'success', 0.2, 'the judge gave no score for {share} of its tasks',
         'The rate is biased if these tasks differ from the scored ones. See the table `judgements`; no_text means that prompts and replies are not recorded.'),
-    (7, 'warning', 'abandoned_tasks',
+    (7, 'warning', 'abandoned_tasks', 'success', 0.5, '{share} of the tasks never sent their root span, and count as failed',
         'Their root span never came, so they count as failed. If they did not crash, flush the exporter before exit, sample whole traces, or raise tasks.timeout.'),
-    (8, 'warning', 'tasks_without_release',
+    (8, 'warning', 'tasks_without_release', NULL, 0.01, NULL,
         'Releases cannot be compared. Set the resource attribute service.version, or load logs with --set release=NAME.'),
-    (9, 'warning', 'tasks_without_type',
+    (9, 'warning', 'tasks_without_type', NULL, 0.01, NULL,
         'A change in the mix of work will look like drift. Set tracelake.task_type on the root span, or load logs with --map task_type=COLUMN.'),
-    (10, 'warning', 'tasks_without_time',
+    (10, 'warning', 'tasks_without_time', 'success and cost', 1, '{share} of the tasks have no time, and are in no period',
         'They are left out whenever --since or --until is given. Load logs with --map start_time=COLUMN or --set start_time=DATE.'),
-    (11, 'warning', 'wrong_clock',
+    (11, 'warning', 'wrong_clock', 'success and cost', 0.1, '{share} of the tasks have a wrong clock',
         'Some spans are dated more than a day ahead, before 2000, or long before their root. Set the producer''s clock, and check the unit of its timestamps.'),
-    (12, 'warning', 'unreadable_values',
+    (12, 'warning', 'unreadable_values', 'cost', 1, '{share} of the spans have a value that cannot be read',
         'A token count, cost or outcome had a value that cannot be one, and was left in `attributes`. See the spans whose `warnings` say unreadable_value.'),
-    (13, 'warning', 'response_ids_in_several_traces',
+    (13, 'warning', 'response_ids_in_several_traces', 'cost', 1, '{share} of the replies are counted more than once',
         'One reply is counted in each of these traces. If a resumed session logs its history again, or a cache replays replies with their usage, leave those spans out.'),
-    (14, 'note', 'sampled_tasks',
+    (14, 'note', 'sampled_tasks', NULL, 0, NULL,
         'Each stands for as many tasks as its `weight` says, so counts and totals are estimates. In your own SQL, multiply by it.'),
-    (14, 'note', 'masked',
+    (14, 'note', 'masked', NULL, 0, NULL,
         'These spans held such a value, and store a hash in its place. The producer and Kafka have still seen it, so replace a real secret.'),
-    (15, 'note', 'price_catalogue',
+    (15, 'note', 'price_catalogue', NULL, 0, NULL,
         'Prices that have changed since then are not in it. `tracelake prices update` fetches the newest.'),
-    (16, 'note', 'dialect',
+    (16, 'note', 'dialect', NULL, 0, NULL,
         NULL)
 )
 
-SELECT level, finding, subject, sum(count) AS count, CAST(sum(count) AS DOUBLE) / max(total) AS share,
-    nullif(concat(max(remark), fix), '') AS fix
-FROM findings JOIN advice USING (finding)
-WHERE count > 0
-GROUP BY position, level, finding, subject, advice.fix
-ORDER BY position, 4 DESC, subject
+SELECT level, finding, subject, count, share, fix, affects, least(reach * sum(share) OVER (PARTITION BY finding), 1) AS harm, meaning
+FROM (
+    SELECT position, level, finding, subject, affects, reach, meaning, sum(count) AS count,
+        CAST(sum(count) AS DOUBLE) / max(total) AS share, nullif(concat(max(remark), fix), '') AS fix
+    FROM findings JOIN advice USING (finding)
+    WHERE count > 0
+    GROUP BY position, level, finding, subject, affects, reach, meaning, advice.fix
+)
+ORDER BY position, finding, count DESC, subject

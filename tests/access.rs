@@ -10,6 +10,16 @@ const TOKENS: [(&str, &str); 3] = [
     ("TRACELAKE_WRITE_TOKEN", "write-secret\n"),
 ];
 
+const CHANGES: [&str; 7] = [
+    "POST /api/v1/forget",
+    "DELETE /api/v1/sessions/name",
+    "POST /api/v1/alerts/id/silence",
+    "POST /api/v1/alerts/id/accept",
+    "DELETE /api/v1/decisions/id",
+    "PUT /api/v1/queries/name",
+    "DELETE /api/v1/queries/name",
+];
+
 #[test]
 fn every_documented_route_but_the_health_checks_needs_the_right_token() {
     let sandbox = Sandbox::new();
@@ -34,7 +44,7 @@ fn every_documented_route_but_the_health_checks_needs_the_right_token() {
             ["POST /v1/traces", "POST /v1/logs", "POST /v1/metrics", "POST /api/v1/records"].contains(&route.as_str());
         let is_let_in = ["", "wrong", "read-secret", "write-secret", "full-secret"]
             .map(|token| ![401, 403].contains(&status(route, token)));
-        let is_read = !is_write && !["POST /api/v1/forget", "DELETE /api/v1/sessions/name"].contains(&route.as_str());
+        let is_read = !is_write && !CHANGES.contains(&route.as_str());
         let expected = if route.ends_with('z') { [true; 5] } else { [false, false, is_read, is_write, true] };
         assert_eq!(is_let_in, expected, "{route}");
     }

@@ -270,6 +270,22 @@ fn an_earlier_rollout_of_the_same_name_is_left_out() {
     verdict(&sandbox, &format!("{ARMS} --since 2026-11-02"), 4);
 }
 
+#[test]
+fn a_controller_waits_for_a_new_rollout_when_the_last_is_over() {
+    let hours = [0, 1].map(|hour| arm("v1", START + 3600 * hour, 3000, 2400, plain)).concat();
+    let sandbox = Sandbox::with(&[hours, arm("v2", START, 1000, 300, plain)].concat());
+    let server = sandbox.serve("");
+    let asked =
+        |more: &str| server.send(&format!("GET /api/v1/canary?baseline=v1&candidate=v2{more}"), &[], b"").json();
+
+    assert_eq!(asked("")["verdict"], "wait");
+    assert_eq!(server.flagger("rollback", &json!({ "baseline": "v1", "candidate": "v2" })), 409);
+    verdict(&sandbox, &format!("{ARMS} --wait 0s"), 5);
+    assert_eq!(asked("&since=2026-11-02")["verdict"], "rollback");
+    let looked_back = verdict(&sandbox, ARMS, 4);
+    assert!(looked_back["reasons"].to_string().contains("no task since 2026-11-02T09:59:56Z"), "{looked_back}");
+}
+
 fn three_arms() -> Sandbox {
     Sandbox::with(
         &[

@@ -144,3 +144,40 @@ fn log_records_make_tasks_unless_spans_report_the_same_calls() {
         ]),
     );
 }
+
+#[test]
+fn geminis_spans_and_log_records_of_one_call_count_once_with_all_its_tokens() {
+    let nanos = |second: u64| ((1_793_610_000 + second) * 1_000_000_000).to_string();
+    let span = |id: &str, operation: &str, more| {
+        let own = json!({ "gen_ai.operation.name": operation, "gen_ai.agent.name": "gemini-cli", "gen_ai.conversation.id": "s" });
+        json!({ "traceId": "1".repeat(32), "spanId": id.repeat(16), "name": operation, "startTimeUnixNano": nanos(1),
+            "endTimeUnixNano": nanos(3), "attributes": otlp_attributes(&merged(own, more)) })
+    };
+    let spans = |call| {
+        let spans = [
+            span("1", "user_prompt", json!({})),
+            merged(span("2", "llm_call", call), json!({ "parentSpanId": "1".repeat(16) })),
+        ];
+        json!({ "resourceSpans": [{ "scopeSpans": [{ "scope": { "name": "gemini-cli" }, "spans": spans }] }] })
+    };
+    let plain = spans(json!({}));
+    let detailed = spans(json!({ "gen_ai.request.model": "gemini-2.5-pro", "gen_ai.prompt.name": "p",
+        "gen_ai.usage.input_tokens": 10_000, "gen_ai.usage.output_tokens": 100 }));
+    let record = |second, attributes| {
+        let attributes = otlp_attributes(&merged(json!({ "session.id": "s", "prompt_id": "p" }), attributes));
+        json!({ "timeUnixNano": nanos(second), "traceId": "1".repeat(32), "spanId": "1".repeat(16), "attributes": attributes })
+    };
+    let reply = json!({ "event.name": "gemini_cli.api_response", "model": "gemini-2.5-pro", "input_token_count": 10_000,
+        "output_token_count": 100, "thoughts_token_count": 900, "duration_ms": 1000 });
+    let records = [record(0, json!({ "event.name": "gemini_cli.user_prompt" })), record(3, reply)];
+    let logs = json!({ "resourceLogs": [{ "scopeLogs": [{ "logRecords": records }] }] });
+
+    // 10,000 x 1.25 per million, and 10 per million for the reply's 100 and the thoughts' 900.
+    for (sent, output, usd) in [
+        (vec![plain, logs.clone()], 1000, 0.0225),
+        (vec![detailed.clone(), logs], 1000, 0.0225),
+        (vec![detailed], 100, 0.0135),
+    ] {
+        assert_close(Sandbox::with(&sent).table(TASKS), json!([["gemini-cli", "s", 1, 0, 0, 10_000, output, usd]]));
+    }
+}

@@ -5,7 +5,9 @@ use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
 
-use crate::support::{Helper, Sandbox, Server, assert_close, eventually, http, now_seconds, python, succeeds};
+use crate::support::{
+    Helper, Sandbox, Server, assert_close, eventually, http, lines, merged, now_seconds, python, succeeds,
+};
 
 const ODD_NAME: &str = "o'brien \"%_\\ $step\n";
 
@@ -115,6 +117,8 @@ fn every_page_works_in_a_browser_and_runs_nothing_from_a_trace() {
     let sandbox = Sandbox::new();
     sandbox.configure(
         "[alerts]\nevery = '1s'\n[[budget]]\nname = 'daily'\nper = 'agent'\nusd = 90\nwindow = '24h'
+        [[budget]]\nname = 'refunds'\nper = 'agent'\nusd = 50\nwindow = '24h'\ntask_type = 'refund'
+        [[budget]]\nname = 'unused'\nper = 'user'\nusd = 5\nwindow = '24h'\nagent = 'nobody'
         [[schedule]]\nname = 'often'\ncron = '*/30 * * * * *'\nreport = 'day'",
     );
     let harm = "--canary 50% --regression success=0.65 --only refund --change-after 36h";
@@ -124,7 +128,7 @@ fn every_page_works_in_a_browser_and_runs_nothing_from_a_trace() {
     succeeds(&mut python("use_dashboard.py", &[&server.address, &empty.serve("").address]));
     assert_eq!(
         sandbox.table("SELECT value, comment FROM scores WHERE method = 'review' ORDER BY time"),
-        json!([[0.0, "<b>wrong</b>"], [1.0, null], [0.0, "no"]])
+        json!([[0.0, "<b>wrong</b>"], [1.0, null], [0.0, "no"], [0.0, null], [1.0, null]])
     );
 }
 
@@ -140,4 +144,142 @@ fn the_demo_ends_at_a_dashboard_whose_canary_goes_wrong() {
         http(&address, "GET", "/api/v1/canary/preview?name=demo", "").1.starts_with(r#"{"verdict":"rollback""#)
     };
     assert!((0..5).any(|_| eventually(is_rolled_back)));
+}
+
+fn ids_of(page: &Value) -> Vec<&str> {
+    let rows = page["rows"].as_array().unwrap_or_else(|| panic!("{page}"));
+    rows.iter().map(|task| task["trace_id"].as_str().unwrap()).collect()
+}
+
+#[test]
+fn a_search_finds_words_wherever_a_page_shows_them_and_an_id_at_any_age() {
+    let task = |id: &str, hours_ago: u64, more| {
+        merged(
+            json!({ "trace_id": id, "kind": "agent", "start_time": now_seconds() - 3600 * hours_ago, "success": true }),
+            more,
+        )
+    };
+    let sandbox = Sandbox::with(&[
+        task(
+            "escaped",
+            1,
+            json!({ "input": r#"[{"role":"user","content":"R\u00fcckerstattung \"jetzt\""}]"#, "user_id": "u1" }),
+        ),
+        task("error", 2, json!({ "status_message": "no such order", "user_id": "u12" })),
+        task("comment", 3, json!({ "region": "atlantis" })),
+        task("old", 900, json!({ "input": "Rückerstattung" })),
+        json!({ "kind": "score", "trace_id": "comment", "name": "tone", "value": 0, "judge": "human", "comment": "Too curt" }),
+    ]);
+    let server = sandbox.serve("");
+    let found = |filter| get(&server, "tasks", &[("since", "24h"), filter]);
+
+    for (words, ids) in [
+        ("rückerstattung \"jetzt\"", &["escaped"][..]),
+        ("RÜCKERSTATTUNG", &["escaped"]),
+        ("such order", &["error"]),
+        ("atlantis", &["comment"]),
+        ("curt", &["comment"]),
+        ("role", &[]),
+        ("') OR true --", &[]),
+    ] {
+        assert_eq!(ids_of(&found(("text", words))), ids, "{words}");
+    }
+    assert_eq!(ids_of(&found(("labelled", "true"))), ["comment"]);
+    assert_eq!(ids_of(&found(("id", "u1"))), ["escaped"]);
+    assert_eq!(ids_of(&get(&server, "tasks", &[("id", "old")])), ["old"]);
+    assert_eq!(get(&server, "tasks/count", &[("text", "rück")])["rows"], json!([{ "tasks": 2 }]));
+    assert_eq!(get(&server, "overview", &[("text", "curt")])["totals"]["rows"][0]["tasks"], 1);
+
+    sandbox.configure("[serve.sql]\ntimeout = '1ms'");
+    let refusal = get(&sandbox.serve("--role query"), "tasks", &[("text", "curt")]);
+    assert!(refusal["error"].as_str().unwrap().contains("time limit"), "{refusal}");
+}
+
+#[test]
+fn a_session_is_its_tasks_questions_and_answers_in_order() {
+    let turn = |(number, session): (u64, &str)| {
+        json!({ "trace_id": format!("t{}", 100 - number), "kind": "agent", "session_id": session, "success": true,
+            "start_time": 1_793_610_000 + number, "input": format!("Question {number}"), "output": format!("Answer {number}") })
+    };
+    let records: Vec<_> = (0..52).map(|number| (number, "chat/1")).chain([(60, "other")]).map(turn).collect();
+    let sandbox = Sandbox::with(&records);
+    let server = sandbox.serve("");
+
+    let last = get(&server, "transcripts/chat%2F1", &[("offset", "50")]);
+
+    let said = |number: u64| json!({ "question": format!("Question {number}"), "answer": format!("Answer {number}") });
+    assert_close(last, json!({ "tasks": 52, "turns": [said(50), said(51)] }));
+    assert_eq!(get(&server, "transcripts/none", &[]), json!({ "tasks": 0, "turns": [] }));
+}
+
+#[test]
+fn the_doctor_says_what_can_be_trusted_and_counts_tasks_that_its_range_leaves_out() {
+    let task = |id: u64, more| {
+        merged(
+            json!({ "trace_id": id.to_string(), "success": true, "cost_usd": 1, "release": "v1", "task_type": "t" }),
+            more,
+        )
+    };
+    let timed = (0..300).map(|id| task(id, json!({ "start_time": now_seconds() - 60 })));
+    let sandbox = Sandbox::new();
+    sandbox.pipe(&["ingest", "-"], (lines(&timed.collect::<Vec<_>>()) + "\nnonsense").as_bytes()).exits(3);
+    let server = sandbox.serve("--role query");
+    assert_eq!(
+        get(&server, "doctor", &[("since", "1h")])["summary"],
+        "Nothing was found that would bias success or cost."
+    );
+
+    sandbox.load(&(300..400).map(|id| task(id, json!({}))).collect::<Vec<_>>());
+
+    let diagnosis = get(&server, "doctor", &[("since", "1h")]);
+    let why = "cannot be trusted yet: 25.0% of the tasks have no time, and are in no period.";
+    assert_eq!(diagnosis["summary"], format!("Success {why} Cost {why}"));
+    assert_close(diagnosis["findings"][0].clone(), json!({ "finding": "tasks_without_time", "count": 100 }));
+    assert_close(diagnosis["findings"][1].clone(), json!({ "finding": "rejects", "share": 1.0 / 301.0 }));
+}
+
+#[test]
+fn only_someone_who_reads_text_and_labels_silences_an_alert_or_saves_a_query() {
+    let sandbox = Sandbox::new();
+    let token =
+        |name: &str, rights: &str| format!("[[token]]\nname = '{name}'\nsecret = '{name}'\nrights = [{rights}]\n");
+    let rule = "[alerts]\nevery = '1s'\n[[alerts.rule]]\nname = 'always'\nsql = 'SELECT 1 AS n'\ncondition = 'n > 0'\n";
+    sandbox.configure(
+        &[rule.into(), token("ann", "'text', 'label'"), token("reader", "'text'"), token("agent", "'send'")].concat(),
+    );
+    let server = sandbox.serve("");
+    let ask = |token: &str, method: &str, path: &str| {
+        let body = br#"{"sql": "SELECT 1", "is_pinned": true}"#;
+        server.send(&format!("{method} /api/v1/{path}"), &[&format!("Authorization: Bearer {token}")], body)
+    };
+    let alert = || ask("reader", "GET", "alerts").json()[0].clone();
+    server.wait_until("the alert", || alert()["id"] == 1);
+    for token in ["reader", "agent"] {
+        for (method, path) in [
+            ("POST", "alerts/1/silence"),
+            ("POST", "alerts/1/accept"),
+            ("DELETE", "decisions/1"),
+            ("PUT", "queries/a"),
+            ("DELETE", "queries/a"),
+        ] {
+            assert_eq!(ask(token, method, path).status, 403, "{token} {path}");
+        }
+    }
+
+    assert_eq!(ask("ann", "POST", "alerts/1/silence?for=4h").json(), json!([1]));
+    assert_eq!((alert()["silenced_until"].is_string(), &sandbox.rows("alerts")[0]["silenced"]), (true, &json!(true)));
+    assert_eq!(
+        [ask("ann", "POST", "alerts/1/accept").status, ask("ann", "POST", "alerts/2/silence").status],
+        [400, 404]
+    );
+    assert_eq!(ask("ann", "DELETE", "decisions/1").status, 204);
+    assert_eq!(alert()["silenced_until"], Value::Null);
+
+    assert_eq!(ask("ann", "PUT", "queries/..%2Fa%20b").status, 204);
+    assert_close(
+        ask("reader", "GET", "queries").json(),
+        json!([{ "name": "../a b", "sql": "SELECT 1", "is_pinned": true }]),
+    );
+    ask("ann", "DELETE", "queries/..%2Fa%20b");
+    assert_eq!(ask("reader", "GET", "queries").json(), json!([]));
 }

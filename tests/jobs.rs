@@ -146,6 +146,7 @@ fn doctor_finds_each_weakness_and_gives_its_fix() {
             ["rejects", "malformed", 1],
             ["unpriced_model", "acme-1", 1],
             ["calls_without_usage", "gpt-5", 1],
+            ["tasks_not_fully_priced", null, 2],
             ["success_by_status_alone", null, 1],
             ["abandoned_tasks", null, 1],
             ["tasks_without_release", null, 2],

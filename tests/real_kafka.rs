@@ -10,7 +10,7 @@ use serde_json::json;
 
 use crate::kafka::{produce, producer};
 use crate::libraries::{assert_catalogue_matches_pydantic_ai, assert_expected};
-use crate::support::{Sandbox, eventually, from_environment, repository};
+use crate::support::{ModelAnswer, ModelServer, Sandbox, eventually, from_environment, now_seconds, repository};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -226,4 +226,54 @@ fn a_missing_topic_stops_no_other_and_is_read_once_it_exists() {
     missing.create(1);
     missing.send_tasks(3);
     server.wait_until("the new topic", || sandbox.count("tasks") == 5);
+}
+
+fn over_tls(topic: &Topic) -> String {
+    let authority = format!("{}/ca.pem", from_environment("TRACELAKE_TEST_KAFKA"));
+    format!("--brokers {} --topic {} -X ssl.ca.location={authority}", listener("SASL_SSL"), topic.name)
+}
+
+#[test]
+#[ignore = "needs Apache Kafka"]
+fn tokens_from_an_issuer_are_renewed_while_a_server_consumes() {
+    // By `printf lake:secret | base64`, in lower case.
+    let issuer =
+        ModelServer::start(|request, _| match request.head.contains("authorization: basic bgfrztpzzwnyzxq=") {
+            true => ModelAnswer::Http(
+                200,
+                "",
+                json!({ "access_token": format!("until-{}", 1000 * (now_seconds() + 7)), "expires_in": 6 }),
+            ),
+            false => ModelAnswer::error(401, "", "invalid_client"),
+        });
+    let (topic, sandbox) = (Topic::new(1), Sandbox::new());
+    let flags = |secret: &str| {
+        let settings = ["method=oidc", "client.id=lake", "scope=kafka", "extensions=pool=one"].map(String::from);
+        let settings = settings
+            .into_iter()
+            .chain([format!("client.secret={secret}"), format!("token.endpoint.url={}", issuer.url)]);
+        over_tls(&topic) + &settings.map(|setting| format!(" -X sasl.oauthbearer.{setting}")).collect::<String>()
+    };
+    sandbox.sh(&format!("ingest {}", flags("wrong"))).exits(1).says("401 Unauthorized");
+
+    let server = sandbox.serve(&flags("secret"));
+    server.wait_for_log("consuming");
+    let started = now_seconds();
+    server.wait_until("the first tokens to expire", || now_seconds() > started + 8);
+    sandbox.sh(&format!("generate --tasks 5 {}", flags("secret"))).exits(0);
+
+    server.wait_until("the tasks", || sandbox.count("tasks") == 5);
+    assert!(!server.log().contains("cannot consume"), "{}", server.log());
+    assert_eq!(issuer.requests()[1].body, "grant_type=client_credentials&scope=kafka");
+}
+
+#[test]
+#[ignore = "needs Apache Kafka"]
+fn a_token_for_msk_is_made_from_the_aws_credentials() {
+    let (topic, mut sandbox) = (Topic::new(1), Sandbox::new());
+    topic.send_tasks(3);
+    let aws = [("AWS_ACCESS_KEY_ID", "key"), ("AWS_SECRET_ACCESS_KEY", "secret"), ("AWS_REGION", "eu-west-1")];
+    sandbox.environment.extend(aws.map(|(name, value)| (name, value.into())));
+
+    sandbox.sh(&format!("ingest {} -X sasl.mechanism=AWS_MSK_IAM", over_tls(&topic))).exits(0).says("Stored 3 spans");
 }

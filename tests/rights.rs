@@ -50,7 +50,10 @@ fn lake_with_text() -> Sandbox {
     let at = json!({ "start_time": now_seconds() - 60, "end_time": now_seconds() - 50, "input": TEXT, "output": TEXT, "remark": TEXT });
     let mut records = Vec::new();
     for (id, release) in [("t1", "a"), ("t2", "b")] {
-        let root = merged(at.clone(), json!({ "release": release, "customer": "acme", "success": false }));
+        let root = merged(
+            at.clone(),
+            json!({ "release": release, "customer": "acme", "success": false, "session_id": "chat" }),
+        );
         let call =
             merged(at.clone(), json!({ "kind": "llm", "cost_usd": 2, "status": "error", "status_message": TEXT }));
         records.extend(trace(id, root, &[call]));
@@ -70,6 +73,9 @@ fn a_token_for_figures_gets_figures_and_no_text_by_any_route() {
     server.wait_until("an alert and a result", || {
         sandbox.count("alerts WHERE name = 'said'") * sandbox.count("results") > 0
     });
+    // The schedule would go on taking a core.
+    assert_eq!(server.terminate(), Some(0));
+    let server = sandbox.serve("--role query");
     let due_at = sandbox.table("SELECT min(due_at) FROM results")[0][0].as_str().unwrap().replace('+', "%2B");
     let mut requests: Vec<(String, Value)> = Vec::new();
     for column in sandbox.sql("SELECT table_name, column_name FROM columns WHERE data_type IN ('text', 'binary')") {
@@ -101,6 +107,8 @@ fn a_token_for_figures_gets_figures_and_no_text_by_any_route() {
     let routes = [
         "tasks",
         "traces/t1",
+        "transcripts/chat",
+        "doctor",
         "alerts",
         "facets",
         "overview?by=attributes.remark",

@@ -18,7 +18,10 @@ counted AS (
     GROUP BY ALL
 )
 
-SELECT name, value, tasks, first_start
-FROM (SELECT *, row_number() OVER (PARTITION BY name ORDER BY tasks DESC, value) AS place FROM counted)
+SELECT name, value, tasks, first_start, all_values
+FROM (
+    SELECT *, row_number() OVER (PARTITION BY name ORDER BY tasks DESC, value) AS place, count(*) OVER (PARTITION BY name) AS all_values
+    FROM counted
+)
 WHERE place <= 50
 ORDER BY name, place

@@ -1,4 +1,4 @@
--- The headline figures. Running tasks are only counted.
+-- The headline figures, for the 50 largest groups. Running tasks are only counted.
 
 SELECT {name} AS name,
     whole(sum(weight)) AS tasks,
@@ -15,7 +15,8 @@ SELECT {name} AS name,
     weighted_count(state <> 'running' AND (cost_usd IS NULL OR unpriced_calls > 0), weight) AS unpriced_tasks,
     sum(reasoning_tokens * weight) FILTER (WHERE state <> 'running')
         / nullif(sum(reasoning_output_tokens * weight) FILTER (WHERE state <> 'running'), 0) AS reasoning_ratio,
-    weighted_percentile(duration_ms, weight, 0.95) AS p95_ms
+    weighted_percentile(duration_ms, weight, 0.95) AS p95_ms,
+    count(*) OVER () AS groups
 FROM tasks
 GROUP BY 1
 ORDER BY tasks DESC, name

@@ -1,5 +1,7 @@
 //! A cluster that loses a process, or is set up wrongly, gives the right answer or none.
 
+use std::process::Command;
+
 use serde_json::json;
 
 use super::Cluster;
@@ -84,4 +86,30 @@ fn a_cluster_that_is_set_up_wrongly_says_how() {
     sandbox.sh("cluster scheduler --listen 0.0.0.0:0").exits(2).says("--trusted-network");
     assert_eq!(cluster.executors.remove(0).terminate(), Some(0));
     assert_eq!(cluster.scheduler.terminate(), Some(0));
+}
+
+#[test]
+fn with_a_token_only_those_who_have_it_reach_any_port() {
+    let mut sandbox = Sandbox::new();
+    sandbox.environment.push(("TRACELAKE_CLUSTER_TOKEN", "secret".into()));
+    sandbox.sh("generate --tasks 200 --output all.pb").exits(0);
+    sandbox.sh("ingest all.pb").exits(0);
+    let mut cluster = Cluster::without_executors(&sandbox);
+    let ports = [cluster.add_executor(""), cluster.add_executor("")];
+
+    cluster.assert_same(&["sql", "SELECT agent, count(DISTINCT trace_id) FROM calls GROUP BY 1 ORDER BY 1"]);
+
+    for token in ["", "secre", "secret2"] {
+        let mut query = sandbox.command(&["sql", "SELECT 1", "--scheduler", &cluster.scheduler.address]);
+        Run::from(query.env("TRACELAKE_CLUSTER_TOKEN", token).output().unwrap()).exits(1).says("has a token");
+    }
+    for address in ports.map(|port| format!("127.0.0.1:{port}")).iter().chain([&cluster.scheduler.address]) {
+        let status = |agent: &str| {
+            let url = format!("http://{address}/arrow.flight.protocol.FlightService/DoGet");
+            let flags =
+                ["-sd", "", "--http2-prior-knowledge", "--noproxy", "*", "-o", "/dev/null", "-w", "%{http_code}"];
+            Run::from(Command::new("curl").args(flags).args(["--user-agent", agent, &url]).output().unwrap()).out
+        };
+        assert_eq!([status("tonic"), status("tracelake/secret tonic")], ["401", "200"], "{address}");
+    }
 }

@@ -24,11 +24,14 @@ impl<'a> Cluster<'a> {
 
     fn new(sandbox: &'a Sandbox) -> Self {
         let mut cluster = Self::without_executors(sandbox);
-        (0..2).for_each(|_| cluster.add_executor(""));
+        for _ in 0..2 {
+            cluster.add_executor("");
+        }
         cluster
     }
 
-    fn add_executor(&mut self, flags: &str) {
+    /// Gives its port.
+    fn add_executor(&mut self, flags: &str) -> u16 {
         let (scheduler, port, scratch) =
             (&self.scheduler.address, free_ports(), format!("scratch/{}", self.executors.len()));
         std::fs::create_dir_all(self.sandbox.path(&scratch)).unwrap();
@@ -36,6 +39,7 @@ impl<'a> Cluster<'a> {
             "cluster executor --scheduler {scheduler} --listen 127.0.0.1:{port} --cores 1 --scratch {scratch} {flags}"
         );
         self.executors.push(self.sandbox.start(&[], &line, "joined the scheduler at "));
+        port
     }
 
     /// Whether an executor holds rows that it has worked out.

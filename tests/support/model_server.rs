@@ -97,5 +97,9 @@ fn read(stream: &TcpStream) -> Option<ModelRequest> {
     let head = head.to_lowercase();
     let mut body = vec![0; head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok())?];
     reader.read_exact(&mut body).ok()?;
-    Some(ModelRequest { head, body: serde_json::from_slice(&body).ok()?, at: Instant::now() })
+    Some(ModelRequest {
+        head,
+        body: serde_json::from_slice(&body).unwrap_or_else(|_| String::from_utf8_lossy(&body).into()),
+        at: Instant::now(),
+    })
 }

@@ -115,7 +115,7 @@ impl Draw {
 
 fn session_of(engine: &Engine, tasks: &[DueTask]) -> Result<Session> {
     let ids = tasks.iter().map(|task| lit(&task.trace_id)).collect();
-    let filter = TaskFilter { on_task: vec![ident("trace_id").in_list(ids, false)], ..TaskFilter::default() };
+    let filter = TaskFilter { on_task: vec![ident("trace_id").in_list(ids, false)] };
     // A task that has no time sorts first, and then nothing is ruled out by time.
     let since = tasks.iter().map(|task| task.start_time).min().flatten();
     let period = Period { since, until: since.map(|_| Time(-ANY_TIME.0)) };

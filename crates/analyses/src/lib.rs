@@ -23,4 +23,5 @@ pub mod rule;
 pub mod selection;
 mod sql;
 pub mod trace;
+pub mod transcript;
 mod volume;

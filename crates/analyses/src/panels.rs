@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use tracelake_model::{Row, Task, Time};
@@ -80,21 +81,15 @@ impl Holdings {
     }
 }
 
+/// Runs a query under the limits that a user's own SQL has.
+pub type Sandbox = Box<dyn Fn(String, Period) -> BoxFuture<'static, Result<Vec<Map<String, Value>>>> + Send + Sync>;
+
 /// Makes panels of the same selection, from the same version of `tasks`.
-struct Panels<'a> {
+pub struct Panels {
+    engine: Engine,
     session: Session,
-    selection: &'a Selection,
-}
-
-impl<'a> Panels<'a> {
-    async fn of(engine: &Engine, selection: &'a Selection) -> Result<Self> {
-        Ok(Self { session: selection.session(engine).await?, selection })
-    }
-
-    async fn run(&self, sql: &str, arguments: &Arguments) -> Result<Panel> {
-        let rows = self.session.records(sql, arguments).await?.objects().collect();
-        Ok(Panel { rows, sql: self.selection.filter.written_into(&arguments.spelled_out(sql))? })
-    }
+    selection: Selection,
+    sandbox: Sandbox,
 }
 
 /// The seconds between points, such that the period has not too many.
@@ -115,69 +110,94 @@ async fn step(lake: &Lake, period: Period) -> Result<i64> {
     Ok(STEPS.into_iter().find(|step| seconds / step <= MOST_POINTS).unwrap_or(seconds / MOST_POINTS))
 }
 
-pub async fn overview(engine: &Engine, selection: &Selection, by: Option<&str>) -> Result<Overview> {
-    if let Some(by) = by {
-        check_is_text("grouping", by)?;
-        engine.check_dimensions(&[by]).await?;
+impl Panels {
+    pub async fn of(engine: Engine, selection: Selection, sandbox: Sandbox) -> Result<Self> {
+        Ok(Self { session: selection.session(&engine).await?, engine, selection, sandbox })
     }
-    let by = by.map(task_text_as_sql).transpose()?;
-    let by = by.as_deref();
-    let panels = Panels::of(engine, selection).await?;
-    panels.session.pin(&engine.lake().tasks).await?;
-    let step = step(engine.lake(), selection.period).await?;
-    let arguments = Arguments::default().with("step", step).with_time("now", Some(engine.lake().now()));
-    let run = async |sql: &str, by: Option<&str>| {
-        panels.run(&sql.replace("{by}", "").replace("{name}", by.unwrap_or("'all'")), &arguments).await
-    };
-    let groups = async { Ok(if by.is_some() { Some(run(query!("dashboard/totals"), by).await?) } else { None }) };
-    let (totals, groups, series, histogram) = futures::try_join!(
-        run(query!("dashboard/totals"), None),
-        groups,
-        run(query!("dashboard/series"), by),
-        run(query!("cost_histogram"), None)
-    )?;
-    Ok(Overview { step_seconds: step, window_seconds: STEPS_IN_A_WINDOW * step, totals, groups, series, histogram })
-}
 
-pub async fn facets(engine: &Engine, selection: &Selection) -> Result<Panel> {
-    Panels::of(engine, selection).await?.run(query!("dashboard/facets"), &Arguments::default()).await
-}
-
-/// `sort` is a column, with `-` before it for descending.
-pub async fn task_page(engine: &Engine, selection: &Selection, sort: Option<&str>, offset: u16) -> Result<Panel> {
-    let sort = sort.unwrap_or("-start_time");
-    let (column, direction) = sort.strip_prefix('-').map_or((sort, "ASC"), |column| (column, "DESC"));
-    let columns: Vec<_> = Task::COLUMNS.iter().map(|(name, _)| *name).collect();
-    if !columns.contains(&column) {
-        return Err(unknown("task column", column, &columns));
+    async fn run(&self, query: &str, arguments: &Arguments) -> Result<Panel> {
+        let Selection { filter, among, period, .. } = &self.selection;
+        let sql = filter.written_into(&arguments.spelled_out(query), among)?;
+        // A search may read any amount of text.
+        let rows = if among.is_empty() {
+            self.session.records(query, arguments).await?.objects().collect()
+        } else {
+            (self.sandbox)(sql.clone(), *period).await?
+        };
+        Ok(Panel { rows, sql })
     }
-    let sql = query!("dashboard/tasks")
-        .replace("{order}", &format!("{column} {direction}"))
-        .replace("{offset}", &offset.to_string());
-    Panels::of(engine, selection).await?.run(&sql, &Arguments::default()).await
-}
 
-/// Without a task type, it is the series of the tasks that have none. `(all types)` takes every task.
-pub async fn drift_series(
-    engine: &Engine,
-    selection: &Selection,
-    task_type: Option<&str>,
-    metric: &str,
-) -> Result<Panel> {
-    let metric = Metric::try_from(metric.to_owned())?;
-    let arguments = Observing::default()
-        .arguments()
-        .with("step", step(engine.lake(), selection.period).await?.max(WINDOW_SECONDS))
-        .with("task_type", task_type)
-        .with("metric", metric.name())
-        .with("denominator", metric.denominator().name())
-        .with("is_amount", metric.is_amount());
-    let sql = query!("dashboard/drift_series").replace("{observations}", query!("drift/observations"));
-    Panels::of(engine, selection).await?.run(&sql, &arguments).await
-}
+    pub async fn overview(&self, by: Option<&str>) -> Result<Overview> {
+        if let Some(by) = by {
+            check_is_text("grouping", by)?;
+            self.engine.check_dimensions(&[by]).await?;
+        }
+        let by = by.map(task_text_as_sql).transpose()?;
+        let by = by.as_deref();
+        let lake = self.engine.lake();
+        self.session.pin(&lake.tasks).await?;
+        let step = step(lake, self.selection.period).await?;
+        let arguments = Arguments::default().with("step", step).with_time("now", Some(lake.now()));
+        let run = async |sql: &str, by: Option<&str>| {
+            self.run(&sql.replace("{by}", "").replace("{name}", by.unwrap_or("'all'")), &arguments).await
+        };
+        let groups = async { Ok(if by.is_some() { Some(run(query!("dashboard/totals"), by).await?) } else { None }) };
+        let (totals, groups, series, histogram) = futures::try_join!(
+            run(query!("dashboard/totals"), None),
+            groups,
+            run(query!("dashboard/series"), by),
+            run(query!("cost_histogram"), None)
+        )?;
+        Ok(Overview { step_seconds: step, window_seconds: STEPS_IN_A_WINDOW * step, totals, groups, series, histogram })
+    }
 
-pub async fn latest_results(engine: &Engine) -> Result<Panel> {
-    Panels::of(engine, &Selection::default()).await?.run(query!("dashboard/results"), &Arguments::default()).await
+    pub async fn facets(&self) -> Result<Panel> {
+        self.run(query!("dashboard/facets"), &Arguments::default()).await
+    }
+
+    pub async fn count(&self) -> Result<Panel> {
+        self.run(query!("dashboard/count"), &Arguments::default()).await
+    }
+
+    /// `sort` is a column, with `-` before it for descending.
+    pub async fn task_page(&self, sort: Option<&str>, offset: u16) -> Result<Panel> {
+        let sort = sort.unwrap_or("-start_time");
+        let (column, direction) = sort.strip_prefix('-').map_or((sort, "ASC"), |column| (column, "DESC"));
+        let columns: Vec<_> = Task::COLUMNS.iter().map(|(name, _)| *name).collect();
+        if !columns.contains(&column) {
+            return Err(unknown("task column", column, &columns));
+        }
+        let sql = query!("dashboard/tasks")
+            .replace("{order}", &format!("{column} {direction}"))
+            .replace("{offset}", &offset.to_string());
+        self.run(&sql, &Arguments::default()).await
+    }
+
+    /// Without a task type, it is the series of the tasks that have none. `(all types)` takes every task.
+    pub async fn drift_series(&self, task_type: Option<&str>, metric: &str) -> Result<Panel> {
+        let metric = Metric::try_from(metric.to_owned())?;
+        let arguments = Observing::default()
+            .arguments()
+            .with("step", step(self.engine.lake(), self.selection.period).await?.max(WINDOW_SECONDS))
+            .with("task_type", task_type)
+            .with("metric", metric.name())
+            .with("denominator", metric.denominator().name())
+            .with("is_amount", metric.is_amount());
+        self.run(&query!("dashboard/drift_series").replace("{observations}", query!("drift/observations")), &arguments)
+            .await
+    }
+
+    pub async fn latest_results(&self) -> Result<Panel> {
+        self.run(query!("dashboard/results"), &Arguments::default()).await
+    }
+
+    pub async fn judges(&self) -> Result<Panel> {
+        let Period { since, until } = self.selection.period;
+        let arguments = Arguments::default()
+            .with_time("since", since.or(Some(Time(0))))
+            .with_time("until", until.or(Some(self.engine.lake().now())));
+        self.run(query!("report/judges"), &arguments).await
+    }
 }
 
 /// It covers a few agents and releases, however many there are.

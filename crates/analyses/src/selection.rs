@@ -1,12 +1,20 @@
 //! Which tasks a page of the dashboard is about, from the parameters in its address.
 
+use std::time::Duration;
+
 use datafusion::logical_expr::{Expr, ident, lit, not};
 use tracelake_model::{Row, Task, TaskState, Time};
 use tracelake_query::{
-    ATTRIBUTE_PREFIX, Engine, Period, QueryError, Result, Scope, Session, TaskFilter, has_value, parse_moment,
-    timestamp, unknown,
+    ATTRIBUTE_PREFIX, Arguments, Engine, Period, QueryError, Result, Scope, Session, TaskFilter, has_value,
+    parse_moment, timestamp, unknown,
 };
 
+use crate::sql::query;
+use crate::trace::stored_id;
+
+const IDS: [&str; 3] = ["task_key", "session_id", "user_id"];
+/// A search reads the spans of this long after its period.
+const LONGEST_TASK: Duration = Duration::from_secs(7 * 24 * 3600);
 const SEARCHED: [&str; 10] = [
     "trace_id",
     "task_key",
@@ -26,6 +34,9 @@ pub struct Selection {
     pub(crate) period: Period,
     /// It repeats the period, so that a panel's SQL is whole without it.
     pub(crate) filter: TaskFilter,
+    /// Queries of other tables, each of which must give a task's id. A session knows nothing of them.
+    pub(crate) among: Vec<String>,
+    words: Vec<String>,
     dimensions: Vec<String>,
 }
 
@@ -41,6 +52,12 @@ impl Selection {
         if selection.period.since.zip(selection.period.until).is_some_and(|(since, until)| since >= until) {
             return Err(QueryError::Usage("`since` must be before `until`".into()));
         }
+        let spans_until = selection.period.until.unwrap_or(now).plus(LONGEST_TASK);
+        for words in &selection.words {
+            let arguments =
+                Arguments::default().with("words", words.as_str()).with_time("spans_until", Some(spans_until));
+            selection.among.push(arguments.spelled_out(query!("dashboard/search")));
+        }
         Ok(selection)
     }
 
@@ -51,7 +68,11 @@ impl Selection {
 
     fn add(&mut self, name: &str, value: &str, now: Time) -> Result<()> {
         let condition = match name {
-            "since" | "until" | "min_cost" | "max_cost" | "outcome" | "q" | "text" if value.is_empty() => return Ok(()),
+            "since" | "until" | "min_cost" | "max_cost" | "outcome" | "id" | "q" | "text" | "labelled"
+                if value.is_empty() =>
+            {
+                return Ok(());
+            }
             "since" => {
                 self.period.since = Some(parse_moment(value, now)?);
                 ident("start_time").gt_eq(lit(timestamp(self.period.since)))
@@ -64,8 +85,14 @@ impl Selection {
             "max_cost" => ident("cost_usd").lt(dollars(name, value)?),
             "outcome" => has_outcome(value)?,
             "q" => any_holds(&SEARCHED, value),
+            "id" => has_id(value.trim()),
             "text" => {
-                self.filter.on_a_span.push(any_holds(&["input", "output"], value));
+                self.words.push(value.trim().into());
+                return Ok(());
+            }
+            "labelled" if value != "true" => return Err(unknown("value of labelled", value, &["true"])),
+            "labelled" => {
+                self.among.push(query!("dashboard/labelled").into());
                 return Ok(());
             }
             _ => {
@@ -93,6 +120,10 @@ fn has_outcome(outcome: &str) -> Result<Expr> {
         "unknown" => ident("success").is_null().and(ident("state").not_eq(running)),
         _ => return Err(unknown("outcome", outcome, &["succeeded", "failed", "running", "unknown"])),
     })
+}
+
+fn has_id(id: &str) -> Expr {
+    IDS.iter().map(|column| ident(*column).eq(lit(id))).fold(ident("trace_id").eq(lit(stored_id(id))), Expr::or)
 }
 
 /// Whether any of the columns holds the text, in any case.

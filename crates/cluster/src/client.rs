@@ -14,8 +14,9 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use tracelake_query::Engine;
 
+use crate::scheduler::EXECUTORS;
 use crate::split::split;
-use crate::{LARGEST_MESSAGE, subqueries};
+use crate::{LARGEST_MESSAGE, Token, subqueries};
 
 /// A scheduler that has answered.
 #[derive(Debug, Clone)]
@@ -23,18 +24,23 @@ pub struct Cluster {
     /// As `HOST:PORT`.
     pub(crate) scheduler: String,
     partitions: usize,
+    token: Token,
 }
 
 impl Cluster {
     /// `partitions` is how many tasks each stage of a query is cut into.
-    pub async fn connect(scheduler: &str, partitions: usize) -> Result<Self> {
-        let cluster = Self { scheduler: scheduler.into(), partitions };
+    pub async fn connect(scheduler: &str, partitions: usize, token: Token) -> Result<Self> {
+        let cluster = Self { scheduler: scheduler.into(), partitions, token };
         let answer = cluster.readiness().await.map_err(|_| {
             anyhow!("no scheduler answers at {scheduler}; check --scheduler, or start `tracelake cluster scheduler`")
         })?;
-        let server = answer.headers().get(reqwest::header::SERVER);
         ensure!(
-            server.is_some_and(|server| server.as_bytes().starts_with(b"ballista")),
+            answer.status() != reqwest::StatusCode::UNAUTHORIZED,
+            "the scheduler at {scheduler} has a token; set {} to the same",
+            Token::VARIABLE
+        );
+        ensure!(
+            answer.headers().contains_key(EXECUTORS),
             "what answers at {scheduler} is not a scheduler; give the address of `tracelake cluster scheduler`"
         );
         ensure!(
@@ -46,12 +52,15 @@ impl Cluster {
 
     async fn readiness(&self) -> reqwest::Result<reqwest::Response> {
         let client = reqwest::Client::builder().no_proxy().timeout(Duration::from_secs(10)).build()?;
-        client.get(format!("{}/readyz", self.url())).send().await
+        client
+            .get(format!("{}/readyz", self.url()))
+            .header(reqwest::header::USER_AGENT, self.token.user_agent())
+            .send()
+            .await
     }
 
-    /// Ballista tells it only in a sentence, such as "ready: 2 executors registered".
     async fn executors(&self) -> Option<usize> {
-        self.readiness().await.ok()?.text().await.ok()?.split_whitespace().find_map(|word| word.parse().ok())
+        self.readiness().await.ok()?.headers().get(EXECUTORS)?.to_str().ok()?.parse().ok()
     }
 
     /// Returns once the scheduler has fewer executors than it had, and still has some.
@@ -80,6 +89,7 @@ impl Cluster {
         let mut config = config
             .with_ballista_broadcast_join_threshold_bytes(0)
             .with_ballista_broadcast_join_threshold_rows(0)
+            .with_ballista_override_create_grpc_client_endpoint(self.token.on_connections())
             .with_ballista_grpc_client_max_message_size(LARGEST_MESSAGE as usize);
         let optimizer = &mut config.options_mut().optimizer;
         // Only a hint to the Parquet reader, which the wire format drops.

@@ -3,20 +3,26 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use arrow_flight::flight_service_server::FlightServiceServer;
+use ballista_core::extension::SessionConfigExt;
 use ballista_core::registry::BallistaFunctionRegistry;
+use ballista_core::utils::{create_grpc_server, default_config_producer};
+use ballista_executor::ArrowFlightServerProvider;
 use ballista_executor::execution_engine::DefaultExecutionEngine;
 use ballista_executor::executor_process::{ExecutorProcessConfig, start_executor_process};
+use ballista_executor::flight_service::BallistaFlightService;
 use ballista_executor::health::ExecutorHealth;
 use datafusion::datasource::object_store::ObjectStoreUrl;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::prelude::SessionConfig;
+use tonic::service::Routes;
 use tracelake_query::Engine;
 use tracelake_store::Lake;
 
 use crate::codec::Codec;
 use crate::scheduler::{SCHEDULING, state_without_lake};
 use crate::unmetered::UnmeteredEngine;
-use crate::{LARGEST_MESSAGE, Node};
+use crate::{LARGEST_MESSAGE, Node, Token};
 
 /// Runs the stages that a scheduler hands it.
 pub struct Executor {
@@ -56,6 +62,10 @@ impl Executor {
         let functions = BallistaFunctionRegistry::from(&state_without_lake(SessionConfig::new())?);
         let health = ExecutorHealth::new();
         let scheduler = format!("{}:{}", self.scheduler_host, self.scheduler_port);
+        let token = self.node.token;
+        let to_others = token.on_connections();
+        let session_config =
+            move || default_config_producer().with_ballista_override_create_grpc_client_endpoint(to_others.clone());
         let config = ExecutorProcessConfig {
             bind_host: if listen.is_ipv6() { format!("[{}]", listen.ip()) } else { listen.ip().to_string() },
             external_host: Some(self.node.host),
@@ -76,6 +86,9 @@ impl Executor {
             override_function_registry: Some(Arc::new(functions)),
             override_runtime_producer: Some(Arc::new(runtime)),
             override_physical_codec: Some(Arc::new(Codec::default())),
+            override_config_producer: Some(Arc::new(session_config)),
+            override_create_grpc_client_endpoint: Some(token.on_connections()),
+            override_arrow_flight_service: Some(guarded_rows(token)),
             health: health.clone(),
             ..ExecutorProcessConfig::default()
         };
@@ -83,6 +96,17 @@ impl Executor {
         tokio::spawn(log_changes(health, scheduler));
         Ok(start_executor_process(Arc::new(config)).await?)
     }
+}
+
+/// Serves the rows that pass between stages.
+fn guarded_rows(token: Token) -> Arc<ArrowFlightServerProvider> {
+    Arc::new(move |folder, address, mut shutdown, settings| {
+        let largest = LARGEST_MESSAGE as usize;
+        let rows = FlightServiceServer::new(BallistaFlightService::new(folder));
+        let rows = Routes::new(rows.max_decoding_message_size(largest).max_encoding_message_size(largest));
+        let server = create_grpc_server(&settings).add_routes(token.guard(rows.into_axum_router()).into());
+        tokio::spawn(async move { Ok(server.serve_with_shutdown(address, shutdown.recv()).await?) })
+    })
 }
 
 async fn log_changes(health: ExecutorHealth, scheduler: String) {

@@ -13,12 +13,14 @@ mod repair;
 mod scheduler;
 mod split;
 mod subqueries;
+mod token;
 mod unmetered;
 
 pub use client::Cluster;
 pub use executor::Executor;
 pub use node::Node;
 pub use scheduler::run_scheduler;
+pub use token::Token;
 
 /// Plans hold the pending revisions, and batches may hold prompts.
 const LARGEST_MESSAGE: u32 = 256 << 20;

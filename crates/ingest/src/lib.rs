@@ -23,7 +23,7 @@ mod summary;
 
 pub use error::IngestError;
 pub use files::{Input, Replacing, find_inputs, load_files, preview};
-pub use kafka::{ConsumerHealth, KafkaSettings, TopicReader, reach_brokers};
+pub use kafka::{ConsumerHealth, KafkaSettings, SignIn, TopicReader, reach_brokers};
 pub use meters::Meters;
 pub use push::{LARGEST_PUSH, Push, PushEncoding, PushError, Pushes};
 pub use registry::{Registry, RegistrySettings};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use tracelake_model::figures::SeriesOverride;
-use tracelake_model::{Alert, Time};
+use tracelake_model::{Alert, AlertSubject, Time};
 use tracelake_store::{Lake, Result};
 
 const FOLDER: &str = "decisions";
@@ -29,6 +29,33 @@ pub struct Silence {
 }
 
 impl Decision {
+    pub fn silencing(alert: &Alert, from: Time, until: Time) -> Self {
+        Self::Silence(Silence {
+            name: alert.name.to_string(),
+            labels: alert.parsed_labels(),
+            is_exact: true,
+            from,
+            until,
+        })
+    }
+
+    /// One for each of its series, which takes its values for normal from its onset. `None` unless it is of drift.
+    pub fn accepting(alert: &Alert) -> Option<Vec<Self>> {
+        let accept = |AlertSubject { labels, onset }| {
+            let label = |name: &str| Some(labels.get(name).cloned().unwrap_or_default());
+            let slice = labels.get("slice").cloned();
+            Some(Self::Override(SeriesOverride {
+                agent: label("agent"),
+                task_type: label("task_type").filter(|_| slice.is_none()),
+                slice,
+                metric: label("metric"),
+                normal_from: onset?,
+                pinned_until: None,
+            }))
+        };
+        alert.subjects().into_iter().map(accept).collect()
+    }
+
     /// With their ids, oldest first.
     pub async fn all(lake: &Lake) -> Result<Vec<(i64, Self)>> {
         let notes = lake.notes.read_all::<Self>(FOLDER).await?.into_iter();

@@ -35,6 +35,10 @@ impl AlertLedger {
         Ok(Self { alerts, last_id: snapshot.marker(&Marker::LastAlert).unwrap_or(0), table, snapshot })
     }
 
+    pub async fn find(lake: &Lake, id: i64) -> Result<Option<Alert>> {
+        Ok(Self::read(lake, Time(i64::MIN)).await?.alerts.into_iter().find(|alert| alert.id == id))
+    }
+
     /// `alerts` is every alert that now fires, and those of the ledger that have just resolved. The commit is lost if
     /// another process has written since the ledger was read, so an alert cannot fire twice.
     pub async fn write(&self, alerts: Vec<Alert>) -> Result<Commit> {

@@ -10,13 +10,13 @@ use datafusion::datasource::{ViewTable, provider_as_source};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::functions::expr_fn::coalesce;
 use datafusion::functions_aggregate::expr_fn::max;
-use datafusion::logical_expr::{Expr, JoinType, LogicalPlanBuilder, col, ident, in_subquery, lit};
+use datafusion::logical_expr::{Expr, JoinType, LogicalPlanBuilder, col, ident, lit};
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 use tracelake_assemble::{Assembler, Rules};
 use tracelake_model::{ColumnDescription, Price, Row, TableKind};
 use tracelake_stats::success::Eras;
-use tracelake_store::{Lake, LakeError, Shards, Snapshot, Table};
+use tracelake_store::{DataFile, Lake, LakeError, Shards, Snapshot, Table};
 
 use crate::arguments::timestamp;
 use crate::column_cache::ColumnCache;
@@ -35,6 +35,8 @@ const WEIGHT: &str = "weight";
 const UNNARROWED: &str = "all_";
 /// The spans that may be of the period's tasks. None of them began much before the period, but they may have begun after it.
 pub(crate) const TASK_SPANS: &str = "task_spans";
+/// The tasks that every period leaves out.
+const UNTIMED_TASKS: &str = "untimed_tasks";
 const CLOCK_SKEW: Duration = Duration::from_secs(3600);
 const PRICES: &str = "prices";
 const COLUMNS: &str = "columns";
@@ -146,10 +148,26 @@ impl Catalogue {
         Ok(Arc::new(ViewTable::new(plan.build()?, None)))
     }
 
-    /// The rows of a derived table within the period. Its pending rows stand in for those that they revise.
+    /// The rows of a derived table within the period.
     async fn derived_rows(&self, table: &Table) -> Result<LogicalPlanBuilder> {
-        let snapshot = self.snapshot_of(table).await.map_err(external)?;
         let period = self.scope.period;
+        let plan = self.rows_in_files(table, |file| file.may_hold(period.since, period.until)).await?;
+        match period.conditions_on(table.time_column()).into_iter().reduce(Expr::and) {
+            Some(condition) => plan.filter(condition),
+            None => Ok(plan),
+        }
+    }
+
+    /// A file that has such a task has no range of times, so no other is read.
+    async fn open_untimed_tasks(&self) -> Result<Arc<dyn TableProvider>> {
+        let tasks = self.rows_in_files(&self.lake.tasks, |file| file.oldest().is_none()).await?;
+        let untimed = tasks.filter(col(self.lake.tasks.time_column()).is_null())?;
+        Ok(Arc::new(ViewTable::new(untimed.build()?, None)))
+    }
+
+    /// The table's pending rows are among them, and stand in for those that they revise.
+    async fn rows_in_files(&self, table: &Table, is_read: impl Fn(&DataFile) -> bool) -> Result<LogicalPlanBuilder> {
+        let snapshot = self.snapshot_of(table).await.map_err(external)?;
         let is_tasks = table.kind() == TableKind::Tasks;
         let cache = self.task_columns.clone().filter(|_| is_tasks);
         if let Some(cache) = &cache {
@@ -157,7 +175,7 @@ impl Catalogue {
         }
         let pending = table.pending_rows(&snapshot, Shards::ALL).await.map_err(external)?;
         let reach = table.pending_reach(&snapshot).await.map_err(external)?;
-        let files = snapshot.files().iter().filter(|file| file.may_hold(period.since, period.until)).cloned();
+        let files = snapshot.files().iter().filter(|file| is_read(file)).cloned();
         let (revised, untouched): (Vec<_>, Vec<_>) =
             files.partition(|file| !pending.is_empty() && reach.includes(file));
         let scan = |files| {
@@ -168,11 +186,7 @@ impl Catalogue {
         if !pending.is_empty() {
             plan = plan.union(overlaid(scan(revised)?, table, pending)?.build()?)?;
         }
-        let plan = self.sight.narrow(table.kind(), plan)?;
-        match period.conditions_on(table.time_column()).into_iter().reduce(Expr::and) {
-            Some(condition) => plan.filter(condition),
-            None => Ok(plan),
-        }
+        self.sight.narrow(table.kind(), plan)
     }
 
     /// The optimiser drops the join from any query that does not read the attributes, since a call has only one task.
@@ -188,14 +202,8 @@ impl Catalogue {
         let Scope { filter, computed, .. } = &self.scope;
         let is_tasks = table.kind() == TableKind::Tasks;
         let mut plan = if is_tasks { self.derived_rows(table).await? } else { self.calls_with_attributes().await? };
-        if is_tasks {
-            let mut conditions = filter.on_task.clone();
-            for condition in &filter.on_a_span {
-                conditions.push(self.has_a_span_that_meets(condition).await?);
-            }
-            if let Some(all) = conditions.into_iter().reduce(Expr::and) {
-                plan = plan.filter(all)?;
-            }
+        if let Some(all) = filter.on_task.iter().cloned().reduce(Expr::and).filter(|_| is_tasks) {
+            plan = plan.filter(all)?;
         }
         let schema = table.schema();
         // A row that was stored before there were weights stands for itself.
@@ -210,12 +218,6 @@ impl Catalogue {
             }
         }
         Ok(Arc::new(ViewTable::new(plan.project(columns)?.build()?, None)))
-    }
-
-    async fn has_a_span_that_meets(&self, condition: &Expr) -> Result<Expr> {
-        let spans = provider_as_source(self.open_stored(&self.lake.spans).await?);
-        let spans = LogicalPlanBuilder::scan("searched", spans, None)?.filter(condition.clone())?;
-        Ok(in_subquery(col(TRACE_ID), Arc::new(spans.project([col(TRACE_ID)])?.build()?)))
     }
 }
 
@@ -249,6 +251,7 @@ impl SchemaProvider for Catalogue {
             Some(table) if table.kind().is_derived() => self.open_derived(table).await?,
             Some(table) => self.open_narrowed(table).await?,
             None if name == TASK_SPANS => self.open_task_spans().await?,
+            None if name == UNTIMED_TASKS => self.open_untimed_tasks().await?,
             None if name == PRICES => {
                 in_memory(Price::to_batch(&Assembler::new((*self.rules).clone()).prices(self.lake.now())))?
             }

@@ -8,8 +8,11 @@ pub enum QueryError {
     /// The request is wrong, and the message says how.
     #[error("{0}")]
     Usage(String),
-    #[error("{}", .0.strip_backtrace())]
+    #[error("{}", in_words(.0))]
     Query(#[source] DataFusionError),
+    /// The process that ran the query has failed, through no fault of the query's.
+    #[error("{0}")]
+    Worker(String),
     #[error(transparent)]
     Lake(#[from] tracelake_store::LakeError),
     #[error(transparent)]
@@ -19,6 +22,14 @@ pub enum QueryError {
     Rows(#[from] serde::de::value::Error),
     #[error(transparent)]
     Schema(#[from] tracelake_model::SchemaMismatch),
+}
+
+/// DataFusion gives a parser's error in Rust's debug notation.
+fn in_words(error: &DataFusionError) -> String {
+    match error.find_root() {
+        DataFusionError::SQL(mistake, _) => mistake.to_string(),
+        _ => error.strip_backtrace(),
+    }
 }
 
 impl QueryError {

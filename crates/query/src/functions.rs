@@ -42,6 +42,7 @@ pub(crate) fn register(registry: &mut dyn FunctionRegistry) -> Result<()> {
         hash_share(),
         insist(),
         crate::conversation::conversation(),
+        crate::search::mentions(),
     ] {
         registry.register_udf(function.into())?;
     }

@@ -36,6 +36,7 @@ pub mod records;
 mod rows;
 mod scan;
 mod scope;
+mod search;
 mod session;
 mod sight;
 mod statement;

@@ -33,36 +33,24 @@ impl From<Period> for Scope {
 /// A task passes if it meets all of the conditions.
 #[derive(Debug, Clone, Default)]
 pub struct TaskFilter {
-    /// Conditions on the task's own columns.
     pub on_task: Vec<Expr>,
-    /// Conditions on the columns of `spans`, each of which some span of the task must meet.
-    pub on_a_span: Vec<Expr>,
 }
 
 impl TaskFilter {
-    pub(crate) fn is_empty(&self) -> bool {
-        self.on_task.is_empty() && self.on_a_span.is_empty()
-    }
-
-    /// A query that lists the tasks which pass.
-    pub fn listing(&self) -> Result<String> {
-        let mut conditions = Vec::new();
-        for condition in &self.on_task {
-            conditions.push(as_sql(condition)?);
-        }
-        for condition in &self.on_a_span {
-            conditions.push(format!("trace_id IN (SELECT trace_id FROM spans WHERE {})", as_sql(condition)?));
-        }
+    /// A query that lists the tasks which pass, and whose ids each of the queries `among` gives.
+    pub fn listing(&self, among: &[String]) -> Result<String> {
+        let mut conditions = self.on_task.iter().map(as_sql).collect::<Result<Vec<_>>>()?;
+        conditions.extend(among.iter().map(|ids| format!("trace_id IN (\n{ids})")));
         Ok(format!("SELECT * FROM tasks WHERE {}", conditions.join(" AND ")))
     }
 
     /// The query with the filter written into it, for a person to read, or to run where there is no filter. The filter
     /// becomes a common table expression named `tasks`, which hides the table from the whole of the query.
-    pub fn written_into(&self, query: &str) -> Result<String> {
-        if self.is_empty() {
+    pub fn written_into(&self, query: &str, among: &[String]) -> Result<String> {
+        if self.on_task.is_empty() && among.is_empty() {
             return Ok(query.into());
         }
-        let tasks = format!("WITH tasks AS (\n    {}\n)", self.listing()?);
+        let tasks = format!("WITH tasks AS (\n    {}\n)", self.listing(among)?);
 
         let tokens = Tokenizer::new(&LakeDialect, query).tokenize_with_location();
         let tokens = tokens.map_err(|error| DataFusionError::External(error.into()))?;

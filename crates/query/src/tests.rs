@@ -42,10 +42,9 @@ async fn table(session: &Session, sql: &str) -> Value {
 #[tokio::test]
 async fn a_filter_holds_however_a_query_names_tasks_and_so_does_its_written_form() {
     let engine = engine().await;
-    let filter = TaskFilter {
-        on_task: vec![ident("agent").eq(lit(ODD_NAME))],
-        on_a_span: vec![ident("input").eq(lit("hello"))],
-    };
+    let of_agent = ident("agent").eq(lit(ODD_NAME));
+    let filter = TaskFilter { on_task: vec![of_agent.clone(), ident("trace_id").not_eq(lit("b"))] };
+    let greeted = ["SELECT trace_id FROM spans WHERE input = 'hello'".to_owned()];
     let narrowed = engine.session(Scope { filter: filter.clone(), ..Scope::default() }).unwrap();
     let whole = engine.session(Scope::default()).unwrap();
     for sql in [
@@ -55,7 +54,7 @@ async fn a_filter_holds_however_a_query_names_tasks_and_so_does_its_written_form
         "-- With a comment: é\r\n\n  with own AS (SELECT * FROM tasks) SELECT trace_id FROM own",
     ] {
         assert_eq!(table(&narrowed, sql).await, json!([["a"]]), "{sql}");
-        let written = filter.written_into(sql).unwrap();
+        let written = TaskFilter { on_task: vec![of_agent.clone()] }.written_into(sql, &greeted).unwrap();
         assert_eq!(table(&whole, &written).await, json!([["a"]]), "{written}");
     }
 }
@@ -70,7 +69,7 @@ async fn a_pending_row_stands_in_for_the_stored_one_and_meets_the_filter_itself(
     let change = Change { pending: Some(pending), ..Change::default() };
     assert!(lake.tasks.commit_after(&snapshot, &change).await.unwrap().has_landed());
     for (agent, expected) in [(ODD_NAME, json!([["a"]])), ("other", json!([["b"], ["c"]]))] {
-        let filter = TaskFilter { on_task: vec![ident("agent").eq(lit(agent))], ..TaskFilter::default() };
+        let filter = TaskFilter { on_task: vec![ident("agent").eq(lit(agent))] };
         let session = engine.session(Scope { filter, ..Scope::default() }).unwrap();
         assert_eq!(table(&session, "SELECT trace_id FROM tasks ORDER BY 1").await, expected);
     }

@@ -18,11 +18,13 @@ mod report;
 pub mod result;
 mod slack;
 pub mod table;
+mod trust;
 pub mod words;
 
 pub use links::Links;
 pub use remark::sentence;
 pub use report::CostReport;
+pub use trust::{rank_by_harm, trust};
 pub use words::meaning_of_success;
 
 #[derive(Debug, thiserror::Error)]

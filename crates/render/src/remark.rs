@@ -27,7 +27,7 @@ fn on_canary(remark: CanaryRemark<'_>) -> String {
     let brief = |value: Option<f64>| value.map_or_else(|| "unknown".into(), three_digits);
     let seconds = |duration: Duration| humantime::format_duration(Duration::from_secs(duration.as_secs()));
     let others = |seen: &[String]| match seen {
-        [] => "there are no tasks at all".into(),
+        [] => "there are no tasks at all, or none that `agent` and `where` allow".into(),
         _ => format!("tasks have {}", seen.join(", ")),
     };
     let unequal = |what: &str, baseline: f64, candidate: f64| {
@@ -74,6 +74,15 @@ fn on_canary(remark: CanaryRemark<'_>) -> String {
         BaselineHasStopped { baseline, candidate } => {
             format!("{baseline} has had no task since {candidate} began; the arms must run side by side.")
         }
+        RolloutIsOver { candidate, at, is_judged } => format!(
+            "{candidate} has had no task since {}, so that rollout is over. {}",
+            at.floor(Duration::from_secs(1)),
+            if is_judged {
+                "This verdict is on it, and says nothing of a new one."
+            } else {
+                "A new one is judged from its own first task; give `since` to judge the earlier one."
+            }
+        ),
         NoneIsMature { started, horizon } => format!(
             "None of the candidate's {started} tasks is yet {} old, the age at which tasks are judged.",
             seconds(horizon)

@@ -1,9 +1,9 @@
 // Asks the server, and keeps a part of the page filled with the answer.
 
-import { failure, fill, h, notice, redraw } from "./dom.js";
+import { failure, fill, h, isInUse, likeness, notice, redraw } from "./dom.js";
 
 /** @import { Child } from "./dom.js" */
-/** @import { Answers } from "./types.js" */
+/** @import { Answers, Status } from "./types.js" */
 
 /**
  * The parameters in the page's address.
@@ -11,8 +11,8 @@ import { failure, fill, h, notice, redraw } from "./dom.js";
  */
 
 /**
- * Parameters to write into an address. Those that are null or undefined are left out.
- * @typedef {Record<string, string | number | boolean | null | undefined>} Query
+ * Parameters to write into an address. Those that are null or undefined are left out, and a list is repeated.
+ * @typedef {Record<string, string | string[] | number | boolean | null | undefined>} Query
  */
 
 /**
@@ -22,7 +22,7 @@ import { failure, fill, h, notice, redraw } from "./dom.js";
 export function query(parameters) {
   const search = new URLSearchParams();
   for (const [name, value] of Object.entries(parameters)) {
-    if (value != null) search.append(name, String(value));
+    for (const one of [value ?? []].flat()) search.append(name, String(one));
   }
   return search.toString();
 }
@@ -31,6 +31,12 @@ export function query(parameters) {
 export const link = (page, parameters = {}) => `#/${page}?${query(parameters)}`.replace(/\?$/, "");
 /** @type {(id: string | null, span?: string) => string} */
 export const traceLink = (id, span) => link("trace", { id, span });
+
+/**
+ * Whether the holder may change what all see, such as an alert's silence.
+ * @type {(status: Status) => boolean}
+ */
+export const mayCurate = ({ rights }) => rights.includes("text") && rights.includes("label");
 
 /** The server has found fault with the request, so asking again is of no use. */
 class Mistake extends Error {}
@@ -58,6 +64,17 @@ export async function request(path, options) {
 }
 
 /**
+ * @param {"POST" | "PUT" | "DELETE"} method
+ * @param {string} path
+ * @param {object} [body]
+ * @param {AbortSignal} [signal]
+ * @returns {Promise<Response>}
+ */
+export function send(method, path, body, signal) {
+  return request(path, { method, body: body && JSON.stringify(body), signal });
+}
+
+/**
  * Goes to an address, or loads it again if it is the present one.
  * @param {string} address
  * @returns {void}
@@ -77,14 +94,27 @@ export class Visit {
    */
   afterLoad = () => {};
 
+  /** @type {{ content: HTMLElement, update: () => Promise<void> }[]} */
+  #parts = [];
+  /** @type {HTMLElement[]} */
+  #earlierContents;
+
   /**
    * @param {string} page
    * @param {Address} parameters
+   * @param {Visit} [earlier] Each of its parts stays in view, dimmed, until this visit's has come.
    */
-  constructor(page, parameters) {
+  constructor(page, parameters, earlier) {
     this.page = page;
     this.parameters = parameters;
+    this.#earlierContents = earlier ? earlier.#parts.map(({ content }) => content) : [];
   }
+
+  /**
+   * Updates every part now, as after an action.
+   * @type {() => Promise<unknown>}
+   */
+  refresh = () => Promise.all(this.#parts.filter(({ content }) => content.isConnected).map(({ update }) => update()));
 
   /** @type {() => void} */
   end = () => this.#controller.abort();
@@ -116,36 +146,49 @@ export class Visit {
    * @template Data
    * @param {() => Promise<Data>} load
    * @param {(data: Data) => Child} show
-   * @param {number | null} [seconds]
+   * @param {number | null | ((data: Data) => number | null)} [seconds]
    * @param {string} [waiting]
    * @returns {HTMLElement}
    */
   live(load, show, seconds, waiting = "Loading…") {
     const problem = h("div", { hidden: true });
-    const content = h(".stack", notice(waiting));
+    const earlier = this.#earlierContents[this.#parts.length];
+    const content = h(".stack", { "aria-busy": "true" }, earlier?.hasChildNodes() ? likeness(earlier) : notice(waiting));
     /** @type {string | undefined} */
     let shown;
-    /** @type {() => Promise<void>} */
-    const update = async () => {
+    let pause = typeof seconds === "function" ? null : seconds;
+    /** @type {number | undefined} */
+    let timer;
+    let turns = 0;
+    /** @type {(isAskedFor?: boolean) => Promise<void>} */
+    const update = async (isAskedFor = true) => {
+      clearTimeout(timer);
+      const turn = ++turns;
       const started = performance.now();
       try {
-        if (shown === undefined || !document.hidden) {
+        if (isAskedFor || !document.hidden) {
           const data = await load();
+          if (turn !== turns) return;
           const text = JSON.stringify(data, withoutTheClock);
-          if (text !== shown) redraw(content, show(data));
-          shown = text;
+          // A tooltip or a selection would go with the old content, so new data waits for them.
+          const waits = !isAskedFor && shown !== undefined && isInUse(content);
+          if (text !== shown && !waits) redraw(content, show(data));
+          if (!waits) shown = text;
+          if (typeof seconds === "function" && !waits) pause = seconds(data);
           problem.hidden = true;
         }
       } catch (thrown) {
-        if (this.signal.aborted) return;
+        if (this.signal.aborted || turn !== turns) return;
         if (shown === undefined) fill(content);
         const error = thrown instanceof Error ? thrown : new Error(String(thrown));
-        fill(problem, failure(shown ? new Error(`Not up to date. ${error.message}`) : error, !seconds && update));
+        fill(problem, failure(shown ? new Error(`Not up to date. ${error.message}`) : error, !pause && (() => update())));
         problem.hidden = false;
-        if (error instanceof Mistake) return;
+        if (error instanceof Mistake) pause = null;
       }
-      if (seconds && !this.signal.aborted) setTimeout(update, Math.max(1000 * seconds, 5 * (performance.now() - started)));
+      content.removeAttribute("aria-busy");
+      if (pause && !this.signal.aborted) timer = setTimeout(() => content.isConnected && update(false), Math.max(1000 * pause, 5 * (performance.now() - started)));
     };
+    this.#parts.push({ content, update });
     update();
     return h(".stack", problem, content);
   }

@@ -4,21 +4,28 @@ import { Visit, link } from "./api.js";
 import { fill, h, notice, redraw } from "./dom.js";
 import { duration } from "./format.js";
 import alerts from "./pages/alerts.js";
+import board from "./pages/board.js";
 import budgets from "./pages/budgets.js";
 import canary from "./pages/canary.js";
 import doctor from "./pages/doctor.js";
 import failures from "./pages/failures.js";
+import judges from "./pages/judges.js";
 import overview from "./pages/overview.js";
 import reports from "./pages/reports.js";
 import review from "./pages/review.js";
+import session from "./pages/session.js";
 import sql from "./pages/sql.js";
 import tasks from "./pages/tasks.js";
 import trace from "./pages/trace.js";
 
 /** @import { Child } from "./dom.js" */
 
-const PAGES = { overview, canary, tasks, failures, review, alerts, reports, budgets, doctor, sql };
+const PAGES = { overview, canary, tasks, failures, review, judges, alerts, reports, budgets, doctor, sql, board };
+/** These are reached from the list of tasks. */
+const DETAILS = { trace, session };
 const SHARE_FILTERS = ["overview", "tasks"];
+/** On these a new address changes only which figures are shown, so the old ones stay until the new ones come. */
+const UPDATE_IN_PLACE = ["overview", "tasks", "failures", "judges", "budgets", "doctor"];
 /** @type {(page: string) => string} */
 const title = (page) => (page === "sql" ? "SQL" : page[0].toUpperCase() + page.slice(1));
 /** @type {Visit | undefined} */
@@ -45,14 +52,14 @@ function navigate() {
   const page = path || "overview";
   const isSamePage = visit?.page === page;
   visit?.end();
-  visit = new Visit(page, Object.fromEntries(new URLSearchParams(search)));
+  visit = new Visit(page, Object.fromEntries(new URLSearchParams(search)), isSamePage && UPDATE_IN_PLACE.includes(page) ? visit : undefined);
   const { sort, offset, by, ...filters } = visit.parameters;
   redraw(part("nav"), Object.keys(PAGES).map((name) => {
     const href = link(name, SHARE_FILTERS.includes(name) && SHARE_FILTERS.includes(page) ? filters : {});
-    return h("a", { href, "aria-current": name === (page === "trace" ? "tasks" : page) && "page" }, title(name));
+    return h("a", { href, "aria-current": name === (page in DETAILS ? "tasks" : page) && "page" }, title(name));
   }));
   document.title = `${title(page)} · tracelake`;
-  const show = new Map(Object.entries({ ...PAGES, trace })).get(page) ?? noSuchPage;
+  const show = new Map(Object.entries({ ...PAGES, ...DETAILS })).get(page) ?? noSuchPage;
   (isSamePage ? redraw : fill)(part("main"), show(visit));
   keepScroll(visit.signal);
 }

@@ -16,7 +16,7 @@ import { time } from "./format.js";
  * @typedef {object} Source
  * @property {string} sql
  * @property {string} [tasks] The address of the tasks behind the figures.
- * @property {string | false} [note]
+ * @property {Child} [note]
  * @property {boolean} [runs] Whether the SQL runs in the editor as it is.
  */
 
@@ -185,7 +185,7 @@ export function rule(axis, value, colour = RED) {
  * @returns {HTMLElement}
  */
 export function panel(title, { sql, tasks, note, runs = true }, content) {
-  const text = h("div", { hidden: !openSql.has(title) }, h("pre", sql), runs && h("a", { href: link("sql", { q: sql }) }, "Open in the editor"));
+  const text = h("div", { hidden: !openSql.has(title) }, h("pre", { tabindex: 0 }, sql), runs && h("a", { href: link("sql", { q: sql }) }, "Open in the editor"));
   /** @type {() => void} */
   const toggle = () => {
     text.hidden = !text.hidden;
@@ -194,3 +194,9 @@ export function panel(title, { sql, tasks, note, runs = true }, content) {
   const heading = h(".row", h("h2", title), h("span.quiet.grow", note), tasks && h("a", { href: tasks }, h("small", "Tasks")), h("button.link", { onclick: toggle }, "SQL"));
   return h(".card", heading, content || notice("Nothing here reports this yet. The Doctor page says what is missing."), text);
 }
+
+/**
+ * A panel's SQL, for all of its rows.
+ * @type {(sql: string) => string}
+ */
+export const withoutLimit = (sql) => sql.replace(/\s*LIMIT \d+\s*$/, "");

@@ -6,8 +6,8 @@
  */
 
 /**
- * @typedef {"aria-current" | "aria-label" | "data-name" | "disabled" | "download" | "hidden" | "href" | "name" | "open"
- *   | "placeholder" | "role" | "sandbox" | "size" | "spellcheck" | "src" | "srcdoc" | "step" | "style" | "tabindex" | "title"
+ * @typedef {`aria-${string}` | "checked" | "data-name" | "disabled" | "download" | "hidden" | "href" | "id" | "list" | "name" | "open"
+ *   | "placeholder" | "required" | "role" | "sandbox" | "size" | "spellcheck" | "src" | "srcdoc" | "step" | "style" | "tabindex" | "title"
  *   | "type" | "value"} AttributeName
  * @typedef {{ [Name in keyof HTMLElementEventMap as `on${Name}`]?: (event: HTMLElementEventMap[Name]) => void }} Listeners
  * @typedef {{ [Name in AttributeName]?: string | number | boolean | null } & Listeners} Attributes
@@ -85,14 +85,14 @@ function pathTo(root, element) {
 }
 
 /**
- * Like `fill`, but whatever takes the place of a focused or scrolled element is focused or scrolled alike.
+ * Like `fill`, but whatever takes the place of an element gets its focus, its scroll, its draft and whether it is open.
  * @param {Element} root
  * @param {...Child} children
  * @returns {void}
  */
 export function redraw(root, ...children) {
   const focused = document.activeElement;
-  const kept = [...root.querySelectorAll(".scroll, pre"), ...(focused && root.contains(focused) ? [focused] : [])];
+  const kept = [...root.querySelectorAll(".scroll, pre, input, details[open]"), ...(focused && root.contains(focused) ? [focused] : [])];
   const places = kept.map((old) => ({ old, path: pathTo(root, old), top: old.scrollTop, left: old.scrollLeft }));
   fill(root, children);
   for (const { old, path, top, left } of places) {
@@ -100,9 +100,86 @@ export function redraw(root, ...children) {
     let now = root;
     for (const index of path) now = now?.children[index];
     if (!(now instanceof HTMLElement) || now.tagName !== old.tagName) continue;
+    if (now instanceof HTMLDetailsElement) now.open = true;
+    if (now instanceof HTMLInputElement && old instanceof HTMLInputElement && now.defaultValue === old.defaultValue && now.name === old.name) now.value = old.value;
+    if (old.classList.contains("whole")) now.classList.add("whole");
     now.scrollTo(left, top);
     if (old === focused) now.focus({ preventScroll: true });
   }
+}
+
+/**
+ * A copy of an element's content that looks the same, and has none of its listeners.
+ * @param {HTMLElement} element
+ * @returns {Node[]}
+ */
+export function likeness(element) {
+  const copy = /** @type {HTMLElement} */ (element.cloneNode(true));
+  const menus = element.querySelectorAll("select");
+  copy.querySelectorAll("select").forEach((menu, index) => (menu.value = menus[index].value));
+  return [...copy.childNodes];
+}
+
+/**
+ * Whether someone is reading a chart's tooltip in it, or has selected some of its text.
+ * @param {HTMLElement} element
+ * @returns {boolean}
+ */
+export function isInUse(element) {
+  const selection = getSelection();
+  return element.querySelector(".hoverlayer .hovertext") != null || (selection?.isCollapsed === false && element.contains(selection.anchorNode));
+}
+
+/**
+ * A button that shows that its work is under way, and its failure.
+ * @param {Child} label
+ * @param {() => Promise<unknown>} work
+ * @param {Attributes} [attributes]
+ * @returns {HTMLElement}
+ */
+export function action(label, work, attributes = {}) {
+  const problem = h("span.contents");
+  /** @type {(event: MouseEvent) => Promise<void>} */
+  const onclick = async (event) => {
+    event.preventDefault();
+    // It is not disabled, since that would take the focus from it.
+    if (event.detail > 1 || button.ariaBusy) return;
+    button.ariaBusy = "true";
+    fill(problem);
+    await work().catch((error) => fill(problem, failure(error)));
+    button.ariaBusy = null;
+  };
+  const button = h("button", { ...attributes, onclick }, label);
+  return h("span.contents", button, problem);
+}
+
+/**
+ * Says that a list is cut, and leads to the rest.
+ * @param {number} shown
+ * @param {number} total
+ * @param {Child} rest
+ * @returns {Child}
+ */
+export function cutNote(shown, total, rest) {
+  return shown < total && h("p.quiet", `${shown.toLocaleString("en-US")} of ${total.toLocaleString("en-US")}. `, rest);
+}
+
+/**
+ * Text as it was written. A long one can be opened in full, and copied.
+ * @param {string} text
+ * @param {Child} [heading]
+ * @returns {Child}
+ */
+export function verbatim(text, heading) {
+  const block = h("pre", { tabindex: 0 }, heading, text);
+  if (text.length < 400 && text.split("\n", 12).length < 12) return block;
+  /** @type {() => Promise<void>} */
+  const copy = async () => {
+    // Browsers give the clipboard only to localhost and to HTTPS.
+    if (navigator.clipboard) await navigator.clipboard.writeText(text);
+    else getSelection()?.selectAllChildren(block);
+  };
+  return h("div", block, h(".row.tools", h("button", { onclick: () => block.classList.toggle("whole") }, "Expand"), action("Copy", copy)));
 }
 
 /** @type {(text: string | null) => Child} */
@@ -117,8 +194,8 @@ export const failure = (error, retry) => h(".failure", { role: "alert" }, withCo
 /** @type {Record<string, string[]>} */
 const TONES = {
   good: ["succeeded", "promote", "pass", "ok", "resolved"],
-  bad: ["failed", "abandoned", "rollback", "fail", "firing", "stop", "error", "rising"],
-  warn: ["wait", "warn", "degrade", "warning"],
+  bad: ["failed", "abandoned", "rollback", "fail", "firing", "stop", "error", "rising", "harmed"],
+  warn: ["wait", "warn", "degrade", "warning", "looks_harmed"],
 };
 /** @type {(word: string) => string} */
 export const tone = (word) => Object.keys(TONES).find((name) => TONES[name].includes(word)) ?? "";

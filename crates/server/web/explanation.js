@@ -5,12 +5,19 @@ import { card, h } from "./dom.js";
 
 /**
  * @param {Explanation} explanation
+ * @returns {HTMLElement[]}
+ */
+export function findingsOf({ findings }) {
+  return findings.map(({ sentence, examples, sql }) =>
+    h("p", sentence, " ", h("a", { href: link("sql", { q: sql }) }, "List its tasks"), examples.map((id, index) => [" · ", h("a", { href: traceLink(id) }, `example ${index + 1}`)])));
+}
+
+/**
+ * @param {Explanation} explanation
  * @returns {HTMLElement}
  */
-export function explained({ summary, findings }) {
-  const items = findings.map(({ sentence, examples, sql }) =>
-    h("p", sentence, " ", h("a", { href: link("sql", { q: sql }) }, "List its tasks"), examples.map((id, index) => [" · ", h("a", { href: traceLink(id) }, `example ${index + 1}`)])));
-  return card("What accounts for it", h("p", summary), items);
+export function explained(explanation) {
+  return card("What accounts for it", h("p", explanation.summary), findingsOf(explanation));
 }
 
 /**

@@ -19,6 +19,7 @@ const OWN_CONTROLS = { tasks: ["outcome", "q", "text"] };
 /** @type {Record<string, number>} */
 const MILLISECONDS = { m: 60_000, h: 3_600_000, d: 86_400_000 };
 const ANY = "\u0000";
+const ANOTHER = "\u0001";
 
 /**
  * The parameters that choose tasks. Without a range, the last day.
@@ -76,10 +77,17 @@ export function filterBar(visit, ...more) {
   const menus = h("span.row");
   /** @type {(facets: Facet[]) => void} */
   const showMenus = (facets) => redraw(menus, Object.entries(DIMENSIONS).map(([name, label]) => {
+    const own = facets.filter((facet) => facet.name === name);
     /** @type {Option[]} */
-    const values = facets.filter((facet) => facet.name === name).map(({ value }) => [value, value]);
+    const values = own.map(({ value }) => [value, value]);
+    if (own.length < own[0]?.all_values) values.push([ANOTHER, `${own.length} of ${own[0].all_values}; type another`]);
     /** @type {(value: string) => void} */
-    const choose = (value) => visit.go({ [name]: value === ANY ? null : value, offset: null });
+    const choose = (value) => {
+      if (value !== ANOTHER) return visit.go({ [name]: value === ANY ? null : value, offset: null });
+      showMenus(facets);
+      other.value = `${name}=`;
+      other.focus();
+    };
     return select(label, [[ANY, `${label}: any`], ...values, ["", `${label}: unknown`]], chosen[name] ?? ANY, choose);
   }));
   showMenus([]);
@@ -99,6 +107,7 @@ export function filterBar(visit, ...more) {
   const onsubmit = (event) => {
     event.preventDefault();
     const text = other.value.trim();
+    if (text.includes("=") || canGroup) other.value = "";
     if (text.includes("=")) visit.go({ ...Object.fromEntries([condition(text)]), offset: null });
     else if (canGroup) visit.go({ by: text || null });
     else other.setCustomValidity(hint);

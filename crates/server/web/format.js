@@ -37,6 +37,14 @@ export const duration = known((ms) => {
 export const time = known((value) => new Date(typeof value === "number" ? value / 1000 : value).toLocaleString("sv-SE"));
 
 /**
+ * A sentence of the server's, with its times in the reader's zone like all others on the page.
+ * @type {(text: string) => string}
+ */
+export const withLocalTimes = (text) => text.replaceAll(/\d{4}-\d\d-\d\dT[\d:.]+Z/g, time);
+
+export const TIME_ZONE = Intl.DateTimeFormat().resolvedOptions().timeZone;
+
+/**
  * @param {TaskSummary} task
  * @returns {"running" | "paused" | "unknown" | "succeeded" | "abandoned" | "failed"}
  */

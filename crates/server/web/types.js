@@ -5,10 +5,16 @@
  * @typedef {{
  *   alerts: Alert[],
  *   budgets: Pool[],
+ *   "budgets/limits": Limit[],
  *   "canary/preview": CanaryReport,
  *   "drift/series": Panel<DriftPoint>,
  *   facets: Panel<Facet>,
- *   "jobs/doctor": Finding[],
+ *   doctor: Diagnosis,
+ *   judges: Panel<JudgeSpend>,
+ *   queries: SavedQuery[],
+ *   "tasks/count": Panel<{ tasks: number }>,
+ *   [path: `transcripts/${string}`]: Transcript,
+ *   "jobs/judge_agreement": Agreement[],
  *   "jobs/failures": FailureGroup[],
  *   "jobs/failure_cases": JsonObject[],
  *   explain: Explanation,
@@ -59,6 +65,7 @@
  * @property {Record<string, CanaryRequest>} canaries
  * @property {boolean} may_write
  * @property {string | null} holder
+ * @property {string[]} rights
  */
 
 /**
@@ -67,6 +74,7 @@
  * @property {string} name
  * @property {string} value
  * @property {Timestamp | null} first_start
+ * @property {number} all_values
  */
 
 /**
@@ -97,6 +105,7 @@
  * @property {number} unpriced_tasks
  * @property {number | null} reasoning_ratio
  * @property {number | null} p95_ms
+ * @property {number} groups How many rows there are in all.
  */
 
 /**
@@ -274,6 +283,7 @@
  * @property {{ start: Timestamp }[]} steps
  * @property {CanaryRequest} request
  * @property {Record<string, string>} sql The queries in `queries/canary`, by name.
+ * @property {{ agent: string | null, task_type: string | null, metric: string, baseline: number, candidate: number, state: string }[]} slices
  * @property {Cause[]} task_types
  * @property {Explanation} [explanation] This and the next four come only with `explain`.
  * @property {Cause[]} [error_types]
@@ -285,6 +295,8 @@
 /**
  * @typedef {object} Explanation
  * @property {string} summary
+ * @property {number} tasks_before
+ * @property {boolean} is_beyond_chance
  * @property {{ sentence: string, examples: string[], sql: string }[]} findings
  */
 
@@ -316,6 +328,9 @@
  * @property {Timestamp | null} onset
  * @property {Timestamp} fired_at
  * @property {Timestamp | null} resolved_at
+ * @property {Timestamp | null} silenced_until
+ * @property {boolean} is_accepted
+ * @property {number[]} decisions Those that silence or accept it.
  */
 
 /** @typedef {Alert & { labels: { metric: string }, details: { reference: number | null, explanation?: Explanation | null }, onset: Timestamp }} DriftAlert */
@@ -336,6 +351,7 @@
  * @property {Timestamp} due_at
  * @property {string | null} error
  * @property {string | null} summary
+ * @property {number} runs How many there are in all.
  */
 
 /**
@@ -380,8 +396,35 @@
  * @property {string} finding
  * @property {string | null} subject
  * @property {number} count
- * @property {number | null} share
+ * @property {number} share
  * @property {string | null} fix
+ * @property {string | null} affects
+ */
+
+/** @typedef {{ summary: string, findings: Finding[] }} Diagnosis */
+/** @typedef {{ tasks: number, turns: { task: Task, question: string | null, answer: string | null }[] }} Transcript */
+/** @typedef {{ name: string, sql: string, chart_by: string | null, chart_of: string | null, is_pinned: boolean }} SavedQuery */
+/** @typedef {Pick<Pool, "budget" | "per" | "unit" | "limit"> & { filters: Record<string, string> }} Limit */
+
+/**
+ * A row of `queries/report/judges.sql`.
+ * @typedef {{ name: string, model: string, tasks: number, scored: number, usd: number | null, unpriced: number }} JudgeSpend
+ */
+
+/**
+ * A row of `queries/judge_agreement.sql`.
+ * @typedef {object} Agreement
+ * @property {string} name
+ * @property {string | null} judge
+ * @property {string | null} judge_model
+ * @property {string | null} method
+ * @property {number} pairs
+ * @property {number} false_passes
+ * @property {number} false_fails
+ * @property {number} agreement
+ * @property {number | null} low
+ * @property {number | null} high
+ * @property {number | null} kappa
  */
 
 /**

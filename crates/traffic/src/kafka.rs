@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use rdkafka::client::Client;
 use rdkafka::error::KafkaError;
 use rdkafka::mocking::MockCluster;
 use rdkafka::producer::{BaseProducer, BaseRecord, DefaultProducerContext, DeliveryResult, Producer, ProducerContext};
@@ -64,6 +65,10 @@ impl TopicWriter {
             other => ProducerError::Settings(other.to_string()),
         })?;
         Ok(Self { producer, topic: topic.into() })
+    }
+
+    pub fn client(&self) -> &Client<impl ClientContext> {
+        self.producer.client()
     }
 
     pub fn send(&self, record: &[u8]) -> Result<()> {

@@ -10,7 +10,7 @@ use tracelake_query::{Result, unknown};
 use utoipa::ToSchema;
 
 use super::ledger::Ledger;
-use super::settings::{DIMENSIONS, Level, Scope, Window, is_dimension};
+use super::settings::{Budget, DIMENSIONS, Level, Scope, Window, is_dimension};
 use super::tally::{Owner, Place, Spend, TaskSpend};
 use crate::trace::stored_id;
 
@@ -105,6 +105,18 @@ pub struct SpentOn {
     spent: f64,
 }
 
+/// A budget as it is set.
+#[derive(Debug, Clone, Serialize, ToSchema)]
+pub struct Limit {
+    budget: String,
+    #[schema(value_type = String)]
+    per: Scope,
+    unit: &'static str,
+    limit: f64,
+    /// The value that a task must have in each of these dimensions.
+    filters: BTreeMap<String, String>,
+}
+
 type Places = BTreeMap<Place, Spend>;
 
 impl Ledger {
@@ -164,6 +176,17 @@ impl Ledger {
             lag_seconds: complete_until.map(|time| now.millis_since(time).max(0.0) / 1000.0),
             is_stale,
         }
+    }
+
+    pub fn limits(&self) -> Vec<Limit> {
+        let describe = |budget: &Budget| Limit {
+            budget: budget.name.clone(),
+            per: budget.per.clone(),
+            unit: budget.unit(),
+            limit: budget.limit(),
+            filters: budget.filters().map(|(name, value)| (name.into(), value.into())).collect(),
+        };
+        self.budgets.iter().map(describe).collect()
     }
 
     /// Each budget's fullest pools, and every pool that has reached a level.
@@ -275,7 +298,7 @@ impl Ledger {
             per: budget.per.clone(),
             subject,
             level,
-            unit: if budget.is_in_dollars() { "usd" } else { "tokens" },
+            unit: budget.unit(),
             limit,
             spent,
             remaining: (limit - spent).max(0.0),

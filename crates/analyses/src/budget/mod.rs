@@ -5,6 +5,6 @@ mod ledger;
 mod settings;
 mod tally;
 
-pub use self::advice::{Advice, BudgetQuestion, SpentOn, Standing};
+pub use self::advice::{Advice, BudgetQuestion, Limit, SpentOn, Standing};
 pub use self::ledger::Ledger;
 pub use self::settings::{Budget, Level, Scope};

@@ -186,6 +186,10 @@ impl Budget {
         self.usd.is_some()
     }
 
+    pub(super) fn unit(&self) -> &'static str {
+        if self.is_in_dollars() { "usd" } else { "tokens" }
+    }
+
     pub(super) fn limit(&self) -> f64 {
         self.usd.or(self.tokens.map(|tokens| tokens as f64)).unwrap_or_default()
     }

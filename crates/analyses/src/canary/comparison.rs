@@ -135,6 +135,10 @@ impl Comparison<'_> {
         self.labelling.doubt().filter(|_| needs_outcomes && !self.settings.trusts_status)
     }
 
+    pub(super) fn awaits_a_new_rollout(&self) -> bool {
+        self.settings.is_for_a_controller && self.settings.until.is_none() && self.rollout.ended_at.is_some()
+    }
+
     /// Whether the reviews leave open that the judge sees next to nothing of a fall.
     pub(super) fn has_blind_judge(&self) -> bool {
         self.settings.metrics.iter().any(|judged| self.part_of_margin(&judged.metric) <= LEAST_PART_OF_MARGIN)

@@ -12,10 +12,9 @@ use crate::sql::query;
 
 /// Tasks of the candidate's name from before a pause this long are of an earlier rollout.
 const LONGEST_PAUSE: Duration = Duration::from_secs(7 * 24 * 3600);
-/// So are those from before a shorter one that is no chance: it lasted this long, the candidate's share would have
-/// given it this many tasks, and that is this many times what it missed in any earlier pause.
-const SHORTEST_BREAK: Duration = Duration::from_secs(600);
-const LEAST_TASKS_MISSED: f64 = 50.0;
+/// So are those from before a shorter one that is no chance. It lasted as long as one of these says, the candidate's
+/// share would have given it that many tasks, and those are some times what it missed in any earlier pause.
+const SHORT_BREAKS: [(Duration, f64); 2] = [(Duration::from_secs(600), 50.0), (Duration::from_secs(3600), 15.0)];
 const TIMES_THE_LONGEST_PAUSE: f64 = 5.0;
 /// Each further look goes twice as far.
 const FIRST_LOOK: Duration = Duration::from_secs(8 * 24 * 3600);
@@ -46,6 +45,8 @@ pub(super) struct Run {
     pub(super) last: Time,
     /// The last start in the rollout before it, if one was seen.
     pub(super) earlier_last: Option<Time>,
+    /// Whether its agents have gone on without it for long enough to make a break.
+    pub(super) is_over: bool,
 }
 
 pub(super) struct Extent {
@@ -103,6 +104,16 @@ struct Habit<'a> {
 }
 
 impl<'a> Habit<'a> {
+    fn is_break(&self, length: Duration, missed: f64) -> bool {
+        let is_unusual = missed >= TIMES_THE_LONGEST_PAUSE * self.most_missed;
+        length >= LONGEST_PAUSE
+            || SHORT_BREAKS.iter().any(|(shortest, least)| is_unusual && length >= *shortest && missed >= *least)
+    }
+
+    fn is_of_its_agents(&self, slot: &Slot) -> bool {
+        self.tasks.get(&slot.agent.as_deref()).is_some_and(|[own, _]| *own > 0.0)
+    }
+
     /// The tasks that the candidate's share would have given it in those slots.
     fn missed_in(&self, pause: &[Slot]) -> f64 {
         let share = |slot: &Slot| self.tasks.get(&slot.agent.as_deref()).map_or(0.0, |[own, all]| own / all);
@@ -132,18 +143,14 @@ fn latest_run(slots: &[Slot], candidate: &str, may_break: bool) -> Option<Run> {
             continue;
         };
         let missed = habit.missed_in(&slots[pause.clone()]);
-        let is_break = |run: &Run| {
-            let is_no_chance = missed >= LEAST_TASKS_MISSED.max(TIMES_THE_LONGEST_PAUSE * habit.most_missed);
-            first.since(run.last) >= if is_no_chance { SHORTEST_BREAK } else { LONGEST_PAUSE }
-        };
-        match latest.filter(|run| !(may_break && is_break(run))) {
+        match latest.filter(|run| !(may_break && habit.is_break(first.since(run.last), missed))) {
             Some(run) => {
                 latest = Some(Run { last, ..run });
                 habit.most_missed = habit.most_missed.max(missed);
                 habit.note(&slots[pause.clone()], candidate);
             }
             None => {
-                latest = Some(Run { first, last, earlier_last: latest.map(|run| run.last) });
+                latest = Some(Run { first, last, earlier_last: latest.map(|run| run.last), is_over: false });
                 habit = Habit::default();
             }
         }
@@ -151,7 +158,12 @@ fn latest_run(slots: &[Slot], candidate: &str, may_break: bool) -> Option<Run> {
         pause.end += together.len();
         pause.start = pause.end;
     }
-    latest
+    let run = latest?;
+    let pause = &slots[pause];
+    let newest = pause.iter().filter(|slot| habit.is_of_its_agents(slot)).filter_map(|slot| slot.last_start).max();
+    let is_over =
+        may_break && newest.is_some_and(|newest| habit.is_break(newest.since(run.last), habit.missed_in(pause)));
+    Some(Run { is_over, ..run })
 }
 
 fn busiest_first(slots: &[Slot]) -> Vec<String> {
@@ -196,14 +208,26 @@ mod tests {
         assert_eq!(days(false), Some((at(3 * DAY), at(16 * DAY))));
     }
 
-    /// In each slot, `x` has both arms, `.` only the baseline, and `o` only another agent. Gives the rollout's first slot.
-    fn start_of(traffic: &str, baseline_tasks: u64) -> i64 {
+    /// In each slot, `x` has both arms, `.` only the baseline, and `o` only another agent.
+    fn run_in(traffic: &str, baseline_tasks: u64) -> Run {
         let mut slots = Vec::new();
         for (index, kind) in (0..).zip(traffic.chars()) {
             slots.push(slot((if kind == 'o' { "other" } else { "a" }, "old", index, baseline_tasks)));
             slots.extend((kind == 'x').then(|| slot(("a", "new", index, baseline_tasks / 9))));
         }
-        latest_run(&slots, "new", true).unwrap().first.0 / at(1).0
+        latest_run(&slots, "new", true).unwrap()
+    }
+
+    fn start_of(traffic: &str, baseline_tasks: u64) -> i64 {
+        run_in(traffic, baseline_tasks).first.0 / at(1).0
+    }
+
+    #[test]
+    fn a_rollout_is_over_once_its_agent_has_gone_on_without_it() {
+        assert!(run_in("xxx..", 900).is_over);
+        assert!(!run_in("xxx.", 900).is_over, "it has been five minutes");
+        assert!(!run_in("xxxoooooo", 900).is_over, "its agent has had no traffic");
+        assert!(!run_in("...xxx", 900).is_over);
     }
 
     #[test]
@@ -212,5 +236,7 @@ mod tests {
         assert_eq!(start_of(".xxx..xx", 90), 1, "it missed only 18 tasks");
         assert_eq!(start_of(".xxxoooooooxx", 900), 1, "its agent had no traffic");
         assert_eq!(start_of(".x....x.............x", 90), 1, "its tasks come in bursts");
+        assert_eq!(start_of("xxx............xx", 18), 15, "it missed 21 tasks in an hour");
+        assert_eq!(start_of("xxx............xx", 9), 0, "it missed only 10");
     }
 }

@@ -91,7 +91,7 @@ async fn with_arms(engine: &Engine, request: &CanaryRequest, cutoff: Time) -> Re
     engine.check_dimensions(&[request.arms_column(), request.unit_column()]).await?;
     let computed =
         vec![task_text(request.arms_column())?.alias("arm"), task_text(request.unit_column())?.alias("unit_key")];
-    let filter = TaskFilter { on_task: engine.conditions(&request.conditions).await?, on_a_span: Vec::new() };
+    let filter = TaskFilter { on_task: engine.conditions(&request.conditions).await? };
     let session = engine.session(Scope { computed, filter, ..Scope::default() })?;
     let arms = Arguments::default()
         .with("baseline", request.baseline.as_str())

@@ -16,11 +16,16 @@ pub(super) fn give(
     report: &CanaryReport,
     wording: Wording,
 ) -> Vec<String> {
-    let remarks = match report.verdict {
+    let mut remarks = match report.verdict {
+        _ if comparison.awaits_a_new_rollout() => Vec::new(),
         Verdict::Promote => vec![CanaryRemark::AllWithinMargins],
         Verdict::Rollback => to_roll_back(decision, report),
         Verdict::Wait => to_wait(comparison, decision, report),
     };
+    if let Some(at) = comparison.rollout.ended_at {
+        let is_judged = !comparison.awaits_a_new_rollout();
+        remarks.push(CanaryRemark::RolloutIsOver { candidate: &report.candidate, at, is_judged });
+    }
     remarks.into_iter().map(|remark| wording(Remark::Canary(remark))).collect()
 }
 

@@ -41,6 +41,9 @@ pub struct CanaryReport {
     /// The last task of an earlier rollout under the candidate's name, which is left out.
     #[serde(serialize_with = "Time::serialize_optional_as_text")]
     pub earlier_rollout_until: Option<Time>,
+    /// The candidate's last task, if its rollout is over.
+    #[serde(serialize_with = "Time::serialize_optional_as_text")]
+    pub rollout_ended_at: Option<Time>,
     #[serde(flatten)]
     pub causes: Option<Causes>,
 }
@@ -74,7 +77,8 @@ pub(super) fn figures(comparison: &Comparison<'_>, decision: &Decision, tasks_ve
         named.map(|((judged, test), judgement)| describe(&judged.metric, test, judgement)).collect();
     correct(comparison, &mut metrics);
     let is_held_back = comparison.excess_lag.is_some() || comparison.doubt().is_some() || comparison.has_blind_judge();
-    let verdict = if decision.verdict == Verdict::Promote && is_held_back { Verdict::Wait } else { decision.verdict };
+    let must_wait = (decision.verdict == Verdict::Promote && is_held_back) || comparison.awaits_a_new_rollout();
+    let verdict = if must_wait { Verdict::Wait } else { decision.verdict };
     let total = |is_wanted: &dyn Fn(&Cell) -> bool, part: fn(&Cell) -> f64| {
         cells.iter().filter(|cell| is_wanted(cell)).map(part).sum::<f64>()
     };
@@ -108,6 +112,7 @@ pub(super) fn figures(comparison: &Comparison<'_>, decision: &Decision, tasks_ve
         basis: comparison.labelling.basis(),
         slices: under_suspicion(comparison, decision),
         earlier_rollout_until: comparison.rollout.earlier_last,
+        rollout_ended_at: comparison.rollout.ended_at,
         causes: None,
     }
 }

@@ -26,6 +26,8 @@ pub(super) struct Rollout {
     pub(super) start: Option<Time>,
     /// When an earlier rollout of the same name ended.
     pub(super) earlier_last: Option<Time>,
+    /// The candidate's last start, if the traffic has since gone on without it.
+    pub(super) ended_at: Option<Time>,
     pub(super) steps: Vec<Time>,
     /// The agents and task types that either arm ran.
     pub(super) kinds: BTreeSet<(Option<String>, Option<String>)>,
@@ -111,6 +113,7 @@ impl Rollout {
         Ok(Self {
             start,
             earlier_last: candidate.and_then(|run| run.earlier_last),
+            ended_at: candidate.filter(|run| run.is_over).map(|run| run.last),
             steps,
             kinds,
             types: types.into_iter().take(MOST_TYPES).map(|(name, _)| name).collect(),

@@ -48,6 +48,8 @@ pub struct CanarySettings {
     pub(super) steps: Vec<(Time, f64)>,
     pub(super) metrics: Vec<Judged>,
     pub(super) trusts_status: bool,
+    /// Whether the verdict steers a rollout. That is then a new one, of which one that is over says nothing.
+    pub is_for_a_controller: bool,
 }
 
 /// A metric that is to be judged.
@@ -159,6 +161,7 @@ impl CanaryRequest {
         }
         Ok(CanarySettings {
             trusts_status: self.outcomes.is_some(),
+            is_for_a_controller: false,
             horizon: self.horizon.as_ref().map(duration).transpose()?,
             max_lag: self.max_lag.as_ref().map_or(Ok(DEFAULT_MAX_LAG), duration)?,
             since: self.since.as_deref().map(moment).transpose()?,

@@ -83,11 +83,7 @@ impl Question {
             self.factor.clone().alias("side_factor"),
             self.measure.amount.clone().unwrap_or(lit(ScalarValue::Float64(None))).alias("chosen_amount"),
         ];
-        Ok(Scope {
-            period: self.period,
-            filter: TaskFilter { on_task: self.filter.clone(), on_a_span: Vec::new() },
-            computed,
-        })
+        Ok(Scope { period: self.period, filter: TaskFilter { on_task: self.filter.clone() }, computed })
     }
 }
 
@@ -214,8 +210,7 @@ fn describe(
     sheet: &Sheet,
     question: &Question,
 ) -> Result<Finding> {
-    let mut listed =
-        TaskFilter { on_task: [&question.sides[1].conditions[..], &question.filter].concat(), on_a_span: Vec::new() };
+    let mut listed = TaskFilter { on_task: [&question.sides[1].conditions[..], &question.filter].concat() };
     let mut slice = serde_json::Map::new();
     for condition in &finding.conditions {
         let legend = &legends[condition.dimension];
@@ -247,6 +242,6 @@ fn describe(
         others_before,
         others_after,
         examples: finding.examples.iter().filter_map(|row| sheet.trace_id(*row)).map(Into::into).collect(),
-        sql: listed.listing()?,
+        sql: listed.listing(&[])?,
     })
 }

@@ -5,6 +5,7 @@
 mod adk;
 mod claude_code;
 mod first_token;
+mod gemini_cli;
 mod langfuse;
 mod litellm;
 mod logfire;
@@ -18,6 +19,7 @@ mod pydantic_ai;
 mod vercel;
 mod vocabulary;
 
+pub(crate) use gemini_cli::call_id as gemini_call_id;
 pub(crate) use vocabulary::{Inherited, ScopeDialects, Vocabulary};
 
 use tracelake_model::{Span, SpanKind, Usage};
@@ -42,6 +44,7 @@ const DIALECTS: &[Dialect] = &[
     adk::DIALECT,
     monocle::DIALECT,
     claude_code::DIALECT,
+    gemini_cli::DIALECT,
 ];
 
 /// An attribute that says what a span is, with the values that mean an agent, a model call or a tool call.

@@ -8,6 +8,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::ExportedSpan;
 use super::member::Members;
 use crate::Refusal;
+use crate::dialect::gemini_call_id;
 use crate::otlp::wire::Item;
 
 const ROOT: &str = "prompt";
@@ -25,8 +26,17 @@ struct Agent {
     events: &'static [(&'static str, &'static str)],
     /// Each of our counts is the sum of these of theirs. The first is the input.
     counts: &'static [(&'static str, &'static [&'static str])],
-    /// Within a trace, its spans report the same calls.
-    has_spans: bool,
+    spans: Spans,
+}
+
+/// What an agent's spans say of the calls that its records report.
+#[derive(PartialEq)]
+enum Spans {
+    Nothing,
+    /// A model call may have a span with fewer counts, which goes above its record.
+    Less,
+    /// A record within a trace is left to them.
+    TheSame,
 }
 
 const AGENTS: [Agent; 3] = [
@@ -40,7 +50,7 @@ const AGENTS: [Agent; 3] = [
             (CACHE_WRITE, &["cache_creation_tokens"]),
             (OUTPUT, &["output_tokens"]),
         ],
-        has_spans: true,
+        spans: Spans::TheSame,
     },
     // Its records do not name their prompt.
     Agent {
@@ -53,7 +63,7 @@ const AGENTS: [Agent; 3] = [
             (OUTPUT, &["output_token_count"]),
             (REASONING, &["reasoning_token_count"]),
         ],
-        has_spans: false,
+        spans: Spans::Nothing,
     },
     Agent {
         name: "gemini-cli",
@@ -70,7 +80,7 @@ const AGENTS: [Agent; 3] = [
             (OUTPUT, &["output_token_count", "thoughts_token_count"]),
             (REASONING, &["thoughts_token_count"]),
         ],
-        has_spans: true,
+        spans: Spans::Less,
     },
 ];
 
@@ -88,7 +98,7 @@ pub(crate) fn span_of(record: &Item<'_>) -> Result<Option<ExportedSpan>, Refusal
     let has_failed = event.ends_with("api_error")
         || record.attribute("success").and_then(|success| success.as_bool()) == Some(false);
     let is_part_of_a_stream = kind == "llm" && !has_failed && sum(agent.counts[0].1).is_none();
-    if is_part_of_a_stream || (agent.has_spans && record.trace_id().is_ok_and(|id| id.is_some())) {
+    if is_part_of_a_stream || (agent.spans == Spans::TheSame && record.trace_id().is_ok_and(|id| id.is_some())) {
         return Ok(None);
     }
 
@@ -104,6 +114,11 @@ pub(crate) fn span_of(record: &Item<'_>) -> Result<Option<ExportedSpan>, Refusal
         span.span_id = ROOT.into();
     } else {
         (span.parent_span_id, span.end) = (Some(ROOT.into()), time);
+    }
+    if let Some((input, reply)) = count(&"input_token_count").zip(count(&"output_token_count"))
+        && agent.spans == Spans::Less
+    {
+        span.parent_span_id = Some(gemini_call_id(input, reply));
     }
     if has_failed {
         span.fail(fields.text(&["error", "error.message"]));

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use object_store::ObjectStoreExt;
-use rand::SeedableRng;
-use rand::seq::IteratorRandom;
+use rand::seq::{IndexedRandom, IteratorRandom};
+use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use tracelake_assemble::{Rules, UserPrice};
 use tracelake_derive::{
@@ -32,6 +32,10 @@ enum Step {
     Forget,
     Tidy,
 }
+
+const STEPS: [Step; 8] =
+    [Step::Commit, Step::Refresh, Step::Compact, Step::Expire, Step::Reprice, Step::Reassemble, Step::Forget, Step::Tidy];
+const FAULTS: [Fault; 4] = [Fault::Fails, Fault::FailsAfterLanding, Fault::DiesAfterLanding, Fault::Stalls];
 
 fn settings() -> RefreshSettings {
     RefreshSettings {
@@ -101,7 +105,8 @@ async fn content(world: &World, step: Step) -> Result<[Vec<String>; 5], String> 
 }
 
 /// The step meets the fault, and then is taken again as the product would: by the same process, or by its successor.
-async fn disturb(world: &World, step: Step, fault: Fault, at: usize) {
+/// Gives whether the step came as far as the fault.
+async fn disturb(world: &World, step: Step, fault: Fault, at: usize) -> bool {
     let store = FaultyStore::new(&world.store, Some((fault, at)));
     let (lake, finished) = (std::cell::OnceCell::new(), tokio::sync::Notify::new());
     let first = async {
@@ -120,11 +125,13 @@ async fn disturb(world: &World, step: Step, fault: Fault, at: usize) {
         }
     };
     futures::join!(first, successor());
+    let has_struck = store.has_struck.is_cancelled();
     world.wait(Duration::from_secs(600));
-    match lake.get().filter(|_| fault != Fault::DiesAfterLanding && store.has_struck.is_cancelled()) {
+    match lake.get().filter(|_| fault != Fault::DiesAfterLanding && has_struck) {
         Some(survivor) => take(step, survivor).await.unwrap(),
         None => take(step, &world.start().await).await.unwrap(),
     }
+    has_struck
 }
 
 /// A lake in which every step has work to do: small files, a log that is due a checkpoint, and a crashed load.
@@ -151,9 +158,7 @@ async fn prepared() -> World {
 
 async fn survives_faults(step: Step) {
     let before = prepared().await;
-    let steps =
-        [Step::Commit, Step::Refresh, Step::Compact, Step::Expire, Step::Reprice, Step::Reassemble, Step::Forget];
-    for earlier in &steps[..step as usize] {
+    for earlier in &STEPS[..step as usize] {
         take(*earlier, &before.start().await).await.unwrap();
     }
     let undisturbed = before.fork();
@@ -171,7 +176,7 @@ async fn survives_faults(step: Step) {
 
     let tried = REQUESTS_TRIED * std::env::var("TRACELAKE_TEST_SEEDS").map_or(1, |seeds| seeds.parse().unwrap());
     let mut rng = ChaCha8Rng::seed_from_u64(step as u64);
-    for fault in [Fault::Fails, Fault::FailsAfterLanding, Fault::DiesAfterLanding, Fault::Stalls] {
+    for fault in FAULTS {
         // The first two writes are those of starting up.
         let mut requests = writes[2..].iter().copied().choose_multiple(&mut rng, tried);
         if matches!(fault, Fault::Fails | Fault::Stalls) {
@@ -181,6 +186,47 @@ async fn survives_faults(step: Step) {
             let world = before.fork();
             disturb(&world, step, fault, at).await;
             assert_eq!(content(&world, step).await.as_ref(), Ok(&expected), "{step:?}, {fault:?} at request {at}");
+        }
+    }
+}
+
+/// Each history takes every step in turn. Processes fail at it one after another, each on what the last has left, and a
+/// last one meets any fault. `TRACELAKE_TEST_FAULTS` says how many faults must strike in all.
+#[tokio::test(flavor = "multi_thread")]
+async fn histories_in_which_fault_follows_fault_end_as_an_undisturbed_one() {
+    let wanted: usize = std::env::var("TRACELAKE_TEST_FAULTS").map_or(100, |faults| faults.parse().unwrap());
+    let before = prepared().await;
+    let undisturbed = before.fork();
+    let mut requests = Vec::new();
+    for step in STEPS {
+        let counted = FaultyStore::new(&undisturbed.store, None);
+        take(step, &undisturbed.try_start(Arc::new(counted.clone())).await.unwrap()).await.unwrap();
+        requests.push(counted.requests());
+    }
+    let expected = content(&undisturbed, Step::Tidy).await;
+    assert_eq!(expected.as_ref().unwrap().each_ref().map(Vec::len), [6, 9, 0, 7, 5]);
+
+    let mut struck = 0;
+    for seed in 0.. {
+        let mut rng = ChaCha8Rng::seed_from_u64(seed);
+        let world = before.fork();
+        for (step, requests) in STEPS.into_iter().zip(&requests) {
+            for _ in 0..rng.random_range(0..6) {
+                // Nobody would end a stall.
+                let fault = *FAULTS[..3].choose(&mut rng).unwrap();
+                let store = FaultyStore::new(&world.store, Some((fault, rng.random_range(0..*requests))));
+                if let Ok(lake) = world.try_start(Arc::new(store.clone())).await {
+                    let _ = take(step, &lake).await;
+                }
+                struck += usize::from(store.has_struck.is_cancelled());
+                world.wait(Duration::from_secs(600));
+            }
+            let fault = *FAULTS.choose(&mut rng).unwrap();
+            struck += usize::from(disturb(&world, step, fault, rng.random_range(0..*requests)).await);
+        }
+        assert_eq!(content(&world, Step::Tidy).await, expected, "with the seed {seed}");
+        if struck >= wanted {
+            return println!("{struck} faults in {} histories", seed + 1);
         }
     }
 }

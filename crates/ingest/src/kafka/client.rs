@@ -10,6 +10,7 @@ use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientConfig, ClientContext, TopicPartitionList};
 
+use super::sign_in::{SignIn, for_librdkafka};
 use crate::error::Result;
 use crate::{IngestError, Registry};
 
@@ -37,7 +38,7 @@ pub struct KafkaSettings {
     pub brokers: String,
     pub topics: Vec<String>,
     pub group: Option<String>,
-    /// Passed to librdkafka as they are. They may hold secrets.
+    /// Under librdkafka's names. They may hold secrets.
     pub properties: BTreeMap<String, String>,
     pub registry: Option<Registry>,
 }
@@ -55,6 +56,7 @@ impl KafkaSettings {
         for (name, _) in CONSUMER_MUSTS.iter().filter(|(name, _)| self.properties.contains_key(*name)) {
             tracing::warn!("the Kafka setting {name} is ignored: offsets are kept in the lake");
         }
+        SignIn::of(self)?;
         self.consumer_config().create_native_config().map(drop).map_err(bad_setting)
     }
 
@@ -65,7 +67,8 @@ impl KafkaSettings {
             ("client.id", "tracelake"),
             ("enable.metrics.push", "false"),
         ];
-        let theirs = self.properties.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        let properties = for_librdkafka(&self.properties);
+        let theirs = properties.iter().map(|(name, value)| (name.as_str(), value.as_str()));
         for (name, value) in ours.into_iter().chain(defaults.iter().copied()).chain(theirs) {
             config.set(name, value);
         }

@@ -10,6 +10,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::client::{Callbacks, KafkaSettings, PartitionId, bad_setting};
+use super::sign_in::SignIn;
 use super::topic_id::topic_id;
 use crate::IngestError;
 use crate::error::Result;
@@ -20,6 +21,7 @@ pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 pub(super) struct Cluster {
     client: BaseConsumer<Callbacks>,
     brokers: String,
+    sign_in: SignIn,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -39,7 +41,12 @@ impl Cluster {
             .remove("group.id")
             .set("allow.auto.create.topics", "false")
             .create_with_context(Callbacks::default());
-        let cluster = Self { client: client.map_err(bad_setting)?, brokers: settings.brokers.clone() };
+        let cluster = Self {
+            client: client.map_err(bad_setting)?,
+            brokers: settings.brokers.clone(),
+            sign_in: SignIn::of(settings)?,
+        };
+        cluster.sign_in.keep_up(cluster.client.client())?;
         let started = Instant::now();
         while !stop.is_cancelled() {
             match cluster.client.fetch_metadata(settings.topics.first().map(String::as_str), Duration::from_secs(2)) {
@@ -52,6 +59,7 @@ impl Cluster {
     }
 
     pub(super) fn describe(&self, name: &str) -> Result<Topic> {
+        self.sign_in.keep_up(self.client.client())?;
         let metadata =
             self.client.fetch_metadata(Some(name), REQUEST_TIMEOUT).map_err(|error| self.unreachable(&error))?;
         let topic = metadata.topics().first().ok_or_else(|| self.missing(name))?;
@@ -92,6 +100,7 @@ impl Cluster {
         which: Offset,
     ) -> Result<BTreeMap<PartitionId, i64>> {
         self.drain_events();
+        self.sign_in.keep_up(self.client.client())?;
         let mut question = TopicPartitionList::new();
         for (topic, partition) in partitions {
             question.add_partition_offset(topic, *partition, which).map_err(|error| self.unreachable(&error))?;

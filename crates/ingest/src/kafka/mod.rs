@@ -5,6 +5,7 @@ mod client;
 mod cluster;
 mod partition;
 mod session;
+mod sign_in;
 mod topic_id;
 mod topics;
 
@@ -21,6 +22,7 @@ use tracelake_store::progress::{self, ProgressReport};
 pub use self::client::KafkaSettings;
 use self::cluster::Cluster;
 use self::session::{Extent, Session};
+pub use self::sign_in::SignIn;
 use crate::error::Result;
 use crate::remembered::Remembered;
 use crate::source::Source;

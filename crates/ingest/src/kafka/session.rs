@@ -21,6 +21,7 @@ use super::batch::{self, Content, Outcome, Record, Slice};
 use super::client::{Callbacks, PartitionId, Rebalance, assign, bad_setting};
 use super::cluster::{Cluster, REQUEST_TIMEOUT};
 use super::partition::{Partition, Resumption, progress_name, resumption};
+use super::sign_in::SignIn;
 use super::topics::Topics;
 use super::{ConsumerHealth, TopicReader};
 use crate::error::Result;
@@ -48,6 +49,7 @@ pub(super) struct Session {
     runtime: Handle,
     extent: Extent,
     consumer: BaseConsumer<Callbacks>,
+    sign_in: SignIn,
     cluster: Cluster,
     topics: Topics,
     partitions: BTreeMap<PartitionId, Partition>,
@@ -96,6 +98,7 @@ impl Session {
                 .consumer_config()
                 .create_with_context(Callbacks::default())
                 .map_err(bad_setting)?,
+            sign_in: SignIn::of(&reader.settings)?,
             reader,
             runtime,
             extent,
@@ -160,6 +163,7 @@ impl Session {
 
     /// Whether a record came.
     fn poll(&mut self) -> Result<bool> {
+        self.sign_in.keep_up(self.consumer.client())?;
         let polled = self.consumer.poll(POLL_TIMEOUT).map(|result| {
             result.map(|message| {
                 let sent_at = message

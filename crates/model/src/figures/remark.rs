@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::{Explanation, Finding};
+use crate::Time;
 
 /// Puts a remark into words. An analysis is handed one, and so knows no phrasing itself.
 pub type Wording = fn(Remark<'_>) -> String;
@@ -58,6 +59,12 @@ pub enum CanaryRemark<'a> {
     BaselineHasStopped {
         baseline: &'a str,
         candidate: &'a str,
+    },
+    /// `is_judged` says whether the verdict is on that rollout all the same.
+    RolloutIsOver {
+        candidate: &'a str,
+        at: Time,
+        is_judged: bool,
     },
     NoneIsMature {
         started: u64,

@@ -11,6 +11,8 @@ pub(super) enum Access {
     /// What it gives is narrowed to what the holder may see.
     Read,
     ReadText,
+    /// Changes what all who read see, such as an alert's silence. A producer may label, and must not do this.
+    Curate,
     Admin,
     /// The dashboard's page. Another site may link to it, and it offers to sign in.
     Page,
@@ -23,15 +25,16 @@ pub(super) enum Access {
 }
 
 impl Access {
-    /// The right that the guard asks of a request's headers.
-    pub(super) fn right(self) -> Option<Right> {
+    /// The rights that the guard asks of a request's headers.
+    pub(super) fn rights(self) -> &'static [Right] {
         match self {
-            Self::Anyone | Self::TokenInBody => None,
-            Self::Metrics | Self::Read | Self::Page => Some(Right::Figures),
-            Self::ReadText => Some(Right::Text),
-            Self::Admin => Some(Right::Admin),
-            Self::Export => Some(Right::Send),
-            Self::Records => Some(Right::Label),
+            Self::Anyone | Self::TokenInBody => &[],
+            Self::Metrics | Self::Read | Self::Page => &[Right::Figures],
+            Self::ReadText => &[Right::Text],
+            Self::Curate => &[Right::Text, Right::Label],
+            Self::Admin => &[Right::Admin],
+            Self::Export => &[Right::Send],
+            Self::Records => &[Right::Label],
         }
     }
 
@@ -41,7 +44,7 @@ impl Access {
             Self::Anyone | Self::Metrics => return None,
             Self::Records if roles.contains(&Role::Query) => return None,
             Self::Export | Self::Records => Role::Ingest,
-            Self::Read | Self::ReadText | Self::Admin | Self::Page | Self::TokenInBody => Role::Query,
+            Self::Read | Self::ReadText | Self::Curate | Self::Admin | Self::Page | Self::TokenInBody => Role::Query,
         };
         (!roles.contains(&needed)).then_some(needed)
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::{Query, State};
 use axum::http::StatusCode;
-use tracelake_analyses::budget::{Advice, BudgetQuestion, Ledger, Standing};
+use tracelake_analyses::budget::{Advice, BudgetQuestion, Ledger, Limit, Standing};
 
 use super::error::{ApiError, ApiResult, Problem};
 use super::parameters::Parameters;
@@ -42,4 +42,10 @@ pub(super) async fn budgets(State(advisor): State<Advisor>) -> ApiResult<Json<Ve
     let ledger = ledger(&advisor).await?;
     let now = advisor.analyst.lake().now();
     Ok(Json(advisor.analyst.threads.spawn_blocking(move || ledger.standings(now)).await.map_err(ApiError::fault)?))
+}
+
+/// Each budget as it is set, whether or not anything has been spent against it
+#[utoipa::path(get, path = "/api/v1/budgets/limits", tag = "budgets", responses((status = 200, description = "In the configuration's order", body = Vec<Limit>)))]
+pub(super) async fn limits(State(advisor): State<Advisor>) -> ApiResult<Json<Vec<Limit>>> {
+    Ok(Json(ledger(&advisor).await?.limits()))
 }

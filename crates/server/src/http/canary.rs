@@ -144,7 +144,8 @@ impl Canaries {
         explain: bool,
         asked_by: &'static str,
     ) -> Result<Answer, String> {
-        let settings = self.settings(analyst, parameters).map_err(|error| error.to_string())?;
+        let mut settings = self.settings(analyst, parameters).map_err(|error| error.to_string())?;
+        settings.is_for_a_controller = true;
         match analyst.verdict(settings, explain, asked_by).await {
             Ok(report) => Ok(Answer::Judged(report.into())),
             Err(QueryError::Usage(mistake)) => Err(mistake),

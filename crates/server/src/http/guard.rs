@@ -90,7 +90,7 @@ fn turn_away(gate: &Gate, access: Access, holder: Option<&Holder>, request: &Req
             &format!("this server lacks the role `{}`; ask one that has it", role.name()),
         );
     }
-    let lacking = access.right().filter(|right| !holder.is_some_and(|holder| holder.may(*right)))?;
+    let lacking = access.rights().iter().find(|right| !holder.is_some_and(|holder| holder.may(**right)))?;
     match holder {
         _ if is_page => Some(sign_in::page(gate, false)),
         Some(_) => refuse(StatusCode::FORBIDDEN, &format!("this needs the right `{}`", lacking.name())),

@@ -2,6 +2,7 @@
 
 mod access;
 mod admin;
+mod alerts;
 mod assets;
 mod body;
 mod budgets;
@@ -18,6 +19,7 @@ mod otlp;
 mod parameters;
 mod refusal;
 mod reports;
+mod saved;
 mod sign_in;
 mod sql;
 mod views;
@@ -79,6 +81,7 @@ pub(crate) fn routes(gate: Gate, backing: Backing) -> Router {
         sight: Sight::default(),
         audited: None,
     };
+    let views = views::Views { workers: workers.clone(), gate: gate.clone() };
     let sql = sql::Sql { workers, jobs_folder, gate: gate.clone() };
     let canary = canary::Canaries { configured: canaries.clone(), door: gate.door.clone() };
     let advisor = budgets::Advisor { analyst: analyst.clone(), ledger: budgets };
@@ -101,18 +104,28 @@ pub(crate) fn routes(gate: Gate, backing: Backing) -> Router {
     api.add(Access::Read, &canary, routes!(canary::preview));
     api.add(Access::TokenInBody, &canary, routes!(canary::flagger));
     api.add(Access::Read, &status, routes!(health::status));
-    api.add(Access::Read, &(), routes!(views::overview));
-    api.add(Access::Read, &(), routes!(views::facets));
-    api.add(Access::Read, audit, routes!(views::tasks));
+    api.add(Access::Read, &sql, routes!(sql::doctor));
+    api.add(Access::ReadText, &(), routes!(saved::list));
+    api.add(Access::Curate, audit, routes!(saved::save, saved::delete));
+    api.add(Access::Read, &views, routes!(views::overview));
+    api.add(Access::Read, &views, routes!(views::facets));
+    api.add(Access::Read, &views, routes!(views::tasks));
+    api.add(Access::Read, &views, routes!(views::count));
+    api.add(Access::Read, &views, routes!(views::judges));
+    api.add(Access::Read, &views, routes!(views::drift_series));
     api.add(Access::ReadText, audit, routes!(views::trace));
-    api.add(Access::Read, &(), routes!(views::alerts));
-    api.add(Access::Read, &(), routes!(views::drift_series));
+    api.add(Access::ReadText, audit, routes!(views::transcript));
+    api.add(Access::Read, &(), routes!(alerts::alerts));
+    api.add(Access::Curate, audit, routes!(alerts::silence));
+    api.add(Access::Curate, audit, routes!(alerts::accept));
+    api.add(Access::Curate, audit, routes!(alerts::undo));
     api.add(Access::Read, &(), routes!(explain::explain));
     api.add(Access::Read, &(), routes!(reports::report));
-    api.add(Access::ReadText, &(), routes!(reports::results));
+    api.add(Access::ReadText, &views, routes!(reports::results));
     api.add(Access::ReadText, audit, routes!(reports::result));
     api.add(Access::Read, &advisor, routes!(budgets::budget));
     api.add(Access::Read, &advisor, routes!(budgets::budgets));
+    api.add(Access::Read, &advisor, routes!(budgets::limits));
     api.add(Access::Read, &(), routes!(views::schema));
     api.add(Access::Admin, &gate, routes!(admin::forget));
     api.add(Access::Admin, &gate, routes!(admin::end_sessions));

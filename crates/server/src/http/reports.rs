@@ -4,7 +4,7 @@ use axum::extract::{Path, Query, State};
 use axum::http::{StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
 use axum::{Extension, Json};
-use tracelake_analyses::panels::{self, Panel};
+use tracelake_analyses::panels::Panel;
 use tracelake_analyses::report::{ReportRequest, figures, period};
 use tracelake_model::AuditAction;
 use tracelake_notify::ScheduleLog;
@@ -14,6 +14,7 @@ use tracelake_render::{CostReport, sentence};
 
 use super::error::{ApiError, ApiResult, Problem};
 use super::parameters::{Parameters, read, take, take_all};
+use super::views::Views;
 use crate::access::Holder;
 use crate::analyst::Analyst;
 use crate::audit::Audit;
@@ -51,8 +52,11 @@ fn rendered(report: &CostReport, format: Option<&str>) -> ApiResult<Response> {
 
 /// The latest runs of the schedules
 #[utoipa::path(get, path = "/api/v1/results", tag = "reports", responses((status = 200, description = "The newest first, without their content", body = Panel)))]
-pub(super) async fn results(Extension(analyst): Extension<Analyst>) -> ApiResult<Json<Panel>> {
-    Ok(Json(analyst.view(async |engine| panels::latest_results(&engine).await).await?))
+pub(super) async fn results(
+    State(views): State<Views>,
+    Extension(holder): Extension<Holder>,
+) -> ApiResult<Json<Panel>> {
+    views.show(&holder, &[], async |panels| panels.latest_results().await).await
 }
 
 /// One stored run

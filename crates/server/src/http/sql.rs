@@ -17,7 +17,7 @@ use utoipa::ToSchema;
 
 use super::error::{ApiError, ApiResult, Problem};
 use super::guard::Gate;
-use super::parameters::Parameters;
+use super::parameters::{Parameters, take};
 use crate::access::Holder;
 use crate::row_format::{Request, RowFormat};
 
@@ -106,4 +106,22 @@ pub(super) async fn job(
     let since = moment(&server, since.as_ref())?;
     let until = moment(&server, until.as_ref())?;
     respond(&server, &holder, Request::Job { name, sql: job.sql, since, until, by, parameters, format }, format).await
+}
+
+/// How far success and cost can be trusted
+#[utoipa::path(get, path = "/api/v1/doctor", tag = "dashboard", params(("since" = Option<String>, Query)),
+    responses((status = 200, description = "A `summary`, and the job's rows as `findings`", body = Object)))]
+pub(super) async fn doctor(
+    State(server): State<Sql>,
+    Extension(holder): Extension<Holder>,
+    Query(mut parameters): Parameters,
+) -> ApiResult<Json<Value>> {
+    let Job { name, sql, .. } = Job::named("doctor", None)?;
+    let since = moment(&server, take(&mut parameters, "since").as_ref())?;
+    let (by, parameters) = Default::default();
+    let request = Request::Job { name, sql, since, until: None, by, parameters, format: RowFormat::Json };
+    let rows = server.workers.encoded(&server.gate.door.sight_of(&holder), &request).await?;
+    let mut findings: Vec<_> = serde_json::from_slice(&rows).map_err(ApiError::fault)?;
+    tracelake_render::rank_by_harm(&mut findings);
+    Ok(Json(json!({ "summary": tracelake_render::trust(&findings).map_err(ApiError::fault)?, "findings": findings })))
 }

@@ -1,29 +1,68 @@
-//! What the dashboard shows of tasks and alerts.
+//! What the dashboard shows of tasks.
 
-use std::time::Duration;
+use std::sync::Arc;
 
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use axum::{Extension, Json};
 use serde_json::{Value, json};
-use tracelake_analyses::panels::{self, Panel};
+use tracelake_analyses::panels::{Panel, Panels, Sandbox};
 use tracelake_analyses::selection::Selection;
 use tracelake_analyses::trace::{TraceView, find, stored_id};
+use tracelake_analyses::transcript::{Transcript, of_session};
 use tracelake_assemble::{ExplainedSpan, Role};
-use tracelake_model::{Alert, AuditAction, ColumnDescription};
-use tracelake_notify::AlertLedger;
+use tracelake_model::{AuditAction, ColumnDescription};
+use tracelake_query::workers::{FailureKind, Workers};
+use tracelake_query::{Period, QueryError};
 
 use super::error::{ApiError, ApiResult, Problem};
+use super::guard::Gate;
 use super::parameters::{Parameters, take};
-use crate::access::{Holder, Right};
+use crate::access::Holder;
 use crate::analyst::Analyst;
 use crate::audit::Audit;
+use crate::row_format::{Request, RowFormat};
 
-const ALERT_HISTORY: Duration = Duration::from_secs(7 * 24 * 3600);
-const MOST_ALERTS: usize = 500;
+#[derive(Clone)]
+pub(super) struct Views {
+    pub(super) workers: Arc<Workers>,
+    pub(super) gate: Arc<Gate>,
+}
 
-fn selection(analyst: &Analyst, parameters: &[(String, String)]) -> ApiResult<Selection> {
-    Ok(Selection::parse(parameters, analyst.lake().now())?)
+impl Views {
+    /// Makes a panel of the tasks that the parameters choose, as the holder may see them.
+    pub(super) async fn show<T: Send + 'static, Work>(
+        &self,
+        holder: &Holder,
+        parameters: &[(String, String)],
+        make: impl FnOnce(Panels) -> Work + Send + 'static,
+    ) -> ApiResult<Json<T>>
+    where
+        Work: Future<Output = tracelake_query::Result<T>> + Send + 'static,
+    {
+        for (_, words) in parameters.iter().filter(|(name, _)| name == "text") {
+            self.gate.audit.note(holder, AuditAction::Query, &format!("search for {words}"));
+        }
+        let analyst = self.gate.analyst.within(self.gate.door.sight_of(holder));
+        let selection = Selection::parse(parameters, analyst.lake().now())?;
+        let sandbox = self.sandbox(holder);
+        Ok(Json(analyst.view(async move |engine| make(Panels::of(engine, selection, sandbox).await?).await).await?))
+    }
+
+    fn sandbox(&self, holder: &Holder) -> Sandbox {
+        let shared = Arc::new((self.workers.clone(), self.gate.door.sight_of(holder)));
+        Box::new(move |sql, Period { since, until }| {
+            let shared = shared.clone();
+            Box::pin(async move {
+                let (workers, sight) = &*shared;
+                match workers.encoded(sight, &Request::Sql { sql, since, until, format: RowFormat::Json }).await {
+                    Ok(rows) => serde_json::from_slice(&rows).map_err(|error| QueryError::Worker(error.to_string())),
+                    Err(failure) if failure.kind == FailureKind::Server => Err(QueryError::Worker(failure.message)),
+                    Err(failure) => Err(QueryError::Usage(failure.message)),
+                }
+            })
+        })
+    }
 }
 
 /// Totals, series over time and the cost distribution
@@ -34,23 +73,23 @@ fn selection(analyst: &Analyst, parameters: &[(String, String)]) -> ApiResult<Se
         ("by" = Option<String>, Query, description = "A text column of `tasks`, or attributes.KEY")),
     responses((status = 200, description = "The panels `totals`, `groups`, `series` and `histogram`, with `step_seconds` and `window_seconds`", body = Object)))]
 pub(super) async fn overview(
-    Extension(analyst): Extension<Analyst>,
+    State(views): State<Views>,
+    Extension(holder): Extension<Holder>,
     Query(mut parameters): Parameters,
 ) -> ApiResult<Json<Value>> {
     let by = take(&mut parameters, "by");
-    let selection = selection(&analyst, &parameters)?;
-    Ok(Json(json!(analyst.view(async move |engine| panels::overview(&engine, &selection, by.as_deref()).await).await?)))
+    views.show(&holder, &parameters, async move |panels| Ok(json!(panels.overview(by.as_deref()).await?))).await
 }
 
 /// The commonest values of each column that tasks can be grouped by
 #[utoipa::path(get, path = "/api/v1/facets", tag = "dashboard", params(("since" = Option<String>, Query), ("until" = Option<String>, Query)),
-    responses((status = 200, description = "Rows of `name`, `value`, `tasks` and `first_start`", body = Panel)))]
+    responses((status = 200, description = "Rows of `name`, `value`, `tasks`, `first_start` and `all_values`", body = Panel)))]
 pub(super) async fn facets(
-    Extension(analyst): Extension<Analyst>,
+    State(views): State<Views>,
+    Extension(holder): Extension<Holder>,
     Query(parameters): Parameters,
 ) -> ApiResult<Json<Panel>> {
-    let selection = selection(&analyst, &parameters)?;
-    Ok(Json(analyst.view(async move |engine| panels::facets(&engine, &selection).await).await?))
+    views.show(&holder, &parameters, async |panels| panels.facets().await).await
 }
 
 /// A page of tasks
@@ -60,29 +99,45 @@ pub(super) async fn facets(
     params(("since" = Option<String>, Query), ("until" = Option<String>, Query),
         ("outcome" = Option<String>, Query, description = "succeeded, failed, running or unknown"),
         ("min_cost" = Option<f64>, Query), ("max_cost" = Option<f64>, Query, description = "Exclusive"),
+        ("id" = Option<String>, Query, description = "A whole trace id, task key, session id or user id"),
+        ("labelled" = Option<bool>, Query, description = "`true` takes the tasks that a person has labelled"),
         ("q" = Option<String>, Query, description = "Text in a task's ids, names or attributes"),
-        ("text" = Option<String>, Query, description = "Text in a prompt or a reply"),
+        ("text" = Option<String>, Query, description = "Words anywhere in a task's spans or scores; it has the limits of SQL"),
         ("sort" = Option<String>, Query, description = "A column, with `-` before it for descending; `-start_time` if unset"),
         ("offset" = Option<u16>, Query)),
     responses((status = 200, description = "Up to 51 rows; the last only says that there is another page", body = Panel)))]
 pub(super) async fn tasks(
-    State(audit): State<Audit>,
+    State(views): State<Views>,
     Extension(holder): Extension<Holder>,
-    Extension(analyst): Extension<Analyst>,
     Query(mut parameters): Parameters,
 ) -> ApiResult<Json<Panel>> {
-    for (_, words) in parameters.iter().filter(|(name, _)| name == "text") {
-        audit.note(&holder, AuditAction::Query, &format!("search for {words}"));
-    }
     let sort = take(&mut parameters, "sort");
     let offset = take(&mut parameters, "offset");
     let offset = offset.map_or(Ok(0), |offset| offset.parse()).map_err(|_| {
         ApiError::mistake("offset must be a whole number up to 65535; narrow the filters to go further")
     })?;
-    let selection = selection(&analyst, &parameters)?;
-    Ok(Json(
-        analyst.view(async move |engine| panels::task_page(&engine, &selection, sort.as_deref(), offset).await).await?,
-    ))
+    views.show(&holder, &parameters, async move |panels| panels.task_page(sort.as_deref(), offset).await).await
+}
+
+/// How many tasks pass the filters of `/api/v1/tasks`
+#[utoipa::path(get, path = "/api/v1/tasks/count", tag = "dashboard", responses((status = 200, description = "One row, of `tasks`", body = Panel)))]
+pub(super) async fn count(
+    State(views): State<Views>,
+    Extension(holder): Extension<Holder>,
+    Query(parameters): Parameters,
+) -> ApiResult<Json<Panel>> {
+    views.show(&holder, &parameters, async |panels| panels.count().await).await
+}
+
+/// What each of tracelake's own judges has scored and spent
+#[utoipa::path(get, path = "/api/v1/judges", tag = "dashboard", params(("since" = Option<String>, Query), ("until" = Option<String>, Query)),
+    responses((status = 200, description = "Rows of `name`, `model`, `tasks`, `scored`, `usd` and `unpriced`", body = Panel)))]
+pub(super) async fn judges(
+    State(views): State<Views>,
+    Extension(holder): Extension<Holder>,
+    Query(parameters): Parameters,
+) -> ApiResult<Json<Panel>> {
+    views.show(&holder, &parameters, async |panels| panels.judges().await).await
 }
 
 /// One trace: its task, its spans in tree order with how each was counted, its scores and its conversation
@@ -114,22 +169,20 @@ pub(super) async fn trace(
     Ok(Json(json!({ "task": task, "spans": spans, "scores": scores, "conversation": conversation })))
 }
 
-/// The alerts that fire, and those that resolved in the last week
-#[utoipa::path(get, path = "/api/v1/alerts", tag = "dashboard", responses((status = 200, description = "The newest first, as a webhook gets them", body = Vec<Object>)))]
-pub(super) async fn alerts(
+/// A session as one transcript: each of its tasks, with its question and its answer
+#[utoipa::path(get, path = "/api/v1/transcripts/{session_id}", tag = "dashboard", params(("session_id" = String, Path), ("offset" = Option<u32>, Query)),
+    responses((status = 200, description = "The number of `tasks`, and up to 50 `turns` in order; times are microseconds since 1970", body = Object)))]
+pub(super) async fn transcript(
+    State(audit): State<Audit>,
     Extension(holder): Extension<Holder>,
     Extension(analyst): Extension<Analyst>,
-) -> ApiResult<Json<Vec<Value>>> {
-    let ledger = AlertLedger::read(analyst.lake(), analyst.lake().now().minus(ALERT_HISTORY)).await?;
-    let describe = |mut alert: Alert| {
-        // A rule may have selected anything.
-        if !holder.may(Right::Text) {
-            (alert.labels, alert.summary, alert.details) =
-                ("{}".into(), "Its details need the right `text`.".into(), None);
-        }
-        tracelake_render::alert::webhook(&alert, &Default::default())
-    };
-    Ok(Json(ledger.alerts.into_iter().rev().take(MOST_ALERTS).map(describe).collect()))
+    Path(id): Path<String>,
+    Query(mut parameters): Parameters,
+) -> ApiResult<Json<Transcript>> {
+    audit.note(&holder, AuditAction::ReadText, &format!("the session {id}"));
+    let offset = take(&mut parameters, "offset").map_or(Ok(0), |offset| offset.parse());
+    let offset = offset.map_err(|_| ApiError::mistake("offset must be a whole number"))?;
+    Ok(Json(analyst.view(async move |engine| of_session(&engine, &id, offset).await).await?))
 }
 
 /// One series that drift watches, over time
@@ -137,17 +190,13 @@ pub(super) async fn alerts(
     params(("metric" = String, Query), ("agent" = Option<String>, Query), ("task_type" = Option<String>, Query, description = "`(all types)` takes every task, such as those of one attributes.KEY"), ("since" = Option<String>, Query), ("until" = Option<String>, Query)),
     responses((status = 200, description = "Rows of `time`, `until`, `tasks` and `value`", body = Panel)))]
 pub(super) async fn drift_series(
-    Extension(analyst): Extension<Analyst>,
+    State(views): State<Views>,
+    Extension(holder): Extension<Holder>,
     Query(mut parameters): Parameters,
 ) -> ApiResult<Json<Panel>> {
     let metric = take(&mut parameters, "metric").ok_or_else(|| ApiError::mistake("say which series with `metric`"))?;
     let task_type = take(&mut parameters, "task_type");
-    let selection = selection(&analyst, &parameters)?;
-    Ok(Json(
-        analyst
-            .view(async move |engine| panels::drift_series(&engine, &selection, task_type.as_deref(), &metric).await)
-            .await?,
-    ))
+    views.show(&holder, &parameters, async move |panels| panels.drift_series(task_type.as_deref(), &metric).await).await
 }
 
 /// Every table's columns, with what they mean

@@ -1,8 +1,8 @@
 import { link } from "../api.js";
 import { COLOURS, RED, band, chart, line, panel, rule } from "../charts.js";
-import { badge, card, fields, fill, h, notice, table } from "../dom.js";
+import { badge, card, fields, fill, h, notice, table, withCode } from "../dom.js";
 import { condition, explained } from "../explanation.js";
-import { basis, count, duration, number, percent, successNames, time, usd } from "../format.js";
+import { basis, count, duration, number, percent, successNames, time, usd, withLocalTimes } from "../format.js";
 
 /** @import { Layout } from "plotly.js" */
 /** @import { Query, Visit } from "../api.js" */
@@ -62,14 +62,24 @@ async function suggestions(visit) {
  */
 function chooser(visit) {
   /** @type {(label: string, name: string, placeholder?: string) => HTMLElement} */
-  const field = (label, name, placeholder) => h("label", label, h("input", { name, placeholder, size: 12, value: visit.parameters[name] }));
+  const field = (label, name, placeholder) => h("label", label, h("input", { name, placeholder, size: 12, value: visit.parameters[name], list: `known-${name}` }));
+  const known = h("span", { hidden: true });
+  /** @type {() => Promise<void>} */
+  const onfocusin = async () => {
+    if (known.hasChildNodes()) return;
+    const { rows } = await visit.get("facets", { since: "7d" }).catch(() => ({ rows: [] }));
+    /** @type {(name: string, facet: string) => HTMLElement} */
+    const offer = (name, facet) => h("datalist", { id: `known-${name}` }, rows.filter((row) => row.name === facet).map(({ value }) => h("option", { value })));
+    const arms = visit.parameters.column ?? "release";
+    fill(known, offer("baseline", arms), offer("candidate", arms), offer("agent", "agent"));
+  };
   /** @type {(event: SubmitEvent) => void} */
   const onsubmit = (event) => {
     event.preventDefault();
     visit.go(Object.fromEntries(fields(form).map(([name, value]) => [name, value.trim() || null])));
   };
   const configured = visit.parameters.name && h("a.badge", { href: visit.link({ name: null }), title: "Remove" }, `settings of the canary ${visit.parameters.name} ×`);
-  const form = h("form.row", { onsubmit }, configured, field("Baseline", "baseline"), field("Candidate", "candidate"), field("Column", "column", "release"), field("Agent", "agent", "all"), field("Only", "where", "task_type=refund"), field("Since", "since", "its first task"), h("button.primary", "Compare"));
+  const form = h("form.row", { onsubmit, onfocusin }, configured, field("Baseline", "baseline"), field("Candidate", "candidate"), field("Column", "column", "release"), field("Agent", "agent", "all"), field("Only", "where", "task_type=refund"), field("Since", "since", "its first task"), h("button.primary", "Compare"), known);
   return form;
 }
 
@@ -145,12 +155,27 @@ function summary(report) {
   /** @type {Column<CanaryMetric>[]} */
   const columns = [["Metric", (metric) => nameOf(report, metric.metric), "plain"], ["State", (metric) => badge(metric.state)], value("Baseline", "baseline"), value("Candidate", "candidate"), value("Low", "low"), value("High", "high"), value("Margin", "margin")];
   return [
-    h(".card.verdict", h(".row", badge(report.verdict), h("h1", `${report.candidate} against ${report.baseline}`, report.request.agent && `, for ${report.request.agent}`, report.request.where?.map((text) => `, where ${text}`))), report.reasons.map((reason) => h("p", reason)),
+    h(".card.verdict", h(".row", badge(report.verdict), h("h1", `${report.candidate} against ${report.baseline}`, report.request.agent && `, for ${report.request.agent}`, report.request.where?.map((text) => `, where ${text}`))), report.reasons.map((reason) => h("p", withCode(withLocalTimes(reason)))),
       h("p.quiet", `${count(report.candidate_tasks)} candidate and ${count(report.baseline_tasks)} baseline tasks are mature, as of ${time(report.as_of)}.`, needed, report.basis && ` Success: ${basis(report.basis)}.`)),
     measured.length > 0 && h(".grid.wide",
       panel("Each interval against its margin", source(report, "sums", "the red mark is the margin"), intervals(report, measured)),
-      panel("Metrics", source(report, "sums", "weighted to the baseline's mix, and capped"), table(columns, report.metrics))),
+      panel("Metrics", source(report, "sums", "weighted to the baseline's mix, and capped"), table(columns, report.metrics, "stacked"))),
+    report.slices.length > 0 && slices(report),
   ];
+}
+
+/**
+ * @param {CanaryReport} report
+ * @returns {HTMLElement}
+ */
+function slices(report) {
+  return card("Agents and task types that are harmed, or look it", table([
+    ["State", (slice) => badge(slice.state)],
+    ["Slice", ({ agent, task_type: type }) => h("a", { href: tasksOf(report, { ...(agent != null && { agent }), task_type: type }) }, [agent, type].filter(Boolean).join(" · ") || "(no agent)")],
+    ["Metric", (slice) => nameOf(report, slice.metric)],
+    ["Baseline", (slice) => unit(slice.metric)(slice.baseline), "number"],
+    ["Candidate", (slice) => unit(slice.metric)(slice.candidate), "number"],
+  ], report.slices, "stacked"));
 }
 
 /**

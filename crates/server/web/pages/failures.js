@@ -1,5 +1,5 @@
 import { traceLink } from "../api.js";
-import { badge, card, download, failure, fill, h, notice, table } from "../dom.js";
+import { action, badge, card, cutNote, download, h, notice, table } from "../dom.js";
 import { withRange } from "../filters.js";
 import { count, percent, usd } from "../format.js";
 
@@ -8,6 +8,7 @@ import { count, percent, usd } from "../format.js";
 /** @import { FailureGroup } from "../types.js" */
 
 const FIRST_GROUPS = 50;
+const MOST_GROUPS = 10_000;
 const MOST_CASES = 10_000;
 
 /**
@@ -25,33 +26,25 @@ function signature({ failing_step: step, error_type: type, error_template: messa
  */
 export default function failures(visit) {
   const limit = Number(visit.parameters.limit) || FIRST_GROUPS;
-  const problem = h("div");
   /** @type {(group: string, since: string | null) => HTMLElement} */
-  const exporter = (group, since) => {
-    /** @type {() => Promise<void>} */
-    const onclick = async () => {
-      button.disabled = true;
-      await visit.get("jobs/failure_cases", { group, since, limit: MOST_CASES }).then(
-        (cases) => download(`failures-${group}.jsonl`, new Blob(cases.map((row) => `${JSON.stringify(row)}\n`))),
-        (error) => fill(problem, failure(error)));
-      button.disabled = false;
-    };
-    const button = h("button", { onclick, title: `The questions, answers and verdicts of up to ${count(MOST_CASES)} tasks, as JSON lines` }, "Export");
-    return button;
-  };
+  const exporter = (group, since) => action("Export", async () => {
+    const cases = await visit.get("jobs/failure_cases", { group, since, limit: MOST_CASES });
+    download(`failures-${group}.jsonl`, new Blob(cases.map((row) => `${JSON.stringify(row)}\n`)));
+  }, { title: `The questions, answers and verdicts of up to ${count(MOST_CASES)} tasks, as JSON lines` });
   /** @type {(groups: FailureGroup[], since: string | null) => Child} */
   const show = (groups, since) => {
     if (!groups.length) return card(null, notice("No task is known to have failed in this range."));
-    return card("Tasks that failed in the same way", problem, table([
+    return card("Tasks that failed in the same way", table([
       ["Agent", (group) => group.agent],
       ["What went wrong", signature],
       ["Tasks", (group) => count(group.estimated_tasks), "number"],
       ["Cost", (group) => usd(group.cost_usd), "number"],
       ["Share of the agent's tasks", (group) => [`${percent(group.earlier_rate)} → ${percent(group.later_rate)} `, group.trend && badge(group.trend)], "plain"],
-      ["Examples", (group) => group.examples?.split(" ").map((id, index) => [h("a", { href: traceLink(id) }, String(index + 1)), " "]), "plain"],
+      ["Examples", (group) => group.examples?.split(" ").map((id, index) => h("a.example", { href: traceLink(id), "aria-label": `Example ${index + 1}` }, String(index + 1))), "plain"],
       ["Cases", (group) => exporter(group.group, since)],
     ], groups.slice(0, limit), "stacked"),
-    h("p.quiet", "The counts allow for tasks that no judge saw, and the shares are of each half of the range. ", groups.length > limit && h("a", { href: visit.link({ limit: 2 * limit }) }, `These are the first ${limit}; show more`)));
+    h("p.quiet", "The counts allow for tasks that no judge saw, and the shares are of each half of the range."),
+    cutNote(limit, groups.length, h("a", { href: visit.link({ limit: 2 * limit }) }, "Show more")));
   };
-  return withRange(visit, (range, since) => [h(".row", range), visit.live(() => visit.get("jobs/failures", { since, limit: limit + 1 }), (groups) => show(groups, since), null, "Grouping the failures…")]);
+  return withRange(visit, (range, since) => [h(".row", range), visit.live(() => visit.get("jobs/failures", { since, limit: MOST_GROUPS }), (groups) => show(groups, since), null, "Grouping the failures…")]);
 }

@@ -1,7 +1,7 @@
 import { link } from "../api.js";
-import { COLOURS, band, chart, line, panel, plain, plotly } from "../charts.js";
-import { fill, h, select, table, tile } from "../dom.js";
-import { explained } from "../explanation.js";
+import { whatChanged } from "../changes.js";
+import { COLOURS, band, chart, line, panel, plain, plotly, withoutLimit } from "../charts.js";
+import { cutNote, fill, h, select, table, tile } from "../dom.js";
 import { DIMENSIONS, filterBar, momentOf, noTasks, selection } from "../filters.js";
 import { basis, count, duration, percent, successNames, time, usd } from "../format.js";
 
@@ -14,6 +14,9 @@ import { basis, count, duration, percent, successNames, time, usd } from "../for
 /** @typedef {{ name: string | null, colour: string, rows: SeriesPoint[] }} Group */
 /** @typedef {(row: SeriesPoint) => string} LinkOf */
 /** @typedef {(group: Group, linkOf: LinkOf) => Series | Series[]} Draw */
+
+/** In milliseconds. The charts get the browser and the server to themselves for this long. */
+const TIME_TO_DRAW = 700;
 
 /**
  * @param {Visit} visit
@@ -34,30 +37,33 @@ export default function overview(visit) {
     fill(lag, tile("Ingest lag", duration(1000 * status.lag_seconds), status.kafka_lag != null ? `${count(status.kafka_lag)} records in Kafka` : null, null, status.lag_seconds > 120 ? "bad" : ""));
     return { ...figures, status };
   };
+  const drawn = Promise.withResolvers();
+  const changes = h(".contents", whatChanged(visit, chosen, drawn.promise));
   /** @type {(data: Figures) => Child} */
   const show = (data) => {
     visit.afterLoad();
-    return data.totals.rows.length ? [tiles(data, chosen, lag), charts(data, chosen, by), data.groups && by && groups(data.groups, chosen, by)] : noTasks(visit, data.status);
+    const [all] = data.totals.rows;
+    changes.hidden = !all;
+    if (!all) return noTasks(visit, data.status);
+    setTimeout(drawn.resolve, TIME_TO_DRAW);
+    return [tiles(data, chosen, lag), nextStep(all), charts(data, chosen, by), data.groups && by && groups(data.groups, chosen, by)];
   };
   // It loads while the figures are computed. If it fails, each chart says so.
   plotly().catch(() => {});
-  return [bar, whatChanged(visit, chosen), visit.live(load, show, 3)];
+  return [bar, changes, visit.live(load, show, 3)];
 }
 
 /**
- * An explanation takes longer than the figures, so it waits to be asked for.
- * @param {Visit} visit
- * @param {Address} chosen
+ * What would give the success rate a better basis.
+ * @param {Totals} totals
  * @returns {Child}
  */
-function whatChanged(visit, { since, until, ...filters }) {
-  const answer = h("div");
-  /** @type {(metric: string) => void} */
-  const ask = (metric) => fill(answer, metric && visit.live(() => visit.get("explain", { metric, since, until }), explained, null, "Looking for causes…"));
-  /** @type {Option[]} */
-  const metrics = [["", "Explain a change"], ["success_rate", "In success"], ["spend", "In spend"], ["latency", "In latency"]];
-  // It is of all the tasks in the range, and would mislead beside filtered figures.
-  return Boolean(since) && Object.keys(filters).length === 0 && h(".stack", h(".row", select("Explain", metrics, "", ask), h("span.quiet", "against the period before")), answer);
+function nextStep(totals) {
+  const review = h("a", { href: link("review") }, "Review some tasks");
+  const bases = totals.basis?.split("+") ?? [];
+  if (bases.includes("status")) return h("p.quiet", "A wrong answer that ends without an error counts as finished. ", review, ", or ", h("a", { href: link("judges") }, "add a judge"), ", to measure success.");
+  if (bases.includes("judged")) return h("p.quiet", "The success rate takes a judge at its word. ", review, " to correct it.");
+  return bases.includes("field") && h("p.quiet", "The success rate takes the agent at its word. ", review, " to check it.");
 }
 
 /**
@@ -184,7 +190,7 @@ function linesByBasis({ name, rows, colour }, column, linkOf) {
  */
 function groups({ rows, sql }, chosen, by) {
   const names = successNames(rows.map((row) => row.basis));
-  return panel(`By ${DIMENSIONS[by]?.toLowerCase() ?? by}`, { sql, note: rows.length > 6 && `the charts show the largest 6 of ${rows.length}` }, table([
+  return panel(`By ${DIMENSIONS[by]?.toLowerCase() ?? by}`, { sql, note: rows.length > 6 && `the charts show the largest 6 of ${rows[0].groups}` }, [table([
     [DIMENSIONS[by] ?? by, (row) => h("a", { href: link("tasks", { ...chosen, [by]: row.name ?? "" }) }, row.name ?? "(unknown)")],
     ["Tasks", (row) => count(row.tasks), "number"],
     [names.rate, (row) => percent(row.success_rate), "number"],
@@ -194,5 +200,5 @@ function groups({ rows, sql }, chosen, by) {
     [names.cost, (row) => usd(row.cost_per_success_usd), "number"],
     ["Reasoning ratio", (row) => percent(row.reasoning_ratio), "number"],
     ["Latency, p95", (row) => duration(row.p95_ms), "number"],
-  ], rows));
+  ], rows), cutNote(rows.length, rows[0].groups, h("a", { href: link("sql", { q: withoutLimit(sql) }) }, "List them all"))]);
 }

@@ -1,8 +1,9 @@
 import { link, open, query, request } from "../api.js";
-import { badge, card, download, fields, h, notice, table } from "../dom.js";
-import { cell, time } from "../format.js";
+import { withoutLimit } from "../charts.js";
+import { badge, card, cutNote, download, fields, h, notice, table } from "../dom.js";
+import { TIME_ZONE, cell, time } from "../format.js";
 
-/** @import { Visit } from "../api.js" */
+/** @import { Address, Visit } from "../api.js" */
 /** @import { Child, Column } from "../dom.js" */
 /** @import { Json, Panel, Records, ScheduledRun } from "../types.js" */
 
@@ -17,15 +18,18 @@ const FILES = { html: "HTML", markdown: "Markdown", csv: "CSV", json: "JSON" };
  * @returns {Child}
  */
 export default function reports(visit) {
-  const { schedule, due, show, ...period } = visit.parameters;
+  const { schedule, due, ...given } = visit.parameters;
+  // The report that the page opens on is of the last seven days, today among them.
+  /** @type {Address} */
+  const period = { ...(Object.keys(given).length === 0 && { since: shifted(time(1000 * Date.now()).slice(0, 10), -6) }), timezone: TIME_ZONE, ...given };
   /** @type {(label: string, name: string, type: string, value?: string) => HTMLElement} */
   const field = (label, name, type, value = period[name]) => h("label", label, h("input", { name, type, value, placeholder: name === "week" && "2026-W45" }));
   /** @type {(event: SubmitEvent) => void} */
   const onsubmit = (event) => {
     event.preventDefault();
-    const given = Object.fromEntries(fields(form).filter(([, value]) => value));
+    const chosen = Object.fromEntries(fields(form).filter(([, value]) => value));
     // The server leaves `until` out of the period, and people mean their last day to be in it.
-    open(link("reports", { ...given, until: shifted(given.until, 1), show: 1 }));
+    open(link("reports", { ...chosen, until: shifted(chosen.until, 1) }));
   };
   // A week and a pair of dates exclude each other.
   /** @type {(event: Event) => void} */
@@ -36,11 +40,11 @@ export default function reports(visit) {
     }
   };
   const form = h("form.row", { onsubmit, oninput }, field("Week", "week", "week"), field("or from", "since", "date"), field("through", "until", "date", shifted(period.until, -1)),
-    field("Time zone", "timezone", "text", period.timezone ?? Intl.DateTimeFormat().resolvedOptions().timeZone), h("button.primary", "Show the cost report"));
+    field("Time zone", "timezone", "text"), h("button.primary", "Show the cost report"));
   const isStored = schedule && due;
   const path = isStored ? `results/${encodeURIComponent(schedule)}/${encodeURIComponent(due)}?` : `report?${query(period)}&`;
   const title = (isStored ? [schedule, time(due)] : ["report", period.week, period.since, shifted(period.until, -1)]).filter(Boolean).join(" ");
-  return [form, (isStored || show) && shown(visit, path, title), visit.live(() => visit.get("results"), stored, 15)];
+  return [form, shown(visit, path, title), visit.live(() => visit.get("results"), stored, 15)];
 }
 
 /**
@@ -78,12 +82,12 @@ function shown(visit, path, title) {
  * @param {Panel<ScheduledRun>} runs
  * @returns {HTMLElement}
  */
-function stored({ rows }) {
-  if (!rows.length) return card("Scheduled runs", notice("Nothing is scheduled yet. Add a ", h("code", "[[schedule]]"), " to the configuration to have reports stored here and sent on. With no week chosen above, the report is for the last whole one."));
+function stored({ rows, sql }) {
+  if (!rows.length) return card("Scheduled runs", notice("Nothing is scheduled yet. Add a ", h("code", "[[schedule]]"), " to the configuration to have reports stored here and sent on."));
   return card("Scheduled runs", table([
     ["Due", (run) => h("a", { href: link("reports", { schedule: run.schedule, due: run.due_at }) }, time(run.due_at)), "plain"],
     ["Schedule", (run) => run.schedule],
     ["Analysis", (run) => run.analysis],
     ["Result", (run) => (run.error ? [badge("failed"), " ", run.error] : run.summary)],
-  ], rows));
+  ], rows, "stacked"), cutNote(rows.length, rows[0].runs, h("a", { href: link("sql", { q: withoutLimit(sql) }) }, "List them all")));
 }

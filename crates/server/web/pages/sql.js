@@ -1,15 +1,13 @@
-import { request, traceLink } from "../api.js";
-import { COLOURS, chart, plain } from "../charts.js";
-import { download, failure, fill, h, notice, redraw, select, table } from "../dom.js";
-import { cell, count, duration, keepDigits } from "../format.js";
+import { link, mayCurate, send } from "../api.js";
+import { completion } from "../completion.js";
+import { action, download, failure, fill, h, notice, redraw, select } from "../dom.js";
+import { count, duration } from "../format.js";
+import { drawn, isNumber, isTime, listed, recordsOf } from "../records.js";
 
 /** @import { Visit } from "../api.js" */
-/** @import { Series } from "../charts.js" */
-/** @import { Child, Column, Option } from "../dom.js" */
-/** @import { ColumnDescription, Json, Records } from "../types.js" */
+/** @import { Child, Option } from "../dom.js" */
+/** @import { ColumnDescription, Records, SavedQuery } from "../types.js" */
 
-const MOST_ROWS_SHOWN = 1000;
-const MOST_SERIES = COLOURS.length;
 const MOST_REMEMBERED = 20;
 /** @type {Record<string, string>} */
 const EXAMPLES = {
@@ -53,13 +51,13 @@ export default function sql(visit) {
     }));
   };
   showHistory();
+  /** @type {ColumnDescription[]} */
+  let columns = [];
   const result = h(".card.result", notice("Run the query to see its rows."));
   const cancel = h("button", { disabled: true, onclick: () => running?.abort() }, "Cancel");
   /** @type {AbortController | undefined} */
   let running;
 
-  /** @type {(text: string, format: string, signal: AbortSignal) => Promise<Response>} */
-  const ask = (text, format, signal) => request("sql", { method: "POST", body: JSON.stringify({ sql: text, format }), signal: AbortSignal.any([signal, visit.signal]) });
   /** @type {() => Promise<void>} */
   const run = async () => {
     running?.abort();
@@ -72,10 +70,11 @@ export default function sql(visit) {
     showHistory();
     fill(result, notice("Running…"));
     cancel.disabled = false;
+    const signal = AbortSignal.any([own.signal, visit.signal]);
     /** @type {(format: string) => Promise<void>} */
-    const save = (format) => ask(text, format, own.signal).then(async (response) => download(`result.${format}`, await response.blob()), (error) => result.prepend(failure(error)));
-    const content = await ask(text, "table", own.signal).then(async (response) => JSON.parse(await response.text(), keepDigits)).then(
-      (/** @type {Records} */ records) => shown(visit, records, performance.now() - started, save),
+    const save = async (format) => download(`result.${format}`, await (await send("POST", "sql", { sql: text, format }, signal)).blob());
+    const content = await recordsOf(text, signal).then(
+      (records) => shown(visit, records, performance.now() - started, save),
       (error) => (own.signal.aborted ? notice("Cancelled.") : failure(error)));
     if (running !== own) return;
     fill(result, content);
@@ -85,6 +84,7 @@ export default function sql(visit) {
   const names = Object.keys(EXAMPLES).map((name) => [name, name]);
   const examples = select("Examples", [["", "Examples"], ...names], "", (name) => {
     replace(EXAMPLES[name]);
+    visit.remember({ x: null, y: null, name: null });
     examples.value = "";
     run();
   });
@@ -95,7 +95,55 @@ export default function sql(visit) {
   };
   const toolbar = h(".row", h("button.primary", { onclick: run }, "Run"), cancel, examples, history, h("span.quiet", h("kbd", "Ctrl"), " + ", h("kbd", "Enter"), " runs it. SQL here only reads, and its times are in UTC."));
   // A link from another site must not run a query, so one in the address waits to be run.
-  return h(".split.aside", h(".stack", h(".card", editor, toolbar), result), h(".card.scroll.schema", visit.live(() => visit.get("schema"), (columns) => schema(columns, insert))));
+  const side = h(".stack", saved(visit, editor), h(".card.scroll.schema", visit.live(() => visit.get("schema"), (all) => schema((columns = all), insert))));
+  return h(".split.aside", h(".stack", h(".card", editor, completion(editor, () => columns), toolbar), result), side);
+}
+
+/**
+ * The queries that are saved in the lake, and a way to add the editor's with its chart.
+ * @param {Visit} visit
+ * @param {HTMLTextAreaElement} editor
+ * @returns {HTMLElement}
+ */
+function saved(visit, editor) {
+  /** @type {(name: string) => string} */
+  const path = (name) => `queries/${encodeURIComponent(name)}`;
+  /** @type {(query: SavedQuery) => Promise<unknown>} */
+  const put = (query) => send("PUT", path(query.name), query).then(visit.refresh);
+  const name = h("input.grow", { "aria-label": "Name to save it under", placeholder: "Name", size: 8, value: visit.parameters.name });
+  /** @type {() => Promise<{ queries: SavedQuery[], mayChange: boolean } | null>} */
+  const load = async () => {
+    const status = await visit.get("status");
+    return status.rights.includes("text") ? { queries: await visit.get("queries"), mayChange: mayCurate(status) } : null;
+  };
+  return visit.live(load, (data) => {
+    if (!data) return null;
+    const { queries, mayChange } = data;
+    /** @type {() => Promise<unknown>} */
+    const save = async () => {
+      const wanted = name.value.trim();
+      if (!wanted) throw new Error("Give the query a name.");
+      const earlier = queries.find((query) => query.name === wanted);
+      if (earlier && wanted !== visit.parameters.name && !confirm(`Replace the saved query ${wanted}?`)) return undefined;
+      const { view, x, y } = visit.parameters;
+      visit.remember({ name: wanted });
+      return put({ name: wanted, sql: editor.value, chart_by: view === "chart" ? (x ?? "") : null, chart_of: y ?? null, is_pinned: earlier?.is_pinned ?? false });
+    };
+    /** @type {(query: SavedQuery) => HTMLElement} */
+    const entry = (query) => h(".row.tools", h("a.grow", { href: editorLink(query) }, query.name), mayChange && [
+      action(query.is_pinned ? "Unpin" : "Pin", () => put({ ...query, is_pinned: !query.is_pinned }), { title: "The board shows pinned queries" }),
+      action("Delete", async () => confirm(`Delete the saved query ${query.name}?`) && send("DELETE", path(query.name)).then(visit.refresh)),
+    ]);
+    return h(".card.saved", h("h2", "Saved queries"), mayChange && h("form.row", name, action("Save", save)), queries.map(entry));
+  });
+}
+
+/**
+ * @param {SavedQuery} query
+ * @returns {string}
+ */
+export function editorLink({ name, sql: q, chart_by: x, chart_of: y }) {
+  return link("sql", { q, name, view: x == null ? null : "chart", x, y });
 }
 
 /**
@@ -114,72 +162,35 @@ function schema(columns, insert) {
  * @param {Visit} visit
  * @param {Records} records
  * @param {number} took In milliseconds.
- * @param {(format: string) => void} save
+ * @param {(format: string) => Promise<void>} save
  * @returns {Child}
  */
 function shown(visit, records, took, save) {
   const body = h("div");
   const { columns, rows } = records;
   const usual = columns.find((_, index) => isTime(rows, index)) ?? columns[0];
-  const across = select("Across", columns.map((name) => [name, `Across: ${name}`]), columns.find((name) => name === visit.parameters.x) ?? usual, (x) => {
-    visit.remember({ x });
+  /** @type {(name: "x" | "y") => (column: string) => void} */
+  const chooseAxis = (name) => (column) => {
+    visit.remember({ [name]: column || null });
     show("chart");
-    across.focus();
-  });
+  };
+  const across = select("Across", columns.map((name) => [name, `Across: ${name}`]), columns.find((name) => name === visit.parameters.x) ?? usual, chooseAxis("x"));
+  const numbers = columns.filter((_, index) => isNumber(rows, index));
+  /** @type {Option[]} */
+  const heights = numbers.map((name) => [name, `Up: ${name}`]);
+  const up = select("Up", [["", "Up: all numbers"], ...heights], numbers.find((name) => name === visit.parameters.y) ?? "", chooseAxis("y"));
   /** @type {(view: string | undefined) => void} */
-  const show = (view) => fill(body, !records.rows.length ? notice("No rows. Check the query's filters.") : view === "chart" ? [across, drawn(records, records.columns.indexOf(across.value))] : listed(records));
+  const show = (view) => {
+    if (view === "chart") visit.remember({ x: across.value, y: up.value || null });
+    redraw(body, !rows.length ? notice("No rows. Check the query's filters.") : view === "chart" ? [h(".row", across, up), drawn(records, across.value, up.value)] : listed(records));
+  };
   /** @type {(view: string) => void} */
   const choose = (view) => {
     visit.remember({ view: view === "chart" ? view : null });
     show(view);
   };
   show(visit.parameters.view);
-  const note = `${count(records.rows.length)} rows in ${duration(took)}${records.rows.length > MOST_ROWS_SHOWN ? `; the table shows the first ${count(MOST_ROWS_SHOWN)}` : ""}`;
-  const files = ["csv", "json", "parquet"].map((format) => h("button", { onclick: () => save(format) }, format === "parquet" ? "Parquet" : format.toUpperCase()));
+  const note = `${count(rows.length)} rows in ${duration(took)}`;
+  const files = ["csv", "json", "parquet"].map((format) => action(format === "parquet" ? "Parquet" : format.toUpperCase(), () => save(format)));
   return [h(".row", select("View", [["table", "Table"], ["chart", "Chart"]], visit.parameters.view ?? "table", choose), h("span.quiet.grow", note), "Download", files), body];
-}
-
-/** @type {(rows: Json[][], index: number) => boolean} */
-const isNumber = (rows, index) => rows.some((row) => typeof row[index] === "number");
-/** @type {(rows: Json[][], index: number) => boolean} */
-const isTime = (rows, index) => rows.some((row) => /^\d{4}-\d\d-\d\d(T|$)/.test(String(row[index])));
-
-/**
- * @param {Records} records
- * @returns {HTMLElement}
- */
-function listed({ columns, rows }) {
-  /** @type {(name: string, value: Json) => Child} */
-  const content = (name, value) => (name.endsWith("trace_id") && value != null ? h("a", { href: traceLink(String(value)) }, cell(value)) : cell(value));
-  /** @type {Column<Json[]>[]} */
-  const described = columns.map((name, index) => [name, (row) => content(name, row[index]), isNumber(rows, index) ? "number" : ""]);
-  return table(described, rows.slice(0, MOST_ROWS_SHOWN));
-}
-
-/**
- * The other numbers are up, split by the other text columns.
- * @param {Records} records
- * @param {number} across The position of the column that goes across.
- * @returns {Child}
- */
-function drawn({ columns, rows }, across) {
-  const others = columns.map((_, index) => index).filter((index) => index !== across);
-  const numbers = others.filter((index) => isNumber(rows, index));
-  const labels = others.filter((index) => !isNumber(rows, index));
-  if (!numbers.length) return notice("A chart needs one column to go across, and another of numbers.");
-  const isLine = isNumber(rows, across) || isTime(rows, across);
-  /** @type {(row: Json[]) => number} */
-  const position = ({ [across]: x }) => (typeof x === "number" ? x : Date.parse(String(x)));
-  const ordered = isLine ? rows.filter((row) => row[across] != null).toSorted((a, b) => position(a) - position(b)) : rows;
-  const groups = [...Map.groupBy(ordered, (row) => labels.map((index) => cell(row[index])).join(", "))];
-  /** @type {Series[]} */
-  const traces = groups.flatMap(([label, own]) => numbers.map((index) => ({
-    ...(isLine ? { mode: "lines+markers" } : { type: "bar" }),
-    name: plain([label, (numbers.length > 1 || !label) && columns[index]].filter(Boolean).join(" ")),
-    x: own.map(({ [across]: x }) => (typeof x === "number" ? x : plain(x))),
-    y: own.map((row) => (typeof row[index] === "number" ? row[index] : null)),
-    customdata: columns[across].endsWith("trace_id") ? own.map(({ [across]: id }) => traceLink(id == null ? null : String(id))) : undefined,
-  })));
-  const omitted = traces.length > MOST_SERIES && h("p.quiet", `Showing ${MOST_SERIES} of ${traces.length} series.`);
-  return [chart(traces.slice(0, MOST_SERIES), { showlegend: true, xaxis: isLine ? {} : { type: "category", automargin: false }, margin: { l: 8, r: 8, t: 6, b: 90 } }, "tall"), omitted];
 }

@@ -1,6 +1,6 @@
-import { traceLink } from "../api.js";
+import { link, open, traceLink } from "../api.js";
 import { panel } from "../charts.js";
-import { badge, h, select, table } from "../dom.js";
+import { action, badge, fill, h, select, table } from "../dom.js";
 import { filterBar, noTasks, selection } from "../filters.js";
 import { count, duration, outcome, taskCost, time } from "../format.js";
 
@@ -17,14 +17,20 @@ const OUTCOMES = [["", "Outcome: any"], ["succeeded", "Succeeded"], ["failed", "
  * @returns {Child}
  */
 export default function tasks(visit) {
-  const { sort = "-start_time", offset = 0, q, text } = visit.parameters;
+  const { sort = "-start_time", offset = 0, q, text, id, labelled } = visit.parameters;
   const skipped = Number(offset);
-  const words = h("input.grow", { type: "search", placeholder: "Search", "aria-label": "Search", value: q ?? text });
-  const within = select("Search in", [["q", "in ids and names"], ["text", "in prompts"]], text ? "text" : "q");
-  /** @type {(event: SubmitEvent) => void} */
-  const onsubmit = (event) => {
-    event.preventDefault();
-    visit.go({ q: null, text: null, offset: null, [within.value]: words.value || null });
+  const words = h("input.grow", { type: "search", placeholder: "An id, or any words", "aria-label": "Search", value: q ?? text });
+  const within = select("Search in", [["text", "in everything"], ["q", "in names"]], q ? "q" : "text");
+  /** @type {() => Promise<void>} */
+  const search = async () => {
+    const wanted = words.value.trim();
+    const [{ rights }, byId] = await Promise.all([visit.get("status"), wanted && visit.get("tasks", { id: wanted })]);
+    if (byId && byId.rows.length) {
+      words.value = "";
+      open(link("tasks", { id: wanted, since: "" }));
+    } else {
+      visit.go({ id: null, q: null, text: null, offset: null, [rights.includes("text") ? within.value : "q"]: wanted || null });
+    }
   };
   const bar = filterBar(visit, select("Outcome", OUTCOMES, visit.parameters.outcome ?? "", (value) => visit.go({ outcome: value || null, offset: null })));
 
@@ -52,6 +58,8 @@ export default function tasks(visit) {
     const page = await visit.get("tasks", { ...selection(visit), sort, offset });
     return page.rows.length ? page : { status: await visit.get("status") };
   };
+  // Counting takes longer than listing, so it follows.
+  const total = h("span");
   /** @type {(page: Panel<ListedTask> | { status: Status }) => Child} */
   const show = (page) => {
     visit.afterLoad();
@@ -62,7 +70,9 @@ export default function tasks(visit) {
     const pages = h("p.row", skipped > 0 && turn("← Previous", Math.max(0, skipped - PAGE)), rows.length > PAGE && turn("Next →", skipped + PAGE));
     const list = table(columns, rows.slice(0, PAGE));
     list.style.maxHeight = "none";
-    return panel("Tasks", { sql, note: `${skipped + 1} to ${skipped + Math.min(rows.length, PAGE)}` }, [list, pages]);
+    if (rows.length <= PAGE) fill(total, ` of ${count(skipped + rows.length)}`);
+    else visit.get("tasks/count", selection(visit)).then(({ rows: [all] }) => fill(total, ` of ${count(all.tasks)}`), () => fill(total, " of more"));
+    return panel("Tasks", { sql, note: [`${skipped + 1} to ${skipped + Math.min(rows.length, PAGE)}`, total] }, [list, pages]);
   };
-  return [bar, h("form.row", { onsubmit }, words, within, h("button", "Search")), visit.live(load, show, skipped === 0 && !text ? 1.5 : null)];
+  return [bar, h("form.row", words, within, action("Search", search), h("a", { href: visit.link({ labelled: true, offset: null }) }, "Only labelled")), visit.live(load, show, skipped === 0 && !text && !id && !labelled ? 1.5 : null)];
 }

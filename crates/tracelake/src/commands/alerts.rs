@@ -3,7 +3,7 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::{Value, json};
 use tracelake_model::figures::SeriesOverride;
-use tracelake_model::{Alert, AlertSubject, AuditAction, Time};
+use tracelake_model::{Alert, AuditAction, Time};
 use tracelake_notify::{AlertLedger, Decision, Silence};
 use tracelake_store::{Duty, Lake};
 
@@ -122,14 +122,19 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
             note(&format!("Took back decision {decision}."));
             return Ok(());
         }
-        Some(Action::Silence { alert, label, duration }) => {
-            let is_exact = alert.parse::<i64>().is_ok();
-            let (name, labels) = match alert.parse() {
-                Ok(id) => find(&lake, id).await.map(|alert| (alert.name.to_string(), alert.parsed_labels()))?,
-                Err(_) => (alert, label.into_iter().collect()),
-            };
-            Decision::Silence(Silence { name, labels, is_exact, from: now, until: now.plus(duration) })
-        }
+        Some(Action::Silence { alert, label, duration }) => match alert.parse() {
+            Ok(id) => Decision::silencing(&find(&lake, id).await?, now, now.plus(duration)),
+            Err(_) => {
+                let labels = label.into_iter().collect();
+                Decision::Silence(Silence {
+                    name: alert,
+                    labels,
+                    is_exact: false,
+                    from: now,
+                    until: now.plus(duration),
+                })
+            }
+        },
         Some(Action::Accept { alert: None, series }) => series.normal_from(now, None),
         Some(Action::Accept { alert: Some(id), .. }) => return accept(context, &lake, id).await,
         Some(Action::Pin { since, until, .. }) if since >= until || until > now => {
@@ -141,18 +146,9 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
 }
 
 async fn accept(context: &Context, lake: &Lake, id: i64) -> Result<()> {
-    for AlertSubject { labels, onset } in find(lake, id).await?.subjects() {
-        let onset =
-            onset.ok_or_else(|| Misuse(format!("alert {id} is no drift alert; silence it, or change its rule")))?;
-        let label = |name: &str| Some(labels.get(name).cloned().unwrap_or_default());
-        let slice = labels.get("slice").cloned();
-        let task_type = label("task_type").filter(|_| slice.is_none());
-        save(
-            context,
-            lake,
-            Series { agent: label("agent"), task_type, slice, metric: label("metric") }.normal_from(onset, None),
-        )
-        .await?;
+    let not_drift = || Misuse(format!("alert {id} is no drift alert; silence it, or change its rule"));
+    for decision in Decision::accepting(&find(lake, id).await?).ok_or_else(not_drift)? {
+        save(context, lake, decision).await?;
     }
     Ok(())
 }
@@ -165,7 +161,7 @@ async fn save(context: &Context, lake: &Lake, decision: Decision) -> Result<()> 
 }
 
 async fn find(lake: &Lake, id: i64) -> Result<Alert> {
-    let alert = AlertLedger::read(lake, Time(i64::MIN)).await?.alerts.into_iter().find(|alert| alert.id == id);
+    let alert = AlertLedger::find(lake, id).await?;
     Ok(alert.ok_or_else(|| Misuse(format!("there is no alert {id}; list them with `tracelake alerts`")))?)
 }
 

@@ -105,7 +105,8 @@ impl Args {
 }
 
 pub(super) async fn run(context: &Context, args: Args) -> Result<ExitCode> {
-    let settings = args.request(context)?.check(system_clock()())?;
+    let mut settings = args.request(context)?.check(system_clock()())?;
+    settings.is_for_a_controller = args.wait.is_some();
     let engine = context.engine().await?;
     let started = Instant::now();
     let mut last_note: Option<Instant> = None;

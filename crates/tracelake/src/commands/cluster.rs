@@ -63,7 +63,7 @@ struct NetworkArgs {
     /// The name or IP address by which other machines reach this one [default: that of --listen]
     #[arg(long)]
     host: Option<String>,
-    /// Listen beyond this machine, although a cluster has no authentication
+    /// Listen beyond this machine without TRACELAKE_CLUSTER_TOKEN
     #[arg(long)]
     trusted_network: bool,
 }
@@ -93,8 +93,9 @@ fn scheduler(text: &str) -> Result<Address, &'static str> {
 impl NetworkArgs {
     fn node(self, listen: SocketAddr) -> Result<tracelake_cluster::Node> {
         let ip = listen.ip();
-        if !ip.is_loopback() && !self.trusted_network {
-            return Err(Misuse(format!("other machines can reach {listen}, and whoever reaches a cluster can read the lake and the executors' files; keep the port to a private network, and pass --trusted-network")).into());
+        let token = tracelake_cluster::Token::from_environment()?;
+        if !ip.is_loopback() && !self.trusted_network && !token.is_set() {
+            return Err(Misuse(format!("other machines can reach {listen}, and whoever reaches a cluster can read the lake and the executors' files; set TRACELAKE_CLUSTER_TOKEN, or keep the port to a private network and pass --trusted-network")).into());
         }
         let host = match self.host {
             Some(host) => host,
@@ -104,7 +105,7 @@ impl NetworkArgs {
             None => ip.to_string(),
         };
         let host = if host.parse::<std::net::Ipv6Addr>().is_ok() { format!("[{host}]") } else { host };
-        Ok(tracelake_cluster::Node { listen, host })
+        Ok(tracelake_cluster::Node { listen, host, token })
     }
 }
 
@@ -145,8 +146,9 @@ impl ClusterArgs {
             None => context.engine().await,
             #[cfg(feature = "cluster")]
             Some(scheduler) => {
+                let token = tracelake_cluster::Token::from_environment()?;
                 let cluster =
-                    tracelake_cluster::Cluster::connect(&scheduler.to_string(), self.partitions.into()).await?;
+                    tracelake_cluster::Cluster::connect(&scheduler.to_string(), self.partitions.into(), token).await?;
                 Ok(cluster.drive(context.engine().await?))
             }
             #[cfg(not(feature = "cluster"))]

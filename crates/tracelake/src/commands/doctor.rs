@@ -25,7 +25,11 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
         output::print(context.format, findings)?;
         return Ok(());
     }
-    let findings: Vec<_> = findings.objects().collect();
+    let mut findings: Vec<_> = findings.objects().collect();
+    tracelake_render::rank_by_harm(&mut findings);
+    if !findings.is_empty() {
+        line(&format!("{}\n", tracelake_render::trust(&findings)?))?;
+    }
     for alike in findings.chunk_by(|a, b| a["finding"] == b["finding"]) {
         line(&format!("{}: {}", for_people(&alike[0]["level"]), for_people(&alike[0]["finding"]).replace('_', " ")))?;
         for (index, finding) in alike.iter().enumerate() {

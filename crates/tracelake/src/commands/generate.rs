@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
-use tracelake_ingest::{KafkaSettings, reach_brokers};
+use tracelake_ingest::{KafkaSettings, SignIn, reach_brokers};
 use tracelake_model::Time;
 use tracelake_store::system_clock;
 use tracelake_traffic::{
@@ -143,7 +143,7 @@ pub(super) fn run(context: &Context, args: &Args) -> Result<()> {
     if wire == Wire::Mixed && kafka.is_none() {
         return Err(Misuse("a file holds one encoding; --encoding mixed is for a topic".into()).into());
     }
-    let topic = kafka.as_ref().map(topic_writer).transpose()?;
+    let topic = kafka.as_ref().map(|kafka| anyhow::Ok((topic_writer(kafka)?, SignIn::of(kafka)?))).transpose()?;
     let output = args.output.as_deref().filter(|path| *path != Path::new("-"));
     let mut file = BufWriter::new(output.map_or_else(|| Ok(Box::new(std::io::stdout()) as Box<dyn Write>), create)?);
     let mut truth_file =
@@ -160,11 +160,14 @@ pub(super) fn run(context: &Context, args: &Args) -> Result<()> {
         }
     });
     let records = send(timeline, wire, args.live, |message| match &topic {
-        Some(topic) => Ok(topic.send(message)?),
+        Some((topic, sign_in)) => {
+            sign_in.keep_up(topic.client())?;
+            Ok(topic.send(message)?)
+        }
         None => Ok(file.write_all(message).and_then(|()| if args.live { file.flush() } else { Ok(()) })?),
     })?;
     truth_written.and_then(|()| truth_file.flush()).and_then(|()| file.flush())?;
-    topic.as_ref().map(TopicWriter::flush).transpose()?;
+    topic.as_ref().map(|(topic, _)| topic.flush()).transpose()?;
     note(&format!(
         "Generated {} as {}, from {}. In truth {successes} succeeded, and they cost ${cost:.6}.",
         counted(args.tasks, "synthetic task"),

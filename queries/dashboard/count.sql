@@ -1,0 +1,3 @@
+-- How many tasks the list has.
+
+SELECT count(*) AS tasks FROM tasks
