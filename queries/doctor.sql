@@ -204,7 +204,7 @@ advice (position, level, finding, affects, reach, meaning, fix) AS (VALUES
         'Every label is a failure, so the success rate is zero. Label the successes too, or send these scores with sample = chosen.'),
     (6, 'warning', 'judge_gave_no_score', 'success', 0.2, 'the judge gave no score for {share} of its tasks',
         'The rate is biased if these tasks differ from the scored ones. See the table `judgements`; no_text means that prompts and replies are not recorded.'),
-    (7, 'warning', 'abandoned_tasks', 'success', 0.5, '{share} of the tasks never sent their root span, and count as failed',
+    (7, 'warning', 'abandoned_tasks', 'success', 1, '{share} of the tasks never sent their root span, and count as failed',
         'Their root span never came, so they count as failed. If they did not crash, flush the exporter before exit, sample whole traces, or raise tasks.timeout.'),
     (8, 'warning', 'tasks_without_release', NULL, 0.01, NULL,
         'Releases cannot be compared. Set the resource attribute service.version, or load logs with --set release=NAME.'),

@@ -1,6 +1,9 @@
 //! Checks against other people's data and readers. `TRACELAKE_TEST_PUBLIC` is the folder of public data sets, whose
 //! licences keep them out of this repository; `TRACELAKE_TEST_PYTHON` is an interpreter that has `deltalake`.
 
+use std::path::PathBuf;
+use std::process::Command;
+
 use arrow::compute::concat_batches;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use serde_json::{Value, json};
@@ -33,6 +36,13 @@ fn pythons_deltalake_reads_the_same_totals() {
     let spends = succeeds(recipes.arg(repository().join("docs/sql.md")).current_dir(sandbox.path("")));
     let spend = &sandbox.table("SELECT sum(cost_usd) FROM tasks")[0][0];
     assert_close(serde_json::from_str::<Value>(&spends).unwrap(), json!([spend, spend, spend, spend]));
+    let tools = PathBuf::from(from_environment("TRACELAKE_TEST_RECIPES"));
+    let mut spark = Command::new(tools.join("bin/python"));
+    spark
+        .args(["tests/clients/read_with_spark.py", "docs/sql.md"].map(|path| repository().join(path)))
+        .arg(tools.join("jars"));
+    let by_spark = succeeds(spark.env("SPARK_LOCAL_IP", "127.0.0.1").current_dir(sandbox.path("")));
+    assert_close(serde_json::from_str::<Value>(by_spark.lines().last().unwrap()).unwrap(), spend.clone());
     let theirs: Value =
         serde_json::from_str(&succeeds(python("read_with_deltalake.py", &[]).arg(sandbox.path("lake")))).unwrap();
     for (table, column) in [

@@ -254,7 +254,7 @@ fn tokens_from_an_issuer_are_renewed_while_a_server_consumes() {
             .chain([format!("client.secret={secret}"), format!("token.endpoint.url={}", issuer.url)]);
         over_tls(&topic) + &settings.map(|setting| format!(" -X sasl.oauthbearer.{setting}")).collect::<String>()
     };
-    sandbox.sh(&format!("ingest {}", flags("wrong"))).exits(1).says("401 Unauthorized");
+    sandbox.sh(&format!("ingest {}", flags("wrong"))).exits(1).says("client error (401");
 
     let server = sandbox.serve(&flags("secret"));
     server.wait_for_log("consuming");

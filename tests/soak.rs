@@ -1,9 +1,10 @@
 //! Three servers consume from Kafka into S3 under load, while they, the broker and the store are disturbed.
 //!
 //! `TRACELAKE_TEST_KILLS`, `TRACELAKE_TEST_REBALANCES` and `TRACELAKE_TEST_SEED` give a longer or another run.
+//! `TRACELAKE_TEST_RATE` gives one with that many spans a second, which needs an optimised program.
 
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
 use rand::seq::SliceRandom;
@@ -141,25 +142,35 @@ impl Cluster<'_> {
     }
 }
 
+fn setting(name: &str) -> Option<usize> {
+    std::env::var(format!("TRACELAKE_TEST_{name}")).ok().map(|text| text.parse().unwrap())
+}
+
 /// Sends until it is stopped. Gives the number of spans and scores, of records that are neither, and the true tasks.
 fn send(topic: &Topic, partitions: &AtomicI32, stop: &AtomicBool) -> (u64, u64, Vec<Value>) {
     let settings = [("enable.idempotence", "true"), ("topic.metadata.refresh.interval.ms", "500")];
     let (producer, mut rng) = (producer(&topic.brokers, &settings), ChaCha8Rng::seed_from_u64(0));
     let (mut facts, mut rejects, mut truth) = (0, 0, Vec::new());
+    let (rate, started) = (setting("RATE"), Instant::now());
+    let (tasks, in_a_message, pause) = if rate.is_some() { (200, 100, 0) } else { (10, 4, 8) };
     for seed in (0..).take_while(|_| !stop.load(Ordering::SeqCst)) {
-        let timeline = Timeline::new(&Scenario::steady(seed, START, HOUR, 10), |task| truth.push(json!(task)));
+        let is_due_after = Duration::from_secs_f64(rate.map_or(0.0, |rate| facts as f64 / rate as f64));
+        std::thread::sleep(is_due_after.saturating_sub(started.elapsed()));
+        let timeline = Timeline::new(&Scenario::steady(seed, START, HOUR, tasks), |task| truth.push(json!(task)));
         let records: Vec<_> = timeline.map(|delivery| delivery.record).collect();
         (facts, rejects) = (facts + records.len() as u64, rejects + 1);
         let encodings = [Encoding::Flat, Encoding::OtlpJson, Encoding::OtlpProto].into_iter().cycle();
-        let messages = records.chunks(4).zip(encodings).flat_map(|(chunk, encoding)| encode(chunk, encoding));
+        let messages =
+            records.chunks(in_a_message).zip(encodings).flat_map(|(chunk, encoding)| encode(chunk, encoding));
         for message in messages.chain([b"nonsense".to_vec()]) {
             let partition = rng.random_range(0..partitions.load(Ordering::SeqCst));
             let record = || BaseRecord::<(), _>::to(&topic.name).partition(partition).payload(&message);
             // A partition that was just added is refused until the producer has heard of it.
             assert!(eventually(|| producer.send(record()).is_ok()));
-            producer.poll(Duration::from_millis(8));
+            producer.poll(Duration::from_millis(pause));
         }
     }
+    println!("sent {:.0} spans and scores a second", facts as f64 / started.elapsed().as_secs_f64());
     producer.flush(PATIENCE).unwrap();
     (facts, rejects, truth)
 }
@@ -168,8 +179,7 @@ fn send(topic: &Topic, partitions: &AtomicI32, stop: &AtomicBool) -> (u64, u64, 
 #[ignore = "needs Apache Kafka and MinIO"]
 fn a_disturbed_run_ends_as_an_undisturbed_one() {
     use Disturbance::*;
-    let number =
-        |name: &str, usual| std::env::var(format!("TRACELAKE_TEST_{name}")).map_or(usual, |text| text.parse().unwrap());
+    let number = |name: &str, usual| setting(name).unwrap_or(usual);
     let (kills, rebalances, mut rng) =
         (number("KILLS", 10), number("REBALANCES", 4), ChaCha8Rng::seed_from_u64(number("SEED", 1) as u64));
     let mut plan = vec![PauseUntilEvicted, RestartBroker, RestartStore, AddPartitions, RenameGroup, AbortTransaction];

@@ -142,15 +142,20 @@ def review(page):
     for key in "jny":
         page.keyboard.press(key)
     expect(page.locator(".place")).to_contain_text("6 of")
-    page.wait_for_function("async () => (await (await fetch('api/v1/tasks?labelled=true')).json()).rows.length === 5")
+    saved = json.dumps({"sql": "SELECT trace_id FROM scores WHERE method = 'review'"})
+    deadline = time.time() + PATIENCE / 1000
+    while len(page.request.post(f"{BUSY}api/v1/sql", data=saved).json()) < 5:
+        assert time.time() < deadline
+        page.wait_for_timeout(200)
     page.get_by_role("link", name="Tasks that are labelled").click()
-    shows(page, "1 to 5 of 5")
+    shows(page, "labelled: true", "marked/up")
 
 
 def canary_and_alerts(page):
     page.goto(f"{BUSY}#/canary?baseline=v42&candidate=v43")
     expect(page.locator(".verdict .badge")).to_have_text("rollback")
     shows(page, "Success rate over the rollout", "that are harmed")
+    page.get_by_text("The arms side by side").click()
     types = page.locator(".card", has=page.get_by_role("heading", name="Task types"))
     expect(types.locator("tbody tr").first).to_contain_text("refund")
     expect(page.locator(".card", has_text="What accounts for it")).to_contain_text("In task type refund")
@@ -179,7 +184,7 @@ def reports_budgets_and_doctor(page):
         page.locator("nav").get_by_role("link", name=name).click()
         shows(page, text)
         looks_right(page, name.lower())
-    expect(page.locator(".lead")).to_contain_text("Success")
+    expect(page.locator(".lead")).to_contain_text(re.compile("success", re.IGNORECASE))
     page.get_by_role("link", name="abandoned tasks").click()
     shows(page, "state: abandoned")
     page.goto(f"{BUSY}#/budgets")

@@ -46,7 +46,7 @@ impl Run {
 }
 
 /// `TRACELAKE_TEST_PROGRAM` names another build to test, such as an optimised one.
-fn program() -> String {
+pub(crate) fn program() -> String {
     std::env::var("TRACELAKE_TEST_PROGRAM").unwrap_or_else(|_| env!("CARGO_BIN_EXE_tracelake").into())
 }
 

@@ -24,7 +24,13 @@ pub(crate) fn summary(explanation: &Explanation) -> String {
     let change =
         format!("{metric} was {} in {later}, against {} in {earlier}", value(after, *unit), value(before, *unit));
     let size = match explanation.excess.filter(|_| explanation.is_beyond_chance) {
-        Some(_) if *unit == MetricUnit::TotalUsd => String::new(),
+        Some(_) if *unit == MetricUnit::TotalUsd => {
+            format!(
+                ", on {} against {}",
+                counted(explanation.tasks_after, "task"),
+                count(explanation.tasks_before as f64)
+            )
+        }
         Some(excess) => format!(": {}", amount(excess, *unit)),
         None => ", which is within chance".into(),
     };

@@ -12,22 +12,23 @@ import { TIME_ZONE } from "./format.js";
 const METRICS = ["success_rate", "spend", "latency"];
 const NOT_DIMENSIONS = ["outcome", "q", "text", "id", "labelled", "min_cost", "max_cost"];
 const FINDINGS_IN_VIEW = 1;
+/** In milliseconds. The charts get the browser and the server to themselves for this long. */
+const TIME_TO_DRAW = 700;
 const SECONDS_BETWEEN_UPDATES = 300;
 
 /**
  * @param {Visit} visit
  * @param {Address} chosen
- * @param {Promise<unknown>} turn Explanations take longer than the figures, so they wait for this.
  * @returns {Child}
  */
-export function whatChanged(visit, { since, until, ...filters }, turn) {
+export function whatChanged(visit, { since, until, ...filters }) {
   // It cannot be narrowed by these, and would mislead beside figures that are.
   if (NOT_DIMENSIONS.some((name) => name in filters)) return null;
   const where = Object.entries(filters).map(([name, value]) => `${name}=${value}`);
   const early = h("div");
   /** @type {() => Promise<Explanation[]>} */
   const load = async () => {
-    await turn;
+    await new Promise((resolve) => setTimeout(resolve, TIME_TO_DRAW));
     const all = [];
     for (const metric of METRICS) {
       all.push(await visit.get("explain", { metric, since, until, where, timezone: TIME_ZONE }));
@@ -52,6 +53,8 @@ export function whatChanged(visit, { since, until, ...filters }, turn) {
 function told(explanation) {
   const findings = findingsOf(explanation);
   const more = findings.slice(FINDINGS_IN_VIEW);
-  return h("div", h("p", explanation.is_beyond_chance ? h("b", explanation.summary) : explanation.summary),
+  const [before, after] = explanation.sides;
+  const summary = explanation.summary.replace(after, "this period").replace(before, "the one before");
+  return h("div", h(explanation.is_beyond_chance ? "p.notable" : "p", { title: `${after}, against ${before}` }, summary),
     h(".findings", findings.slice(0, FINDINGS_IN_VIEW), more.length > 0 && h("details", h("summary", `${more.length} more`), more)));
 }

@@ -70,13 +70,13 @@ export function cell(value) {
 }
 
 /** @type {Record<string, string>} */
-const BASES = { status: "errors are all that is known", field: "as the agent reports", reviewed: "by people's reviews", judged: "by a judge, uncorrected" };
+const BASES = { status: "by errors alone", field: "as the agent reports", reviewed: "by people's reviews", judged: "by a judge, uncorrected" };
 
 /**
  * What a success rate rests on. Several bases are joined by a plus.
  * @type {Format<string>}
  */
-export const basis = known((name) => BASES[name] ?? `on the bases ${name.replaceAll("+", " and ")}`);
+export const basis = known((name) => name.split("+").map((part, _, all) => `${all.length > 1 ? "partly " : ""}${BASES[part] ?? part}`).join(", "));
 
 /**
  * A rate that rests on status says nothing of wrong answers, so it is not called success.

@@ -295,6 +295,7 @@
 /**
  * @typedef {object} Explanation
  * @property {string} summary
+ * @property {[before: string, after: string]} sides
  * @property {number} tasks_before
  * @property {boolean} is_beyond_chance
  * @property {{ sentence: string, examples: string[], sql: string }[]} findings

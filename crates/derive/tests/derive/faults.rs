@@ -33,8 +33,16 @@ enum Step {
     Tidy,
 }
 
-const STEPS: [Step; 8] =
-    [Step::Commit, Step::Refresh, Step::Compact, Step::Expire, Step::Reprice, Step::Reassemble, Step::Forget, Step::Tidy];
+const STEPS: [Step; 8] = [
+    Step::Commit,
+    Step::Refresh,
+    Step::Compact,
+    Step::Expire,
+    Step::Reprice,
+    Step::Reassemble,
+    Step::Forget,
+    Step::Tidy,
+];
 const FAULTS: [Fault; 4] = [Fault::Fails, Fault::FailsAfterLanding, Fault::DiesAfterLanding, Fault::Stalls];
 
 fn settings() -> RefreshSettings {

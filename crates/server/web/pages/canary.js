@@ -112,10 +112,12 @@ function verdict(visit) {
   const show = (report) => {
     // The slower parts wait for the verdict, and then for each other.
     if (!slowerParts.hasChildNodes()) {
-      const replayed = replay(report);
+      const explaining = ask({ explain: true });
+      const replayed = explaining.catch(() => {}).then(() => replay(report));
+      const first = [explaining];
       fill(slowerParts,
-        visit.live(async () => [...(await replayed), ...seen], narrowing, 5, "Replaying the rollout…"),
-        visit.live(() => replayed.catch(() => {}).then(() => ask({ explain: true })), causes, 30, "Looking for causes…"));
+        visit.live(() => first.pop() ?? ask({ explain: true }), causes, 30, "Looking for causes…"),
+        visit.live(async () => [...(await replayed), ...seen], narrowing, 5, "Replaying the rollout…"));
     }
     return summary(report);
   };
@@ -252,7 +254,7 @@ function causeFilter(name, value) {
 
 /**
  * @param {CanaryReport} report
- * @returns {HTMLElement}
+ * @returns {Child}
  */
 function causes(report) {
   /** @type {(name: string, rows: Cause[]) => Column<Cause>} */
@@ -272,5 +274,6 @@ function causes(report) {
     const rows = report[name] ?? [];
     return rows.length > 0 && panel(title, source(report, query), table(Object.keys(rows[0]).map((key) => column(key, rows)), rows));
   };
-  return h(".grid.wide", report.explanation && explained(report.explanation), part("Task types", "task_types", "sums"), part("Error types", "error_types"), part("Tools", "tools"), part("Success within a budget", "spend_curve"), part("Recovery from tool errors", "recovery"));
+  const tables = [part("Task types", "task_types", "sums"), part("Error types", "error_types"), part("Tools", "tools"), part("Success within a budget", "spend_curve"), part("Recovery from tool errors", "recovery")];
+  return [report.explanation && explained(report.explanation), tables.some(Boolean) && h("details", h("summary", "The arms side by side, in tables"), h(".grid.wide", tables))];
 }

@@ -15,9 +15,6 @@ import { basis, count, duration, percent, successNames, time, usd } from "../for
 /** @typedef {(row: SeriesPoint) => string} LinkOf */
 /** @typedef {(group: Group, linkOf: LinkOf) => Series | Series[]} Draw */
 
-/** In milliseconds. The charts get the browser and the server to themselves for this long. */
-const TIME_TO_DRAW = 700;
-
 /**
  * @param {Visit} visit
  * @returns {Child}
@@ -37,15 +34,14 @@ export default function overview(visit) {
     fill(lag, tile("Ingest lag", duration(1000 * status.lag_seconds), status.kafka_lag != null ? `${count(status.kafka_lag)} records in Kafka` : null, null, status.lag_seconds > 120 ? "bad" : ""));
     return { ...figures, status };
   };
-  const drawn = Promise.withResolvers();
-  const changes = h(".contents", whatChanged(visit, chosen, drawn.promise));
+  const changes = h(".contents");
   /** @type {(data: Figures) => Child} */
   const show = (data) => {
     visit.afterLoad();
     const [all] = data.totals.rows;
     changes.hidden = !all;
     if (!all) return noTasks(visit, data.status);
-    setTimeout(drawn.resolve, TIME_TO_DRAW);
+    if (!changes.hasChildNodes()) fill(changes, whatChanged(visit, chosen));
     return [tiles(data, chosen, lag), nextStep(all), charts(data, chosen, by), data.groups && by && groups(data.groups, chosen, by)];
   };
   // It loads while the figures are computed. If it fails, each chart says so.

@@ -11,7 +11,7 @@ import { traceView } from "./trace.js";
 /** @import { Overview, QueuedTask, Totals, Trace } from "../types.js" */
 
 /** @type {Option[]} */
-const SHARES = [["", "The most telling sample"], ["0", "No sample"], ["0.02", "Sample 2%"], ["0.1", "Sample 10%"], ["1", "Every task"]];
+const SHARES = [["", "The best sample"], ["0", "No sample"], ["0.02", "Sample 2%"], ["0.1", "Sample 10%"], ["1", "Every task"]];
 
 /**
  * @param {Visit} visit
@@ -24,7 +24,7 @@ export default function review(visit) {
   const controls = (range) => h(".row", range,
     select("Sample", SHARES, share, (value) => visit.go({ share: value || null })),
     h("label", "Score", score),
-    h("span.quiet", h("kbd", "y"), " succeeded, ", h("kbd", "n"), " failed, ", h("kbd", "c"), " comment, ", h("kbd", "j"), " next, ", h("kbd", "k"), " back"),
+    h("span.quiet.keys", h("kbd", "y"), " succeeded, ", h("kbd", "n"), " failed, ", h("kbd", "c"), " comment, ", h("kbd", "j"), " next, ", h("kbd", "k"), " back"),
     h("a", { href: link("tasks", { since: "", labelled: true }) }, "Tasks that are labelled"));
   /** @type {() => HTMLElement} */
   const empty = () => h(".card", notice(h("p", "Nothing is waiting for review."), h("a", { href: link("review", { since: "", share: 1, name }) }, "Review every unlabelled task")));
@@ -188,7 +188,7 @@ function comparison({ scores }, name, value) {
   const judged = scores.findLast((score) => score.name === name && score.value != null && !["human", "user"].includes(score.judge ?? ""));
   if (!judged) return undefined;
   const passes = (judged.value ?? 0) >= 0.5;
-  return `On the last task the judge ${passes === (value === 1) ? "agreed" : "disagreed"} with you: it said ${passes ? "succeeded" : "failed"}. ${judged.comment ?? ""}`;
+  return `On the task that you labelled last, the judge ${passes === (value === 1) ? "agreed" : "disagreed"} with you: it said ${passes ? "succeeded" : "failed"}. ${judged.comment ?? ""}`;
 }
 
 /**

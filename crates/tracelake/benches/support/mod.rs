@@ -20,7 +20,8 @@ use serde_json::Value;
 const MEASURE: &str = "measure";
 
 pub(crate) fn command(lake: &Path) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_tracelake"));
+    let program = std::env::var("TRACELAKE_TEST_PROGRAM");
+    let mut command = Command::new(program.as_deref().unwrap_or(env!("CARGO_BIN_EXE_tracelake")));
     command.arg("--lake").arg(lake).stdin(Stdio::null());
     for name in ["TRACELAKE_CONFIG", "TRACELAKE_TOKEN", "TRACELAKE_READ_TOKEN", "TRACELAKE_WRITE_TOKEN"] {
         command.env_remove(name);
