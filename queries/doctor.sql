@@ -1,7 +1,7 @@
 -- How far the numbers can be trusted, and what would mend each weakness.
 --
 -- `share` is `count` over the tasks, model calls, spans or records that were looked at. Counts are of what was received,
--- without weights. `harm`, from 0 to 1, is a finding's whole share times its `reach`: a bias in a few labels reaches every
+-- without weights. `harm`, from 0 to 1, is the share times the finding's `reach`: a bias in a few labels reaches every
 -- task, and a missing release changes no figure. Tasks without a time are counted whatever the period.
 
 WITH unpriced AS (
@@ -228,12 +228,9 @@ advice (position, level, finding, affects, reach, meaning, fix) AS (VALUES
         NULL)
 )
 
-SELECT level, finding, subject, count, share, fix, affects, least(reach * sum(share) OVER (PARTITION BY finding), 1) AS harm, meaning
-FROM (
-    SELECT position, level, finding, subject, affects, reach, meaning, sum(count) AS count,
-        CAST(sum(count) AS DOUBLE) / max(total) AS share, nullif(concat(max(remark), fix), '') AS fix
-    FROM findings JOIN advice USING (finding)
-    WHERE count > 0
-    GROUP BY position, level, finding, subject, affects, reach, meaning, advice.fix
-)
-ORDER BY position, finding, count DESC, subject
+SELECT level, finding, subject, sum(count) AS count, CAST(sum(count) AS DOUBLE) / max(total) AS share,
+    nullif(concat(max(remark), fix), '') AS fix, affects, least(reach * sum(count) / max(total), 1) AS harm, meaning
+FROM findings JOIN advice USING (finding)
+WHERE count > 0
+GROUP BY position, level, finding, subject, advice.fix, affects, reach, meaning
+ORDER BY position, finding, 4 DESC, subject

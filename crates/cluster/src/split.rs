@@ -89,8 +89,13 @@ impl Splitter<'_> {
 
     fn survives_travel(&self, plan: &Plan) -> bool {
         let codec = Codec::default();
-        let arrived = PhysicalPlanNode::try_from_physical_plan(plan.clone(), &codec)
-            .and_then(|encoded| encoded.try_into_physical_plan(&self.far_side, &codec));
+        let travel = || {
+            let mut bytes = Vec::new();
+            PhysicalPlanNode::try_from_physical_plan(plan.clone(), &codec)?.try_encode(&mut bytes)?;
+            // Decoding refuses a plan that is too deep.
+            PhysicalPlanNode::try_decode(&bytes)?.try_into_physical_plan(&self.far_side, &codec)
+        };
+        let arrived = travel();
         let sent = describe(plan);
         let arrived = arrived.map(|arrived| describe(&arrived));
         let survives = arrived.as_ref().is_ok_and(|arrived| *arrived == sent);

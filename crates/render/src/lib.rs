@@ -24,7 +24,7 @@ pub mod words;
 pub use links::Links;
 pub use remark::sentence;
 pub use report::CostReport;
-pub use trust::{rank_by_harm, trust};
+pub use trust::rank_by_harm;
 pub use words::meaning_of_success;
 
 #[derive(Debug, thiserror::Error)]

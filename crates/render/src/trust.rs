@@ -10,7 +10,9 @@ use crate::words::{capitalised, percent};
 const SLIGHT: f64 = 0.005;
 const GRAVE: f64 = 0.05;
 
-/// A row of `doctor.sql`.
+type Row = Map<String, Value>;
+
+/// A row of `doctor.sql`, or the sum of those of one finding.
 #[derive(Deserialize)]
 struct Finding {
     finding: String,
@@ -20,26 +22,30 @@ struct Finding {
     meaning: Option<String>,
 }
 
-/// Puts the most harmful first. The rows of one finding stay together.
-pub fn rank_by_harm(findings: &mut [Map<String, Value>]) {
-    let harm = |finding: &Map<String, Value>| finding.get("harm").and_then(Value::as_f64).unwrap_or_default();
-    findings.sort_by(|a, b| harm(b).total_cmp(&harm(a)));
-}
+/// Puts the rows of the most harmful finding first, and says how far success and cost can be trusted.
+pub fn rank_by_harm(rows: &mut [Row]) -> Result<String, RenderError> {
+    let mut findings: Vec<Finding> = Vec::new();
+    for row in &*rows {
+        let row = Finding::deserialize(row)?;
+        match findings.iter_mut().find(|known| known.finding == row.finding) {
+            Some(known) => (known.share, known.harm) = (known.share + row.share, known.harm + row.harm),
+            None => findings.push(row),
+        }
+    }
+    findings.sort_by(|a, b| b.harm.total_cmp(&a.harm));
+    rows.sort_by_key(|row| findings.iter().position(|found| row["finding"] == *found.finding));
 
-/// The findings are ranked by harm.
-pub fn trust(findings: &[Map<String, Value>]) -> Result<String, RenderError> {
-    let findings = findings.iter().map(Finding::deserialize).collect::<Result<Vec<_>, _>>()?;
-    let on = |figure: &str| {
-        let bears = |found: &&Finding| found.affects.as_ref().is_some_and(|figures| figures.contains(figure));
-        let worst = findings.iter().filter(bears).find(|found| found.harm >= SLIGHT)?;
-        let share: f64 = findings.iter().filter(|found| found.finding == worst.finding).map(|found| found.share).sum();
-        let how = if worst.harm >= GRAVE { "cannot be trusted yet" } else { "may be a little off" };
-        let why = worst.meaning.as_deref().unwrap_or_default().replace("{share}", &percent(share));
-        Some(format!("{} {how}: {why}.", capitalised(figure)))
-    };
     let sound = |figures: &str| format!("Nothing was found that would bias {figures}.");
-    Ok(match (on("success"), on("cost")) {
+    Ok(match (doubt("success", &findings), doubt("cost", &findings)) {
         (None, None) => sound("success or cost"),
         (success, cost) => format!("{} {}", success.unwrap_or(sound("success")), cost.unwrap_or(sound("cost"))),
     })
+}
+
+fn doubt(figure: &str, ranked: &[Finding]) -> Option<String> {
+    let bears = |found: &&Finding| found.affects.as_ref().is_some_and(|figures| figures.contains(figure));
+    let worst = ranked.iter().find(bears).filter(|worst| worst.harm >= SLIGHT)?;
+    let how = if worst.harm >= GRAVE { "cannot be trusted yet" } else { "may be a little off" };
+    let why = worst.meaning.as_deref().unwrap_or_default().replace("{share}", &percent(worst.share.min(1.0)));
+    Some(format!("{} {how}: {why}.", capitalised(figure)))
 }

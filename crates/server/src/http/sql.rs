@@ -122,6 +122,6 @@ pub(super) async fn doctor(
     let request = Request::Job { name, sql, since, until: None, by, parameters, format: RowFormat::Json };
     let rows = server.workers.encoded(&server.gate.door.sight_of(&holder), &request).await?;
     let mut findings: Vec<_> = serde_json::from_slice(&rows).map_err(ApiError::fault)?;
-    tracelake_render::rank_by_harm(&mut findings);
-    Ok(Json(json!({ "summary": tracelake_render::trust(&findings).map_err(ApiError::fault)?, "findings": findings })))
+    let summary = tracelake_render::rank_by_harm(&mut findings).map_err(ApiError::fault)?;
+    Ok(Json(json!({ "summary": summary, "findings": findings })))
 }

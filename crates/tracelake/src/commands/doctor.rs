@@ -26,9 +26,8 @@ pub(super) async fn run(context: &Context, args: Args) -> Result<()> {
         return Ok(());
     }
     let mut findings: Vec<_> = findings.objects().collect();
-    tracelake_render::rank_by_harm(&mut findings);
     if !findings.is_empty() {
-        line(&format!("{}\n", tracelake_render::trust(&findings)?))?;
+        line(&format!("{}\n", tracelake_render::rank_by_harm(&mut findings)?))?;
     }
     for alike in findings.chunk_by(|a, b| a["finding"] == b["finding"]) {
         line(&format!("{}: {}", for_people(&alike[0]["level"]), for_people(&alike[0]["finding"]).replace('_', " ")))?;
