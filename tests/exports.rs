@@ -127,3 +127,15 @@ fn spans_of_an_unknown_format_are_no_quiet_success() {
     let row = |id| json!({ "id": id, "parentNode": "a", "start_time": START, "name": "step", "success": true });
     Sandbox::new().pipe(&["ingest", "-"], lines(&[row("b"), row("c")]).as_bytes()).says("--map parent_span_id");
 }
+
+#[test]
+fn counts_that_a_spreadsheet_has_made_text_or_fractions_are_the_same_counts() {
+    for [input, output] in [[json!("100000"), json!("1000")], [json!(100_000.0), json!(1000.0)]] {
+        let bedrock = json!({ "schemaType": "ModelInvocationLog", "timestamp": START, "requestId": "r", "modelId": "gpt-5",
+            "input": { "inputTokenCount": input }, "output": { "outputTokenCount": output } });
+        let langfuse = json!({ "id": "o", "traceId": "t", "type": "GENERATION", "startTime": START, "model": "gpt-5",
+            "usageDetails": { "input": input, "output": output } });
+        let tokens = Sandbox::with(&[bedrock, langfuse]).table("SELECT input_tokens, output_tokens FROM tasks");
+        assert_eq!(tokens, json!([[100_000, 1000], [100_000, 1000]]));
+    }
+}

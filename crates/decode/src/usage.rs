@@ -69,9 +69,24 @@ pub(crate) fn count_from(number: f64) -> Option<i64> {
     (number.fract() == 0.0 && (0.0..=MAX_COUNT as f64).contains(&number)).then_some(number as i64)
 }
 
+/// A number in JSON that may have been through a spreadsheet or a data frame, and be `"219"` or `219.0` by now.
+pub(crate) trait Numeric {
+    fn number(&self) -> Option<f64>;
+
+    fn whole(&self) -> Option<u64> {
+        count_from(self.number()?).map(i64::unsigned_abs)
+    }
+}
+
+impl Numeric for Value {
+    fn number(&self) -> Option<f64> {
+        self.as_f64().or_else(|| self.as_str()?.trim().parse().ok()).filter(|number| number.is_finite())
+    }
+}
+
 /// Reads a usage object in the shape of OpenAI, Anthropic, Google, MLflow or Langfuse.
 pub(crate) fn from_object(object: &Value) -> Usage {
-    let first = |paths: &[&str]| paths.iter().find_map(|path| count_from(object.pointer(path)?.as_f64()?));
+    let first = |paths: &[&str]| paths.iter().find_map(|path| count_from(object.pointer(path)?.number()?));
     let mut usage = Usage {
         input: first(&["/prompt_tokens", "/input_tokens", "/input", "/prompt_token_count", "/promptTokenCount"]),
         cache_read: first(&[
@@ -153,5 +168,5 @@ fn modality(object: &Value, places: &[&str], name: &str) -> Option<i64> {
         }
         _ => details.get(format!("{name}_tokens"))?,
     };
-    count_from(count.as_f64()?)
+    count_from(count.number()?)
 }

@@ -6,6 +6,7 @@ use tracelake_model::Status;
 
 use super::{Dialect, Draft};
 use crate::field::Field;
+use crate::usage::Numeric;
 
 pub(super) const DIALECT: Dialect = Dialect {
     name: "langfuse",
@@ -35,8 +36,8 @@ fn adjust(draft: &mut Draft<'_>) {
         draft.span.is_marked_root = Some(true);
     }
     if let Some(Value::Object(costs)) = draft.json("langfuse.observation.cost_details") {
-        let sum_of_parts = || costs.values().filter_map(Value::as_f64).sum();
-        let total = costs.get("total").and_then(Value::as_f64).unwrap_or_else(sum_of_parts);
+        let sum_of_parts = || costs.values().filter_map(Value::number).sum();
+        let total = costs.get("total").and_then(Value::number).unwrap_or_else(sum_of_parts);
         draft.span.reported_cost_usd = draft.span.reported_cost_usd.or((total > 0.0).then_some(total));
     }
     if draft.item.label("langfuse.observation.level").as_deref() == Some("ERROR") {
@@ -52,12 +53,12 @@ fn without_tiers(usage: Value) -> Value {
     let mut merged = Map::new();
     for (name, value) in buckets {
         let tier = name.split('_').nth(1).filter(|part| ["priority", "flex", "batch"].contains(part));
-        let Some(tokens) = value.as_f64() else {
+        let Some(tokens) = value.number() else {
             merged.insert(name, value);
             continue;
         };
         let bucket = tier.map_or_else(|| name.clone(), |tier| name.replacen(&format!("_{tier}"), "", 1));
-        let so_far = merged.get(&bucket).and_then(Value::as_f64).unwrap_or(0.0);
+        let so_far = merged.get(&bucket).and_then(Value::number).unwrap_or(0.0);
         merged.insert(bucket, (so_far + tokens).into());
         if let Some(tier) = tier.filter(|_| tokens > 0.0) {
             merged.insert("service_tier".into(), tier.into());

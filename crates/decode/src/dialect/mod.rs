@@ -27,7 +27,7 @@ use tracelake_model::{Span, SpanKind, Usage};
 use crate::field::Field;
 use crate::limits::LARGEST_USAGE_JSON;
 use crate::otlp::wire::Item;
-use crate::usage::Counting;
+use crate::usage::{Counting, Numeric};
 
 /// Where two attributes fill the same field, the earlier dialect wins, and then the earlier entry.
 const DIALECTS: &[Dialect] = &[
@@ -92,9 +92,7 @@ impl Draft<'_> {
 
     /// A router states what it charged beside the usage. With the user's own key, the provider bills the rest.
     fn add_routers_charge(&mut self, usage: &serde_json::Value) {
-        let amount = |value: &serde_json::Value| {
-            value.as_f64().or_else(|| value.as_str()?.parse().ok()).filter(|usd| (0.0..1e12).contains(usd))
-        };
+        let amount = |value: &serde_json::Value| value.number().filter(|usd| (0.0..1e12).contains(usd));
         let Some(charge) = amount(&usage["cost"]) else { return };
         let upstream = amount(&usage["cost_details"]["upstream_inference_cost"]).filter(|_| usage["is_byok"] == true);
         self.span.reported_cost_usd.get_or_insert(charge + upstream.unwrap_or(0.0));

@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::member::Members;
 use super::{Exported, ExportedSpan};
 use crate::Refusal;
+use crate::usage::Numeric;
 
 pub(super) fn read(record: &Value, out: &mut Exported) -> Result<(), Refusal> {
     let mut span = ExportedSpan {
@@ -14,7 +15,7 @@ pub(super) fn read(record: &Value, out: &mut Exported) -> Result<(), Refusal> {
         ..ExportedSpan::new("Bedrock", record.text(&["requestId"]), record.text(&["requestId"]))?
     };
     let (input, output) = (&record["input"], &record["output"]);
-    span.lasts(output["outputBodyJson"]["metrics"]["latencyMs"].as_f64().map(|millis| millis * 1e3));
+    span.lasts(output["outputBodyJson"]["metrics"]["latencyMs"].number().map(|millis| millis * 1e3));
     let attributes = &mut span.attributes;
     attributes.add_all("", &record["requestMetadata"]);
     attributes.set("tracelake.kind", "llm");
@@ -27,7 +28,7 @@ pub(super) fn read(record: &Value, out: &mut Exported) -> Result<(), Refusal> {
     );
     // Its count of input leaves the cache out.
     let counts =
-        ["inputTokenCount", "cacheReadInputTokenCount", "cacheWriteInputTokenCount"].map(|name| input[name].as_u64());
+        ["inputTokenCount", "cacheReadInputTokenCount", "cacheWriteInputTokenCount"].map(|name| input[name].whole());
     attributes.set("gen_ai.usage.input_tokens", counts.into_iter().flatten().reduce(u64::saturating_add));
     attributes.set("gen_ai.usage.cache_read.input_tokens", counts[1]);
     attributes.set("gen_ai.usage.cache_creation.input_tokens", counts[2]);

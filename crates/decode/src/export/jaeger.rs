@@ -6,6 +6,7 @@ use super::member::Members;
 use super::span::Attributes;
 use super::{Exported, ExportedSpan};
 use crate::Refusal;
+use crate::usage::Numeric;
 
 fn tags(list: &Value) -> Attributes {
     let mut attributes = Attributes::default();
@@ -32,7 +33,7 @@ pub(super) fn read(trace: &Value, out: &mut Exported) -> Result<(), Refusal> {
             resource: tags(&process["tags"]),
             ..ExportedSpan::new("Jaeger", record.text(&["traceID"]), record.text(&["spanID"]))?
         };
-        span.lasts(record["duration"].as_f64());
+        span.lasts(record["duration"].number());
         span.kind = span.attributes.take("span.kind").unwrap_or_default();
         span.take_otlp_tags();
         span.resource.copy(process, &[("service.name", &["serviceName"])]);

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::member::Members;
 use super::{Exported, ExportedSpan};
 use crate::Refusal;
+use crate::usage::Numeric;
 
 const TOOL: &str = "Langfuse";
 const OF_THE_TASK: &[(&str, &[&str])] = &[
@@ -29,7 +30,7 @@ pub(super) fn read_trace(record: &Value, out: &mut Exported) -> Result<(), Refus
     root.scope = "langfuse".into();
     root.name = trace.text(&["name"]).unwrap_or_default();
     root.start = trace.time(&["timestamp"])?;
-    root.lasts(trace["latency"].as_f64().map(|seconds| seconds * 1e6));
+    root.lasts(trace["latency"].number().map(|seconds| seconds * 1e6));
     root.attributes.copy(trace, OF_THE_TASK);
     root.attributes.copy(
         trace,

@@ -10,6 +10,7 @@ use tracelake_model::Time;
 use super::member::Members;
 use super::{Exported, ExportedSpan};
 use crate::Refusal;
+use crate::usage::Numeric;
 
 pub(super) fn read_run(run: &Value, out: &mut Exported) -> Result<(), Refusal> {
     let parent = run.text(&["parent_run_id"]);
@@ -82,7 +83,7 @@ fn kind_of(run: &Value) -> &'static str {
 
 /// LangChain's counts include the cache and reasoning. The server adds them up for each run, too.
 fn add_usage(places: [&Value; 3], run: &Value, span: &mut ExportedSpan) {
-    let of_run = Some(run).filter(|run| run["total_tokens"].as_u64() > Some(0));
+    let of_run = Some(run).filter(|run| run["total_tokens"].whole() > Some(0));
     let raw = || {
         [&run["outputs"]["llm_output"]["token_usage"], &run["outputs"]["usage"]]
             .into_iter()

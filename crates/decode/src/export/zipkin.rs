@@ -6,6 +6,7 @@ use super::member::Members;
 use super::span::Attributes;
 use super::{Exported, ExportedSpan};
 use crate::Refusal;
+use crate::usage::Numeric;
 
 pub(super) fn read(record: &Value, out: &mut Exported) -> Result<(), Refusal> {
     let mut span = ExportedSpan {
@@ -15,7 +16,7 @@ pub(super) fn read(record: &Value, out: &mut Exported) -> Result<(), Refusal> {
         start: record.time(&["timestamp"])?,
         ..ExportedSpan::new("Zipkin", record.text(&["traceId"]), record.text(&["id"]))?
     };
-    span.lasts(record["duration"].as_f64());
+    span.lasts(record["duration"].number());
     span.attributes.add_all("", &record["tags"]);
     span.take_otlp_tags();
     span.resource.copy(&record["localEndpoint"], &[("service.name", &["serviceName"])]);

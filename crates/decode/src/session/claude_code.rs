@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::text_of;
 use super::turn::Turns;
+use crate::usage::Numeric;
 
 /// The model of a reply that the program made up itself.
 const NO_MODEL: &str = "<synthetic>";
@@ -57,7 +58,7 @@ fn read_reply(entry: &Value, turns: &mut Turns) {
     }
     // Its count of input leaves the cache out.
     let parts =
-        ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"].map(|name| usage[name].as_u64());
+        ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"].map(|name| usage[name].whole());
     let call = json!({
         "kind": "llm",
         "model": message["model"],

@@ -5,6 +5,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::text_of;
 use super::turn::Turns;
+use crate::usage::Numeric;
 
 const COUNTS: [(&str, &str); 5] = [
     ("input_tokens", "input_tokens"),
@@ -59,7 +60,7 @@ fn read_counts(info: &Value, time: &Value, turns: &mut Turns) {
     }
     let mut call = json!({ "kind": "llm", "model": turns.model });
     for (ours, theirs) in COUNTS {
-        let rise = || totals[theirs].as_u64()?.checked_sub(turns.totals[theirs].as_u64().unwrap_or(0));
+        let rise = || totals[theirs].whole()?.checked_sub(turns.totals[theirs].whole().unwrap_or(0));
         call[ours] = if last.is_object() { last[theirs].clone() } else { rise().into() };
     }
     turns.record(&digest(totals), time, call);

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::text_of;
 use super::turn::Turns;
+use crate::usage::Numeric;
 
 pub(super) fn read(entry: &Value, turns: &mut Turns) {
     turns.describe_session(json!({ "session_id": entry["sessionId"], "project": entry["projectHash"] }));
@@ -23,7 +24,7 @@ pub(super) fn read(entry: &Value, turns: &mut Turns) {
 fn read_reply(id: &str, message: &Value, turns: &mut Turns) {
     // Thoughts are counted beside the output, and what tools added beside the input.
     let tokens = &message["tokens"];
-    let sum = |names: [&str; 2]| names.iter().filter_map(|name| tokens[name].as_u64()).reduce(u64::saturating_add);
+    let sum = |names: [&str; 2]| names.iter().filter_map(|name| tokens[name].whole()).reduce(u64::saturating_add);
     let call = json!({
         "kind": "llm",
         "model": message["model"],
