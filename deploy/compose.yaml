@@ -8,7 +8,7 @@ name: tracelake
 
 services:
   collector:
-    image: otel/opentelemetry-collector-contrib:0.140.0
+    image: otel/opentelemetry-collector-contrib:0.165.0
     command: [--config=/etc/collector.yaml]
     # A new volume belongs to root.
     user: "0"

@@ -33,12 +33,16 @@ impl Topic {
     }
 
     pub(crate) fn at(brokers: String, partitions: i32) -> Self {
+        Self::named(brokers, &format!("test-{:x}", rand::random::<u64>()), partitions)
+    }
+
+    pub(crate) fn named(brokers: String, name: &str, partitions: i32) -> Self {
         let admin = ClientConfig::new()
             .set("bootstrap.servers", &brokers)
             .set("enable.metrics.push", "false")
             .create()
             .unwrap();
-        let topic = Self { name: format!("test-{:x}", rand::random::<u64>()), brokers, admin };
+        let topic = Self { name: name.into(), brokers, admin };
         topic.create(partitions);
         topic
     }

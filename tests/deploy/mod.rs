@@ -7,8 +7,9 @@ use std::process::{Command, Stdio};
 use serde_json::Value;
 
 use crate::real_kafka::Topic;
+use crate::real_servers::Broker;
 use crate::support::{
-    Helper, Run, Sandbox, eventually, free_ports, from_environment, now_seconds, read_json, repository, succeeds,
+    Helper, Run, Sandbox, eventually, free_ports, from_environment, now_seconds, read_json, repository, send, succeeds,
 };
 
 fn deployed(name: &str) -> PathBuf {
@@ -49,6 +50,62 @@ fn the_compose_file_is_valid_and_its_parts_agree() {
     let topics = ["traces", "logs"].map(|signal| exporter[signal]["topic"].as_str().unwrap());
     assert!(command.as_array().unwrap().contains(&format!("--topic={}", topics.join(",")).into()));
     assert!(project["services"]["topics"]["command"].to_string().contains(&topics.join(" ")));
+}
+
+#[test]
+#[ignore = "needs the OpenTelemetry Collector and Apache Kafka"]
+fn a_real_collector_loses_nothing_through_an_outage_of_kafka_and_its_own_death() {
+    let (broker, sandbox, port) = (Broker::new(), Sandbox::new(), free_ports());
+    let topic = Topic::at(broker.address(), 2);
+    let http = format!("127.0.0.1:{port}");
+    let changes = [
+        format!("receivers.otlp.protocols.http.endpoint={http}"),
+        format!("receivers.otlp.protocols.grpc.endpoint=127.0.0.1:{}", port + 1),
+        format!("exporters.kafka.traces.topic={}", topic.name),
+        "extensions.file_storage.directory=.".into(),
+        "service.telemetry.metrics.level=none".into(),
+    ];
+    let start_collector = || {
+        let mut collector = Command::new(from_environment("TRACELAKE_TEST_COLLECTOR"));
+        collector
+            .arg("--config")
+            .arg(deployed("collector.yaml"))
+            .args(changes.iter().map(|change| format!("--set={change}")));
+        collector.env("KAFKA_BROKERS", broker.address()).current_dir(sandbox.path("")).stderr(Stdio::null());
+        let collector = Helper(collector.spawn().unwrap());
+        assert!(eventually(|| std::net::TcpStream::connect(&http).is_ok()));
+        collector
+    };
+    sandbox.sh("generate --tasks 200 --encoding otlp-json --output all.jsonl --truth truth.jsonl").exits(0);
+    let requests = std::fs::read_to_string(sandbox.path("all.jsonl")).unwrap();
+    let requests: Vec<_> = requests.lines().collect();
+    let push = |requests: &[&str]| {
+        for request in requests {
+            let signal = if request.contains("resourceSpans") { "traces" } else { "logs" };
+            let answer =
+                send(&http, &format!("POST /v1/{signal}"), &["Content-Type: application/json"], request.as_bytes());
+            assert_eq!(answer.unwrap().status, 200);
+        }
+    };
+    let logs = Topic::named(broker.address(), "otlp_logs", 1);
+    let (before, during) = requests.split_at(requests.len() / 2);
+
+    let collector = start_collector();
+    push(before);
+    broker.script("stop");
+    push(during);
+    // A sender gives up after ten seconds, and the Collector must not.
+    std::thread::sleep(std::time::Duration::from_secs(12));
+    drop(collector);
+    let _collector = start_collector();
+    broker.script("start");
+
+    let direct = Sandbox::new();
+    direct.pipe(&["ingest", "-"], requests.join("\n").as_bytes()).exits(0);
+    let facts = "(SELECT trace_id, span_id FROM spans UNION SELECT trace_id, name FROM scores)";
+    let load = format!("ingest {},{}", topic.flags(), logs.name);
+    assert!(eventually(|| sandbox.sh(&load).code == 0 && sandbox.count(facts) == direct.count(facts)));
+    sandbox.assert_tasks_are_the_truth();
 }
 
 /// Writes them to `all.yaml`.

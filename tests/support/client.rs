@@ -22,7 +22,7 @@ impl Answer {
 }
 
 /// `None` if nothing listens.
-pub(super) fn send(address: &str, route: &str, headers: &[&str], body: &[u8]) -> Option<Answer> {
+pub(crate) fn send(address: &str, route: &str, headers: &[&str], body: &[u8]) -> Option<Answer> {
     let mut stream = std::net::TcpStream::connect(address).ok()?;
     let host = (!headers.iter().any(|header| header.starts_with("Host:"))).then(|| format!("Host: {address}"));
     let headers: String =
