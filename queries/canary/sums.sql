@@ -10,7 +10,7 @@
 -- `caps` has each task type's caps and number, and step_of() gives the rollout step that a time is in.
 --
 -- The sums are also kept apart by agent and by kind, which is an agent's task type. That is NULL for a unit that has several.
--- With `by_agent` or `by_kind`, a unit is its tasks of one agent or kind, so none has several.
+-- With `by_agent` or `by_kind`, only those units are summed, each divided into its tasks of one agent or kind.
 
 WITH placed AS (
     SELECT
@@ -43,6 +43,7 @@ WITH placed AS (
         coalesce(latency_cap, $latency_cap) AS latency_cap,
         coalesce(output_cap, $output_cap) AS output_cap
     FROM scored LEFT JOIN caps USING (task_type) LEFT JOIN labelling USING (arm_and_era)
+    WHERE NOT ($by_agent OR $by_kind) OR is_to_divide(unit_key, is_candidate)
 ),
 
 -- NULL wherever a task is no part of a metric.
@@ -66,7 +67,7 @@ measured AS (
 ),
 
 units AS (
-    SELECT nearly_unique(unit) % 2 <> 0 AS is_candidate,
+    SELECT nearly_unique(unit) AS unit, nearly_unique(unit) % 2 <> 0 AS is_candidate,
         CASE WHEN min(agent_number) = max(agent_number) THEN min(agent_number) END AS agent_number,
         CASE WHEN min(kind_number) = max(kind_number) THEN min(kind_number) END AS kind_number,
         min(start_and_type) AS start_and_type,
@@ -93,6 +94,7 @@ units AS (
 SELECT agent_number, kind_number, is_candidate,
     step_of(start_and_type / 4096 * 1000) AS step,
     start_and_type % 4096 AS type_number,
+    array_agg(unit) FILTER (WHERE kind_number IS NULL) AS mixed_units,
     sum(started) AS started_units,
     sum(received) AS mature_tasks,
     moments(mature, mature, priced) AS mature,

@@ -40,6 +40,9 @@ fn in_plain_type(column: &ArrayRef) -> Result<ArrayRef> {
     Ok(match column.data_type() {
         DataType::Boolean => column.clone(),
         DataType::Timestamp(..) => cast(&cast(column, &timestamp(None).data_type())?, &DataType::Int64)?,
+        DataType::List(item) if item.data_type().is_integer() => {
+            cast(column, &DataType::new_list(DataType::Int64, true))?
+        }
         DataType::List(_) => cast(column, &DataType::new_list(DataType::Float64, true))?,
         other if other.is_integer() => cast(column, &DataType::Int64)?,
         other if other.is_numeric() => cast(column, &DataType::Float64)?,
@@ -66,8 +69,11 @@ impl<'de> Deserializer<'de> for Cell<'_> {
             DataType::Float64 => visitor.visit_f64(column.as_primitive::<Float64Type>().value(row)),
             DataType::List(_) => {
                 let numbers = column.as_list::<i32>().value(row);
-                let numbers = numbers.as_primitive::<Float64Type>().values().iter().copied();
-                SeqDeserializer::new(numbers).deserialize_any(visitor)
+                match numbers.as_primitive_opt::<Int64Type>() {
+                    Some(whole) => SeqDeserializer::new(whole.values().iter().copied()).deserialize_any(visitor),
+                    None => SeqDeserializer::new(numbers.as_primitive::<Float64Type>().values().iter().copied())
+                        .deserialize_any(visitor),
+                }
             }
             _ => visitor.visit_str(column.as_string::<i32>().value(row)),
         };

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use foldhash::HashSet;
 use itertools::Itertools;
 use serde::Deserialize;
 use tracelake_query::{Arguments, Result, Session};
@@ -10,7 +11,7 @@ use tracelake_stats::canary::{Cell, Slice, Sums};
 use super::metric::Metric;
 use super::rollout::Rollout;
 use super::settings::Judged;
-use super::unit::number_of;
+use super::unit::{is_to_divide, number_of};
 use crate::sql::query;
 
 /// Beyond these, the smallest slices are judged only as a part of the whole.
@@ -76,6 +77,8 @@ struct CellRow {
     is_candidate: bool,
     step: usize,
     type_number: i64,
+    /// The numbers of its units that are of several kinds.
+    mixed_units: Option<Vec<i64>>,
     started_units: f64,
     mature_tasks: u64,
     mature: Moments,
@@ -172,16 +175,21 @@ impl<'a> Cells<'a> {
         rollout: &Rollout,
         score: Option<&str>,
     ) -> Result<()> {
-        let mut rows: Vec<CellRow> = Vec::new();
+        let sums = async |level: Level, to_divide: HashSet<i64>| {
+            session.context().register_udf(is_to_divide(to_divide));
+            let arguments =
+                arguments.clone().with("by_agent", level == Level::Agent).with("by_kind", level == Level::TaskType);
+            session.rows::<CellRow>(query!("canary/sums"), &arguments).await
+        };
+        let whole = sums(Level::Whole, HashSet::default()).await?;
         for level in Level::all_of(rollout) {
-            // Where no unit is in two slices, the rows of the level above serve this one too.
-            if level == Level::Whole || rows.iter().any(|row| row.number_at(level).is_none()) {
-                let arguments =
-                    arguments.clone().with("by_agent", level == Level::Agent).with("by_kind", level == Level::TaskType);
-                rows = session.rows(query!("canary/sums"), &arguments).await?;
-            }
+            // Only the units that are in two slices are summed again.
+            let (kept, mixed): (Vec<_>, Vec<_>) = whole.iter().partition(|row| row.number_at(level).is_some());
+            let to_divide: HashSet<i64> =
+                mixed.iter().flat_map(|row| row.mixed_units.iter().flatten()).copied().collect();
+            let divided = if to_divide.is_empty() { Vec::new() } else { sums(level, to_divide).await? };
             let mut joined = BTreeMap::<_, CellRow>::new();
-            for row in &rows {
+            for row in kept.into_iter().chain(&divided) {
                 let place = (row.number_at(level), row.is_candidate, row.step, row.type_number);
                 joined.entry(place).and_modify(|sum| sum.add(row)).or_insert_with(|| row.clone());
             }
