@@ -67,6 +67,15 @@ fn a_customer_whose_tasks_cost_three_times_as_much_is_named_with_its_dollars_and
 }
 
 #[test]
+fn a_rise_that_one_task_made_is_not_played_down() {
+    let sandbox = two_weeks(|is_later, index| json!({ "cost_usd": if is_later && index == 5 { 240.1 } else { 0.1 } }));
+
+    let summary = explain(&sandbox, "--metric spend")["summary"].to_string();
+
+    assert!(summary.contains("$480") && summary.contains("too uneven to rule out chance"), "{summary}");
+}
+
+#[test]
 fn a_cause_of_two_conditions_is_found_and_a_fall_everywhere_is_blamed_on_nothing() {
     let is_harmed = |index: u64| index % 3 == 1 && index / 24 % 2 == 1;
     let sandbox = two_weeks(

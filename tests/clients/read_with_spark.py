@@ -18,5 +18,5 @@ settings = {
 }
 spark = SparkSession.builder.master("local[1]").config(map=settings).getOrCreate()
 recipe = re.search(r"In Spark, use `(.*?)`", manual)[1]
-tasks = eval(recipe, {"spark": spark, "folder": Path("lake/tasks").resolve()})  # noqa: S307 - it is what is tested.
+tasks = eval(recipe, {"spark": spark, "folder": Path("lake/tasks").resolve()})
 print(tasks.groupBy().sum("cost_usd").first()[0])

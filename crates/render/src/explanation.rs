@@ -32,6 +32,10 @@ pub(crate) fn summary(explanation: &Explanation) -> String {
             )
         }
         Some(excess) => format!(": {}", amount(excess, *unit)),
+        // To call a large move chance would read as if it were small.
+        None if (after - before).abs() > before.abs() / 4.0 => {
+            ", though the tasks are too few or too uneven to rule out chance".into()
+        }
         None => ", which is within chance".into(),
     };
     let tried = counted(explanation.slices_tried, "slice");

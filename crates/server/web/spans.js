@@ -81,7 +81,7 @@ export function waterfall(spans, selected, choose) {
   };
   extend(Math.max(ROWS_AT_ONCE, spans.indexOf(selected) + 1));
   /** @type {[text: string, width: number, kind: string][]} */
-  const headings = [["Span", 34, ""], ["Timeline", 14, ""], ["Took", 12, "number"], ["Tokens", 24, "number"], ["Cost", 16, "number"]];
+  const headings = [["Span", 34, ""], ["Timeline", 14, ""], ["Took", 14, "number"], ["Tokens", 22, "number"], ["Cost", 16, "number"]];
   return h(".card.scroll.tree", h("table.spans", h("thead", h("tr", headings.map(([text, width, kind]) => h(`th.${kind}`, { style: `width: ${width}%` }, text)))), body), more);
 }
 

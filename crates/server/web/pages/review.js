@@ -1,7 +1,7 @@
 import { link, open, traceLink } from "../api.js";
 import { badge, failure, fill, h, notice, redraw, select } from "../dom.js";
 import { withRange } from "../filters.js";
-import { percent } from "../format.js";
+import { basis, percent } from "../format.js";
 import { labelForm, sendLabel } from "../labels.js";
 import { traceView } from "./trace.js";
 
@@ -57,7 +57,7 @@ function intervals(visit, queue, since) {
     atFirst.set(row.name, first);
     const change = width(first).toFixed(1) === width(row).toFixed(1) ? "" : `, from ${width(first).toFixed(1)} when you began`;
     return h("div", h("b", `${row.name ?? "(no agent)"} ${percent(row.success_rate)}`), h(".lane.scale", bar(first, "div"), bar(row, ".llm")),
-      h("span.quiet", `${percent(row.low)} to ${percent(row.high)}: ${width(row).toFixed(1)} points wide${change}`));
+      h("span.quiet", `${percent(row.low)} to ${percent(row.high)}: ${width(row).toFixed(1)} points wide${change}, ${basis(row.basis)}`));
   };
   /** @type {(overview: Overview) => Child} */
   const show = ({ groups }) => h(".card.tiles.intervals", groups?.rows.filter((row) => queue.some((task) => task.agent === row.name)).map(interval));
@@ -200,6 +200,6 @@ function comparison({ scores }, name, value) {
 function whyDrawn(task, queue, labels) {
   const given = queue.filter((other) => other.agent === task.agent && other.sample === "random" && labels.has(other.trace_id)).length;
   const needed = (task.reviews_needed ?? 0) - given;
-  const advice = needed > 0 ? ` About ${needed} more would bring the agent's interval to 10 points.` : "";
+  const advice = needed > 0 ? ` About ${needed} more would give the agent a corrected rate with an interval of 10 points.` : "";
   return `Why: sampled at random, so do not skip it. Earlier scores are hidden, so that they do not sway you.${advice}`;
 }
