@@ -47,6 +47,7 @@ pub(crate) fn recognise(row: &JsonRow<'_>) -> Option<Reader> {
             "trace" if holds(key, "\"observations\"") => langfuse::read_trace,
             "bookmarked" | "htmlPath" if has("id") => langfuse::read_trace,
             "parentObservationId" | "parent_observation_id" if has("id") => langfuse::read_observation,
+            "usageDetails" if has("id") && has("traceId") => langfuse::read_observation,
             "dataType" | "data_type" if has("source") && has("name") && has("value") => langfuse::read_score,
             "info" if holds("data", "\"spans\"") => mlflow::read,
             "call_type" if has("startTime") => litellm::read,
