@@ -18,8 +18,10 @@ pub(crate) const RECEIPT: Receipt<'static> =
 pub(crate) static DECODERS: LazyLock<Vec<Decoder>> = LazyLock::new(|| {
     let map = [("input_tokens", "usage.in+usage.cached"), ("start_time", "date+clock"), ("model", "calls.0.model")];
     let mapped = Mapping { map: map.map(|(field, column)| (field.into(), column.into())).into(), ..Mapping::default() };
+    // What the first one keeps is compared with its input, so only the second one masks.
+    let mask = serde_json::from_str(r#"{"secrets": false}"#).unwrap();
     let without_text = Settings { keep_text: false, ..Settings::default() };
-    [Decoder::new(&Settings::default(), &Mapping::default()), Decoder::new(&without_text, &mapped)]
+    [Decoder::new(&Settings { mask, ..Settings::default() }, &Mapping::default()), Decoder::new(&without_text, &mapped)]
         .into_iter()
         .flatten()
         .collect()
