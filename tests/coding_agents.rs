@@ -181,3 +181,113 @@ fn geminis_spans_and_log_records_of_one_call_count_once_with_all_its_tokens() {
         assert_close(Sandbox::with(&sent).table(TASKS), json!([["gemini-cli", "s", 1, 0, 0, 10_000, output, usd]]));
     }
 }
+
+fn codex_logs(records: &[(u64, Value)]) -> Value {
+    let record = |(second, attributes): &(u64, Value)| {
+        let common = json!({ "conversation.id": "s", "model": "gpt-5", "event.timestamp": format!("2026-11-02T09:00:{second:02}Z") });
+        json!({ "attributes": otlp_attributes(&merged(common, attributes.clone())) })
+    };
+    json!({ "resourceLogs": [{ "scopeLogs": [{ "logRecords": records.iter().map(record).collect::<Vec<_>>() }] }] })
+}
+
+/// Two prompts, of two calls and of one. A call costs 2,000 x 1.25 + 8,000 x 0.125 + 100 x 10 per million.
+fn codex_records() -> ([(u64, Value); 6], Value) {
+    let prompt = json!({ "event.name": "codex.user_prompt" });
+    let call = json!({ "event.name": "codex.sse_event", "input_token_count": 10_000, "cached_token_count": 8000, "output_token_count": 100 });
+    let tool = json!({ "event.name": "codex.tool_result", "tool_name": "shell" });
+    (
+        [(1, prompt.clone()), (3, call.clone()), (4, tool), (5, call.clone()), (6, prompt), (7, call)],
+        json!([["codex", "s", 2, 1, 0, 20_000, 200, 0.009], ["codex", "s", 1, 0, 0, 10_000, 100, 0.0045]]),
+    )
+}
+
+#[test]
+fn codexs_log_records_give_a_task_for_each_prompt_whichever_server_takes_them() {
+    let (records, tasks) = codex_records();
+    let sandbox = Sandbox::new();
+    let servers = [sandbox.serve(""), sandbox.serve("")];
+    // The second record is sent again after the next prompt.
+    for (turn, place) in [0, 1, 2, 3, 4, 1, 5].into_iter().enumerate() {
+        let body = codex_logs(&records[place..=place]).to_string();
+        assert_eq!(
+            servers[turn % 2].send("POST /v1/logs", &["content-type: application/json"], body.as_bytes()).status,
+            200
+        );
+    }
+    servers[0].wait_until("the last call", || sandbox.table("SELECT sum(spans) FROM tasks") == json!([[6]]));
+    assert_close(sandbox.table(TASKS), tasks);
+}
+
+/// Loads the file and the requests in either order, and then each again.
+#[track_caller]
+fn assert_counted_once(file: &[Value], requests: &[Value], tasks: &Value) {
+    for order in [["session", "otlp"], ["otlp", "session"]] {
+        let sandbox = Sandbox::new();
+        sandbox.write("session", lines(file));
+        sandbox.write("otlp", lines(requests));
+        sandbox.sh(&format!("ingest {}", order[0])).exits(0);
+        for name in [order[1], order[0], order[1]] {
+            sandbox.sh(&format!("ingest {name}")).exits(0);
+            assert_close(sandbox.table(TASKS), tasks.clone());
+        }
+        sandbox.sh("verify").exits(0);
+    }
+}
+
+#[test]
+fn codexs_file_and_log_records_count_once_and_a_prompt_that_only_the_file_has_is_kept() {
+    let entry = |time: &str, kind, payload| json!({ "timestamp": format!("2026-11-02T09:{time}Z"), "type": kind, "payload": payload });
+    let prompt = |time| entry(time, "event_msg", json!({ "type": "user_message", "message": "Go on." }));
+    let usage = |calls: u64| json!({ "input_tokens": 10_000 * calls, "cached_input_tokens": 8000 * calls, "output_tokens": 100 * calls });
+    let count = |time, calls| {
+        entry(time, "event_msg", json!({ "type": "token_count", "info": { "total_token_usage": usage(calls) } }))
+    };
+    let file = [
+        entry("00:00", "session_meta", json!({ "id": "s" })),
+        entry("00:00", "turn_context", json!({ "model": "gpt-5" })),
+        prompt("00:01.2"),
+        count("00:03.1", 1),
+        count("00:05.1", 2),
+        prompt("00:05.9"),
+        count("00:07.1", 3),
+        prompt("20:00"),
+        count("20:02", 4),
+    ];
+    let (records, mut tasks) = codex_records();
+    tasks.as_array_mut().unwrap().push(json!(["codex", "s", 1, 0, 0, 10_000, 100, 0.0045]));
+    assert_counted_once(&file, &[codex_logs(&records)], &tasks);
+}
+
+#[test]
+fn claude_codes_file_counts_once_beside_its_spans_and_beside_its_log_records() {
+    let nanos = |second: u64| ((1_793_610_000 + second) * 1_000_000_000).to_string();
+    let usage = json!({ "input_tokens": 10, "cache_read_input_tokens": 10_000, "cache_creation_input_tokens": 1000, "output_tokens": 100 });
+    let file = [
+        json!({ "timestamp": "2026-11-02T09:00:00Z", "type": "user", "sessionId": "s", "parentUuid": null, "promptId": "p", "message": { "content": "Go." } }),
+        json!({ "timestamp": "2026-11-02T09:00:12Z", "type": "assistant", "sessionId": "s", "parentUuid": null,
+            "message": { "id": "m", "model": "claude-sonnet-4-5-20250929", "usage": usage } }),
+    ];
+    let call = json!({ "session.id": "s", "model": "claude-sonnet-4-5-20250929", "input_tokens": 10, "cache_read_tokens": 10_000, "cache_creation_tokens": 1000, "output_tokens": 100 });
+    let tasks = json!([["claude-code", "s", 1, 0, 0, 11_010, 100, 0.00828]]);
+
+    let record = otlp_attributes(&merged(call.clone(), json!({ "event.name": "api_request", "prompt.id": "p" })));
+    let logs = json!({ "resourceLogs": [{ "scopeLogs": [{ "logRecords": [{ "timeUnixNano": nanos(12), "attributes": record }] }] }] });
+    assert_counted_once(&file, &[logs], &tasks);
+
+    // A hook has held the prompt back, so only the reply's time shows that the two are one.
+    let span = |id: &str, name, attributes| {
+        json!({ "traceId": "1".repeat(32), "spanId": id.repeat(16), "name": name, "startTimeUnixNano": nanos(9),
+            "endTimeUnixNano": nanos(12), "attributes": otlp_attributes(&attributes) })
+    };
+    let spans = [
+        merged(span("2", "claude_code.llm_request", call), json!({ "parentSpanId": "1".repeat(16) })),
+        span("1", "claude_code.interaction", json!({ "session.id": "s" })),
+    ];
+    let resource = json!({ "attributes": otlp_attributes(&json!({ "service.name": "claude-code" })) });
+    let scoped = json!({ "scope": { "name": "com.anthropic.claude_code.tracing" }, "spans": spans });
+    assert_counted_once(
+        &file,
+        &[json!({ "resourceSpans": [{ "resource": resource, "scopeSpans": [scoped] }] })],
+        &tasks,
+    );
+}

@@ -4,6 +4,7 @@
 //!
 //! 1. Bytes are cut into pieces: chunks of a file, a batch of a topic's records, or the requests that arrived together.
 //! 2. Worker threads hand each piece to `decode`. They turn its spans into Arrow columns, and its refusals into rejects.
+//!    `prompts` then gives a coding agent's spans the trace of their prompt.
 //! 3. The rows are committed. A [`TopicReader`] commits each partition's next offset with them, [`Pushes`] commits a
 //!    batch's number, and [`load_files`] commits all of its inputs or none.
 //!
@@ -13,6 +14,7 @@ mod error;
 mod files;
 mod kafka;
 mod meters;
+mod prompts;
 mod push;
 mod registry;
 mod remembered;

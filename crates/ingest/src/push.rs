@@ -14,6 +14,7 @@ use tracelake_decode::{Decoded, Mapping, Receipt, Settings};
 use tracelake_model::{HUMAN_JUDGE, Reject, Score, Span, Text};
 use tracelake_store::{Lake, LakeError, Positioned, SourceRange, StreamBatch, stored_offset};
 
+use crate::prompts;
 use crate::remembered::Remembered;
 use crate::source::{Source, memory_of, worker_count};
 use crate::spans::Spans;
@@ -128,10 +129,7 @@ impl Pushes {
         let take_room =
             |bytes: usize| self.room.clone().try_acquire_many_owned(bytes as u32).map_err(|_| PushError::Busy);
         if push.encoding == PushEncoding::Records {
-            let shared = tokio::time::timeout(PATIENCE, self.reading.habits.share_with(&self.lake)).await;
-            shared
-                .map_err(|_| PushError::Unavailable("the store is slow".into()))?
-                .map_err(|error| PushError::Unavailable(error.to_string()))?;
+            in_time(self.reading.habits.share_with(&self.lake)).await?;
         }
         let room = take_room(push.bytes.len().min(LARGEST_PUSH))?;
         let turn =
@@ -170,6 +168,7 @@ impl Pushes {
         if waiting.summary.spans + waiting.summary.scores + waiting.summary.rejects == 0 {
             return Ok(waiting.summary);
         }
+        waiting.spans = in_time(prompts::place(&self.lake, waiting.spans)).await?;
         self.queue.try_send(waiting).map_err(|_| PushError::Busy)?;
         match tokio::time::timeout(PATIENCE, answered).await {
             Ok(Ok(answer)) => answer,
@@ -234,6 +233,13 @@ impl Pushes {
             batch.ranges[0].stored = stored_offset(&self.lake, &batch.ranges[0].source).await?;
         }
     }
+}
+
+async fn in_time<T>(request: impl Future<Output = Result<T, LakeError>>) -> Result<T, PushError> {
+    tokio::time::timeout(PATIENCE, request)
+        .await
+        .map_err(|_| PushError::Unavailable("the store is slow".into()))?
+        .map_err(|error| PushError::Unavailable(error.to_string()))
 }
 
 /// Missing ids derive from a row's content, as in a file, so a request that is sent again adds nothing. Only a row with

@@ -6,11 +6,11 @@ use tracelake_decode::{Decoded, Mapping, Receipt, Settings};
 use tracelake_model::Reject;
 use tracelake_store::{Lake, Load};
 
-use crate::Summary;
 use crate::error::Result;
 use crate::registry::{Registry, Schemas};
 use crate::source::{ReadWith, Source};
 use crate::spans::Spans;
+use crate::{Summary, prompts};
 
 /// Reads each reject as it was first read, except where `overrides` says otherwise. Those that can now be read leave
 /// `rejects`; the rest stay, with their present reason.
@@ -31,7 +31,8 @@ pub async fn replay_rejects(
         let rejects = lake.rejects.read_rows::<Reject>(file).await?;
         let from_kafka =
             rejects.iter().filter(|reject| reject.topic.is_some()).filter_map(|reject| reject.raw.as_deref());
-        let schemas = Schemas::of(from_kafka.collect(), registry).await?;
+        let mut schemas = Schemas::default();
+        schemas.add(from_kafka.collect(), registry).await?;
         for reject in rejects {
             let Some(raw) = &reject.raw else {
                 remaining.push(reject);
@@ -78,7 +79,7 @@ pub async fn replay_rejects(
         let records: Vec<_> = remaining.iter().filter(|reject| reject.cause != Reject::DAMAGED).collect();
         let (spans, counts) = Spans::expecting(decoded.spans.len()).finish(&mut decoded, records.into_iter());
         summary.add(counts);
-        load.add(spans, decoded.scores, remaining).await?;
+        load.add(prompts::place(lake, spans).await?, decoded.scores, remaining).await?;
         load.replaces_rejects(file.clone());
     }
     load.commit().await?;

@@ -10,6 +10,7 @@
 //!
 //! The crate knows nothing of decoding, storage or SQL.
 
+mod account;
 mod alert;
 mod audit;
 mod call;
@@ -30,6 +31,7 @@ mod time;
 mod usage;
 mod verdict;
 
+pub use account::Account;
 pub use alert::{Alert, AlertState, AlertSubject};
 pub use audit::{AuditAction, AuditEntry};
 pub use call::{Call, CallOf, Price};

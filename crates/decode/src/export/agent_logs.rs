@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use tracelake_model::Account;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::ExportedSpan;
@@ -52,9 +53,9 @@ const AGENTS: [Agent; 3] = [
         ],
         spans: Spans::TheSame,
     },
-    // Its records do not name their prompt.
+    // Its records do not name their prompt, so `ingest` divides the conversation.
     Agent {
-        name: "codex",
+        name: Account::CODEX_SCOPE,
         task: "conversation.id",
         events: &[("codex.user_prompt", "agent"), ("codex.sse_event", "llm"), ("codex.tool_result", "tool")],
         counts: &[

@@ -76,7 +76,7 @@ impl Turns {
         }
         let Some(root) = &mut self.root else { return };
         let position = self.open.iter().position(|span| span["span_id"] == id).unwrap_or_else(|| {
-            let place = json!({ "trace_id": root["trace_id"], "span_id": id, "parent_span_id": root["span_id"], "start_time": root["end_time"] });
+            let place = json!({ "trace_id": root["trace_id"], "span_id": id, "parent_span_id": root["span_id"], "session_id": root["session_id"], "start_time": root["end_time"] });
             self.open.push_back(place);
             self.open.len() - 1
         });

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use csv::ByteRecord;
 use tracelake_decode::{Cause, Decoded, Receipt};
-use tracelake_model::{Reject, Time};
+use tracelake_model::{Account, Reject, Time};
 
 use crate::IngestError;
 use crate::error::Result;
@@ -30,10 +30,18 @@ pub(super) struct Chunk {
 
 /// Each record has its line, or its number where the file has no lines.
 pub(super) enum Records {
-    JsonLines { first_line: u64, bytes: Vec<u8> },
+    JsonLines {
+        first_line: u64,
+        bytes: Vec<u8>,
+    },
     Json(Vec<(u64, Vec<u8>)>),
+    /// The flat records that were made of a coding agent's session file.
+    Session(Vec<(u64, Vec<u8>)>),
     Protobuf(Vec<(u64, Vec<u8>)>),
-    Delimited { rows: Vec<(u64, ByteRecord)>, is_cut_short: bool },
+    Delimited {
+        rows: Vec<(u64, ByteRecord)>,
+        is_cut_short: bool,
+    },
 }
 
 impl Chunk {
@@ -74,6 +82,17 @@ impl Chunk {
                 values
                     .iter()
                     .try_for_each(|(number, value)| record(*number, &|out| decoder.json(value, receipt, out)))?;
+            }
+            Records::Session(values) => {
+                for (line, value) in values {
+                    record(*line, &|out| {
+                        let earlier = out.spans.len();
+                        decoder.json(value, receipt, out);
+                        for span in &mut out.spans[earlier..] {
+                            span.scope = Some(Account::SESSION_FILE_SCOPE.into());
+                        }
+                    })?;
+                }
             }
             Records::Protobuf(requests) => {
                 requests.iter().try_for_each(|(number, request)| {

@@ -12,10 +12,10 @@ use tracelake_store::Lake;
 
 use super::chunk::{Chunk, OpenFile};
 use super::{Input, reader};
-use crate::Summary;
 use crate::error::Result;
 use crate::source::{Source, worker_count};
 use crate::spans::Spans;
+use crate::{Summary, prompts};
 
 const USUAL_SPANS_IN_A_CHUNK: usize = 1280;
 
@@ -92,7 +92,7 @@ pub(super) async fn read(
             finished.check_mapping()?;
         }
         total.add(summary);
-        take(rows).await?;
+        take(Rows { spans: prompts::place(lake, rows.spans).await?, ..rows }).await?;
     }
     reader.await??;
     current.map_or(Ok(()), |last| last.check_mapping())?;

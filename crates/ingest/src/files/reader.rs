@@ -182,14 +182,14 @@ fn session_file(mut session: SessionFile, format: Format, stream: Stream, emit: 
             flat.extend(session.read(entry).into_iter().map(|record| (line, record)));
             last_line = line;
         }
-        emit(Records::Json(flat))
+        emit(Records::Session(flat))
     };
     if format == Format::JsonDocument {
         json_document(stream, &mut convert)
     } else {
         json_lines(stream, &mut convert)
     }?;
-    emit(Records::Json(session.finish().into_iter().map(|record| (last_line, record)).collect()));
+    emit(Records::Session(session.finish().into_iter().map(|record| (last_line, record)).collect()));
     Ok(())
 }
 

@@ -14,17 +14,20 @@ use tracelake_store::{Commit, Positioned, SourceRange, StreamBatch};
 
 use super::TopicReader;
 use super::client::PartitionId;
-use crate::Summary;
+use super::held::Held;
+use super::session::Extent;
 use crate::error::Result;
 use crate::registry::Schemas;
 use crate::source::{memory_of, worker_count};
 use crate::spans::Spans;
+use crate::{Summary, prompts};
 
 const BYTES_PER_TASK: usize = 1 << 20;
 const USUAL_SPANS_IN_A_TASK: usize = 2560;
 /// Several times what a batch of real records becomes.
 const MOST_DECODED_BYTES: usize = 192 << 20;
-const RETRY_DELAYS: ExponentialBuilder =
+const RETRIES_OF_A_LOAD: usize = 3;
+pub(super) const RETRY_DELAYS: ExponentialBuilder =
     ExponentialBuilder::new().with_min_delay(Duration::from_millis(200)).with_max_delay(Duration::from_secs(10));
 
 pub(super) struct Record {
@@ -58,6 +61,12 @@ pub(super) struct Slice {
     pub(super) records: Vec<Record>,
 }
 
+impl Slice {
+    pub(super) fn contents(&self) -> Vec<&[u8]> {
+        self.records.iter().filter_map(Record::bytes).collect()
+    }
+}
+
 pub(super) struct Outcome {
     pub(super) commit: Commit,
     pub(super) summary: Summary,
@@ -65,6 +74,8 @@ pub(super) struct Outcome {
     pub(super) reached: Vec<(PartitionId, i64, Option<Time>)>,
     /// False if the later records were left out for want of memory, and must be read again.
     pub(super) is_whole: bool,
+    /// The partitions that were left out for want of a schema.
+    pub(super) held: Vec<(PartitionId, Held)>,
 }
 
 #[derive(Default)]
@@ -85,26 +96,39 @@ struct Piece {
     is_whole: bool,
 }
 
-/// Tries again up to `retries` times while the registry or the store fails.
-pub(super) async fn store(reader: TopicReader, slices: Vec<Slice>, retries: usize) -> Result<Outcome> {
-    let delays = RETRY_DELAYS.with_max_times(retries);
+/// While the store fails, a server tries again for ever and a load a few times.
+pub(super) async fn store(reader: TopicReader, slices: Vec<Slice>, extent: Extent) -> Result<Outcome> {
+    let delays = RETRY_DELAYS.with_max_times(if extent == Extent::Endless { usize::MAX } else { RETRIES_OF_A_LOAD });
     let report = |error: &dyn Display| {
         tracing::error!(%error, "cannot store records; they wait in Kafka meanwhile");
         reader.health.lock().problem = Some(error.to_string());
     };
-    let fetch = || {
-        let records = slices.iter().flat_map(|slice| &slice.records).filter_map(Record::bytes);
-        Schemas::of(records.collect(), reader.settings.registry.as_ref())
-    };
-    let schemas = Arc::new(fetch.retry(delays).notify(|error, _| report(error)).await?);
-    let Prepared { batch, summary, reached, is_whole } = prepare(&reader, &schemas, slices).await?;
+    let registry = reader.settings.registry.as_ref();
+    if extent == Extent::ToPresentEnd {
+        let fetch = async || Schemas::default().add(slices.iter().flat_map(Slice::contents).collect(), registry).await;
+        fetch.retry(delays).notify(|error, _| report(error)).await?;
+    }
+    let mut schemas = Schemas::default();
+    let mut readable = Vec::new();
+    let mut held = Vec::new();
+    for slice in slices {
+        match schemas.add(slice.contents(), registry).await {
+            Ok(()) => readable.push(slice),
+            Err(error) => held.push((slice.id.clone(), Held::new(&slice, registry.cloned(), &error))),
+        }
+    }
+    let Prepared { mut batch, summary, reached, is_whole } = prepare(&reader, &Arc::new(schemas), readable).await?;
+    for spans in &mut batch.spans {
+        let place = || prompts::place(&reader.lake, spans.clone());
+        *spans = place.retry(delays).notify(|error, _| report(error)).await?;
+    }
     let started = Instant::now();
     let commit = || batch.commit(&reader.lake);
     let commit = commit.retry(delays).notify(|error, _| report(error)).await?;
     if commit.has_landed() {
         reader.meters.count(&summary, started.elapsed());
     }
-    Ok(Outcome { commit, summary, reached, is_whole })
+    Ok(Outcome { commit, summary, reached, is_whole, held })
 }
 
 async fn prepare(reader: &TopicReader, schemas: &Arc<Schemas>, mut slices: Vec<Slice>) -> Result<Prepared> {

@@ -3,6 +3,7 @@
 mod batch;
 mod client;
 mod cluster;
+mod held;
 mod partition;
 mod session;
 mod sign_in;

@@ -20,6 +20,7 @@ use tracelake_store::{Commit, SourceRange, stored_offset};
 use super::batch::{self, Content, Outcome, Record, Slice};
 use super::client::{Callbacks, PartitionId, Rebalance, assign, bad_setting};
 use super::cluster::{Cluster, REQUEST_TIMEOUT};
+use super::held::Held;
 use super::partition::{Partition, Resumption, progress_name, resumption};
 use super::sign_in::SignIn;
 use super::topics::Topics;
@@ -53,6 +54,7 @@ pub(super) struct Session {
     cluster: Cluster,
     topics: Topics,
     partitions: BTreeMap<PartitionId, Partition>,
+    held: BTreeMap<PartitionId, Held>,
     has_assignment: bool,
     is_paused: bool,
     buffer: Buffer,
@@ -104,6 +106,7 @@ impl Session {
             extent,
             cluster,
             partitions: BTreeMap::new(),
+            held: BTreeMap::new(),
             has_assignment: false,
             is_paused: false,
             buffer: Buffer::default(),
@@ -184,8 +187,9 @@ impl Session {
         });
         match polled {
             Some(Ok((id, record))) => {
-                if let Some(partition) =
-                    self.partitions.get_mut(&id).filter(|partition| record.offset >= partition.read_until)
+                if let Some(partition) = self.partitions.get_mut(&id)
+                    && record.offset >= partition.read_until
+                    && !self.held.contains_key(&id)
                 {
                     if self.extent == Extent::ToPresentEnd && record.offset >= partition.end {
                         return Ok(false);
@@ -204,6 +208,7 @@ impl Session {
                 Rebalance::Granted(ids) => self.take_on(&ids)?,
                 Rebalance::Revoked(ids) => {
                     self.partitions.retain(|id, _| !ids.contains(id));
+                    self.held.retain(|id, _| !ids.contains(id));
                     self.buffer.records.retain(|id, _| !ids.contains(id));
                 }
             }
@@ -247,7 +252,7 @@ impl Session {
         let starts = self.locate(ids)?;
         assign(&self.consumer, &starts).map_err(failed)?;
         // A partition stays paused through a rebalance, and a new one starts out running.
-        if self.is_paused { self.consumer.pause(&starts) } else { self.consumer.resume(&starts) }.map_err(failed)?;
+        self.apply_pauses()?;
         self.has_assignment = true;
         tracing::info!(partitions = self.partitions.len(), "consuming {}", self.topics.names().join(", "));
         Ok(())
@@ -329,9 +334,26 @@ impl Session {
         }
         if self.is_paused != (self.buffer.bytes >= BATCH_BYTES) {
             self.is_paused = !self.is_paused;
-            let assignment = self.consumer.assignment().map_err(failed)?;
-            if self.is_paused { self.consumer.pause(&assignment) } else { self.consumer.resume(&assignment) }
-                .map_err(failed)?;
+            self.apply_pauses()?;
+        }
+        Ok(())
+    }
+
+    fn apply_pauses(&self) -> Result<()> {
+        let (mut paused, mut running) = (TopicPartitionList::new(), TopicPartitionList::new());
+        for id in self.partitions.keys() {
+            let list = if self.is_paused || self.held.contains_key(id) { &mut paused } else { &mut running };
+            list.add_partition(&id.0, id.1);
+        }
+        self.consumer.pause(&paused).and_then(|()| self.consumer.resume(&running)).map_err(failed)
+    }
+
+    /// Reads on in the partitions whose schemas have come.
+    fn release_held(&mut self) -> Result<()> {
+        if self.held.values().any(Held::is_over) && self.await_commit(COMMIT_PATIENCE)? {
+            self.held.retain(|_, held| !held.is_over());
+            self.apply_pauses()?;
+            self.start_over()?;
         }
         Ok(())
     }
@@ -349,8 +371,7 @@ impl Session {
         };
         let slices: Vec<_> = std::mem::take(&mut self.buffer).records.into_iter().filter_map(slice).collect();
         if !slices.is_empty() {
-            let retries = if self.extent == Extent::Endless { usize::MAX } else { 3 };
-            self.in_flight = Some(self.runtime.spawn(batch::store(self.reader.clone(), slices, retries)));
+            self.in_flight = Some(self.runtime.spawn(batch::store(self.reader.clone(), slices, self.extent)));
         }
     }
 
@@ -361,7 +382,14 @@ impl Session {
             return Ok(false);
         };
         (self.in_flight, self.last_advance) = (None, Instant::now());
-        let Outcome { commit, summary, reached, is_whole } = finished??;
+        let Outcome { commit, summary, reached, mut is_whole, held } = finished??;
+        for (id, held) in held.into_iter().filter(|(id, _)| self.partitions.contains_key(id)) {
+            self.held.insert(id, held);
+            is_whole = false;
+        }
+        if !is_whole {
+            self.apply_pauses()?;
+        }
         if commit == Commit::Lost {
             tracing::info!("another consumer stored these records first; going on from the lake's offsets");
             return self.start_over().map(|()| true);
@@ -389,9 +417,10 @@ impl Session {
     fn has_read_to_the_end(&mut self) -> Result<bool> {
         let positions = self.consumer.position().map_err(failed)?;
         let mut has_read_all = true;
-        for ((topic, number), partition) in &mut self.partitions {
-            let position =
-                positions.find_partition(topic, *number).and_then(|found| found.offset().to_raw()).unwrap_or(0);
+        for (id, partition) in &mut self.partitions {
+            // A partition that is held has passed records that were not kept.
+            let found = positions.find_partition(&id.0, id.1).filter(|_| !self.held.contains_key(id));
+            let position = found.and_then(|found| found.offset().to_raw()).unwrap_or(0);
             partition.skip_to(position);
             has_read_all &= position.max(partition.read_until) >= partition.end;
         }
@@ -399,6 +428,7 @@ impl Session {
     }
 
     fn check(&mut self, count: u64) -> Result<()> {
+        self.release_held()?;
         if self.extent == Extent::ToPresentEnd {
             if self.last_advance.elapsed() > LONGEST_STALL {
                 return Err(IngestError::Kafka("nothing has been stored for a minute; check the brokers and the lake, then run this again to go on".into()));
@@ -416,6 +446,7 @@ impl Session {
             }
         }
         let fault = outage.map(|error| error.to_string()).or_else(|| self.topics.fault());
+        let fault = fault.or_else(|| self.held.values().next().map(|held| held.reason.clone()));
         if !self.reader.lake.is_quiet() || self.last_report.elapsed() >= QUIET_REPORT_INTERVAL {
             self.report(None)?;
             self.last_report = Instant::now();

@@ -42,7 +42,10 @@ pub struct Registry {
 
 /// Each schema that some records name, or why its records cannot be read.
 #[derive(Default)]
-pub(crate) struct Schemas(BTreeMap<SchemaId, std::result::Result<Arc<Schema>, String>>);
+pub(crate) struct Schemas {
+    known: BTreeMap<SchemaId, std::result::Result<Arc<Schema>, String>>,
+    failure: Option<String>,
+}
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -136,23 +139,31 @@ fn unavailable(error: reqwest::Error) -> IngestError {
 }
 
 impl Schemas {
-    /// Fails if the registry cannot say, since that is no fault of the records.
-    pub(crate) async fn of(records: Vec<&[u8]>, registry: Option<&Registry>) -> Result<Self> {
+    /// Adds those that the records name. Fails if the registry cannot say, since that is no fault of the records. After
+    /// one failure it is not asked again, and only the schemas that are remembered can be added.
+    pub(crate) async fn add(&mut self, records: Vec<&[u8]>, registry: Option<&Registry>) -> Result<()> {
         let ids: BTreeSet<_> = records.into_iter().filter_map(SchemaId::of).map(|(id, _)| id).collect();
-        let mut schemas = Self::default();
         for id in ids {
-            let schema = match registry {
-                Some(registry) => registry.schema(id).await?,
-                None => Err("pass --schema-registry URL, or set kafka.registry".into()),
+            let schema = match (registry, &self.failure) {
+                _ if self.known.contains_key(&id) => continue,
+                (None, _) => Ok(Err("pass --schema-registry URL, or set kafka.registry".into())),
+                (Some(registry), None) => registry.schema(id).await,
+                (Some(registry), Some(failure)) => {
+                    registry.cache.get(&id).map(Ok).ok_or_else(|| IngestError::Registry(failure.clone()))
+                }
             };
-            schemas.0.insert(id, schema);
+            if let Err(IngestError::Registry(failure)) = &schema {
+                self.failure = Some(failure.clone());
+            }
+            self.known.insert(id, schema?);
         }
-        Ok(schemas)
+        Ok(())
     }
 
     /// Decodes any record, whether or not it names a schema.
     pub(crate) fn decode(&self, decoder: &Decoder, record: &[u8], receipt: Receipt<'_>, out: &mut Decoded) {
-        let Some((id, rest, schema)) = SchemaId::of(record).and_then(|(id, rest)| Some((id, rest, self.0.get(&id)?)))
+        let Some((id, rest, schema)) =
+            SchemaId::of(record).and_then(|(id, rest)| Some((id, rest, self.known.get(&id)?)))
         else {
             return decoder.message(record, receipt, out);
         };

@@ -1,0 +1,48 @@
+//! Gives each prompt of a coding agent one trace, however it is reported.
+//!
+//! Codex's log records do not name their prompt, and an agent's session files and its telemetry name one prompt
+//! differently. Both need what came earlier, perhaps to another server, so each conversation has a note in the lake.
+
+mod conversation;
+
+use std::collections::BTreeMap;
+
+use arrow::array::{AsArray, RecordBatch};
+use futures::{StreamExt, TryStreamExt};
+use tracelake_model::{Account, Row, Span};
+use tracelake_store::{Lake, Result};
+use xxhash_rust::xxh3::xxh3_128;
+
+use self::conversation::Conversation;
+
+const NOTES_AT_ONCE: usize = 16;
+
+/// Any other program's spans come back as they are. The notes are written before the spans, so a retry agrees with them.
+pub(crate) async fn place(lake: &Lake, batch: RecordBatch) -> Result<RecordBatch> {
+    let scopes = batch.column_by_name("scope").and_then(|scopes| scopes.as_string_opt::<i32>());
+    if scopes.into_iter().flatten().all(|scope| Account::of(scope).is_none()) {
+        return Ok(batch);
+    }
+    let mut spans = Span::from_batch(&batch)?;
+    let mut conversations = BTreeMap::<u128, Vec<&mut Span>>::new();
+    for span in spans.iter_mut().filter(|span| Account::of(span.scope.as_deref()).is_some()) {
+        if let Some(session) = &span.session_id {
+            conversations.entry(xxh3_128(session.as_bytes())).or_default().push(span);
+        }
+    }
+    let placings: Vec<_> = conversations.into_iter().map(|(key, spans)| place_in(lake, key, spans)).collect();
+    futures::stream::iter(placings).buffer_unordered(NOTES_AT_ONCE).try_collect::<()>().await?;
+    Ok(Span::to_batch(&spans))
+}
+
+async fn place_in(lake: &Lake, key: u128, mut spans: Vec<&mut Span>) -> Result<()> {
+    let notes = lake.exactly().notes;
+    let name = format!("conversations/{key:032x}");
+    let stored: Conversation = notes.read(&name).await?.unwrap_or_default();
+    let mut conversation = stored.clone();
+    conversation.place(&mut spans);
+    if conversation != stored {
+        notes.write(&name, &conversation).await?;
+    }
+    Ok(())
+}
