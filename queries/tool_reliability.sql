@@ -12,30 +12,35 @@ WITH steps AS (
     WHERE kind <> 'agent'
 ),
 
+-- Few tasks have an error, and only their steps need to be put in order.
 marked AS (
-    SELECT {by} trace_id, success, outcome() AS outcome, session_id, start_time, weight, step, steps.duration_ms, is_error, tool,
-        min(CASE WHEN is_error THEN step END) OVER (PARTITION BY trace_id) AS first_error,
+    SELECT trace_id, tool, step, is_error, first_error,
         max(CASE WHEN NOT is_error THEN step END) OVER (PARTITION BY trace_id, tool) AS last_ok
-    FROM steps JOIN tasks USING (trace_id)
+    FROM (SELECT trace_id, min(step) AS first_error FROM steps WHERE is_error GROUP BY trace_id) AS erring
+        JOIN steps USING (trace_id)
 ),
 
-per_task AS (
-    SELECT {by} tool, trace_id, success, outcome, session_id, start_time, weight,
-        count(*) AS calls,
-        count(*) FILTER (WHERE is_error) AS errors,
-        count(*) FILTER (WHERE is_error AND last_ok > step) AS retried_ok,
-        max(step) FILTER (WHERE step = first_error AND NOT success) AS first_failing_step
+troubles AS (
+    SELECT trace_id, tool, count(*) FILTER (WHERE last_ok > step) AS retried_ok, max(step) FILTER (WHERE step = first_error) AS first_step
     FROM marked
+    WHERE is_error
     GROUP BY ALL
 ),
 
--- Three kinds of row, each with its own columns, that are added up together below.
+uses AS (
+    SELECT trace_id, tool, count(*) AS calls, sum(CAST(is_error AS BIGINT)) AS errors FROM steps GROUP BY ALL
+),
+
+-- Four kinds of row, each with its own columns, that are added up together below.
 combined AS (
-    SELECT {by} tool, weight, CASE WHEN errors > 0 THEN outcome END AS outcome, session_id, start_time, calls, errors, retried_ok, first_failing_step,
-        first_failing_step IS NOT NULL AS is_first_failure, CAST(NULL AS DOUBLE) AS duration_ms
-    FROM per_task
+    SELECT {by} tool, weight, outcome() AS outcome, session_id, start_time, CAST(NULL AS BIGINT) AS calls, CAST(NULL AS BIGINT) AS errors,
+        retried_ok, CASE WHEN NOT success THEN first_step END AS first_failing_step,
+        first_step IS NOT NULL AND NOT success AS is_first_failure, CAST(NULL AS DOUBLE) AS duration_ms
+    FROM troubles JOIN tasks USING (trace_id)
     UNION ALL
-    SELECT {by} tool, weight, NULL, NULL, NULL, NULL, NULL, NULL, NULL, false, duration_ms FROM marked
+    SELECT {by} tool, weight, NULL, NULL, NULL, calls, errors, 0, NULL, false, NULL FROM tasks JOIN uses USING (trace_id)
+    UNION ALL
+    SELECT {by} tool, weight, NULL, NULL, NULL, NULL, NULL, NULL, NULL, false, steps.duration_ms FROM tasks JOIN steps USING (trace_id)
     UNION ALL
     SELECT {by} '(no call failed)', weight, NULL, NULL, NULL, NULL, NULL, NULL, NULL, true, NULL
     FROM tasks
@@ -48,8 +53,8 @@ SELECT {by} tool,
     sum(errors * weight) / sum(calls * weight) AS error_rate,
     rate_low(errors * weight, calls * weight) AS error_low,
     rate_high(errors * weight, calls * weight) AS error_high,
-    weighted_percentile(duration_ms, weight, 0.5) AS p50_ms,
-    weighted_percentile(duration_ms, weight, 0.95) AS p95_ms,
+    weighted_percentiles(duration_ms, weight, [0.5, 0.95])[1] AS p50_ms,
+    weighted_percentiles(duration_ms, weight, [0.5, 0.95])[2] AS p95_ms,
     whole(sum(retried_ok * weight)) AS retried_ok,
     weighted_count(outcome IS NOT NULL, weight) AS tasks_with_errors,
     success_of(tally_of(outcome, weight, session_id, NULL, start_time))['rate'] AS recovery_rate,

@@ -6,7 +6,6 @@ SELECT
     agent,
     task_type,
     count(*) AS tasks,
-    coalesce(bool_or(is_healthy(outcome) AND label_of(outcome) IS NOT FALSE), false) AS has_success,
     sum(weight) AS weights,
     sum(weight * weight) AS squared_weights
 FROM arms

@@ -9,7 +9,7 @@ WITH priced AS (
         coalesce(session_id, trace_id) AS unit,
         CAST(ceil(10 * ln(cost_usd + 1e-6)) AS BIGINT) AS bin
     FROM tasks
-    WHERE state <> 'running' AND start_time >= $from AND start_time < $to AND known_usd(cost_usd, unpriced_calls) IS NOT NULL
+    WHERE state <> 'running' AND start_time IS NOT NULL AND known_usd(cost_usd, unpriced_calls) IS NOT NULL
 ),
 
 in_units AS (

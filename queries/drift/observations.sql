@@ -6,8 +6,9 @@
 -- Success is the labels as they stand, since a judge that errs steadily cannot make a change. It covers only the tasks
 -- that were labelled as the agent's latest are, so a new judge starts the series afresh.
 --
--- param from time: with `to`, narrows the tasks, while the share that have labels is still taken over all of them
--- param to time: the end of that time
+-- `$hours` lists hours since 1970, or is NULL for all. It narrows the tasks, while the share that have labels is still
+-- taken over all of them.
+--
 -- param most_categories integer: an agent's tools and error types beyond this many count as one; with 0 there are none
 -- param least_tasks integer: types with fewer tasks are also watched together
 -- param window_seconds integer: the length of the windows that tasks are added up in
@@ -27,7 +28,7 @@ WITH every_task AS (
 
 timed AS (
     SELECT * FROM every_task
-    WHERE $from IS NULL OR start_time >= $from AND start_time < $to
+    WHERE $hours IS NULL OR array_has($hours, to_unixtime(start_time) / 3600)
 ),
 
 -- How much of each window's healthy traffic has labels. A window with little of it takes its day's share.
@@ -71,7 +72,7 @@ members AS (
 
 their_calls AS (
     SELECT * FROM calls
-    WHERE ($from IS NULL OR task_start_time >= $from AND task_start_time < $to) AND $most_categories > 0
+    WHERE $most_categories > 0
 ),
 
 met AS (

@@ -34,6 +34,7 @@ pub(crate) fn register(registry: &mut dyn FunctionRegistry) -> Result<()> {
     for aggregate in crate::success::aggregates() {
         registry.register_udaf(aggregate.into())?;
     }
+    registry.register_udaf(crate::mode::aggregate().into())?;
     for function in [
         of_numbers("p_value", |[statistic, freedom]| interval::p_value(statistic?, freedom)),
         of_numbers("chance_of_all", |[wanted, total, draws]| interval::chance_of_all(wanted?, total?, draws?)),
@@ -41,6 +42,7 @@ pub(crate) fn register(registry: &mut dyn FunctionRegistry) -> Result<()> {
         of_numbers("wilson_high", |[hits, tries]| Some(interval::wilson(hits? / tries?, tries?)?[1])),
         hash_share(),
         insist(),
+        crate::containment::jsonb_contains(),
         crate::conversation::conversation(),
         crate::search::mentions(),
     ] {

@@ -3,7 +3,8 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Value, VisitMut, visit_expressions_mut,
+    BinaryOperator, DataType, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList, FunctionArguments,
+    Ident, Value, VisitMut, visit_expressions_mut,
 };
 
 /// Postgres's fields of a time, with those of `strftime`. One that starts as another does comes before it.
@@ -40,10 +41,9 @@ pub(crate) fn mend(node: &mut impl VisitMut) -> ControlFlow<String> {
     visit_expressions_mut(node, |expression| {
         match expression {
             Expr::Function(call) => match (call.name.to_string().to_lowercase().as_str(), &mut call.args) {
-                ("mode", _) => {
-                    return ControlFlow::Break(
-                        "there is no mode(); write SELECT x FROM t GROUP BY x ORDER BY count(*) DESC LIMIT 1".into(),
-                    );
+                ("mode", FunctionArguments::List(list)) => {
+                    let ordered = call.within_group.drain(..).map(|order| order.expr);
+                    list.args.extend(ordered.map(as_argument));
                 }
                 ("to_char", FunctionArguments::List(list)) => {
                     if let [_, FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::Value(given)))] = &mut list.args[..]
@@ -55,12 +55,54 @@ pub(crate) fn mend(node: &mut impl VisitMut) -> ControlFlow<String> {
                 }
                 _ => {}
             },
-            Expr::BinaryOp { op: BinaryOperator::AtArrow, right, .. } if right.to_string().contains("{\"") => {
-                return ControlFlow::Break("@> takes lists and not JSON; write attributes ->> 'key' = 'value'".into());
+            Expr::BinaryOp { left, op: BinaryOperator::AtArrow, right } if is_json(right) => {
+                *expression = call_of("jsonb_contains", vec![as_json_text(left), as_json_text(right)]);
             }
             _ => {}
         }
         ControlFlow::Continue(())
+    })
+}
+
+fn as_argument(expression: Expr) -> FunctionArg {
+    FunctionArg::Unnamed(FunctionArgExpr::Expr(expression))
+}
+
+/// Otherwise `@>` is DataFusion's own, on lists.
+fn is_json(part: &Expr) -> bool {
+    match part {
+        Expr::Value(given) => matches!(given.value, Value::SingleQuotedString(_)),
+        Expr::Nested(inner) => is_json(inner),
+        Expr::Cast { data_type, .. } => matches!(data_type, DataType::JSON | DataType::JSONB),
+        _ => false,
+    }
+}
+
+/// JSON is text here, so a cast to it is dropped, and a lookup is made to give text.
+fn as_json_text(side: &Expr) -> Expr {
+    match side {
+        Expr::Nested(inner) | Expr::Cast { expr: inner, data_type: DataType::JSON | DataType::JSONB, .. } => {
+            as_json_text(inner)
+        }
+        Expr::BinaryOp { left, op: BinaryOperator::Arrow, right } => {
+            let lookup = Expr::BinaryOp { left: left.clone(), op: BinaryOperator::Arrow, right: right.clone() };
+            call_of("json_union_to_text", vec![lookup])
+        }
+        other => other.clone(),
+    }
+}
+
+fn call_of(name: &str, arguments: Vec<Expr>) -> Expr {
+    let args = arguments.into_iter().map(as_argument).collect();
+    Expr::Function(Function {
+        name: vec![Ident::new(name)].into(),
+        args: FunctionArguments::List(FunctionArgumentList { duplicate_treatment: None, args, clauses: Vec::new() }),
+        uses_odbc_syntax: false,
+        parameters: FunctionArguments::None,
+        filter: None,
+        null_treatment: None,
+        over: None,
+        within_group: Vec::new(),
     })
 }
 

@@ -16,6 +16,7 @@
 mod arguments;
 mod catalogue;
 mod column_cache;
+mod containment;
 mod conversation;
 mod dialect;
 mod dimension;
@@ -26,6 +27,7 @@ mod functions;
 mod habits;
 mod job;
 mod macros;
+mod mode;
 mod nested;
 mod one_pass;
 mod parameter;

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use datafusion::catalog::{CatalogProvider, MemoryCatalogProvider, MemoryCatalogProviderList, SchemaProvider};
 use datafusion::execution::{FunctionRegistry, SessionState};
-use datafusion::prelude::{DataFrame, SessionContext};
+use datafusion::prelude::{DataFrame, Expr, SessionContext};
 use datafusion::sql::parser::Statement;
 use datafusion::sql::resolve::resolve_table_references;
 use datafusion::sql::sqlparser::ast;
@@ -118,6 +118,12 @@ impl Session {
 
     pub async fn add_view(&self, name: &str, query: &str, arguments: &Arguments) -> Result<()> {
         self.catalogue.register_table(name.into(), self.plan(query, arguments).await?.into_view())?;
+        Ok(())
+    }
+
+    /// Queries that are planned from now on see only the table's rows that meet the condition.
+    pub async fn narrow(&self, name: &str, condition: Expr) -> Result<()> {
+        self.catalogue.register_table(name.into(), self.context.table(name).await?.filter(condition)?.into_view())?;
         Ok(())
     }
 

@@ -129,6 +129,7 @@ fn declare_types(statement: &mut ast::Statement, arguments: &Arguments) {
                 DataType::Float64 => "DOUBLE",
                 DataType::Boolean => "BOOLEAN",
                 DataType::Timestamp(..) => "TIMESTAMP(6) WITH TIME ZONE",
+                DataType::List(_) => "BIGINT[]",
                 _ => "VARCHAR",
             };
             let cast = Parser::new(&LakeDialect)

@@ -51,9 +51,26 @@ struct Started {
     agent: Option<String>,
     task_type: Option<String>,
     tasks: u64,
-    has_success: bool,
     weights: f64,
     squared_weights: f64,
+}
+
+/// A row of `succeeded.sql`.
+#[derive(Deserialize)]
+struct Succeeded {
+    is_candidate: bool,
+}
+
+/// A sampler may keep every failure and few successes. Until an arm has had one, it only looks unsampled.
+async fn typical_weights(session: &Session, own: [f64; 2], start: Option<Time>) -> Result<[f64; 2]> {
+    let mut typical = [own[0].max(own[1]); 2];
+    if own[0] != own[1] {
+        let arguments = Arguments::default().with_time("start", start);
+        for Succeeded { is_candidate } in session.rows(query!("canary/succeeded"), &arguments).await? {
+            typical[usize::from(is_candidate)] = own[usize::from(is_candidate)];
+        }
+    }
+    Ok(typical)
 }
 
 impl Rollout {
@@ -77,12 +94,10 @@ impl Rollout {
         let mut types = BTreeMap::<String, u64>::new();
         let mut kinds = BTreeSet::new();
         let mut tasks = [0; 2];
-        let mut has_success = [false; 2];
         let mut weights = [0.0; 2];
         let mut squared_weights = [0.0; 2];
         for started in session.rows::<Started>(query!("canary/arrivals"), &arguments).await? {
             tasks[usize::from(started.is_candidate)] += started.tasks;
-            has_success[usize::from(started.is_candidate)] |= started.has_success;
             weights[usize::from(started.is_candidate)] += started.weights;
             squared_weights[usize::from(started.is_candidate)] += started.squared_weights;
             if let Some(position) = started.period {
@@ -106,10 +121,7 @@ impl Rollout {
             periods.iter().scan(0.0, |sum, period| Some(std::mem::replace(sum, *sum + period.baseline)));
         let mut types: Vec<_> = types.into_iter().collect();
         types.sort_by_key(|(_, tasks)| std::cmp::Reverse(*tasks));
-        let own_weight = |arm: usize| (squared_weights[arm] / weights[arm]).max(1.0);
-        // A sampler may keep every failure and few successes. Until an arm has had one, it only looks unsampled.
-        let typical_weight =
-            |arm: usize| if has_success[arm] { own_weight(arm) } else { own_weight(0).max(own_weight(1)) };
+        let own_weights = [0, 1].map(|arm| (squared_weights[arm] / weights[arm]).max(1.0));
         Ok(Self {
             start,
             earlier_last: candidate.and_then(|run| run.earlier_last),
@@ -118,7 +130,7 @@ impl Rollout {
             kinds,
             types: types.into_iter().take(MOST_TYPES).map(|(name, _)| name).collect(),
             tasks,
-            typical_weights: [0, 1].map(typical_weight),
+            typical_weights: typical_weights(session, own_weights, start).await?,
             enough_baseline_by: baseline_so_far.position(|tasks| tasks >= ENOUGH_BASELINE_TASKS).and_then(time_of),
             arms_seen,
             has_baseline_before,

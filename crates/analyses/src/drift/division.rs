@@ -1,6 +1,6 @@
 //! What an agent's tasks are divided into series by.
 
-use tracelake_query::{Arguments, Engine, Period, Result, Scope, Session, task_text};
+use tracelake_query::{Arguments, Engine, Result, Scope, Session, task_text};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::sql::query;
@@ -15,13 +15,21 @@ pub(super) enum Division {
 }
 
 impl Division {
-    /// In it, `tasks.task_type` is whatever divides the tasks.
-    pub(super) async fn session(&self, engine: &Engine, period: Period, pinned: &Session) -> Result<Session> {
-        let Self::Dimension(name) = self else { return Ok(engine.session(period.into())?.pinned_like(pinned)) };
-        let session = engine
-            .session(Scope { computed: vec![task_text(name)?.alias("dimension")], ..period.into() })?
-            .pinned_like(pinned);
-        session.add_view("tasks", query!("drift/by_dimension"), &Arguments::default()).await?;
+    /// Its `tasks` have the column `dimension`, which is whatever divides them.
+    pub(super) fn scope(&self, scope: Scope) -> Result<Scope> {
+        let name = match self {
+            Self::TaskType => "task_type",
+            Self::Dimension(name) => name,
+        };
+        Ok(Scope { computed: vec![task_text(name)?.alias("dimension")], ..scope })
+    }
+
+    /// In it, `tasks.task_type` is that column.
+    pub(super) async fn session(&self, engine: &Engine, scope: Scope, pinned: &Session) -> Result<Session> {
+        let session = engine.session(self.scope(scope)?)?.pinned_like(pinned);
+        if *self != Self::TaskType {
+            session.add_view("tasks", query!("drift/by_dimension"), &Arguments::default()).await?;
+        }
         Ok(session)
     }
 

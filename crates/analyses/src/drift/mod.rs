@@ -5,6 +5,7 @@ mod causes;
 mod division;
 mod incident;
 mod metric;
+mod present;
 mod report;
 mod rollup;
 mod series;
@@ -12,6 +13,9 @@ mod success;
 
 use std::time::Duration;
 
+use arrow::array::ListArray;
+use arrow::datatypes::Int64Type;
+use datafusion::common::ScalarValue;
 use itertools::Itertools;
 use serde::Deserialize;
 use tracelake_model::Time;
@@ -23,9 +27,10 @@ use tracelake_store::{Lake, progress};
 use self::causes::Causes;
 use self::division::{DIMENSIONS_FOLDER, Division};
 pub(crate) use self::metric::Metric;
+use self::present::MOST_TASKS_AT_ONCE;
 use self::report::Episode;
 pub use self::report::{DriftReport, DriftState, SeriesDrift};
-use self::rollup::{MOST_TASKS_AT_ONCE, Rollup};
+use self::rollup::Rollup;
 use self::series::Series;
 use crate::volume::{tasks_between, tasks_of_any_time};
 
@@ -69,23 +74,22 @@ impl Default for DriftSettings {
 
 /// The parameters of `observations.sql`, which says what they are. The default is the series as they are watched.
 pub(crate) struct Observing {
-    times: Option<(Time, Time)>,
+    hours: Option<Vec<i64>>,
     least_tasks: i64,
     most_categories: i64,
 }
 
 impl Default for Observing {
     fn default() -> Self {
-        Self { times: None, least_tasks: LEAST_TASKS as i64, most_categories: MOST_CATEGORIES as i64 }
+        Self { hours: None, least_tasks: LEAST_TASKS as i64, most_categories: MOST_CATEGORIES as i64 }
     }
 }
 
 impl Observing {
     pub(crate) fn arguments(&self) -> Arguments {
-        let (from, to) = self.times.unzip();
+        let hours = self.hours.as_ref().map(|hours| hours.iter().copied().map(Some));
         Arguments::default()
-            .with_time("from", from)
-            .with_time("to", to)
+            .with("hours", ScalarValue::List(ListArray::from_iter_primitive::<Int64Type, _, _>([hours]).into()))
             .with("least_tasks", self.least_tasks)
             .with("most_categories", self.most_categories)
             .with("window_seconds", WINDOW_SECONDS)

@@ -60,7 +60,7 @@ pub(super) async fn estimate(
             .map(|row| row.reference.as_ref().map_or(row.onset, |windows| windows.start.min(row.onset)))
             .min();
         let period = Period { since: first.map(start_of).max(within.since), ..within };
-        let session = rated[0].series.division.session(engine, period, pinned).await?;
+        let session = rated[0].series.division.session(engine, period.into(), pinned).await?;
         session.add_rows("rated", as_table(rated)?)?;
         let rows = session.rows::<Estimates>(query!("drift/success"), &Observing::default().arguments()).await?;
         estimates.extend(rows.into_iter().map(|row| (row.id, row)));

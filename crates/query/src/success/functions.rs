@@ -64,7 +64,8 @@ impl Estimator {
                 let schema = Task::schema();
                 let fields = COLUMNS[..OF_AN_OUTCOME].iter().filter_map(|name| schema.field_with_name(name).ok());
                 make(fields.map(|field| field.data_type().clone()).collect(), DataType::Int64, |eras, columns| {
-                    Ok(Arc::new(sightings(columns).map(|task| Some(eras.outcome(&task?).0)).collect::<Int64Array>()))
+                    let mut outcome_of = eras.outcomes();
+                    Ok(Arc::new(sightings(columns).map(|task| Some(outcome_of(&task?).0)).collect::<Int64Array>()))
                 })
             }
             Self::EraOf => of_outcome(DataType::Int64, |_, columns| {

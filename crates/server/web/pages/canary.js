@@ -155,7 +155,7 @@ function summary(report) {
   /** @type {(heading: string, column: "baseline" | "candidate" | "low" | "high" | "margin") => Column<CanaryMetric>} */
   const value = (heading, column) => [heading, (metric) => unit(metric.metric)(metric[column]), "number"];
   /** @type {Column<CanaryMetric>[]} */
-  const columns = [["Metric", (metric) => nameOf(report, metric.metric), "plain"], ["State", (metric) => badge(metric.state)], value("Baseline", "baseline"), value("Candidate", "candidate"), value("Low", "low"), value("High", "high"), value("Margin", "margin")];
+  const columns = [["Metric", (metric) => nameOf(report, metric.metric)], ["State", (metric) => badge(metric.state)], value("Baseline", "baseline"), value("Candidate", "candidate"), value("Low", "low"), value("High", "high"), value("Margin", "margin")];
   return [
     h(".card.verdict", h(".row", badge(report.verdict), h("h1", `${report.candidate} against ${report.baseline}`, report.request.agent && `, for ${report.request.agent}`, report.request.where?.map((text) => `, where ${text}`))), report.reasons.map((reason) => h("p", withCode(withLocalTimes(reason)))),
       h("p.quiet", `${count(report.candidate_tasks)} candidate and ${count(report.baseline_tasks)} baseline tasks are mature, as of ${time(report.as_of)}.`, needed, report.basis && ` Success: ${basis(report.basis)}.`)),

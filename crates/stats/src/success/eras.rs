@@ -48,9 +48,6 @@ impl<T> Named<T> {
     }
 
     fn get(&self, name: &str) -> Option<&T> {
-        if self.all.len() == 1 && self.most_tasks > 0.0 {
-            return self.all.values().next();
-        }
         self.all.get(name).or_else(|| self.all.get(&self.busiest))
     }
 }
@@ -69,9 +66,18 @@ impl Eras {
         eras
     }
 
-    pub fn outcome(&self, task: &Sighting<'_>) -> Outcome {
-        let Sighting { agent, environment, start, marks, .. } = *task;
-        let timeline = self.timelines.get(agent).and_then(|environments| environments.get(environment));
+    /// Gives a function from a task to its outcome. It remembers the names that it has looked up.
+    pub fn outcomes<'a>(&'a self) -> impl FnMut(&Sighting<'a>) -> Outcome {
+        let mut found = foldhash::HashMap::default();
+        move |task| {
+            let look_up = || self.timelines.get(task.agent)?.get(task.environment);
+            self.outcome_on(*found.entry((task.agent, task.environment)).or_insert_with(look_up), task)
+        }
+    }
+
+    #[inline]
+    fn outcome_on(&self, timeline: Option<&Timeline>, task: &Sighting<'_>) -> Outcome {
+        let Sighting { start, marks, .. } = *task;
         let number = timeline.map_or(0, |timeline| match start {
             Some(start) => timeline.starts.iter().rfind(|(first, _)| *first <= start).map_or(0, |(_, number)| *number),
             None => timeline.untimed,

@@ -24,6 +24,7 @@ impl Marks {
 pub struct Outcome(pub i64);
 
 impl Outcome {
+    #[inline]
     pub(super) fn new(era_number: usize, era: &Era, marks: Marks) -> Self {
         let field = marks.field.filter(|_| era.uses_fields);
         let (verdict, review) = if marks.ended_in_error {
@@ -37,7 +38,7 @@ impl Outcome {
         };
         // A task with a field would have had a label whether or not a judge drew it.
         let share = marks.share.filter(|_| verdict.is_some() && field.is_none() && !marks.ended_in_error);
-        let share = (share.unwrap_or(1.0) * SHARE_UNITS).round().clamp(1.0, SHARE_UNITS) as i64;
+        let share = share.map_or(SHARE_UNITS, |share| (share * SHARE_UNITS).round().clamp(1.0, SHARE_UNITS)) as i64;
         let code = |label: Option<bool>| label.map_or(0, |passes| 1 + i64::from(passes));
         Self(
             (era_number as i64) << 25

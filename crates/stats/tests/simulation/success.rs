@@ -40,10 +40,11 @@ impl Lake {
     /// A failure costs two dollars, and a success one.
     pub(crate) fn tally(&self, is_wanted: impl Fn(usize) -> bool) -> Tally {
         let mut tally = Tally::default();
+        let mut outcome_of = self.eras.outcomes();
         for (position, task) in self.tasks.iter().enumerate().filter(|(position, _)| is_wanted(*position)) {
             let seen = sighting(position, task);
             let usd = if task.is_success { 1.0 } else { 2.0 };
-            tally.add(self.eras.outcome(&seen), 1.0, task.session, Some(usd), seen.start);
+            tally.add(outcome_of(&seen), 1.0, task.session, Some(usd), seen.start);
         }
         tally
     }

@@ -1,0 +1,190 @@
+//! The lake as one check sees it, hour by hour. Hours and days are numbered from 1970.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::AsArray;
+use arrow::datatypes::Int64Type;
+use datafusion::common::hash_utils::{RandomState, create_hashes};
+use datafusion::logical_expr::{Expr, lit};
+use futures::TryStreamExt;
+use itertools::Itertools;
+use serde::Serialize;
+use tracelake_model::{Row, Task, Time};
+use tracelake_query::{Arguments, Engine, Period, Result, Scope, Session, TaskFilter};
+use tracelake_stats::drift::WINDOW_SECONDS;
+use tracelake_stats::success::Eras;
+use tracelake_store::{Lake, Shards, Snapshot};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::division::Division;
+use super::{DAY, start_of, window_at};
+use crate::sql::query;
+use crate::volume::{tasks_between, tasks_of_any_time};
+
+const WINDOWS_IN_AN_HOUR: i64 = 3600 / WINDOW_SECONDS;
+pub(super) const HOURS_IN_A_DAY: i64 = 24;
+/// One query adds up about this many tasks at most, which bounds its memory.
+pub(super) const MOST_TASKS_AT_ONCE: f64 = 250_000.0;
+/// Each stretch of hours is a condition in that query.
+const MOST_STRETCHES_AT_ONCE: usize = 48;
+
+pub(super) fn hour_of(window: i64) -> i64 {
+    window.div_euclid(WINDOWS_IN_AN_HOUR)
+}
+
+pub(super) fn day_of(hour: i64) -> i64 {
+    hour.div_euclid(HOURS_IN_A_DAY)
+}
+
+pub(super) fn hours_in(day: i64) -> Range<i64> {
+    day * HOURS_IN_A_DAY..(day + 1) * HOURS_IN_A_DAY
+}
+
+fn digest(value: &impl Serialize) -> u64 {
+    xxh3_64(&serde_json::to_vec(value).unwrap_or_default())
+}
+
+fn stretches(hours: &BTreeSet<i64>) -> impl Iterator<Item = Range<i64>> {
+    let each = hours.iter().map(|hour| *hour..hour + 1);
+    each.coalesce(|run, next| if run.end == next.start { Ok(run.start..next.end) } else { Err((run, next)) })
+}
+
+pub(super) struct Present<'a> {
+    engine: &'a Engine,
+    session: &'a Session,
+    tasks: Snapshot,
+    /// Each hour's share of the files that give no times.
+    tasks_of_any_hour: f64,
+    eras: Arc<Eras>,
+    /// A digest of each hour's pending rows.
+    revisions: BTreeMap<i64, u64>,
+    /// The end of the last window that counts.
+    as_of: Time,
+}
+
+impl<'a> Present<'a> {
+    pub(super) async fn of(engine: &'a Engine, session: &'a Session, hours: &Range<i64>, as_of: Time) -> Result<Self> {
+        let lake = engine.lake();
+        let tasks = session.pin(&lake.tasks).await?;
+        session.pin(&lake.calls).await?;
+        let revisions = revisions_in(lake, &tasks).await?;
+        let tasks_of_any_hour = tasks_of_any_time(&tasks) / (hours.end - hours.start).max(1) as f64;
+        Ok(Self { engine, session, tasks, tasks_of_any_hour, eras: session.eras().await?, revisions, as_of })
+    }
+
+    fn times_of(&self, hours: Range<i64>) -> (Time, Time) {
+        let [from, to] = [hours.start, hours.end].map(|hour| start_of(hour * WINDOWS_IN_AN_HOUR));
+        (from, to.min(self.as_of))
+    }
+
+    pub(super) fn now(&self) -> Time {
+        self.engine.lake().now()
+    }
+
+    pub(super) fn first_hour(&self) -> i64 {
+        let first = self.tasks.files().iter().map(|file| file.oldest().unwrap_or_default()).min();
+        hour_of(window_at(first.unwrap_or(self.as_of)))
+    }
+
+    pub(super) fn task_count(&self, hours: Range<i64>) -> f64 {
+        let of_any_time = self.tasks_of_any_hour * (hours.end - hours.start) as f64;
+        let (from, to) = self.times_of(hours);
+        tasks_between(&self.tasks, from, to) + of_any_time
+    }
+
+    /// A digest of the names of the files that reach into the hour, and of its pending rows. `None` if there are neither.
+    pub(super) fn files_of(&self, hour: i64) -> Option<u64> {
+        let (from, to) = self.times_of(hour..hour + 1);
+        let files = self.tasks.files().iter().filter(|file| !file.holds_running && file.may_hold(Some(from), Some(to)));
+        let parts = files.map(|file| xxh3_64(file.name().as_bytes())).chain(self.revisions.get(&hour).copied());
+        Some(parts.reduce(u64::wrapping_add)? ^ self.extent_of(hour))
+    }
+
+    /// Its share of labels may be its whole day's, so an hour is added up once more when that is over.
+    fn extent_of(&self, hour: i64) -> u64 {
+        let (from, to) = self.times_of(hour..hour + 1);
+        to.0.unsigned_abs() ^ u64::from(from.floor(DAY).plus(DAY) <= self.as_of)
+    }
+
+    /// A digest of each hour's tasks. A file is rewritten for one late score, and most of its hours then stay the same.
+    pub(super) async fn tasks_of(&self, hours: &BTreeSet<i64>, division: &Division) -> Result<BTreeMap<i64, u64>> {
+        let mut digests: BTreeMap<i64, u64> = hours.iter().map(|hour| (*hour, self.extent_of(*hour))).collect();
+        let session = self.engine.session(division.scope(self.scope_of(hours))?)?.pinned_like(self.session);
+        let mut batches = session.plan(query!("drift/inputs"), &Arguments::default()).await?.execute_stream().await?;
+        while let Some(batch) = batches.try_next().await? {
+            let mut hashes = vec![0; batch.num_rows()];
+            create_hashes(batch.columns(), &RandomState::default(), &mut hashes)?;
+            for (hour, hash) in batch.column(0).as_primitive::<Int64Type>().values().iter().zip(hashes) {
+                // A row's hash is linear in its columns', so two changes could otherwise cancel out.
+                digests.entry(*hour).and_modify(|sum| *sum = sum.wrapping_add(xxh3_64(&hash.to_le_bytes())));
+            }
+        }
+        Ok(digests)
+    }
+
+    /// A digest of the way in which these agents' tasks of the hour are added up.
+    pub(super) fn method_of(&self, hour: i64, agents: BTreeSet<&str>) -> u64 {
+        let (from, to) = self.times_of(hour..hour + 1);
+        let readings: Vec<_> = agents.into_iter().map(|agent| self.eras.readings(agent, from.0..to.0)).collect();
+        let queries = [
+            query!("drift/observations"),
+            query!("drift/windows"),
+            query!("drift/costs"),
+            query!("drift/by_dimension"),
+        ];
+        digest(&(readings, queries.map(|text| xxh3_64(text.as_bytes()))))
+    }
+
+    /// Divides the hours among queries, in the order in which they come.
+    pub(super) fn portions(&self, hours: impl IntoIterator<Item = i64>) -> Vec<BTreeSet<i64>> {
+        let mut portions = Vec::<BTreeSet<i64>>::new();
+        let mut tasks = 0.0;
+        for hour in hours {
+            let own = self.task_count(hour..hour + 1);
+            match portions.last_mut() {
+                Some(last) if tasks + own <= MOST_TASKS_AT_ONCE && stretches(last).count() < MOST_STRETCHES_AT_ONCE => {
+                    last.insert(hour);
+                    tasks += own;
+                }
+                _ => {
+                    portions.push([hour].into());
+                    tasks = own;
+                }
+            }
+        }
+        portions
+    }
+
+    /// The condition that the column's time is in one of the hours.
+    pub(super) fn is_within(&self, column: &str, hours: &BTreeSet<i64>) -> Expr {
+        let is_in = |stretch| {
+            let (from, to) = self.times_of(stretch);
+            Period { since: Some(from), until: Some(to) }.conditions_on(column).into_iter().reduce(Expr::and)
+        };
+        stretches(hours).filter_map(is_in).reduce(Expr::or).unwrap_or(lit(false))
+    }
+
+    fn scope_of(&self, hours: &BTreeSet<i64>) -> Scope {
+        Scope { filter: TaskFilter { on_task: vec![self.is_within("start_time", hours)] }, ..Scope::default() }
+    }
+
+    /// The division's session, over the tasks of the hours.
+    pub(super) async fn session_of(&self, hours: &BTreeSet<i64>, division: &Division) -> Result<Session> {
+        division.session(self.engine, self.scope_of(hours), self.session).await
+    }
+}
+
+async fn revisions_in(lake: &Lake, tasks: &Snapshot) -> Result<BTreeMap<i64, u64>> {
+    let mut revisions = BTreeMap::<i64, u64>::new();
+    for batch in lake.tasks.pending_rows(tasks, Shards::ALL).await? {
+        for task in Task::from_batch(&batch)? {
+            if let Some(start) = task.start_time {
+                let known = revisions.entry(hour_of(window_at(start))).or_default();
+                *known = known.wrapping_add(digest(&task));
+            }
+        }
+    }
+    Ok(revisions)
+}
