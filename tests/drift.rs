@@ -85,7 +85,9 @@ fn a_servers_sums_are_used_until_a_late_score_changes_them() {
     sandbox.write(last_day, stored.replace("20.0,0.0,16.0,16.0,20.0,16.0,16.0", "20.0,0.0,2.0,2.0,20.0,2.0,2.0"));
     assert_eq!(states(), ["firing", "ok"]);
     // This rewrites the one file of tasks, but changes only its first hour.
-    sandbox.load(&[json!({ "trace_id": "0-0", "kind": "score", "name": "success", "value": 0, "time": 1_793_577_600 + 7300 })]);
+    sandbox.load(&[
+        json!({ "trace_id": "0-0", "kind": "score", "name": "success", "value": 0, "time": 1_793_577_600 + 7300 }),
+    ]);
     assert_eq!(sandbox.count("tasks WHERE trace_id = '0-0' AND NOT success"), 1);
     assert_eq!(states(), ["firing", "ok"]);
     sandbox.write(last_day, &stored[..100]);

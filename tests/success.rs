@@ -411,3 +411,19 @@ fn drift_fires_on_a_fall_in_a_judged_sample_and_not_on_a_new_judge_or_one_that_s
     assert_close(firing.clone(), json!([{ "agent": "falls", "metric": "success_rate", "basis": "judged" }]));
     assert!((firing[0]["reference"].as_f64().unwrap() - 0.9 * 0.92).abs() < 0.03, "{firing:?}");
 }
+
+/// Of 1,000 tasks, 200 report their failure and 100 more are wrong unawares. A judge that is never wrong sees every tenth ten.
+#[test]
+fn failures_that_both_a_field_and_a_judge_find_count_once() {
+    let mut records = Vec::new();
+    for number in 0..1000 {
+        let id = format!("t{number}");
+        records.push(task(&id, now_seconds() - 3000 + number, json!({ "success": number % 10 >= 2 })));
+        if number / 10 % 10 == 0 {
+            records.push(score(&id, number % 10 >= 3, json!({ "judge": "model", "label": "wrong_answer" })));
+        }
+    }
+    let sandbox = Sandbox::with(&records);
+    let groups = sandbox.rows("job failures");
+    assert_eq!(groups.iter().map(|group| group["estimated_tasks"].as_u64().unwrap()).sum::<u64>(), 300, "{groups:?}");
+}

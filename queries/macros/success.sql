@@ -9,6 +9,11 @@ CREATE MACRO outcome() AS outcome_of(
     agent, environment, start_time, state, ending, success, success_source, reported_success, verdict, verdict_share, review
 );
 
+-- The same, had the task got no verdict and no review.
+CREATE MACRO field_outcome() AS outcome_of(
+    agent, environment, start_time, state, ending, success, success_source, reported_success, NULL, NULL, NULL
+);
+
 -- The aggregate that adds outcomes up, over the columns of `tasks`. The aggregate merged() adds tallies up in turn.
 CREATE MACRO tally() AS tally_of(outcome(), weight, session_id, known_usd(cost_usd, unpriced_calls), start_time);
 

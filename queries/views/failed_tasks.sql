@@ -2,7 +2,8 @@
 --
 -- `failing_step` is the tool, model or span whose error ended first. `error_template` is that error's message, with its
 -- numbers, ids and quotations taken out. `failure_group` is the same for the same agent, step, error, loop and category.
--- Where only some tasks have a label, one that a label failed `stands_for` others too.
+-- Where only some tasks have a label, one that a label failed `stands_for` others too. One that its own field failed as well
+-- does not, where the labels outrank the fields: the others like it are here themselves.
 
 WITH lines AS (
     SELECT era_of(outcome()) AS line_era, line_of(tally()) AS line FROM tasks GROUP BY 1
@@ -20,7 +21,11 @@ first_errors AS (
 ),
 
 described AS (
-    SELECT tasks.*, coalesce(stands_for(outcome(), line), 1.0) AS stands_for,
+    SELECT tasks.*,
+        CASE
+            WHEN NOT reported_success AND stands_for(field_outcome(), line) IS NULL THEN 1.0
+            ELSE coalesce(stands_for(outcome(), line), 1.0)
+        END AS stands_for,
         error['step'] AS failing_step,
         coalesce(error['type'], error_type, CASE WHEN state = 'abandoned' THEN '(abandoned)' END) AS step_error_type,
         -- An HTTP status is kept, since it says what went wrong.

@@ -339,6 +339,7 @@ def a_phone_in_the_dark(page):
     for name, charts in [("overview", 6), ("board", 1), ("tasks", 0), ("review", 0), ("budgets", 0), ("sql", 0)]:
         page.goto(f"{BUSY}#/{name}")
         expect(page.locator("nav [aria-current]")).to_have_text(re.compile(name, re.IGNORECASE))
+        expect(page.locator("nav [aria-current]")).to_be_in_viewport()
         looks_right(page, f"phone-{name}", charts)
         assert page.evaluate("document.documentElement.scrollWidth") <= 390, name
     assert page.locator("header").bounding_box()["height"] < 100

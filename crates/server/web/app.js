@@ -58,6 +58,9 @@ function navigate() {
     const href = link(name, SHARE_FILTERS.includes(name) && SHARE_FILTERS.includes(page) ? filters : {});
     return h("a", { href, "aria-current": name === (page in DETAILS ? "tasks" : page) && "page" }, title(name));
   }));
+  // On a phone only a few of the pages' names fit.
+  const current = part("nav").querySelector("[aria-current]");
+  if (current instanceof HTMLElement) part("nav").scrollLeft = current.offsetLeft - innerWidth / 3;
   document.title = `${title(page)} · tracelake`;
   const show = new Map(Object.entries({ ...PAGES, ...DETAILS })).get(page) ?? noSuchPage;
   (isSamePage ? redraw : fill)(part("main"), show(visit));

@@ -65,17 +65,15 @@ export const plain = (text) => String(text ?? "(unknown)").replaceAll("&", "&amp
  */
 export function chart(traces, layout = {}, size = "") {
   const element = h(`.chart.${size}`);
-  /** @type {(name: string) => string} */
-  const themed = (name) => getComputedStyle(document.body).getPropertyValue(name);
   /**
    * Plotly's published types lack `ticklabelstandoff`.
    * @type {(own: Axis & { ticklabelstandoff?: number }) => Axis}
    */
-  const axis = (own) => ({ gridcolor: themed("--line"), zeroline: false, fixedrange: true, automargin: true, ...own });
+  const axis = (own) => ({ zeroline: false, fixedrange: true, automargin: true, ...own });
   /** @type {Partial<Layout>} */
   const whole = {
     margin: { l: 8, r: 8, t: 6, b: 8 },
-    font: { family: "system-ui, sans-serif", size: 11, color: themed("--quiet") },
+    font: { family: "system-ui, sans-serif", size: 11 },
     paper_bgcolor: "rgba(0,0,0,0)",
     plot_bgcolor: "rgba(0,0,0,0)",
     colorway: COLOURS,

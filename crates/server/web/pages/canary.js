@@ -203,7 +203,7 @@ function intervals(report, metrics) {
   });
   return chart(traces, {
     shapes: [rule("x", 0, "#94a3b8"), rule("x", 1)],
-    xaxis: { range: [-4.2, 6.2], tickvals: [-3, 0, 1, 5], ticktext: ["better", "baseline", "margin", "worse"], tickangle: 0 },
+    xaxis: { range: [-4.2, 6.2], tickvals: [-3, 0, 1, 5], ticktext: ["better", "baseline", "<br>margin", "worse"], tickangle: 0 },
     yaxis: { range: [metrics.length - 0.5, -0.5], tickvals: metrics.map((_, index) => index), ticktext: metrics.map((metric) => nameOf(report, metric.metric).replaceAll("<", "&lt;")) },
   });
 }

@@ -75,7 +75,7 @@ function tiles({ totals: { rows: [all] }, status }, chosen, lag) {
   const part = all.rated_tasks < 0.95 * (all.tasks - all.running) ? `, over ${count(all.rated_tasks)} tasks` : "";
   return h(".tiles",
     tile("Tasks", count(all.tasks), `${count(all.running)} running`, tasks()),
-    tile(names.rate, percent(all.success_rate), all.low != null ? `${percent(all.low)} to ${percent(all.high)}, ${basis(all.basis)}${part}` : "no outcomes yet", tasks({ outcome: "failed" })),
+    tile(names.rate, percent(all.success_rate), all.low != null ? `${percent(all.low)} to ${percent(all.high)}, ${basis(all.basis)}${part}` : "no outcomes yet", tasks({ outcome: "failed" }), "double"),
     tile("Spend", usd(all.total_usd), all.unpriced_tasks ? `${count(all.unpriced_tasks)} not fully priced` : null, tasks({ sort: "-cost_usd" })),
     tile(names.cost, usd(all.cost_per_success_usd), all.per_success_high != null ? `${usd(all.per_success_low)} to ${usd(all.per_success_high)}, failures included` : "failures included", tasks({ sort: "-cost_usd" })),
     tile("Reasoning ratio", percent(all.reasoning_ratio), "of output tokens", tasks({ sort: "-reasoning_tokens" })),
