@@ -114,7 +114,12 @@ fn main() -> Result<()> {
 
     println!("| What | {} tasks | {tasks} tasks | Ratio |\n|---|--:|--:|--:|", tasks / SHORTER);
     compare("A round with late spans and scores, CPU s", &mut lakes, 9, Aged::round)?;
-    compare("A drift check after one, CPU s", &mut lakes, 3, |lake| lake.round().and_then(|_| lake.drift_check()))?;
+    // Those rounds changed more hours than one check takes, and what they left would count as the next round's.
+    for lake in &lakes {
+        lake.drift_check()?;
+        lake.drift_check()?;
+    }
+    compare("A drift check after one, CPU s", &mut lakes, 5, |lake| lake.round().and_then(|_| lake.drift_check()))?;
     compare("A verdict, s", &mut lakes, 5, |lake| lake.ask("GET /api/v1/canary?baseline=v42&candidate=v43"))?;
     compare("The overview of a day, s", &mut lakes, 5, |lake| lake.ask("GET /api/v1/overview?since=24h"))?;
     compare("The server's peak memory, MiB", &mut lakes, 1, |lake| lake.server()?.mebibytes("VmHWM"))
