@@ -115,6 +115,8 @@ def overview_to_tasks(page):
 def one_trace(page):
     send(page, BUSY, marked_up_trace())
     page.goto(f"{BUSY}#/tasks")
+    # A search is run once, so the task must have been assembled by then.
+    shows(page, "marked/up")
     page.get_by_label("Search", exact=True).fill("marked/up")
     page.keyboard.press("Enter")
     page.get_by_role("link", name="marked/up", exact=True).click()
