@@ -2,8 +2,8 @@
 --
 -- `failing_step` is the tool, model or span whose error ended first. `error_template` is that error's message, with its
 -- numbers, ids and quotations taken out. `failure_group` is the same for the same agent, step, error, loop and category.
--- Where only some tasks have a label, one that a label failed `stands_for` others too. One that its own field failed as well
--- does not, where the labels outrank the fields: the others like it are here themselves.
+-- Where only some tasks have a label, one that a label failed `stands_for` others too. If its own `success` field failed it too, it stands
+-- only for itself, since the unlabelled tasks like it have rows of their own.
 
 WITH lines AS (
     SELECT era_of(outcome()) AS line_era, line_of(tally()) AS line FROM tasks GROUP BY 1
