@@ -218,6 +218,27 @@ fn codexs_log_records_give_a_task_for_each_prompt_whichever_server_takes_them() 
     assert_close(sandbox.table(TASKS), tasks);
 }
 
+#[test]
+fn a_conversations_note_loses_a_forgotten_prompt_and_expires_with_its_tasks() {
+    let sandbox = Sandbox::with(&[codex_logs(&codex_records().0)]);
+    let ids = sandbox.table("SELECT trace_id FROM tasks ORDER BY start_time");
+    let [first, second] = [0, 1].map(|place| ids[place][0].as_str().unwrap());
+    let notes_with = |id| {
+        let files = sandbox.files_with(id).into_iter();
+        files.filter(|path| path.parent().unwrap().ends_with("conversations")).collect::<Vec<_>>()
+    };
+    assert_eq!([first, second].map(|id| notes_with(id).len()), [1, 1]);
+
+    sandbox.sh(&format!("forget --trace {first}")).exits(0);
+    sandbox.configure("[retention]\nspans = '7d'\ncalls = '7d'\ntasks = '7d'");
+    sandbox.sh("maintain").exits(0);
+    assert_eq!([first, second].map(|id| notes_with(id).len()), [0, 1]);
+
+    std::fs::File::open(&notes_with(second)[0]).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    sandbox.sh("maintain").exits(0);
+    assert_eq!(notes_with(second).len(), 0);
+}
+
 /// Loads the file and the requests in either order, and then each again.
 #[track_caller]
 fn assert_counted_once(file: &[Value], requests: &[Value], tasks: &Value) {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Sandbox, now_seconds};
+use crate::support::{Sandbox, merged, now_seconds, otlp_attributes};
 
 fn task(id: &str, user: &str, session: &str, customer: &str) -> Value {
     json!({ "trace_id": id, "kind": "llm", "user_id": user, "session_id": session, "customer": customer, "success": true,
@@ -98,5 +98,48 @@ fn text_expires_before_its_spans_also_in_what_comes_late() {
     sandbox.sh("maintain").exits(0).says("1 row of text");
 
     assert_eq!(sandbox.table("SELECT count(*), max(input), count(input) FROM spans"), json!([[7, "said today", 1]]));
+    sandbox.sh("verify").exits(0);
+}
+
+#[test]
+fn attributes_that_are_not_labels_expire_with_the_text() {
+    let attributes =
+        |said: &str| json!({ "db.statement": said, "customer": "acme", "ticket": "a b c d e", "retries": 2 });
+    let old = |id: &str, said: &str| {
+        merged(
+            attributes(said),
+            json!({ "trace_id": id, "span_id": "root", "success": true, "start_time": "2026-11-02T09:00:00Z" }),
+        )
+    };
+    let linking = json!({ "resourceSpans": [{
+        "resource": { "attributes": otlp_attributes(&json!({ "process.command_line": "private-2", "service.name": "shop" })) },
+        "scopeSpans": [{ "spans": [{
+            "traceId": "0a".repeat(16), "spanId": "0b".repeat(8), "startTimeUnixNano": "1793610000000000000",
+            "attributes": otlp_attributes(&json!({ "gen_ai.operation.name": "invoke_agent" })),
+            "links": [{ "traceId": "0c".repeat(16), "spanId": "0d".repeat(8), "attributes": otlp_attributes(&attributes("private-3")) }],
+        }] }],
+    }] });
+    let sandbox = Sandbox::with(&[
+        old("old", "private-1"),
+        json!({ "trace_id": "rootless", "span_id": "call", "parent_span_id": "root", "kind": "tool", "start_time": "2026-11-02T09:00:01Z" }),
+        merged(old("new", "said today"), json!({ "start_time": now_seconds() })),
+    ]);
+    sandbox.load(&[linking]);
+    sandbox.configure("[ingest]\nkeep_attributes = ['ticket']\n[retention]\ntext = '7d'");
+    sandbox.sh("maintain").exits(0);
+    sandbox.load(&[old("rootless", "private-4")]);
+
+    sandbox.sh("maintain").exits(0);
+
+    for table in ["spans WHERE span_id = 'root'", "tasks WHERE trace_id IN ('new', 'old', 'rootless')"] {
+        let members = "attributes ->> 'db.statement', attributes ->> 'customer', attributes ->> 'ticket'";
+        assert_eq!(
+            sandbox.table(&format!("SELECT {members} FROM {table} ORDER BY trace_id")),
+            json!([["said today", "acme", "a b c d e"], [null, "acme", "a b c d e"], [null, "acme", "a b c d e"]])
+        );
+    }
+    let json = "SELECT concat(attributes, resource, links) AS json FROM spans UNION ALL SELECT attributes FROM tasks";
+    assert_eq!(sandbox.table(&format!("SELECT count(*) FROM ({json}) WHERE json LIKE '%private%'")), json!([[0]]));
+    assert_eq!(sandbox.table("SELECT count(*) FROM spans WHERE links LIKE '%acme%'"), json!([[1]]));
     sandbox.sh("verify").exits(0);
 }

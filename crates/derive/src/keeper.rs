@@ -156,7 +156,7 @@ impl Keeper {
         self.expiries = Cadence::after(self.lake.now(), interval);
         let settling = self.refresher.task_timeout;
         let mut expired = Affected::default();
-        if expire(&mut self.refresher, self.retention, settling, &mut expired).await? {
+        if expire(&mut self.refresher, &self.retention, settling, &mut expired).await? {
             self.expiries = Cadence::after(self.lake.now(), Duration::ZERO);
         }
         for (table, rows) in expired.0 {

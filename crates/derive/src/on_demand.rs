@@ -66,7 +66,7 @@ pub async fn maintain(refresher: &mut Refresher, upkeep: &UpkeepSettings) -> Res
             lease.regain(&lake).await?;
         }
         let mut expired = Affected::default();
-        while expire(refresher, upkeep.retention, Duration::ZERO, &mut expired).await? {
+        while expire(refresher, &upkeep.retention, Duration::ZERO, &mut expired).await? {
             lease.regain(&lake).await?;
         }
         let mut merged_files = compact(&lake).await?;

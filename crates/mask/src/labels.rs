@@ -111,6 +111,12 @@ impl Labels {
         }
     }
 
+    /// Whether every member of a JSON object is one.
+    pub fn allow_all(&self, json: &str) -> bool {
+        let members = serde_json::from_str::<Map<String, Value>>(json);
+        members.is_ok_and(|members| members.iter().all(|(name, value)| self.allow_value(name, value)))
+    }
+
     /// The members of a JSON object that are labels, if there are any.
     pub fn among(&self, json: &str) -> Option<String> {
         let mut members: Map<String, Value> = serde_json::from_str(json).ok()?;

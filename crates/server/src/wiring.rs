@@ -93,7 +93,7 @@ pub async fn run(service: Service, listeners: Listeners, stop: CancellationToken
     let sources_stopped = parts.start_sources(health.consumer.clone(), health.pushes.clone());
     if has(Role::Refresh) {
         let refresher = Refresher::new(lake, rules.clone(), service.refresh);
-        let keeper = Keeper::new(refresher, service.upkeep.retention, health.refresh.has_duty.clone());
+        let keeper = Keeper::new(refresher, service.upkeep.retention.clone(), health.refresh.has_duty.clone());
         parts.start_keeper(keeper, health.refresh.clone(), sources_stopped);
         parts.until_stopped(background, keeper::tidy(lake.clone(), service.upkeep.grace, health.refresh.clone()));
     }

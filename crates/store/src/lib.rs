@@ -18,6 +18,7 @@ mod activity;
 pub mod check;
 mod clock;
 mod compaction;
+pub mod conversations;
 mod error;
 mod facts;
 pub mod garbage;

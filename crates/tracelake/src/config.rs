@@ -296,7 +296,7 @@ impl Config {
     pub(crate) fn upkeep(&self) -> UpkeepSettings {
         UpkeepSettings {
             grace: self.upkeep.grace.unwrap_or(UpkeepSettings::default().grace),
-            retention: self.retention,
+            retention: Retention { labels: self.ingest.keep_attributes.clone(), ..self.retention.clone() },
         }
     }
 

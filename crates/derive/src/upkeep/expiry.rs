@@ -6,7 +6,7 @@ use tracelake_model::{
     Alert, AuditEntry, Call, Judgement, Reject, Row, SUCCESS_SCORE, ScheduledResult, Score, Task, Time, VerdictRecord,
 };
 use tracelake_store::shard::key_of;
-use tracelake_store::{Choice, Commit, Lake, Marker, Shards, Table};
+use tracelake_store::{Choice, Commit, Lake, Marker, Shards, Table, conversations};
 
 use super::affected::Affected;
 use super::expired::{commit, files_before};
@@ -27,7 +27,7 @@ const SCORE_LEAD: Duration = Duration::from_secs(14 * 24 * 3600);
 /// old traces which are being sent now become whole tasks first.
 pub async fn expire(
     refresher: &mut Refresher,
-    retention: Retention,
+    retention: &Retention,
     settling: Duration,
     expired: &mut Affected,
 ) -> Result<bool> {
@@ -54,6 +54,9 @@ pub async fn expire(
             return Ok(true);
         }
     }
+    if let Some(cutoff) = cutoff(retention.tasks) {
+        conversations::expire(lake, cutoff).await?;
+    }
     // An outcome must not change when its score expires, and a score may come before its task.
     let outcomes = cutoff(retention.tasks).map(|cutoff| cutoff.minus(SCORE_LEAD));
     let is_spent = |score: &Score| score.name != SUCCESS_SCORE || Some(score.received_at) < outcomes;
@@ -77,7 +80,7 @@ pub async fn expire(
         expire_by(&lake.audit, cutoff(retention.audit), ANY, expired, &[], |row: &AuditEntry| Some(row.time)).await?,
     ];
     let has_more_text = match retention.text {
-        Some(period) => expire_text(lake, &view, lake.now().minus(period), expired).await?,
+        Some(period) => expire_text(lake, &view, (lake.now().minus(period), &retention.labels), expired).await?,
         None => false,
     };
     Ok(has_more_text || steps.contains(&Commit::Lost))

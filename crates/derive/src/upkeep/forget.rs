@@ -4,6 +4,7 @@ use serde_json::json;
 use tracelake_model::{
     Alert, AuditEntry, Call, Judgement, Reject, ScheduledResult, Score, Span, Task, Text, VerdictRecord,
 };
+use tracelake_store::conversations;
 
 use super::affected::Affected;
 use super::erasure::{Eraser, count, rows_of};
@@ -119,6 +120,7 @@ impl Eraser {
         }
         lake.notes.write(&note, &ids).await?;
         let affected = self.erase_for_good(&erasures).await?;
+        conversations::forget(&lake, &ids.touched_sessions, &ids.traces).await?;
         lake.notes.delete(&note).await?;
         Ok(affected)
     }

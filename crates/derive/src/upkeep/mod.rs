@@ -28,7 +28,7 @@ pub use self::retention::Retention;
 pub use self::subject::Subject;
 use crate::refresh::{RefreshSettings, is_stale, lowest};
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub struct UpkeepSettings {
     /// How long replaced files and log entries stay.
     pub grace: Duration,

@@ -1,12 +1,13 @@
 use std::time::Duration;
 
 use serde::Deserialize;
+use tracelake_mask::Labels;
 
 const SHORTEST_PERIOD: Duration = Duration::from_secs(60);
 const SHORTEST_FOR_JUDGEMENTS: Duration = Duration::from_secs(2 * 24 * 3600);
 
 /// How long each table keeps its rows. Without a period, for ever.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Retention {
     #[serde(with = "humantime_serde")]
@@ -29,9 +30,12 @@ pub struct Retention {
     pub judgements: Option<Duration>,
     #[serde(with = "humantime_serde")]
     pub audit: Option<Duration>,
-    /// For the text within spans, scores and rejects.
+    /// For the text within spans, tasks, scores and rejects.
     #[serde(with = "humantime_serde")]
     pub text: Option<Duration>,
+    /// The attributes that outlive the text.
+    #[serde(skip)]
+    pub labels: Labels,
 }
 
 impl Retention {
@@ -57,7 +61,20 @@ impl Retention {
     }
 
     pub fn shortest(&self) -> Option<Duration> {
-        let Self { spans, calls, tasks, scores, rejects, alerts, verdicts, results, judgements, audit, text } = *self;
+        let Self {
+            spans,
+            calls,
+            tasks,
+            scores,
+            rejects,
+            alerts,
+            verdicts,
+            results,
+            judgements,
+            audit,
+            text,
+            labels: _,
+        } = *self;
         [spans, calls, tasks, scores, rejects, alerts, verdicts, results, judgements, audit, text]
             .into_iter()
             .flatten()

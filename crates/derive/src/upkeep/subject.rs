@@ -36,6 +36,8 @@ pub(super) struct Ids {
     pub(super) traces: BTreeSet<Text>,
     pub(super) responses: BTreeSet<Text>,
     pub(super) sessions: BTreeSet<Text>,
+    /// Every session that one of the traces is in, also where the rest of it stays.
+    pub(super) touched_sessions: BTreeSet<Text>,
 }
 
 impl Subject {
@@ -110,13 +112,16 @@ impl Subject {
                 table.visit(file, &columns, note).await?;
             }
         }
-        for file in spans.files().iter().filter(|_| !ids.traces.is_empty()) {
-            let note = |span: Span| {
-                if ids.traces.contains(&span.trace_id) {
-                    ids.responses.extend(span.response_id);
-                }
-            };
-            lake.spans.visit(file, &["trace_id", "response_id"], note).await?;
+        for (table, snapshot) in searched.into_iter().filter(|_| !ids.traces.is_empty()) {
+            for file in snapshot.files() {
+                let note = |row: Span| {
+                    if ids.traces.contains(&row.trace_id) {
+                        ids.responses.extend(row.response_id);
+                        ids.touched_sessions.extend(row.session_id);
+                    }
+                };
+                table.visit(file, &["trace_id", "response_id", "session_id"], note).await?;
+            }
         }
         Ok(ids)
     }

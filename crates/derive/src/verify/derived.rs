@@ -3,9 +3,10 @@
 use foldhash::HashMap;
 use futures::TryStreamExt;
 use serde::Serialize;
+use tracelake_mask::Labels;
 use tracelake_model::{Call, Row, Task, TaskState, Time};
 use tracelake_store::shard::{Key, key_of, keys_in, rows_where};
-use tracelake_store::{Lake, Shards, Snapshot, Table, WAITING_INTERVAL};
+use tracelake_store::{Lake, Marker, Shards, Snapshot, Table, WAITING_INTERVAL};
 
 use super::finding::{Check, Finding, Level, some_of};
 use crate::error::Result;
@@ -83,11 +84,19 @@ async fn compare(refresher: &mut Refresher, view: &View, includes: impl Fn(Key) 
     unread.extend(refresher.judged_by(view, &view.unread_scores()).await?.into_iter().flatten());
     let includes = |key: Key| includes(key) && !unread.contains(&key);
 
+    // A task and its spans lose their text at different moments.
+    let has_lost_text =
+        [&view.spans, &view.tasks].iter().any(|table| table.marker(&Marker::TextExpiredBefore).is_some());
+    let hash_of_task = |task: &Task| match task.attributes.as_ref().filter(|_| has_lost_text) {
+        Some(json) => hash(&Task { attributes: Labels::default().among(json).map(Into::into), ..task.clone() }),
+        None => hash(task),
+    };
+
     let mut stored = HashMap::<Key, Stored>::default();
     each_row(&lake.tasks, &view.tasks, |task: Task| {
         if includes(key_of(&task.trace_id)) {
             let trace = stored.entry(key_of(&task.trace_id)).or_default();
-            (trace.hash, trace.tasks) = (trace.hash.wrapping_add(hash(&task)), trace.tasks + 1);
+            (trace.hash, trace.tasks) = (trace.hash.wrapping_add(hash_of_task(&task)), trace.tasks + 1);
             (trace.is_running, trace.is_sealed) = (task.state == TaskState::Running, task.is_sealed);
         }
     })
@@ -112,7 +121,7 @@ async fn compare(refresher: &mut Refresher, view: &View, includes: impl Fn(Key) 
         let closed = Task::from_batch(&closed)?;
         let running = Task::from_batch(&running)?;
         let calls = Call::from_batch(&calls)?;
-        let tasks = closed.iter().chain(&running).map(|task| (key_of(&task.trace_id), hash(task)));
+        let tasks = closed.iter().chain(&running).map(|task| (key_of(&task.trace_id), hash_of_task(task)));
         for (key, hash) in tasks.chain(calls.iter().map(|call| (key_of(&call.trace_id), hash(call)))) {
             let sum = derived.entry(key).or_default();
             *sum = sum.wrapping_add(hash);

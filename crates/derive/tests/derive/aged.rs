@@ -101,7 +101,7 @@ async fn a_score_revises_a_sealed_task_and_a_span_does_not() {
     let lake = aged(45).await.start().await;
     let mut refresher = refresher(&lake, settings());
     let retention = Retention { spans: Some(DAY * 7), ..Retention::default() };
-    while expire(&mut refresher, retention, Duration::ZERO, &mut Affected::default()).await.unwrap() {}
+    while expire(&mut refresher, &retention, Duration::ZERO, &mut Affected::default()).await.unwrap() {}
 
     load(&lake, vec![call(6, 1, lake.now(), "m")], vec![failure(5, lake.now())]).await;
     refresher.refresh(false).await.unwrap().unwrap();
@@ -210,7 +210,7 @@ async fn a_days_files_are_joined_and_their_tasks_can_still_be_revised_and_expire
     assert_close(rows_of(&lake, 55).await, json!([{ "state": "finished", "cost_usd": 2.0 }]));
     assert_sound(&mut refresher).await;
     let retention = Retention { spans: Some(DAY * 10 - HOUR * 3 / 2), ..Retention::default() };
-    while expire(&mut refresher, retention, Duration::ZERO, &mut Affected::default()).await.unwrap() {}
+    while expire(&mut refresher, &retention, Duration::ZERO, &mut Affected::default()).await.unwrap() {}
     assert_eq!(rows::<Span>(&lake.spans).await.len(), 121);
 }
 

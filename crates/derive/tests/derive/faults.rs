@@ -80,7 +80,7 @@ async fn take(step: Step, lake: &Lake) -> Result<(), DeriveError> {
         Step::Refresh | Step::Reprice | Step::Reassemble => while refresher.refresh(false).await?.is_none() {},
         Step::Compact => drop(compact(lake).await?),
         Step::Expire => {
-            while expire(&mut refresher, retention(lake), Duration::ZERO, &mut Affected::default()).await? {}
+            while expire(&mut refresher, &retention(lake), Duration::ZERO, &mut Affected::default()).await? {}
         }
         Step::Forget => {
             let mut forgetting = Forgetting::default();

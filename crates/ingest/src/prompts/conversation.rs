@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
 use tracelake_model::{Account, Span, SpanKind, Text, Time};
+use tracelake_store::conversations::Prompt;
 use xxhash_rust::xxh3::xxh3_128;
 
 /// Two accounts of one prompt begin this close together.
@@ -14,21 +14,8 @@ const END_STEP: Duration = Duration::from_secs(30);
 /// Past this, the oldest are forgotten.
 const MOST_PROMPTS: usize = 5000;
 
-/// One account of one prompt.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-struct Prompt {
-    account: Account,
-    /// The trace that this account calls it.
-    own_id: String,
-    /// The trace that it is stored in, which is that of the account which came first.
-    trace_id: String,
-    start: Time,
-    end: Time,
-}
-
 /// The prompts are in the order of their starts.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Conversation(Vec<Prompt>);
+pub(super) struct Conversation(pub(super) Vec<Prompt>);
 
 fn first_time(span: &Span) -> Option<Time> {
     span.start_time.or(span.end_time)
@@ -42,13 +29,13 @@ impl Conversation {
     /// The spans must all be of this conversation. The same spans get the same traces when they come again.
     pub(super) fn place(&mut self, spans: &mut [&mut Span]) {
         self.divide_codex(spans);
-        let mut traces = BTreeMap::<(Text, bool), Vec<&mut Span>>::new();
+        let mut traces = BTreeMap::<(Text, Account), Vec<&mut Span>>::new();
         for span in spans {
-            let is_from_a_file = Account::of(span.scope.as_deref()) == Some(Account::SessionFile);
-            traces.entry((span.trace_id.clone(), is_from_a_file)).or_default().push(span);
+            if let Some(account) = Account::of(span.scope.as_deref()) {
+                traces.entry((span.trace_id.clone(), account)).or_default().push(span);
+            }
         }
-        for ((own_id, is_from_a_file), spans) in traces {
-            let account = if is_from_a_file { Account::SessionFile } else { Account::Telemetry };
+        for ((own_id, account), spans) in traces {
             if let Some(trace_id) = self.note(account, &own_id, &spans) {
                 spans.into_iter().for_each(|span| span.trace_id = trace_id.as_str().into());
             }
@@ -92,7 +79,7 @@ impl Conversation {
             }
         };
         let trace_id = prompt.trace_id.clone();
-        let key = |prompt: &Prompt| (prompt.start, prompt.account == Account::Telemetry);
+        let key = |prompt: &Prompt| (prompt.start, std::cmp::Reverse(prompt.account));
         self.0.insert(self.0.partition_point(|earlier| key(earlier) <= key(&prompt)), prompt);
         Some(trace_id)
     }

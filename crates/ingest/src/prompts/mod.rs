@@ -9,9 +9,8 @@ use std::collections::BTreeMap;
 
 use arrow::array::{AsArray, RecordBatch};
 use futures::{StreamExt, TryStreamExt};
-use tracelake_model::{Account, Row, Span};
-use tracelake_store::{Lake, Result};
-use xxhash_rust::xxh3::xxh3_128;
+use tracelake_model::{Account, Row, Span, Text};
+use tracelake_store::{Lake, Result, conversations};
 
 use self::conversation::Conversation;
 
@@ -24,25 +23,23 @@ pub(crate) async fn place(lake: &Lake, batch: RecordBatch) -> Result<RecordBatch
         return Ok(batch);
     }
     let mut spans = Span::from_batch(&batch)?;
-    let mut conversations = BTreeMap::<u128, Vec<&mut Span>>::new();
+    let mut conversations = BTreeMap::<Text, Vec<&mut Span>>::new();
     for span in spans.iter_mut().filter(|span| Account::of(span.scope.as_deref()).is_some()) {
         if let Some(session) = &span.session_id {
-            conversations.entry(xxh3_128(session.as_bytes())).or_default().push(span);
+            conversations.entry(session.clone()).or_default().push(span);
         }
     }
-    let placings: Vec<_> = conversations.into_iter().map(|(key, spans)| place_in(lake, key, spans)).collect();
+    let placings: Vec<_> = conversations.into_iter().map(|(session, spans)| place_in(lake, session, spans)).collect();
     futures::stream::iter(placings).buffer_unordered(NOTES_AT_ONCE).try_collect::<()>().await?;
     Ok(Span::to_batch(&spans))
 }
 
-async fn place_in(lake: &Lake, key: u128, mut spans: Vec<&mut Span>) -> Result<()> {
-    let notes = lake.exactly().notes;
-    let name = format!("conversations/{key:032x}");
-    let stored: Conversation = notes.read(&name).await?.unwrap_or_default();
-    let mut conversation = stored.clone();
+async fn place_in(lake: &Lake, session: Text, mut spans: Vec<&mut Span>) -> Result<()> {
+    let stored = conversations::read(lake, &session).await?;
+    let mut conversation = Conversation(stored.clone());
     conversation.place(&mut spans);
-    if conversation != stored {
-        notes.write(&name, &conversation).await?;
+    if conversation.0 != stored {
+        conversations::write(lake, &session, &conversation.0).await?;
     }
     Ok(())
 }
