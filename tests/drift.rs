@@ -35,6 +35,27 @@ fn falling_scores_raise_one_alert_that_later_resolves() {
 }
 
 #[test]
+fn errors_in_a_sparse_window_count_in_the_share_that_its_day_has_labels() {
+    let mut records = Vec::new();
+    for (hour, index) in (0..48).flat_map(|hour| (0..16).map(move |index| (hour, index))) {
+        let (trace, start) = (format!("{hour}-{index}"), 1_793_577_600 + hour * 3600 + index);
+        let status = if hour % 2 == 0 { "ok" } else { "error" };
+        records
+            .push(json!({ "trace_id": trace, "agent": "a", "task_type": "t", "start_time": start, "status": status }));
+        if hour % 2 == 0 && index % 4 == 0 {
+            records
+                .push(json!({ "trace_id": trace, "kind": "score", "name": "success", "value": 1, "time": start + 60 }));
+        }
+    }
+
+    let series = Sandbox::with(&records).rows("drift");
+
+    // A day has 48 labels, and a quarter of its 192 errors are drawn, give or take three times 6.
+    let tasks = series.iter().find(|row| row["metric"] == "success_rate").unwrap()["tasks"].as_u64().unwrap();
+    assert!((78..=114).contains(&tasks), "{tasks}");
+}
+
+#[test]
 fn a_planted_regression_is_found_with_its_onset_and_its_release() {
     let sandbox = Sandbox::new();
     let planted = "--canary 50% --regression cost=3 --only order_status --change-after 36h";

@@ -1,6 +1,14 @@
 -- One series that drift watches: a rate, or the geometric mean of an amount.
 
-WITH observations AS (
+WITH inputs AS (
+{inputs}
+),
+
+day_shares AS (
+{day_shares}
+),
+
+observations AS (
 {observations}
 ),
 

@@ -4,12 +4,9 @@
 -- weight of the unit's tasks in them.
 
 WITH priced AS (
-    SELECT agent, task_type, weight,
-        to_unixtime(start_time) / $window_seconds AS window_index,
-        coalesce(session_id, trace_id) AS unit,
-        CAST(ceil(10 * ln(cost_usd + 1e-6)) AS BIGINT) AS bin
-    FROM tasks
-    WHERE state <> 'running' AND start_time IS NOT NULL AND known_usd(cost_usd, unpriced_calls) IS NOT NULL
+    SELECT agent, task_type, weight, window_index, unit, CAST(ceil(10 * ln(cost_usd + 1e-6)) AS BIGINT) AS bin
+    FROM inputs
+    WHERE cost_usd IS NOT NULL
 ),
 
 in_units AS (

@@ -6,56 +6,34 @@
 -- Success is the labels as they stand, since a judge that errs steadily cannot make a change. It covers only the tasks
 -- that were labelled as the agent's latest are, so a new judge starts the series afresh.
 --
--- `$hours` lists hours since 1970, or is NULL for all. It narrows the tasks, while the share that have labels is still
--- taken over all of them.
---
 -- param most_categories integer: an agent's tools and error types beyond this many count as one; with 0 there are none
 -- param least_tasks integer: types with fewer tasks are also watched together
--- param window_seconds integer: the length of the windows that tasks are added up in
-
-WITH every_task AS (
-    SELECT
-        trace_id, start_time, agent, task_type, state, error_type,
-        duration_ms, reasoning_tokens, reasoning_output_tokens, weight,
-        known_usd(cost_usd, unpriced_calls) AS cost_usd,
-        to_unixtime(start_time) / $window_seconds AS window_index,
-        to_unixtime(start_time) / 86400 AS day,
-        coalesce(session_id, trace_id) AS unit,
-        outcome() AS outcome
-    FROM tasks
-    WHERE state <> 'running' AND start_time IS NOT NULL
-),
-
-timed AS (
-    SELECT * FROM every_task
-    WHERE $hours IS NULL OR array_has($hours, to_unixtime(start_time) / 3600)
-),
 
 -- How much of each window's healthy traffic has labels. A window with little of it takes its day's share.
-labelling AS (
-    SELECT era, labelled_window,
-        CASE WHEN healthy >= 20 THEN labelled ELSE sum(labelled * healthy) OVER whole_day / nullif(sum(healthy) OVER whole_day, 0) END AS labelled,
-        CASE WHEN healthy >= 20 THEN least ELSE min(least) OVER whole_day END AS least
+WITH labelling AS (
+    SELECT own.era, labelled_window,
+        CASE WHEN is_shown OR day_shares.day IS NULL THEN own.labelled ELSE day_shares.labelled END AS labelled,
+        CASE WHEN is_shown OR day_shares.day IS NULL THEN own.least ELSE day_shares.least END AS least
     FROM (
-        SELECT era_of(outcome) AS era, day, window_index AS labelled_window,
-            count(*) FILTER (WHERE is_healthy(outcome)) AS healthy, labelled_share(outcome) AS labelled, least_share(outcome) AS least
-        FROM every_task
+        SELECT era_of(outcome) AS era, hour / 24 AS day, window_index AS labelled_window,
+            shows_its_share(outcome) AS is_shown, labelled_share(outcome) AS labelled, least_share(outcome) AS least
+        FROM inputs
         GROUP BY ALL
-    )
-    WINDOW whole_day AS (PARTITION BY era, day)
+    ) AS own
+    LEFT JOIN day_shares ON own.era = day_shares.era AND own.day = day_shares.day
 ),
 
 closed AS (
-    SELECT timed.*,
+    SELECT inputs.*,
         CASE WHEN is_current(outcome) THEN sampled_outcome(outcome, trace_id, labelled, least) END AS success
-    FROM labelling RIGHT JOIN timed ON era = era_of(outcome) AND labelled_window = window_index
+    FROM labelling RIGHT JOIN inputs ON era = era_of(outcome) AND labelled_window = window_index
 ),
 
 types AS (
     SELECT *, count(*) FILTER (WHERE is_rare) OVER (PARTITION BY agent) AS rare_types
     FROM (
         SELECT agent, task_type, count(*) < $least_tasks AS is_rare, weighted_percentile(cost_usd, weight, 0.99) AS cost_cap
-        FROM timed
+        FROM inputs
         GROUP BY agent, task_type
     )
 ),
@@ -80,7 +58,7 @@ met AS (
     UNION
     SELECT trace_id, agent, 'error', coalesce(error_type, '(untyped)') FROM their_calls WHERE status = 'error'
     UNION
-    SELECT trace_id, agent, 'error', error_type FROM timed WHERE error_type IS NOT NULL AND $most_categories > 0
+    SELECT trace_id, agent, 'error', error_type FROM inputs WHERE error_type IS NOT NULL AND $most_categories > 0
 ),
 
 categories AS (
@@ -113,7 +91,7 @@ measured AS (
     UNION ALL
     SELECT agent, '(all types)', window_index, unit, NULL, weight,
         NULL, 'abandoned_rate', CAST(state = 'abandoned' AS DOUBLE)
-    FROM timed
+    FROM inputs
 )
 
 SELECT * FROM measured WHERE value IS NOT NULL

@@ -44,3 +44,6 @@ CREATE MACRO least_share(outcome) AS min(CASE WHEN is_healthy(outcome) AND label
 CREATE MACRO labelled_share(outcome) AS
     coalesce(least_share(outcome) * sum(CASE WHEN is_healthy(outcome) AND label_of(outcome) IS NOT NULL THEN 1 / share_of(outcome) END), 0)
         / nullif(sum(CAST(is_healthy(outcome) AS DOUBLE)), 0);
+
+-- Whether a group has enough healthy tasks to show those shares.
+CREATE MACRO shows_its_share(outcome) AS count(CASE WHEN is_healthy(outcome) THEN 1 END) >= 20;

@@ -183,8 +183,11 @@ impl Panels {
             .with("metric", metric.name())
             .with("denominator", metric.denominator().name())
             .with("is_amount", metric.is_amount());
-        self.run(&query!("dashboard/drift_series").replace("{observations}", query!("drift/observations")), &arguments)
-            .await
+        let series = query!("dashboard/drift_series")
+            .replace("{inputs}", query!("drift/inputs"))
+            .replace("{day_shares}", query!("drift/day_shares"))
+            .replace("{observations}", query!("drift/observations"));
+        self.run(&series, &arguments).await
     }
 
     pub async fn latest_results(&self) -> Result<Panel> {

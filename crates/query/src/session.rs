@@ -112,7 +112,12 @@ impl Session {
 
     /// Runs the query now, and keeps its rows under a name.
     pub async fn add_result(&self, name: &str, query: &str, arguments: &Arguments) -> Result<()> {
-        self.catalogue.register_table(name.into(), self.plan(query, arguments).await?.cache().await?.into_view())?;
+        self.add_frame(name, self.plan(query, arguments).await?).await
+    }
+
+    /// The same for a query that any session has planned.
+    pub async fn add_frame(&self, name: &str, frame: DataFrame) -> Result<()> {
+        self.catalogue.register_table(name.into(), frame.cache().await?.into_view())?;
         Ok(())
     }
 

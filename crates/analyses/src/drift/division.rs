@@ -15,21 +15,12 @@ pub(super) enum Division {
 }
 
 impl Division {
-    /// Its `tasks` have the column `dimension`, which is whatever divides them.
-    pub(super) fn scope(&self, scope: Scope) -> Result<Scope> {
-        let name = match self {
-            Self::TaskType => "task_type",
-            Self::Dimension(name) => name,
-        };
-        Ok(Scope { computed: vec![task_text(name)?.alias("dimension")], ..scope })
-    }
-
-    /// In it, `tasks.task_type` is that column.
+    /// In it, `tasks.task_type` is whatever divides the tasks.
     pub(super) async fn session(&self, engine: &Engine, scope: Scope, pinned: &Session) -> Result<Session> {
-        let session = engine.session(self.scope(scope)?)?.pinned_like(pinned);
-        if *self != Self::TaskType {
-            session.add_view("tasks", query!("drift/by_dimension"), &Arguments::default()).await?;
-        }
+        let Self::Dimension(name) = self else { return Ok(engine.session(scope)?.pinned_like(pinned)) };
+        let computed = vec![task_text(name)?.alias("dimension")];
+        let session = engine.session(Scope { computed, ..scope })?.pinned_like(pinned);
+        session.add_view("tasks", query!("drift/by_dimension"), &Arguments::default()).await?;
         Ok(session)
     }
 

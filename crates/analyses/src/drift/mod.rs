@@ -13,9 +13,6 @@ mod success;
 
 use std::time::Duration;
 
-use arrow::array::ListArray;
-use arrow::datatypes::Int64Type;
-use datafusion::common::ScalarValue;
 use itertools::Itertools;
 use serde::Deserialize;
 use tracelake_model::Time;
@@ -74,22 +71,19 @@ impl Default for DriftSettings {
 
 /// The parameters of `observations.sql`, which says what they are. The default is the series as they are watched.
 pub(crate) struct Observing {
-    hours: Option<Vec<i64>>,
     least_tasks: i64,
     most_categories: i64,
 }
 
 impl Default for Observing {
     fn default() -> Self {
-        Self { hours: None, least_tasks: LEAST_TASKS as i64, most_categories: MOST_CATEGORIES as i64 }
+        Self { least_tasks: LEAST_TASKS as i64, most_categories: MOST_CATEGORIES as i64 }
     }
 }
 
 impl Observing {
     pub(crate) fn arguments(&self) -> Arguments {
-        let hours = self.hours.as_ref().map(|hours| hours.iter().copied().map(Some));
         Arguments::default()
-            .with("hours", ScalarValue::List(ListArray::from_iter_primitive::<Int64Type, _, _>([hours]).into()))
             .with("least_tasks", self.least_tasks)
             .with("most_categories", self.most_categories)
             .with("window_seconds", WINDOW_SECONDS)

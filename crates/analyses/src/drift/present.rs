@@ -12,14 +12,14 @@ use futures::TryStreamExt;
 use itertools::Itertools;
 use serde::Serialize;
 use tracelake_model::{Row, Task, Time};
-use tracelake_query::{Arguments, Engine, Period, Result, Scope, Session, TaskFilter};
+use tracelake_query::{Engine, Period, Result, Scope, Session, TaskFilter};
 use tracelake_stats::drift::WINDOW_SECONDS;
 use tracelake_stats::success::Eras;
 use tracelake_store::{Lake, Shards, Snapshot};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::division::Division;
-use super::{DAY, start_of, window_at};
+use super::{DAY, Observing, start_of, window_at};
 use crate::sql::query;
 use crate::volume::{tasks_between, tasks_of_any_time};
 
@@ -111,8 +111,9 @@ impl<'a> Present<'a> {
     /// A digest of each hour's tasks. A file is rewritten for one late score, and most of its hours then stay the same.
     pub(super) async fn tasks_of(&self, hours: &BTreeSet<i64>, division: &Division) -> Result<BTreeMap<i64, u64>> {
         let mut digests: BTreeMap<i64, u64> = hours.iter().map(|hour| (*hour, self.extent_of(*hour))).collect();
-        let session = self.engine.session(division.scope(self.scope_of(hours))?)?.pinned_like(self.session);
-        let mut batches = session.plan(query!("drift/inputs"), &Arguments::default()).await?.execute_stream().await?;
+        let session = self.session_of(hours, division).await?;
+        let mut batches =
+            session.plan(query!("drift/inputs"), &Observing::default().arguments()).await?.execute_stream().await?;
         while let Some(batch) = batches.try_next().await? {
             let mut hashes = vec![0; batch.num_rows()];
             create_hashes(batch.columns(), &RandomState::default(), &mut hashes)?;
@@ -132,7 +133,8 @@ impl<'a> Present<'a> {
             query!("drift/observations"),
             query!("drift/windows"),
             query!("drift/costs"),
-            query!("drift/by_dimension"),
+            query!("drift/commonest"),
+            query!("drift/day_shares"),
         ];
         digest(&(readings, queries.map(|text| xxh3_64(text.as_bytes()))))
     }
@@ -166,13 +168,10 @@ impl<'a> Present<'a> {
         stretches(hours).filter_map(is_in).reduce(Expr::or).unwrap_or(lit(false))
     }
 
-    fn scope_of(&self, hours: &BTreeSet<i64>) -> Scope {
-        Scope { filter: TaskFilter { on_task: vec![self.is_within("start_time", hours)] }, ..Scope::default() }
-    }
-
     /// The division's session, over the tasks of the hours.
     pub(super) async fn session_of(&self, hours: &BTreeSet<i64>, division: &Division) -> Result<Session> {
-        division.session(self.engine, self.scope_of(hours), self.session).await
+        let filter = TaskFilter { on_task: vec![self.is_within("start_time", hours)] };
+        division.session(self.engine, Scope { filter, ..Scope::default() }, self.session).await
     }
 }
 

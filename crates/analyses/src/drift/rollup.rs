@@ -69,6 +69,12 @@ struct WindowRow {
     unit_yy: f64,
 }
 
+/// A row of `sparse_days.sql`.
+#[derive(Deserialize)]
+struct DayRow {
+    day: i64,
+}
+
 /// A row of `costs.sql`.
 #[derive(Deserialize)]
 struct CostRow {
@@ -171,18 +177,31 @@ impl Rollup {
     }
 
     async fn add_up(&mut self, present: &Present<'_>, hours: &BTreeSet<i64>) -> Result<()> {
-        // How much of a sparse agent's traffic has labels is judged over whole days.
-        let whole_days = hours.iter().flat_map(|hour| hours_in(day_of(*hour))).collect();
-        let session = present.session_of(&whole_days, &self.division).await?;
+        let session = present.session_of(hours, &self.division).await?;
         session.narrow("calls", present.is_within("task_start_time", hours)).await?;
-        let observing = Observing {
-            hours: Some(hours.iter().copied().collect()),
-            least_tasks: 0,
-            most_categories: if self.division == Division::TaskType { MOST_CATEGORIES_KEPT } else { 0 },
+        let most_categories = if self.division == Division::TaskType { MOST_CATEGORIES_KEPT } else { 0 };
+        let arguments = Observing { least_tasks: 0, most_categories }.arguments();
+        // The queries read their inputs many times, but one hour of a flood may be too large to keep.
+        let fits = hours.iter().map(|hour| present.task_count(*hour..hour + 1)).sum::<f64>() <= MOST_TASKS_AT_ONCE;
+        let set_inputs = async |query| {
+            if fits {
+                session.add_result("inputs", query, &arguments).await
+            } else {
+                session.add_view("inputs", query, &arguments).await
+            }
         };
-        let arguments = observing.arguments();
+        set_inputs(query!("drift/inputs")).await?;
+
+        // The rest of a day is read only if it is needed, since it is many times the hour.
+        let mut sparse_hours = BTreeSet::new();
+        let note_day = |row: DayRow| sparse_hours.extend(hours_in(row.day));
+        session.for_each_row(query!("drift/sparse_days"), &arguments, note_day).await?;
+        let whole_days = present.session_of(&sparse_hours, &Division::TaskType).await?;
+        session.add_frame("day_shares", whole_days.plan(query!("drift/day_shares"), &arguments).await?).await?;
+        if self.division != Division::TaskType {
+            set_inputs(query!("drift/commonest")).await?;
+        }
         session.add_view("observations", query!("drift/observations"), &arguments).await?;
-        session.narrow("tasks", present.is_within("start_time", hours)).await?;
 
         let mut found = BTreeMap::<i64, BTreeMap<Kind, Sums>>::new();
         let note_window = |row: WindowRow| {

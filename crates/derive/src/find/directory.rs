@@ -3,14 +3,15 @@
 //! Any process may do so beside any other. A file that no segment covers is simply a candidate for every key, so a
 //! segment that is missing, doubled or damaged only costs time.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use futures::{StreamExt, TryStreamExt};
 use tracelake_model::Time;
-use tracelake_store::{DataFile, Lake, Notes, Result, Snapshot, Table};
+use tracelake_store::{DataFile, Lake, Notes, Piece, Result, Snapshot, Table};
 
-use super::segment::{Digest, Entry, MOST_FILES, Segment, entry, position_in};
+use super::segment::{Digest, Entry, Listed, MOST_PIECES, Segment, entry, position_in};
 use super::{By, Depth, FileIndex, FileIndexes, Files, Keys};
 use crate::refresh::RefreshSettings;
 
@@ -44,21 +45,26 @@ struct Part {
     fits: bool,
     /// What ranged reads of it have cost so far, in bytes.
     spent: u64,
-    live_files: usize,
+    live_pieces: usize,
 }
 
 impl Part {
     fn new(segment: Segment, digest: Option<Digest>) -> Self {
-        Self { live_files: segment.header.files.len(), segment, digest, fits: false, spent: 0 }
+        Self { live_pieces: segment.header.pieces.len(), segment, digest, fits: false, spent: 0 }
+    }
+
+    /// One for each piece.
+    fn files(&self) -> impl Iterator<Item = &String> {
+        self.segment.header.pieces.iter().map(|piece| &piece.file)
     }
 
     fn live_entries(&self) -> u64 {
-        self.segment.header.entries * self.live_files as u64 / self.segment.header.files.len().max(1) as u64
+        self.segment.header.entries * self.live_pieces as u64 / self.segment.header.pieces.len().max(1) as u64
     }
 
-    /// For each of its files, whether it may hold one of the keys. `None` if the segment is gone or damaged.
-    async fn hits(&mut self, notes: &Notes, keys: &Keys) -> Result<Option<[bool; MOST_FILES]>> {
-        let mut hits = [false; MOST_FILES];
+    /// For each of its pieces, whether it may hold one of the keys. `None` if the segment is gone or damaged.
+    async fn hits(&mut self, notes: &Notes, keys: &Keys) -> Result<Option<[bool; MOST_PIECES]>> {
+        let mut hits = [false; MOST_PIECES];
         let mut passing = None;
         if self.digest.is_none() {
             // A command that looks for a few keys reads little, and a server soon holds it all.
@@ -112,17 +118,18 @@ impl Directory {
         snapshot: &Snapshot,
         keys: &Keys,
         depth: Depth,
-    ) -> Result<Files> {
+    ) -> Result<Vec<Piece>> {
         self.bring_up_to(indexes, snapshot).await?;
-        let mut hit = HashSet::<String>::default();
+        let mut hit = HashMap::<String, Vec<Range<u64>>>::default();
         let mut unsound = Vec::new();
         for part in self.parts.iter_mut().filter(|part| part.fits || depth == Depth::Whole) {
             let Some(hits) = part.hits(&self.notes, keys).await? else {
                 unsound.push(part.segment.name.clone());
                 continue;
             };
-            let files = part.segment.header.files.iter().zip(hits);
-            hit.extend(files.filter(|(_, is_hit)| *is_hit).map(|(name, _)| name.clone()));
+            for (piece, _) in part.segment.header.pieces.iter().zip(hits).filter(|(_, is_hit)| *is_hit) {
+                hit.entry(piece.file.clone()).or_default().push(piece.starts.clone());
+            }
         }
         if !unsound.is_empty() {
             // Usually another process has merged them, and the next listing finds what it made.
@@ -131,8 +138,15 @@ impl Directory {
             self.version = None;
             return Box::pin(self.candidates(indexes, snapshot, keys, depth)).await;
         }
-        let is_candidate = |name: &str| !self.covered.contains(name) || hit.contains(name);
-        Ok(snapshot.files().iter().filter(|file| !file.holds_running && is_candidate(file.name())).cloned().collect())
+        let is_candidate = |name: &str| !self.covered.contains(name) || hit.contains_key(name);
+        let mut pieces =
+            indexes.pieces_of(snapshot.files().iter().filter(|file| !file.holds_running && is_candidate(file.name())));
+        // Another build may have cut the file elsewhere.
+        pieces.retain(|Piece { file, starts }| {
+            let overlaps = |other: &Range<u64>| other.start < starts.end && starts.start < other.end;
+            !self.covered.contains(file.name()) || hit[file.name()].iter().any(overlaps)
+        });
+        Ok(pieces)
     }
 
     fn uncovered(&self, snapshot: &Snapshot) -> Files {
@@ -181,12 +195,12 @@ impl Directory {
         }
         let live = snapshot.paths();
         for part in &mut stored {
-            part.live_files = part.segment.header.files.iter().filter(|name| live.contains(name.as_str())).count();
+            part.live_pieces = part.files().filter(|name| live.contains(name.as_str())).count();
         }
-        stored.sort_by(|a, b| b.live_files.cmp(&a.live_files).then(a.segment.name.cmp(&b.segment.name)));
+        stored.sort_by(|a, b| b.live_pieces.cmp(&a.live_pieces).then(a.segment.name.cmp(&b.segment.name)));
         for part in stored {
             let adds_a_file = |name: &String| live.contains(name.as_str()) && !self.covered.contains(name);
-            if part.segment.header.files.iter().any(adds_a_file) {
+            if part.files().any(adds_a_file) {
                 self.add(part);
             } else if part.segment.header.version <= snapshot.version {
                 useless.push(part.segment.name);
@@ -203,39 +217,41 @@ impl Directory {
         version: i64,
     ) -> Result<usize> {
         let mut entries = Vec::new();
-        let mut names = Vec::new();
+        let mut listed = Vec::new();
+        let mut count = 0;
         let mut newest = Time::default();
         for some in files.chunks(LEAST_FILES) {
-            if names.len() + some.len() > MOST_FILES || entries.len() as u64 >= MOST_ENTRIES {
+            let pieces = indexes.pieces_of(some);
+            if listed.len() + pieces.len() > MOST_PIECES || entries.len() as u64 >= MOST_ENTRIES {
                 break;
             }
-            let add = |file: &Arc<DataFile>, index: &FileIndex| {
-                entries.extend(index.keys.iter().map(|key| entry(*key, names.len() as u8)));
-                names.push(file.name().to_owned());
+            let add = |Piece { file, starts }: &Piece, index: &FileIndex| {
+                entries.extend(index.keys.iter().map(|key| entry(*key, listed.len() as u8)));
+                listed.push(Listed { file: file.name().into(), starts: starts.clone() });
                 newest = newest.max(file.newest().map_or(file.added_at, |time| time.min(file.added_at)));
             };
-            indexes.each(&self.table, self.by, some, add).await?;
+            indexes.each(&self.table, self.by, &pieces, add).await?;
+            count += some.len();
         }
-        let count = names.len();
-        self.store(names, (version, newest), entries).await?;
+        self.store(listed, (version, newest), entries).await?;
         Ok(count)
     }
 
     /// The smallest segments, once they outweigh the largest of them, so that an entry is rewritten only a few times.
     fn due_for_merging(&self) -> Option<Vec<String>> {
-        if let Some(part) = self.parts.iter().find(|part| 2 * part.live_files < part.segment.header.files.len()) {
+        if let Some(part) = self.parts.iter().find(|part| 2 * part.live_pieces < part.segment.header.pieces.len()) {
             return Some(vec![part.segment.name.clone()]);
         }
         let mut by_size: Vec<&Part> = self.parts.iter().collect();
-        by_size.sort_by_key(|part| part.live_files);
-        let mut files = 0;
+        by_size.sort_by_key(|part| part.live_pieces);
+        let mut pieces = 0;
         let mut entries = 0;
         let mut taken = 0;
         for (position, part) in by_size.iter().enumerate() {
-            let is_outweighed = 2 * part.live_files <= files;
-            files += part.live_files;
+            let is_outweighed = 2 * part.live_pieces <= pieces;
+            pieces += part.live_pieces;
             entries += part.live_entries();
-            if files <= MOST_FILES && entries <= MOST_ENTRIES && is_outweighed {
+            if pieces <= MOST_PIECES && entries <= MOST_ENTRIES && is_outweighed {
                 taken = position + 1;
             }
         }
@@ -244,16 +260,16 @@ impl Directory {
 
     async fn merge(&mut self, merged: &[String], snapshot: &Snapshot) -> Result<()> {
         let live = snapshot.paths();
-        let mut names = Vec::new();
+        let mut listed = Vec::new();
         let mut entries = Vec::new();
         let mut newest = Time::default();
         for Part { segment, .. } in self.parts.iter().filter(|part| merged.contains(&part.segment.name)) {
             let Some(own) = segment.read_whole(&self.notes).await? else { continue };
-            let mut new_positions = [None; MOST_FILES];
-            for (name, new_position) in segment.header.files.iter().zip(&mut new_positions) {
-                if live.contains(name.as_str()) {
-                    *new_position = Some(names.len() as u8);
-                    names.push(name.clone());
+            let mut new_positions = [None; MOST_PIECES];
+            for (piece, new_position) in segment.header.pieces.iter().zip(&mut new_positions) {
+                if live.contains(piece.file.as_str()) {
+                    *new_position = Some(listed.len() as u8);
+                    listed.push(piece.clone());
                 }
             }
             entries.extend(
@@ -261,36 +277,36 @@ impl Directory {
             );
             newest = newest.max(segment.header.newest);
         }
-        if !names.is_empty() {
-            self.store(names, (snapshot.version, newest), entries).await?;
+        if !listed.is_empty() {
+            self.store(listed, (snapshot.version, newest), entries).await?;
         }
         self.delete(merged).await
     }
 
     async fn store(
         &mut self,
-        files: Vec<String>,
+        pieces: Vec<Listed>,
         (version, newest): (i64, Time),
         mut entries: Vec<Entry>,
     ) -> Result<()> {
         // They are runs that are each in order, which this sort makes use of.
         entries.sort();
-        let digest_of_names = xxhash_rust::xxh3::xxh3_128(format!("{version} {}", files.join(" ")).as_bytes());
+        let digest_of_names = xxhash_rust::xxh3::xxh3_128(&serde_json::to_vec(&(version, &pieces))?);
         let name = format!("{}/{digest_of_names:032x}", self.folder());
-        let segment = Segment::write(&self.notes, name, files, (version, newest), &entries).await?;
+        let segment = Segment::write(&self.notes, name, pieces, (version, newest), &entries).await?;
         self.add(Part::new(segment, Some(Digest::of(&entries))));
         Ok(())
     }
 
     fn add(&mut self, part: Part) {
-        self.covered.extend(part.segment.header.files.iter().cloned());
+        self.covered.extend(part.files().cloned());
         self.parts.push(part);
         self.share_out_memory();
     }
 
     async fn delete(&mut self, names: &[String]) -> Result<()> {
         self.parts.retain(|part| !names.contains(&part.segment.name));
-        self.covered = self.parts.iter().flat_map(|part| part.segment.header.files.iter().cloned()).collect();
+        self.covered = self.parts.iter().flat_map(|part| part.files().cloned()).collect();
         self.share_out_memory();
         for name in names {
             self.notes.delete(name).await?;

@@ -1,8 +1,8 @@
 //! Finds the files that hold a trace, or a model's response, at any age. Ids are random, so statistics cannot.
 //!
-//! A [`FileIndex`] lists one file's keys. Those of small and new files are looked through one by one. Those of the other
-//! files are merged into the segments of a [`Directory`], which say which few files are worth a look. Files never change,
-//! so none of this can go stale, and all of it can be made again.
+//! A [`FileIndex`] lists the keys of one [`Piece`] of a file. Those of small and new files are looked through one by one.
+//! The others are merged into the segments of a [`Directory`], which say which few pieces are worth a look. Files never
+//! change, so none of this can go stale, and all of it can be made again.
 
 mod directory;
 mod file_index;
@@ -13,7 +13,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use tracelake_model::TableKind;
 use tracelake_store::shard::Key;
-use tracelake_store::{DataFile, KeyTest, Lake, Result, Snapshot, Table, shard};
+use tracelake_store::{DataFile, KeyTest, Lake, Piece, Result, Snapshot, Table, shard};
 
 use self::directory::Directory;
 pub(crate) use self::file_index::{FileIndex, FileIndexes, assembled_columns};
@@ -61,22 +61,27 @@ impl Finder {
     }
 
     pub(crate) fn without_directories(lake: &Lake, settings: &RefreshSettings) -> Self {
-        Self { indexes: FileIndexes::new(), lake: lake.exactly(), settings: settings.clone(), directories: None }
+        Self {
+            indexes: FileIndexes::new(settings.rows_in_a_piece),
+            lake: lake.exactly(),
+            settings: settings.clone(),
+            directories: None,
+        }
     }
 
-    /// Some files, in the table's order, among which are all that hold any of the keys. Running rows are left out.
+    /// Some pieces, in the table's order, among which are all that hold any of the keys. Running rows are left out.
     pub(crate) async fn candidates(
         &mut self,
         (table, snapshot): (&Table, &Snapshot),
         by: By,
         keys: &Keys,
         depth: Depth,
-    ) -> Result<Files> {
+    ) -> Result<Vec<Piece>> {
         if keys.is_empty() {
             return Ok(Vec::new());
         }
         let Some(directories) = &mut self.directories else {
-            return Ok(snapshot.files().iter().filter(|file| !file.holds_running).cloned().collect());
+            return Ok(self.indexes.pieces_of(snapshot.files().iter().filter(|file| !file.holds_running)));
         };
         let new = || Directory::new(&self.lake, table, by, &self.settings);
         let directory = directories.entry((table.kind(), by)).or_insert_with(new);
@@ -90,21 +95,36 @@ impl Finder {
         directories.entry((table.kind(), By::Trace)).or_insert_with(new).bring_up_to(&mut self.indexes, snapshot).await
     }
 
-    /// The files that hold a row with any of the keys, and those of the keys that they hold.
+    /// The pieces that hold a row with any of the keys, and those of the keys that they hold.
     pub(crate) async fn find(
         &mut self,
         (table, snapshot): (&Table, &Snapshot),
         by: By,
         keys: &Keys,
         depth: Depth,
-    ) -> Result<Vec<(Arc<DataFile>, Vec<Key>)>> {
+    ) -> Result<Vec<(Piece, Vec<Key>)>> {
         let candidates = self.candidates((table, snapshot), by, keys, depth).await?;
         self.indexes.find(table, by, &candidates, keys).await
     }
 
-    /// The files that hold a row of any of the traces.
+    /// The files that hold a row of any of the traces, and those of the traces that they hold.
+    pub(crate) async fn holders(
+        &mut self,
+        place: (&Table, &Snapshot),
+        traces: &Keys,
+    ) -> Result<Vec<(Arc<DataFile>, Vec<Key>)>> {
+        let mut holders = Vec::<(Arc<DataFile>, Vec<Key>)>::new();
+        for (piece, traces) in self.find(place, By::Trace, traces, Depth::Whole).await? {
+            match holders.last_mut() {
+                Some((file, known)) if *file == piece.file => known.extend(traces),
+                _ => holders.push((piece.file, traces)),
+            }
+        }
+        Ok(holders)
+    }
+
     pub(crate) async fn files_with(&mut self, place: (&Table, &Snapshot), traces: &Keys) -> Result<Files> {
-        Ok(self.find(place, By::Trace, traces, Depth::Whole).await?.into_iter().map(|(file, _)| file).collect())
+        Ok(self.holders(place, traces).await?.into_iter().map(|(file, _)| file).collect())
     }
 
     /// Whether no row of the table is found that way.

@@ -1,7 +1,7 @@
-//! One stored object that says, for some files, which of them holds each key.
+//! One stored object that says, for some files, which of their pieces holds each key.
 //!
 //! It is a sorted array of 8-byte entries, a JSON header, and the header's length in 4 bytes. An entry is a key whose
-//! lowest byte has been replaced by a file's position in the header. Keys are spread evenly, so one lies close to the
+//! lowest byte has been replaced by a piece's position in the header. Keys are spread evenly, so one lies close to the
 //! place that its value suggests, and a single ranged read finds it.
 
 use std::ops::Range;
@@ -11,11 +11,11 @@ use tracelake_model::Time;
 use tracelake_store::shard::Key;
 use tracelake_store::{Notes, Result};
 
-pub(super) const MOST_FILES: usize = 256;
+pub(super) const MOST_PIECES: usize = 256;
 const ENTRY_BYTES: u64 = 8;
 const LENGTH_BYTES: u64 = 4;
 const POSITION_BITS: u32 = 8;
-/// More than a header of [`MOST_FILES`] takes.
+/// More than a header of [`MOST_PIECES`] takes.
 const TAIL_BYTES: u64 = 64 << 10;
 /// In memory, an entry keeps this many bits beyond those that choose its bucket.
 const PRINT_BITS: u32 = 24;
@@ -31,9 +31,17 @@ pub(super) fn position_in(entry: Entry) -> u8 {
     entry as u8
 }
 
+/// A piece, by its file's name.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Listed {
+    pub(super) file: String,
+    pub(super) starts: Range<u64>,
+}
+
 #[derive(Serialize, Deserialize)]
 pub(super) struct Header {
-    pub(super) files: Vec<String>,
+    /// Every piece of each of its files.
+    pub(super) pieces: Vec<Listed>,
     /// That of the table, when it had all those files.
     pub(super) version: i64,
     /// When the newest of the files' rows came.
@@ -62,7 +70,7 @@ impl Segment {
     pub(super) async fn write(
         notes: &Notes,
         name: String,
-        files: Vec<String>,
+        pieces: Vec<Listed>,
         (version, newest): (i64, Time),
         entries: &[Entry],
     ) -> Result<Self> {
@@ -70,7 +78,7 @@ impl Segment {
         let distances = entries.iter().zip(0..).map(|(entry, place)| suggested_place(*entry, count).abs_diff(place));
         let mut bytes: Vec<u8> = entries.iter().flat_map(|entry| entry.to_le_bytes()).collect();
         let checksum = xxhash_rust::xxh3::xxh3_64(&bytes);
-        let header = Header { files, version, newest, entries: count, reach: distances.max().unwrap_or(0), checksum };
+        let header = Header { pieces, version, newest, entries: count, reach: distances.max().unwrap_or(0), checksum };
         let described = serde_json::to_vec(&header)?;
         bytes.extend(&described);
         bytes.extend((described.len() as u32).to_le_bytes());
@@ -112,7 +120,7 @@ impl Segment {
         Ok(sound.map(|bytes| entries_in(&bytes).collect()))
     }
 
-    /// The positions of the files that hold the key.
+    /// The positions of the pieces that hold the key.
     pub(super) async fn look_up(&self, notes: &Notes, key: Key) -> Result<Option<Vec<u8>>> {
         let Header { entries, reach, .. } = self.header;
         let place = suggested_place(key, entries);
@@ -128,12 +136,12 @@ impl Segment {
     }
 }
 
-/// A segment in memory, in a little over half the room. It names a wrong file for about one key in two million.
+/// A segment in memory, in a little over half the room. It names a wrong piece for about one key in two million.
 pub(super) struct Digest {
     bucket_bits: u32,
     /// Where each bucket starts among the prints, and where the last ends.
     starts: Vec<u32>,
-    /// The next bits of each key, and its file's position.
+    /// The next bits of each key, and its piece's position.
     prints: Vec<u32>,
 }
 
@@ -161,7 +169,7 @@ impl Digest {
         ((key >> (Key::BITS - self.bucket_bits)) as usize, (key << self.bucket_bits >> (Key::BITS - PRINT_BITS)) as u32)
     }
 
-    /// The positions of the files that may hold the key.
+    /// The positions of the pieces that may hold the key.
     pub(super) fn look_up(&self, key: Key) -> impl Iterator<Item = u8> {
         let (bucket, print) = self.split(key);
         let prints = &self.prints[self.starts[bucket] as usize..self.starts[bucket + 1] as usize];

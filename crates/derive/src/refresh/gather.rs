@@ -13,16 +13,16 @@ use futures::TryStreamExt;
 use futures::stream::BoxStream;
 use tracelake_model::Packed;
 use tracelake_store::shard::{Key, keys_in};
-use tracelake_store::{DataFile, Snapshot, Table};
+use tracelake_store::{Piece, Snapshot, Table};
 
 use super::held::{Gathered, Part, ROWS_AT_A_TIME, Rows};
 use crate::error::{DeriveError, Result};
 use crate::find::{By, Depth, FileIndex, Finder, Keys, assembled_columns, is_among};
 
-/// The files that hold some traces' rows.
+/// The pieces of files that hold some traces' rows.
 pub(super) struct Plan {
-    /// With whether every row of the file is wanted.
-    files: Vec<(Arc<DataFile>, bool)>,
+    /// With whether every row of the piece is wanted.
+    pieces: Vec<(Piece, bool)>,
     traces: HashMap<Key, Extent>,
     passes: u64,
     most_rows: usize,
@@ -30,8 +30,8 @@ pub(super) struct Plan {
 
 struct Extent {
     rows: u32,
-    first_file: u32,
-    last_file: u32,
+    first_piece: u32,
+    last_piece: u32,
 }
 
 impl Plan {
@@ -43,29 +43,30 @@ impl Plan {
         most_held: usize,
         most_rows: usize,
     ) -> Result<Self> {
-        let mut files = Vec::new();
+        let mut pieces = Vec::new();
         let mut traces = HashMap::<Key, Extent>::default();
         let candidates = finder.candidates((table, snapshot), By::Trace, wanted, Depth::Whole).await?;
-        let note = |file: &Arc<DataFile>, index: &FileIndex| {
+        let note = |piece: &Piece, index: &FileIndex| {
             let found = index.find(wanted);
-            let position = files.len() as u32;
+            let position = pieces.len() as u32;
             let wanted_rows: u64 = found.iter().map(|(_, rows)| u64::from(*rows)).sum();
-            files.extend((wanted_rows > 0).then(|| (file.clone(), wanted_rows == file.rows)));
+            pieces.extend((wanted_rows > 0).then(|| (piece.clone(), wanted_rows == index.all_rows)));
             for (key, rows) in found {
-                let extent = traces.entry(key).or_insert(Extent { rows: 0, first_file: position, last_file: position });
-                (extent.rows, extent.last_file) = (extent.rows + rows, position);
+                let extent =
+                    traces.entry(key).or_insert(Extent { rows: 0, first_piece: position, last_piece: position });
+                (extent.rows, extent.last_piece) = (extent.rows + rows, position);
             }
         };
         finder.indexes.each(table, By::Trace, &candidates, note).await?;
-        let mut change_in_held = vec![0_i64; files.len() + 1];
+        let mut change_in_held = vec![0_i64; pieces.len() + 1];
         for extent in traces.values() {
             let rows = most_rows.min(extent.rows as usize) as i64;
-            change_in_held[extent.first_file as usize] += rows;
-            change_in_held[extent.last_file as usize + 1] -= rows;
+            change_in_held[extent.first_piece as usize] += rows;
+            change_in_held[extent.last_piece as usize + 1] -= rows;
         }
         let held = change_in_held.iter().scan(0, |held, change| Some(std::mem::replace(held, *held + change)));
         let passes = held.max().unwrap_or(0).unsigned_abs().div_ceil(most_held as u64).max(1);
-        Ok(Self { files, traces, passes, most_rows })
+        Ok(Self { pieces, traces, passes, most_rows })
     }
 
     pub(super) fn passes<R>(&self) -> impl Iterator<Item = Pass<'_, R>> {
@@ -78,7 +79,7 @@ impl Plan {
                 .filter(|(key, _)| *key % self.passes == pass)
                 .map(|(_, extent)| u64::from(extent.rows))
                 .sum(),
-            next_file: 0,
+            next_piece: 0,
             batches: None,
             incomplete: HashMap::default(),
             rows: PhantomData,
@@ -97,7 +98,7 @@ pub(super) struct Pass<'a, R> {
     plan: &'a Plan,
     pub(super) keys: Arc<Keys>,
     rows_to_come: u64,
-    next_file: usize,
+    next_piece: usize,
     batches: Option<BoxStream<'static, tracelake_store::Result<RecordBatch>>>,
     incomplete: HashMap<Key, Incomplete>,
     rows: PhantomData<R>,
@@ -129,10 +130,10 @@ impl<R: Part> Pass<'_, R> {
                 return Ok(Some(batch));
             }
             self.batches = None;
-            let Some((file, is_all_wanted)) = self.plan.files.get(self.next_file) else { return Ok(None) };
+            let Some((piece, is_all_wanted)) = self.plan.pieces.get(self.next_piece) else { return Ok(None) };
             let test = (!*is_all_wanted || self.plan.passes > 1).then(|| is_among(&self.keys));
-            self.batches = Some(table.recall(file, assembled_columns(table), test).await?);
-            self.next_file += 1;
+            self.batches = Some(table.recall_piece(piece, assembled_columns(table), test).await?);
+            self.next_piece += 1;
         }
     }
 

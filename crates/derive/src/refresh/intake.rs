@@ -6,7 +6,7 @@ use std::time::Duration;
 use arrow::array::RecordBatch;
 use futures::{StreamExt, TryStreamExt};
 use tracelake_store::shard::keys_in;
-use tracelake_store::{DataFile, Marker, Shards};
+use tracelake_store::{DataFile, Marker, Piece, Shards};
 
 use super::portion::Portion;
 use super::revision::Fold;
@@ -137,7 +137,7 @@ impl Refresher {
         *if view.is_reassembling() { &mut work.repriced } else { &mut work.rescored } = rescored;
 
         for written in [&work.from_files, &work.from_memory, &work.rescored] {
-            let later = self.finder.indexes.find(&lake.spans, By::Trace, &portion.later_spans, written).await?;
+            let later = self.finder.indexes.find_in(&lake.spans, &portion.later_spans, written).await?;
             work.counted_later.extend(later.into_iter().flat_map(|(_, traces)| traces));
         }
         Ok(work)
@@ -177,7 +177,7 @@ impl Refresher {
         Ok(())
     }
 
-    /// Those of the traces that have spans outside the portion, or may have rows. It also gives the rows of their files.
+    /// Those of the traces that have spans outside the portion, or may have rows. It also gives the rows of their pieces.
     async fn seen_before(
         &mut self,
         view: &View,
@@ -186,16 +186,16 @@ impl Refresher {
         traces: &Keys,
     ) -> Result<(Keys, u64)> {
         let table = &self.lake.spans;
-        let mut files = self.finder.candidates((table, &view.spans), By::Trace, traces, Depth::Memory).await?;
-        files.extend(portion.spans.iter().cloned());
+        let mut pieces = self.finder.candidates((table, &view.spans), By::Trace, traces, Depth::Memory).await?;
+        pieces.extend(self.finder.indexes.pieces_of(&portion.spans));
         let first_own = shift.cursor.max(shift.used_until);
-        files.retain(|file| {
+        pieces.retain(|Piece { file, .. }| {
             !file.is_after(Some(first_own)) || file.is_after(Some(portion.spans_cursor)) || file.is_foreign
         });
-        let found = self.finder.indexes.find(table, By::Trace, &files, traces).await?;
+        let found = self.finder.indexes.find(table, By::Trace, &pieces, traces).await?;
         let mut seen = self.sealed_among(view, traces, Depth::Memory).await?;
         seen.extend(found.iter().flat_map(|(_, traces)| traces));
-        Ok((seen, found.iter().map(|(file, _)| file.rows).sum()))
+        Ok((seen, found.iter().map(|(piece, _)| piece.estimated_rows()).sum()))
     }
 }
 

@@ -53,6 +53,8 @@ pub struct RefreshSettings {
     pub least_rows_of_a_settled_file: u64,
     /// Old files of `spans` and `calls` are joined into files of this many.
     pub rows_in_a_joined_file: u64,
+    /// A trace is looked for in about this many rows of a larger file.
+    pub rows_in_a_piece: u64,
     /// The memory for the spans of open traces.
     pub open_bytes: usize,
     /// An agent that starts more traces in ten seconds has their first rows wait.
@@ -79,6 +81,7 @@ impl Default for RefreshSettings {
             directory_bytes: 256 << 20,
             least_rows_of_a_settled_file: u64::MAX,
             rows_in_a_joined_file: 1 << 20,
+            rows_in_a_piece: 128 << 10,
             open_bytes: 512 << 20,
             starts_of_a_busy_agent: 2048,
             rows_gathered_in_a_second: 500_000,

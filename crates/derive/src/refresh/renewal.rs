@@ -206,8 +206,8 @@ impl Refresher {
         let Self { lake, finder, .. } = self;
         let mut traces = finder.indexes.traces_in(&lake.spans, files).await?;
         let mut renewed = finder.candidates((&lake.tasks, &view.tasks), By::Trace, &traces, Depth::Whole).await?;
-        renewed.retain(|file| !is_stale(file, view.tasks.marker(&Marker::Stale)));
-        renewed.extend(view.running_files(Shards::ALL));
+        renewed.retain(|piece| !is_stale(&piece.file, view.tasks.marker(&Marker::Stale)));
+        renewed.extend(finder.indexes.pieces_of(&view.running_files(Shards::ALL)));
         for (_, done) in finder.indexes.find(&lake.tasks, By::Trace, &renewed, &traces).await? {
             done.iter().for_each(|key| _ = traces.remove(key));
         }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use futures::TryStreamExt;
+use itertools::Itertools;
 use tracelake_store::shard::{Key, keys_in, rows_where};
 use tracelake_store::{Change, DataFile, FileWriter, Marker, Pending, Reach, Shards, Snapshot, Table};
 
@@ -54,7 +55,7 @@ impl Revision {
         replaced: Arc<Keys>,
         most_rows_rewritten_at_once: u64,
     ) -> Result<Self> {
-        let holders = finder.find((table, snapshot), By::Trace, &replaced, Depth::Whole).await?;
+        let holders = finder.holders((table, snapshot), &replaced).await?;
         let large = holders.iter().filter(|(file, _)| file.rows > most_rows_rewritten_at_once);
         let mut put_off: Keys = large.flat_map(|(_, traces)| traces).copied().collect();
         if put_off.len() > MOST_PENDING_ROWS {
@@ -91,7 +92,7 @@ impl Revision {
     pub(crate) async fn finish(mut self, finder: &mut Finder, fold: Fold, renewed: &[Arc<DataFile>]) -> Result<Change> {
         let fold = if row_count(&self.pending) > MOST_PENDING_ROWS { Fold::All } else { fold };
         let folded = self.choose_folded(finder, fold).await?;
-        let mut homes = finder.find((&self.table, &self.snapshot), By::Trace, &folded, Depth::Whole).await?;
+        let mut homes = finder.holders((&self.table, &self.snapshot), &folded).await?;
 
         // The overlay can only hide a trace's old rows behind new ones, so those of a trace left with none go now.
         let may_hide = self.has_changed_pending || !folded.is_empty();
@@ -140,7 +141,7 @@ impl Revision {
         for _ in 0..FILES_IN_A_SWEEP {
             let Some(first) = oldest_first().find(|key| waiting.contains(key)) else { break };
             let files = finder.files_with((&self.table, &self.snapshot), &Keys::from_iter([first])).await?;
-            let neighbours = finder.indexes.find(&self.table, By::Trace, &files, &waiting).await?;
+            let neighbours = finder.indexes.find_in(&self.table, &files, &waiting).await?;
             folded.extend(neighbours.into_iter().flat_map(|(_, traces)| traces).chain([first]));
             waiting.retain(|key| !folded.contains(key));
         }
@@ -167,8 +168,8 @@ impl Revision {
         };
 
         let mut has_survivors = false;
-        let look = |_: &_, index: &FileIndex| has_survivors = index.keys.iter().any(|key| !gone.contains(key));
-        finder.indexes.each(&self.table, By::Trace, std::slice::from_ref(file), look).await?;
+        let look = |index: &FileIndex| has_survivors |= index.keys.iter().any(|key| !gone.contains(key));
+        finder.indexes.each_of(&self.table, std::slice::from_ref(file), look).await?;
         if has_survivors {
             let gone = gone.clone();
             let survives = trace_test(move |key| !gone.contains(&key));
@@ -196,7 +197,8 @@ async fn reach_of(finder: &mut Finder, place: (&Table, &Snapshot), traces: &Keys
     } else if finder.has_outgrown_memory() {
         return Ok(Reach::default());
     } else {
-        finder.candidates(place, By::Trace, traces, Depth::Whole).await?
+        let pieces = finder.candidates(place, By::Trace, traces, Depth::Whole).await?;
+        pieces.into_iter().map(|piece| piece.file).dedup().collect()
     };
     Ok(Reach::of(holders.iter().map(Arc::as_ref)))
 }

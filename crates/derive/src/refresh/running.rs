@@ -14,7 +14,7 @@ use tracelake_store::{Change, DataFile, Shards, Table};
 
 use super::silences::{texts, times};
 use crate::error::Result;
-use crate::find::{By, FileIndexes, Keys};
+use crate::find::{FileIndexes, Keys};
 
 /// An agent with this many rows gets files of its own, so that a flood of its traces does not slow other agents' rounds.
 const LEAST_ROWS_APART: usize = 4096;
@@ -76,14 +76,14 @@ pub(super) async fn replace(
     mut new_rows: Vec<RecordBatch>,
     change: &mut Change,
 ) -> Result<()> {
-    let touched = indexes.find(table, By::Trace, files, replaced).await?;
+    let touched = indexes.find_in(table, files, replaced).await?;
     new_rows.retain(|batch| batch.num_rows() > 0);
     if touched.is_empty() && new_rows.is_empty() {
         return Ok(());
     }
     let mut own = Vec::new();
     for file in files {
-        if file.rows >= LEAST_ROWS_APART as u64 && !touched.iter().any(|(other, _)| other == file) {
+        if file.rows >= LEAST_ROWS_APART as u64 && !touched.iter().any(|(piece, _)| piece.file == *file) {
             continue;
         }
         let others_shards = file.shards.without(shards);

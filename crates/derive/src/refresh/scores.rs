@@ -4,14 +4,15 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use futures::TryStreamExt;
+use itertools::Itertools;
 use tracelake_assemble::Ruling;
 use tracelake_model::{Row, SUCCESS_SCORE, Score, SpanOf};
-use tracelake_store::shard::{key_of, keys_in};
-use tracelake_store::{DataFile, KeyTest, Snapshot, Table};
+use tracelake_store::shard::{Key, key_of, keys_in};
+use tracelake_store::{DataFile, KeyTest, Piece, Snapshot, Table};
 
 use super::{Refresher, View};
 use crate::error::Result;
-use crate::find::{By, Depth, Finder, Keys, assembled_columns, is_among};
+use crate::find::{By, Depth, Files, Finder, Keys, assembled_columns, is_among};
 
 /// The ruling on each of some traces or responses. A backlog has millions, so they go by their ids' hashes,
 /// which are too long to collide.
@@ -47,7 +48,7 @@ impl Rulings {
         depth: Depth,
     ) -> Result<Self> {
         let mut rulings = Self::default();
-        for (file, _) in finder.find((table, snapshot), By::Trace, traces, depth).await? {
+        for file in files_of(finder.find((table, snapshot), By::Trace, traces, depth).await?) {
             let add = |score: &Score, ruling| {
                 if let Some(id) = &score.trace_id {
                     rulings.add(id, ruling);
@@ -66,9 +67,9 @@ impl Rulings {
         depth: Depth,
     ) -> Result<Self> {
         let mut rulings = Self::default();
-        let files = finder.find((table, snapshot), By::Response, &responses, depth).await?;
+        let found = finder.find((table, snapshot), By::Response, &responses, depth).await?;
         let test = is_of_a_response_among(responses);
-        for (file, _) in files {
+        for file in files_of(found) {
             let add = |score: &Score, ruling| {
                 if let (None, Some(id)) = (&score.trace_id, &score.response_id) {
                     rulings.add(id, ruling);
@@ -83,6 +84,10 @@ impl Rulings {
     pub(super) fn on_responses_of(&self, spans: &[SpanOf<&str>]) -> Option<Ruling> {
         spans.iter().filter(|_| !self.is_empty()).filter_map(|span| self.on(span.response_id?)).reduce(Ruling::join)
     }
+}
+
+fn files_of(found: Vec<(Piece, Vec<Key>)>) -> Files {
+    found.into_iter().map(|(piece, _)| piece.file).dedup().collect()
 }
 
 fn is_of_a_response_among(responses: Keys) -> KeyTest {
@@ -109,7 +114,7 @@ impl Refresher {
     pub(crate) async fn judged_by(&mut self, view: &View, scores: &[Arc<DataFile>]) -> Result<[Keys; 2]> {
         let Self { lake, finder, .. } = self;
         // This reads small files several at a time, and they are then at hand.
-        finder.indexes.each(&lake.scores, By::Trace, scores, |_, _| ()).await?;
+        finder.indexes.each_of(&lake.scores, scores, |_| ()).await?;
         let mut by_trace = Keys::default();
         let mut responses = Keys::default();
         for file in scores {
@@ -119,11 +124,12 @@ impl Refresher {
             };
             visit(&lake.scores, file, is_of_success(), add).await?;
         }
-        let files = finder.find((&lake.spans, &view.spans), By::Response, &responses, Depth::Whole).await?;
+        let found = finder.find((&lake.spans, &view.spans), By::Response, &responses, Depth::Whole).await?;
         let test = is_of_a_response_among(responses);
         let mut by_response = Keys::default();
-        for (file, _) in files {
-            let mut batches = lake.spans.scan(&file, |column| column == "trace_id", Some(test.clone())).await?;
+        for (piece, _) in found {
+            let ids = lake.spans.columns_where(|name| ["trace_id", "response_id"].contains(&name));
+            let mut batches = lake.spans.recall_piece(&piece, ids, Some(test.clone())).await?;
             while let Some(batch) = batches.try_next().await? {
                 by_response.extend(keys_in(&batch));
             }

@@ -30,11 +30,11 @@ impl Refresher {
             let tasks = Task::from_batch(&rows_where(&batch, |key| traces.contains(&key))?)?;
             sealed.extend(tasks.iter().filter(|task| task.is_sealed).map(|task| key_of(&task.trace_id)));
         }
-        let files = self.finder.candidates((table, &view.tasks), By::Trace, traces, depth).await?;
-        let note = |_: &Arc<DataFile>, index: &FileIndex| {
+        let pieces = self.finder.candidates((table, &view.tasks), By::Trace, traces, depth).await?;
+        let note = |_: &_, index: &FileIndex| {
             sealed.extend(index.find(traces).into_iter().map(|(key, _)| key).filter(|key| index.is_sealed(*key)));
         };
-        self.finder.indexes.each(table, By::Trace, &files, note).await?;
+        self.finder.indexes.each(table, By::Trace, &pieces, note).await?;
         Ok(sealed)
     }
 

@@ -10,7 +10,7 @@ use tracelake_store::{Lake, Marker, Shards, Snapshot, Table, WAITING_INTERVAL};
 
 use super::finding::{Check, Finding, Level, some_of};
 use crate::error::Result;
-use crate::find::{By, FileIndex, Keys};
+use crate::find::{FileIndex, Keys};
 use crate::refresh::{Derived, Refresher, Source, View};
 
 /// Bounds the memory, at some tens of bytes for each.
@@ -111,8 +111,8 @@ async fn compare(refresher: &mut Refresher, view: &View, includes: impl Fn(Key) 
     .await?;
 
     let mut traces = Keys::default();
-    let note = |_: &_, index: &FileIndex| traces.extend(index.keys.iter().filter(|key| includes(**key)));
-    refresher.finder.indexes.each(&lake.spans, By::Trace, view.spans.files(), note).await?;
+    let note = |index: &FileIndex| traces.extend(index.keys.iter().filter(|key| includes(**key)));
+    refresher.finder.indexes.each_of(&lake.spans, view.spans.files(), note).await?;
     traces.retain(|key| stored.get(key).is_none_or(|trace| !trace.is_sealed));
     // Whether a task has timed out depends on when one asks, so its stored state decides.
     let is_running = |key| stored.get(&key).is_some_and(|trace| trace.is_running);

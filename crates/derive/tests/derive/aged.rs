@@ -214,6 +214,45 @@ async fn a_days_files_are_joined_and_their_tasks_can_still_be_revised_and_expire
     assert_eq!(rows::<Span>(&lake.spans).await.len(), 121);
 }
 
+/// The times that a late span has a file of `spans` opened, in a lake of eight joined files with four parts each.
+async fn reads_of_joined_files(late_trace: u32) -> usize {
+    let world = World::new();
+    let settings = || RefreshSettings { rows_in_a_piece: 21, ..settings() };
+    let lake = world.start().await;
+    let then = lake.now().minus(DAY * 10);
+    for part in 0..32 {
+        let then = then.plus(Duration::from_secs(part.into()));
+        let mut spans: Vec<Span> = (part * 10..(part + 1) * 10).flat_map(|trace| task(trace, then, "m")).collect();
+        // Trace 5 has a call in each part of the first file.
+        spans.push(call(part / 4 * 40 + 5, 1 + part % 4, then, "m"));
+        load(&lake, spans, Vec::new()).await;
+    }
+    refresher(&lake, settings()).refresh(true).await.unwrap().unwrap();
+    while join(&lake.spans, 84, |_, _| true).await.unwrap() > 0 {}
+    let joined = lake.spans.snapshot().await.unwrap();
+    assert_eq!(joined.files().len(), 8);
+    load(&lake, task(1000, lake.now(), "m").into(), Vec::new()).await;
+    refresher(&lake, settings()).refresh(true).await.unwrap().unwrap();
+
+    let store = FaultyStore::new(&world.store, None);
+    let lake = world.try_start(Arc::new(store.clone())).await.unwrap();
+    load(&lake, vec![call(late_trace, 9, then, "m")], Vec::new()).await;
+    let mut refresher = refresher(&lake, settings());
+    refresher.refresh(true).await.unwrap().unwrap();
+
+    let is_joined = |path: &&String| joined.files().iter().any(|file| path.contains(file.name()));
+    let reads = store.paths.lock().unwrap().iter().filter(is_joined).count();
+    assert_close(rows_of(&lake, late_trace).await, json!([{ "cost_usd": if late_trace == 5 { 6.0 } else { 2.0 } }]));
+    assert_sound(&mut refresher).await;
+    reads
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_late_span_has_only_the_pieces_with_its_trace_read() {
+    // Each is read for its keys, and then for the trace's rows.
+    assert_eq!([reads_of_joined_files(25).await, reads_of_joined_files(5).await], [2, 8]);
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn a_keeper_joins_old_files_and_goes_on_refreshing_if_one_is_damaged() {
     for is_damaged in [false, true] {

@@ -50,6 +50,7 @@ fn settings() -> RefreshSettings {
         most_rows_rewritten_at_once: 3,
         most_rows_in_a_round: 6,
         least_rows_of_a_settled_file: 1,
+        rows_in_a_piece: 16,
         ..RefreshSettings::default()
     }
 }

@@ -64,6 +64,7 @@ async fn disturbed_run(seed: u64) {
     // directories, rows that wait, and open traces that are let go.
     let settings = RefreshSettings {
         most_rows_rewritten_at_once: rng.random_range(0..12),
+        rows_in_a_piece: [16, u64::MAX][seed as usize / 3 % 2],
         least_rows_of_a_settled_file: [1, 20, u64::MAX][seed as usize / 2 % 3],
         most_spans_held: rng.random_range(50..400),
         starts_of_a_busy_agent: [3, 2048][seed as usize % 2],

@@ -11,7 +11,7 @@ use arrow::datatypes::SchemaRef;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 
-use super::{DataFile, KeyTest, Table, conformed};
+use super::{DataFile, KeyTest, Piece, Table, conformed};
 use crate::error::Result;
 
 /// For each table.
@@ -75,7 +75,19 @@ impl Table {
         }
     }
 
-    /// The same, for a file that is likely to be wanted again. If it is small, its rows stay in memory.
+    pub async fn recall_piece(
+        &self,
+        piece: &Piece,
+        schema: SchemaRef,
+        test: Option<KeyTest>,
+    ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+        if piece.is_whole() {
+            return self.recall(&piece.file, schema, test).await;
+        }
+        self.scan_groups_as((&piece.file, piece.starts.clone()), schema, test, ROWS_PER_BATCH).await
+    }
+
+    /// For a file that is likely to be wanted again. If it is small, its rows stay in memory.
     pub async fn recall_and_keep(
         &self,
         file: &DataFile,

@@ -16,6 +16,7 @@ use parquet::errors::ParquetError;
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use tracelake_model::Row;
 
+use super::piece::groups_starting_in;
 use super::{DataFile, Table};
 use crate::error::{LakeError, Result};
 
@@ -45,12 +46,12 @@ impl Table {
         is_wanted: impl Fn(&str) -> bool,
         test: Option<KeyTest>,
     ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
-        self.scan_in_batches(file, is_wanted, test, ROWS_PER_BATCH).await
+        self.scan_in_batches((file, 0..u64::MAX), is_wanted, test, ROWS_PER_BATCH).await
     }
 
     async fn scan_in_batches(
         &self,
-        file: &DataFile,
+        (file, starts): (&DataFile, Range<u64>),
         is_wanted: impl Fn(&str) -> bool,
         test: Option<KeyTest>,
         rows_per_batch: usize,
@@ -71,7 +72,9 @@ impl Table {
                 ArrowPredicateFn::new(mask(&|name| name == test.column), move |batch| Ok(test.apply(&batch)));
             builder = builder.with_row_filter(RowFilter::new(vec![Box::new(predicate)]));
         }
+        let groups = groups_starting_in(builder.metadata(), &starts);
         Ok(builder
+            .with_row_groups(groups)
             .with_projection(projection)
             .with_batch_size(rows_per_batch)
             .build()?
@@ -96,8 +99,19 @@ impl Table {
         test: Option<KeyTest>,
         rows_per_batch: usize,
     ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+        self.scan_groups_as((file, 0..u64::MAX), schema, test, rows_per_batch).await
+    }
+
+    /// The same, for the row groups whose first rows are in the range.
+    pub(super) async fn scan_groups_as(
+        &self,
+        groups: (&DataFile, Range<u64>),
+        schema: SchemaRef,
+        test: Option<KeyTest>,
+        rows_per_batch: usize,
+    ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
         let is_wanted = |name: &str| schema.column_with_name(name).is_some();
-        let batches = self.scan_in_batches(file, is_wanted, test, rows_per_batch).await?;
+        let batches = self.scan_in_batches(groups, is_wanted, test, rows_per_batch).await?;
         Ok(batches.map(move |batch| conformed(&batch?, &schema)).boxed())
     }
 
