@@ -8,6 +8,10 @@ day_shares AS (
 {day_shares}
 ),
 
+sampled AS (
+{sampled}
+),
+
 observations AS (
 {observations}
 ),

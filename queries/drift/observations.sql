@@ -3,33 +3,10 @@
 -- Rates have the value 0 or 1, and amounts their logarithm. A category (a tool, an error type) has a row only for
 -- the tasks that are in it; its denominator is the metric named `tasks`.
 --
--- Success is the labels as they stand, since a judge that errs steadily cannot make a change. It covers only the tasks
--- that were labelled as the agent's latest are, so a new judge starts the series afresh.
---
 -- param most_categories integer: an agent's tools and error types beyond this many count as one; with 0 there are none
 -- param least_tasks integer: types with fewer tasks are also watched together
 
--- How much of each window's healthy traffic has labels. A window with little of it takes its day's share.
-WITH labelling AS (
-    SELECT own.era, labelled_window,
-        CASE WHEN is_shown OR day_shares.day IS NULL THEN own.labelled ELSE day_shares.labelled END AS labelled,
-        CASE WHEN is_shown OR day_shares.day IS NULL THEN own.least ELSE day_shares.least END AS least
-    FROM (
-        SELECT era_of(outcome) AS era, hour / 24 AS day, window_index AS labelled_window,
-            shows_its_share(outcome) AS is_shown, labelled_share(outcome) AS labelled, least_share(outcome) AS least
-        FROM inputs
-        GROUP BY ALL
-    ) AS own
-    LEFT JOIN day_shares ON own.era = day_shares.era AND own.day = day_shares.day
-),
-
-closed AS (
-    SELECT inputs.*,
-        CASE WHEN is_current(outcome) THEN sampled_outcome(outcome, trace_id, labelled, least) END AS success
-    FROM labelling RIGHT JOIN inputs ON era = era_of(outcome) AND labelled_window = window_index
-),
-
-types AS (
+WITH types AS (
     SELECT *, count(*) FILTER (WHERE is_rare) OVER (PARTITION BY agent) AS rare_types
     FROM (
         SELECT agent, task_type, count(*) < $least_tasks AS is_rare, weighted_percentile(cost_usd, weight, 0.99) AS cost_cap
@@ -41,10 +18,10 @@ types AS (
 members AS (
     SELECT *, sum(weight) OVER (PARTITION BY agent, series_type, window_index, unit) AS unit_tasks
     FROM (
-        SELECT closed.*, cost_cap,
-            unnest(CASE WHEN is_rare AND rare_types > 1 THEN [closed.task_type, '(rare types)'] ELSE [closed.task_type] END) AS series_type
-        FROM closed JOIN types
-            ON (closed.agent IS NOT DISTINCT FROM types.agent) AND (closed.task_type IS NOT DISTINCT FROM types.task_type)
+        SELECT sampled.*, cost_cap,
+            unnest(CASE WHEN is_rare AND rare_types > 1 THEN [sampled.task_type, '(rare types)'] ELSE [sampled.task_type] END) AS series_type
+        FROM sampled JOIN types
+            ON (sampled.agent IS NOT DISTINCT FROM types.agent) AND (sampled.task_type IS NOT DISTINCT FROM types.task_type)
     )
 ),
 
@@ -75,7 +52,7 @@ measured AS (
         unnest(['tasks', 'success_rate', 'runaway_rate', 'cost', 'latency', 'reasoning_ratio']) AS metric,
         unnest([
             1.0,
-            CAST(success AS DOUBLE),
+            success,
             CAST(cost_usd > cost_cap AS DOUBLE),
             ln(cost_usd + 1e-6),
             CASE WHEN state = 'finished' THEN ln(duration_ms + 1) END,

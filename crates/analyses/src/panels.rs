@@ -186,6 +186,7 @@ impl Panels {
         let series = query!("dashboard/drift_series")
             .replace("{inputs}", query!("drift/inputs"))
             .replace("{day_shares}", query!("drift/day_shares"))
+            .replace("{sampled}", query!("drift/sampled"))
             .replace("{observations}", query!("drift/observations"));
         self.run(&series, &arguments).await
     }

@@ -1,6 +1,7 @@
 //! What recurring work costs in a lake of 45 days, beside one with the same traffic for a twentieth of that time.
 //!
-//! `cargo bench --bench history`, or with another number of tasks than 20 million: `-- 1000000`.
+//! `cargo bench --bench history`, or with another number of tasks than 20 million: `-- 1000000`. With
+//! `TRACELAKE_BENCH_LAKES`, the lakes stay in that folder, and a later run takes them from there.
 #![allow(clippy::disallowed_methods, reason = "a benchmark measures real time")]
 
 mod support;
@@ -37,11 +38,12 @@ fn load(lake: &Path, hours_ago: u64, tasks: u64) -> Result<()> {
 
 impl Aged {
     fn new(lake: PathBuf, hours: u64, tasks_in_a_load: u64) -> Result<Self> {
-        for loads_ago in (1..=hours / HOURS_IN_A_LOAD).rev() {
+        let loads = if lake.exists() { 0 } else { hours / HOURS_IN_A_LOAD };
+        for loads_ago in (1..=loads).rev() {
             load(&lake, loads_ago * HOURS_IN_A_LOAD, tasks_in_a_load)?;
         }
         tracelake(&lake, &["maintain"])?;
-        let some = "SELECT trace_id FROM tasks WHERE state = 'finished' ORDER BY trace_id LIMIT 1000";
+        let some = "SELECT trace_id FROM tasks WHERE state = 'finished' ORDER BY random() LIMIT 1000";
         let ids = String::from_utf8(tracelake(&lake, &["sql", some, "--format", "csv"])?)?;
         Ok(Self { lake, old_traces: ids.lines().skip(1).map(Into::into).collect(), server: None, rounds: 0 })
     }
@@ -62,8 +64,7 @@ impl Aged {
     /// New tasks, with some late scores and a late span.
     fn round(&mut self) -> Result<f64> {
         self.rounds += 1;
-        let new =
-            |task| json!({ "trace_id": format!("new-{}-{task}", self.rounds), "agent": "pushed", "success": true });
+        let new = |task| json!({ "trace_id": format!("new-{}-{}-{task}", std::process::id(), self.rounds), "agent": "pushed", "success": true });
         let mut records: Vec<Value> = (0..100).map(new).collect();
         let mut old = self.old_traces.split_off(self.old_traces.len().saturating_sub(LATE_IN_A_ROUND + 1));
         records.push(json!({ "trace_id": old.pop(), "span_id": "late", "parent_span_id": "gone", "kind": "tool" }));
@@ -105,7 +106,8 @@ fn main() -> Result<()> {
     // The other checks would otherwise count towards whatever is being measured.
     let others = "['success_fall', 'cost_spike', 'no_data', 'ingest_lag', 'records_lost']";
     std::fs::write(&config, format!("serve.job = []\n[alerts]\nevery = '1s'\ndrift_every = '1h'\ndisable = {others}"))?;
-    let aged = |hours: u64| Aged::new(folder.path().join(hours.to_string()), hours, tasks * HOURS_IN_A_LOAD / HOURS);
+    let home = std::env::var_os("TRACELAKE_BENCH_LAKES").map_or(folder.path().into(), PathBuf::from);
+    let aged = |hours: u64| Aged::new(home.join(format!("{tasks}-{hours}")), hours, tasks * HOURS_IN_A_LOAD / HOURS);
     let mut lakes = [aged(HOURS / SHORTER)?, aged(HOURS)?];
     for lake in &mut lakes {
         lake.server = Some(Server::start(&lake.lake, &["--config".as_ref(), config.as_ref()])?);
@@ -113,13 +115,9 @@ fn main() -> Result<()> {
     }
 
     println!("| What | {} tasks | {tasks} tasks | Ratio |\n|---|--:|--:|--:|", tasks / SHORTER);
+    // This comes first, since the rounds below change more old hours than one check takes.
+    compare("A drift check after a round, CPU s", &mut lakes, 7, |lake| lake.round().and_then(|_| lake.drift_check()))?;
     compare("A round with late spans and scores, CPU s", &mut lakes, 9, Aged::round)?;
-    // Those rounds changed more hours than one check takes, and what they left would count as the next round's.
-    for lake in &lakes {
-        lake.drift_check()?;
-        lake.drift_check()?;
-    }
-    compare("A drift check after one, CPU s", &mut lakes, 5, |lake| lake.round().and_then(|_| lake.drift_check()))?;
     compare("A verdict, s", &mut lakes, 5, |lake| lake.ask("GET /api/v1/canary?baseline=v42&candidate=v43"))?;
     compare("The overview of a day, s", &mut lakes, 5, |lake| lake.ask("GET /api/v1/overview?since=24h"))?;
     compare("The server's peak memory, MiB", &mut lakes, 1, |lake| lake.server()?.mebibytes("VmHWM"))

@@ -10,7 +10,9 @@ mod report;
 mod rollup;
 mod series;
 mod success;
+mod sums;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use itertools::Itertools;
@@ -18,7 +20,7 @@ use serde::Deserialize;
 use tracelake_model::Time;
 use tracelake_model::figures::{Remark, SeriesOverride, Wording};
 use tracelake_query::{Arguments, Engine, Period, Result};
-use tracelake_stats::drift::{Assessment, Detector, LEAST_TASKS, WINDOW_SECONDS, threshold};
+use tracelake_stats::drift::{Assessment, Bookmark, Detector, LEAST_TASKS, WINDOW_SECONDS, threshold};
 use tracelake_store::{Lake, progress};
 
 use self::causes::Causes;
@@ -28,7 +30,7 @@ use self::present::MOST_TASKS_AT_ONCE;
 use self::report::Episode;
 pub use self::report::{DriftReport, DriftState, SeriesDrift};
 use self::rollup::Rollup;
-use self::series::Series;
+use self::series::{Identity, Series};
 use crate::volume::{tasks_between, tasks_of_any_time};
 
 const WINDOW: Duration = Duration::from_secs(WINDOW_SECONDS.unsigned_abs());
@@ -102,6 +104,7 @@ fn start_of(window: i64) -> Time {
 #[derive(Default)]
 pub struct Monitor {
     rollups: Vec<Rollup>,
+    bookmarks: BTreeMap<Identity, Bookmark>,
     causes: Causes,
     is_resident: bool,
     /// The firing series as they were last described, and when.
@@ -146,7 +149,8 @@ impl Monitor {
             all.extend(series::all_in(rollup, &windows));
         }
         let threshold = threshold(all.len().max(FEWEST_SERIES), settings.false_alerts_per_month);
-        let assess = |series: &Series| {
+        let mut bookmarks = std::mem::take(&mut self.bookmarks);
+        let mut assess = |series: &Series| {
             let slice = series.slice();
             let decision = overrides.iter().rfind(|decision| {
                 period.until.is_none_or(|until| decision.normal_from <= until)
@@ -162,13 +166,14 @@ impl Monitor {
             let first = decision.map_or(0, |decision| {
                 series.windows.partition_point(|window| window.index < window_at(decision.normal_from))
             });
+            let bookmark = bookmarks.remove(&series.identity()).unwrap_or_default();
             Detector {
                 scale: series.metric.scale(),
                 threshold,
                 effect_factor: settings.effect_factor,
                 pinned_reference,
             }
-            .replay(&series.windows[first..])
+            .resume(&series.windows[first..], self.bookmarks.entry(series.identity()).or_insert(bookmark))
         };
         let mut assessed: Vec<_> = all.iter().map(|series| (series, assess(series))).collect();
         assessed.retain(|(_, assessment)| assessment.firing.is_some() || !self.is_resident);

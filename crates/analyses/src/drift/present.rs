@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::AsArray;
+use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::Int64Type;
 use datafusion::common::hash_utils::{RandomState, create_hashes};
 use datafusion::logical_expr::{Expr, lit};
 use futures::TryStreamExt;
-use itertools::Itertools;
-use serde::Serialize;
+use itertools::{Itertools, izip};
+use serde::{Deserialize, Serialize};
 use tracelake_model::{Row, Task, Time};
 use tracelake_query::{Engine, Period, Result, Scope, Session, TaskFilter};
 use tracelake_stats::drift::WINDOW_SECONDS;
@@ -49,6 +49,14 @@ fn digest(value: &impl Serialize) -> u64 {
 fn stretches(hours: &BTreeSet<i64>) -> impl Iterator<Item = Range<i64>> {
     let each = hours.iter().map(|hour| *hour..hour + 1);
     each.coalesce(|run, next| if run.end == next.start { Ok(run.start..next.end) } else { Err((run, next)) })
+}
+
+/// Digests of an hour's tasks.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Digests {
+    /// Of what only the success rate depends on.
+    pub(super) outcomes: u64,
+    pub(super) rest: u64,
 }
 
 pub(super) struct Present<'a> {
@@ -94,32 +102,39 @@ impl<'a> Present<'a> {
         tasks_between(&self.tasks, from, to) + of_any_time
     }
 
+    pub(super) fn task_count_in(&self, hours: &BTreeSet<i64>) -> f64 {
+        stretches(hours).map(|stretch| self.task_count(stretch)).sum()
+    }
+
     /// A digest of the names of the files that reach into the hour, and of its pending rows. `None` if there are neither.
     pub(super) fn files_of(&self, hour: i64) -> Option<u64> {
         let (from, to) = self.times_of(hour..hour + 1);
         let files = self.tasks.files().iter().filter(|file| !file.holds_running && file.may_hold(Some(from), Some(to)));
         let parts = files.map(|file| xxh3_64(file.name().as_bytes())).chain(self.revisions.get(&hour).copied());
-        Some(parts.reduce(u64::wrapping_add)? ^ self.extent_of(hour))
+        let Digests { outcomes, rest } = self.extent_of(hour);
+        Some(parts.reduce(u64::wrapping_add)? ^ outcomes ^ rest)
     }
 
-    /// Its share of labels may be its whole day's, so an hour is added up once more when that is over.
-    fn extent_of(&self, hour: i64) -> u64 {
+    /// Its share of labels may be its whole day's, so an hour's outcomes are added up once more when that is over.
+    fn extent_of(&self, hour: i64) -> Digests {
         let (from, to) = self.times_of(hour..hour + 1);
-        to.0.unsigned_abs() ^ u64::from(from.floor(DAY).plus(DAY) <= self.as_of)
+        Digests { outcomes: u64::from(from.floor(DAY).plus(DAY) <= self.as_of), rest: to.0.unsigned_abs() }
     }
 
-    /// A digest of each hour's tasks. A file is rewritten for one late score, and most of its hours then stay the same.
-    pub(super) async fn tasks_of(&self, hours: &BTreeSet<i64>, division: &Division) -> Result<BTreeMap<i64, u64>> {
-        let mut digests: BTreeMap<i64, u64> = hours.iter().map(|hour| (*hour, self.extent_of(*hour))).collect();
+    /// A file is rewritten for one late score, and most of its hours then stay the same.
+    pub(super) async fn tasks_of(&self, hours: &BTreeSet<i64>, division: &Division) -> Result<BTreeMap<i64, Digests>> {
+        let mut digests: BTreeMap<i64, Digests> = hours.iter().map(|hour| (*hour, self.extent_of(*hour))).collect();
         let session = self.session_of(hours, division).await?;
-        let mut batches =
-            session.plan(query!("drift/inputs"), &Observing::default().arguments()).await?.execute_stream().await?;
+        let inputs = session.plan(query!("drift/inputs"), &Observing::default().arguments()).await?;
+        let mut batches = inputs.execute_stream().await?;
         while let Some(batch) = batches.try_next().await? {
-            let mut hashes = vec![0; batch.num_rows()];
-            create_hashes(batch.columns(), &RandomState::default(), &mut hashes)?;
-            for (hour, hash) in batch.column(0).as_primitive::<Int64Type>().values().iter().zip(hashes) {
-                // A row's hash is linear in its columns', so two changes could otherwise cancel out.
-                digests.entry(*hour).and_modify(|sum| *sum = sum.wrapping_add(xxh3_64(&hash.to_le_bytes())));
+            let outcomes = hashes_of(&batch, |name| ["trace_id", "outcome"].contains(&name))?;
+            let rest = hashes_of(&batch, |name| name != "outcome")?;
+            for (hour, outcome, rest) in izip!(batch.column(0).as_primitive::<Int64Type>().values(), outcomes, rest) {
+                if let Some(sums) = digests.get_mut(hour) {
+                    sums.outcomes = sums.outcomes.wrapping_add(outcome);
+                    sums.rest = sums.rest.wrapping_add(rest);
+                }
             }
         }
         Ok(digests)
@@ -135,6 +150,7 @@ impl<'a> Present<'a> {
             query!("drift/costs"),
             query!("drift/commonest"),
             query!("drift/day_shares"),
+            query!("drift/sampled"),
         ];
         digest(&(readings, queries.map(|text| xxh3_64(text.as_bytes()))))
     }
@@ -173,6 +189,16 @@ impl<'a> Present<'a> {
         let filter = TaskFilter { on_task: vec![self.is_within("start_time", hours)] };
         division.session(self.engine, Scope { filter, ..Scope::default() }, self.session).await
     }
+}
+
+/// One for each row.
+fn hashes_of(batch: &RecordBatch, is_hashed: impl Fn(&str) -> bool) -> Result<Vec<u64>> {
+    let columns = batch.schema_ref().fields().iter().zip(batch.columns());
+    let columns = columns.filter(|(field, _)| is_hashed(field.name())).map(|(_, column)| column);
+    let mut hashes = vec![0; batch.num_rows()];
+    create_hashes(columns, &RandomState::default(), &mut hashes)?;
+    // A row's hash is linear in its columns', so two changes could otherwise cancel out.
+    Ok(hashes.into_iter().map(|hash| xxh3_64(&hash.to_le_bytes())).collect())
 }
 
 async fn revisions_in(lake: &Lake, tasks: &Snapshot) -> Result<BTreeMap<i64, u64>> {

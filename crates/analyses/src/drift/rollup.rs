@@ -1,7 +1,8 @@
 //! The sums of each window, kept from one check to the next, and in the lake.
 //!
 //! They depend on no cap or list that is fitted to the whole history; `series` applies those. An hour is added up again
-//! only when its tasks, or its agents' eras, have changed. Its tasks are looked at only when its files have.
+//! only when its tasks, or its agents' eras, have changed, and for new labels only its success rate is. Its tasks are
+//! looked at only when its files have changed.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -9,39 +10,22 @@ use std::ops::Range;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use tracelake_model::Time;
-use tracelake_query::{Arguments, Engine, Result, Session};
-use tracelake_stats::drift::Window;
+use tracelake_query::{Engine, Result, Session};
 use tracelake_store::{Lake, LakeError};
 
 use super::division::Division;
 use super::metric::Metric;
-use super::present::{HOURS_IN_A_DAY, MOST_TASKS_AT_ONCE, Present, day_of, hour_of, hours_in};
-use super::{Observing, start_of};
-use crate::sql::query;
-
-/// Of an agent's tools, and of its error types. Far fewer are watched, so those are always among them.
-const MOST_CATEGORIES_KEPT: i64 = 100;
-
-/// One bin of `costs.sql` in one window: the window, the bin, and its `tasks`, `unit_ny` and `unit_yy`.
-pub(super) type CostBin = (i64, i64, [f64; 3]);
-
-/// An agent, and a task type or whatever else the division is by.
-pub(super) type Kind = (Option<String>, Option<String>);
-
-#[derive(Default, Serialize, Deserialize)]
-pub(super) struct Sums {
-    /// Each metric's windows are in order.
-    pub(super) windows: BTreeMap<String, Vec<Window>>,
-    pub(super) costs: Vec<CostBin>,
-}
+use super::present::{Digests, HOURS_IN_A_DAY, MOST_TASKS_AT_ONCE, Present, day_of, hour_of, hours_in};
+use super::start_of;
+use super::sums::{self, Kind, Sums};
 
 #[derive(Default, Serialize, Deserialize)]
 struct Hour {
     /// Digests of its files and of its tasks, as they were last seen.
     files: u64,
-    tasks: u64,
+    tasks: Digests,
     /// Digests of the tasks that it was added up from, and of the way in which they were.
-    added_up_from: u64,
+    added_up_from: Digests,
     method: u64,
     added_up_at: Time,
     kinds: Vec<(Kind, Sums)>,
@@ -51,40 +35,6 @@ impl Hour {
     fn agents(&self) -> BTreeSet<&str> {
         self.kinds.iter().map(|((agent, _), _)| agent.as_deref().unwrap_or_default()).collect()
     }
-}
-
-/// A row of `windows.sql`.
-#[derive(Deserialize)]
-struct WindowRow {
-    agent: Option<String>,
-    task_type: Option<String>,
-    metric: Metric,
-    window_index: i64,
-    tasks: f64,
-    unseen: f64,
-    sum: f64,
-    sum_of_squares: f64,
-    unit_nn: f64,
-    unit_ny: f64,
-    unit_yy: f64,
-}
-
-/// A row of `sparse_days.sql`.
-#[derive(Deserialize)]
-struct DayRow {
-    day: i64,
-}
-
-/// A row of `costs.sql`.
-#[derive(Deserialize)]
-struct CostRow {
-    agent: Option<String>,
-    task_type: Option<String>,
-    window_index: i64,
-    bin: i64,
-    tasks: f64,
-    unit_ny: f64,
-    unit_yy: f64,
 }
 
 pub(super) struct Rollup {
@@ -133,12 +83,15 @@ impl Rollup {
 
         let is_small = present.task_count(hours.clone()) <= MOST_TASKS_AT_ONCE;
         let mut due = BTreeSet::new();
+        let mut relabelled = BTreeSet::new();
         let mut outdated = Vec::new();
         for (hour, known) in &self.hours {
             let may_wait = is_resident && !is_small && *hour < hours.end - HOURS_IN_A_DAY;
-            if known.method != present.method_of(*hour, known.agents())
-                || (known.added_up_from != known.tasks && !may_wait)
-            {
+            let has_same_method = known.method == present.method_of(*hour, known.agents());
+            if has_same_method && known.added_up_from.rest == known.tasks.rest {
+                relabelled.insert(*hour);
+            }
+            if !has_same_method || (known.added_up_from != known.tasks && !may_wait) {
                 due.insert(*hour);
             } else if known.added_up_from != known.tasks {
                 outdated.push((known.added_up_at, *hour));
@@ -147,7 +100,8 @@ impl Rollup {
         let longest_waiting = outdated.into_iter().sorted().map(|(_, hour)| hour);
         due.extend(present.portions(longest_waiting).into_iter().next().into_iter().flatten());
         for portion in present.portions(due) {
-            self.add_up(&present, &portion).await?;
+            self.add_up(&present, &(&portion - &relabelled)).await?;
+            self.add_up_success(&present, &(&portion & &relabelled)).await?;
             if is_resident {
                 let days: BTreeSet<i64> = portion.into_iter().map(day_of).collect();
                 unwritten.retain(|day| !days.contains(day));
@@ -177,53 +131,29 @@ impl Rollup {
     }
 
     async fn add_up(&mut self, present: &Present<'_>, hours: &BTreeSet<i64>) -> Result<()> {
-        let session = present.session_of(hours, &self.division).await?;
-        session.narrow("calls", present.is_within("task_start_time", hours)).await?;
-        let most_categories = if self.division == Division::TaskType { MOST_CATEGORIES_KEPT } else { 0 };
-        let arguments = Observing { least_tasks: 0, most_categories }.arguments();
-        // The queries read their inputs many times, but one hour of a flood may be too large to keep.
-        let fits = hours.iter().map(|hour| present.task_count(*hour..hour + 1)).sum::<f64>() <= MOST_TASKS_AT_ONCE;
-        let set_inputs = async |query| {
-            if fits {
-                session.add_result("inputs", query, &arguments).await
-            } else {
-                session.add_view("inputs", query, &arguments).await
-            }
-        };
-        set_inputs(query!("drift/inputs")).await?;
-
-        // The rest of a day is read only if it is needed, since it is many times the hour.
-        let mut sparse_hours = BTreeSet::new();
-        let note_day = |row: DayRow| sparse_hours.extend(hours_in(row.day));
-        session.for_each_row(query!("drift/sparse_days"), &arguments, note_day).await?;
-        let whole_days = present.session_of(&sparse_hours, &Division::TaskType).await?;
-        session.add_frame("day_shares", whole_days.plan(query!("drift/day_shares"), &arguments).await?).await?;
-        if self.division != Division::TaskType {
-            set_inputs(query!("drift/commonest")).await?;
+        if hours.is_empty() {
+            return Ok(());
         }
-        session.add_view("observations", query!("drift/observations"), &arguments).await?;
-
-        let mut found = BTreeMap::<i64, BTreeMap<Kind, Sums>>::new();
-        let note_window = |row: WindowRow| {
-            let WindowRow {
-                window_index: index, tasks, unseen, sum, sum_of_squares, unit_nn, unit_ny, unit_yy, ..
-            } = row;
-            let sums = found.entry(hour_of(index)).or_default().entry((row.agent, row.task_type)).or_default();
-            let windows = sums.windows.entry(row.metric.name().into()).or_default();
-            windows.push(Window { index, tasks, unseen, sum, sum_of_squares, unit_nn, unit_ny, unit_yy });
-            windows.sort_by_key(|window| window.index);
-        };
-        session.for_each_row(query!("drift/windows"), &Arguments::default(), note_window).await?;
-        let note_cost = |row: CostRow| {
-            let sums =
-                found.entry(hour_of(row.window_index)).or_default().entry((row.agent, row.task_type)).or_default();
-            sums.costs.push((row.window_index, row.bin, [row.tasks, row.unit_ny, row.unit_yy]));
-        };
-        session.for_each_row(query!("drift/costs"), &arguments, note_cost).await?;
-
+        let mut found = sums::of_every_metric(present, hours, &self.division).await?;
         for (hour, known) in self.hours.iter_mut().filter(|(hour, _)| hours.contains(hour)) {
             known.kinds = found.remove(hour).unwrap_or_default().into_iter().collect();
             known.method = present.method_of(*hour, known.agents());
+            (known.added_up_from, known.added_up_at) = (known.tasks, present.now());
+        }
+        Ok(())
+    }
+
+    async fn add_up_success(&mut self, present: &Present<'_>, hours: &BTreeSet<i64>) -> Result<()> {
+        if hours.is_empty() {
+            return Ok(());
+        }
+        let mut found = sums::of_success(present, hours, &self.division).await?;
+        for (hour, known) in self.hours.iter_mut().filter(|(hour, _)| hours.contains(hour)) {
+            let mut kinds = found.remove(hour).unwrap_or_default();
+            for (kind, sums) in &mut known.kinds {
+                sums.windows.remove(Metric::SuccessRate.name());
+                sums.windows.extend(kinds.remove(kind).unwrap_or_default().windows);
+            }
             (known.added_up_from, known.added_up_at) = (known.tasks, present.now());
         }
         Ok(())

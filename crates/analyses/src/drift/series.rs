@@ -10,7 +10,8 @@ use tracelake_stats::drift::{LEAST_TASKS, Window};
 use super::MOST_CATEGORIES;
 use super::division::Division;
 use super::metric::Metric;
-use super::rollup::{CostBin, Kind, Rollup};
+use super::rollup::Rollup;
+use super::sums::{CostBin, Kind};
 
 /// These are names in `observations.sql` too.
 const RARE_TYPES: &str = "(rare types)";
@@ -32,7 +33,13 @@ pub(super) struct Series {
     pub(super) windows: Vec<Window>,
 }
 
+pub(super) type Identity = (Division, Kind, String);
+
 impl Series {
+    pub(super) fn identity(&self) -> Identity {
+        (self.division.clone(), (self.agent.clone(), self.task_type.clone()), self.metric.name().into())
+    }
+
     /// `DIMENSION=VALUE`, unless it is of a task type.
     pub(super) fn slice(&self) -> Option<String> {
         let Division::Dimension(name) = &self.division else { return None };

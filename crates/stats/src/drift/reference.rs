@@ -24,6 +24,7 @@ const BEYOND_WANDERING: f64 = 4.4;
 /// A rhythm never takes a rate, or its complement, below this part of its mean.
 const LEAST_PART_OF_RATE: f64 = 0.25;
 
+#[derive(Clone)]
 pub(super) struct Reference {
     /// Its mean is without the rhythm.
     pub(super) baseline: Baseline,
