@@ -9,6 +9,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use futures::{StreamExt, TryStreamExt};
 use tracelake_model::Time;
+use tracelake_store::shard::Key;
 use tracelake_store::{DataFile, Lake, Notes, Piece, Result, Snapshot, Table};
 
 use super::segment::{Digest, Entry, Listed, MOST_PIECES, Segment, entry, position_in};
@@ -38,6 +39,12 @@ pub(super) struct Directory {
     version: Option<i64>,
 }
 
+pub(super) struct Candidate {
+    pub(super) piece: Piece,
+    /// The keys that a segment lists for it, of which one in millions is wrong. `None` if no segment covers it.
+    pub(super) listed: Option<Vec<Key>>,
+}
+
 struct Part {
     segment: Segment,
     digest: Option<Digest>,
@@ -62,9 +69,9 @@ impl Part {
         self.segment.header.entries * self.live_pieces as u64 / self.segment.header.pieces.len().max(1) as u64
     }
 
-    /// For each of its pieces, whether it may hold one of the keys. `None` if the segment is gone or damaged.
-    async fn hits(&mut self, notes: &Notes, keys: &Keys) -> Result<Option<[bool; MOST_PIECES]>> {
-        let mut hits = [false; MOST_PIECES];
+    /// For each of its pieces, the keys that it may hold. `None` if the segment is gone or damaged.
+    async fn hits(&mut self, notes: &Notes, keys: &Keys) -> Result<Option<Vec<Vec<Key>>>> {
+        let mut hits = vec![Vec::new(); MOST_PIECES];
         let mut passing = None;
         if self.digest.is_none() {
             // A command that looks for a few keys reads little, and a server soon holds it all.
@@ -72,10 +79,10 @@ impl Part {
             self.spent = if self.fits { self.spent + cost } else { cost };
             if self.spent < self.segment.bytes() {
                 let looks: Vec<_> = keys.iter().map(|key| self.segment.look_up(notes, *key)).collect();
-                let mut looks = futures::stream::iter(looks).buffer_unordered(REQUESTS_AT_ONCE);
-                while let Some(positions) = looks.try_next().await? {
-                    let Some(positions) = positions else { return Ok(None) };
-                    positions.into_iter().for_each(|position| hits[usize::from(position)] = true);
+                let mut looks = futures::stream::iter(looks).buffered(REQUESTS_AT_ONCE);
+                for key in keys {
+                    let Some(positions) = looks.try_next().await?.flatten() else { return Ok(None) };
+                    positions.into_iter().for_each(|position| hits[usize::from(position)].push(*key));
                 }
                 return Ok(Some(hits));
             }
@@ -83,8 +90,8 @@ impl Part {
             *(if self.fits { &mut self.digest } else { &mut passing }) = Some(Digest::of(&entries));
         }
         for digest in self.digest.iter().chain(&passing) {
-            for position in keys.iter().flat_map(|key| digest.look_up(*key)) {
-                hits[usize::from(position)] = true;
+            for key in keys {
+                digest.look_up(*key).for_each(|position| hits[usize::from(position)].push(*key));
             }
         }
         Ok(Some(hits))
@@ -118,17 +125,17 @@ impl Directory {
         snapshot: &Snapshot,
         keys: &Keys,
         depth: Depth,
-    ) -> Result<Vec<Piece>> {
+    ) -> Result<Vec<Candidate>> {
         self.bring_up_to(indexes, snapshot).await?;
-        let mut hit = HashMap::<String, Vec<Range<u64>>>::default();
+        let mut hit = HashMap::<String, Vec<(Range<u64>, Vec<Key>)>>::default();
         let mut unsound = Vec::new();
         for part in self.parts.iter_mut().filter(|part| part.fits || depth == Depth::Whole) {
             let Some(hits) = part.hits(&self.notes, keys).await? else {
                 unsound.push(part.segment.name.clone());
                 continue;
             };
-            for (piece, _) in part.segment.header.pieces.iter().zip(hits).filter(|(_, is_hit)| *is_hit) {
-                hit.entry(piece.file.clone()).or_default().push(piece.starts.clone());
+            for (piece, keys) in part.segment.header.pieces.iter().zip(hits).filter(|(_, keys)| !keys.is_empty()) {
+                hit.entry(piece.file.clone()).or_default().push((piece.starts.clone(), keys));
             }
         }
         if !unsound.is_empty() {
@@ -139,14 +146,19 @@ impl Directory {
             return Box::pin(self.candidates(indexes, snapshot, keys, depth)).await;
         }
         let is_candidate = |name: &str| !self.covered.contains(name) || hit.contains_key(name);
-        let mut pieces =
-            indexes.pieces_of(snapshot.files().iter().filter(|file| !file.holds_running && is_candidate(file.name())));
-        // Another build may have cut the file elsewhere.
-        pieces.retain(|Piece { file, starts }| {
-            let overlaps = |other: &Range<u64>| other.start < starts.end && starts.start < other.end;
-            !self.covered.contains(file.name()) || hit[file.name()].iter().any(overlaps)
-        });
-        Ok(pieces)
+        let files = snapshot.files().iter().filter(|file| !file.holds_running && is_candidate(file.name()));
+        let mut candidates = Vec::new();
+        for piece in indexes.pieces_of(files) {
+            // Another build may have cut the file elsewhere.
+            let overlaps = |other: &Range<u64>| other.start < piece.starts.end && piece.starts.start < other.end;
+            let listed: Option<Vec<Key>> = hit.get(piece.file.name()).map(|hits| {
+                hits.iter().filter(|(starts, _)| overlaps(starts)).flat_map(|(_, keys)| keys).copied().collect()
+            });
+            if listed.as_ref().is_none_or(|keys| !keys.is_empty()) {
+                candidates.push(Candidate { piece, listed });
+            }
+        }
+        Ok(candidates)
     }
 
     fn uncovered(&self, snapshot: &Snapshot) -> Files {

@@ -15,9 +15,12 @@ use tracelake_model::TableKind;
 use tracelake_store::shard::Key;
 use tracelake_store::{DataFile, KeyTest, Lake, Piece, Result, Snapshot, Table, shard};
 
-use self::directory::Directory;
+use self::directory::{Candidate, Directory};
 pub(crate) use self::file_index::{FileIndex, FileIndexes, assembled_columns};
 use crate::refresh::RefreshSettings;
+
+/// For so few traces, a segment is taken at its word, which spares reading the ids of each file that it names.
+const FEW_TRACES: usize = 64;
 
 pub(crate) type Keys = HashSet<Key>;
 pub(crate) type Files = Vec<Arc<DataFile>>;
@@ -72,16 +75,27 @@ impl Finder {
     /// Some pieces, in the table's order, among which are all that hold any of the keys. Running rows are left out.
     pub(crate) async fn candidates(
         &mut self,
-        (table, snapshot): (&Table, &Snapshot),
+        place: (&Table, &Snapshot),
         by: By,
         keys: &Keys,
         depth: Depth,
     ) -> Result<Vec<Piece>> {
+        Ok(self.look_up(place, by, keys, depth).await?.into_iter().map(|candidate| candidate.piece).collect())
+    }
+
+    async fn look_up(
+        &mut self,
+        (table, snapshot): (&Table, &Snapshot),
+        by: By,
+        keys: &Keys,
+        depth: Depth,
+    ) -> Result<Vec<Candidate>> {
         if keys.is_empty() {
             return Ok(Vec::new());
         }
         let Some(directories) = &mut self.directories else {
-            return Ok(self.indexes.pieces_of(snapshot.files().iter().filter(|file| !file.holds_running)));
+            let pieces = self.indexes.pieces_of(snapshot.files().iter().filter(|file| !file.holds_running));
+            return Ok(pieces.into_iter().map(|piece| Candidate { piece, listed: None }).collect());
         };
         let new = || Directory::new(&self.lake, table, by, &self.settings);
         let directory = directories.entry((table.kind(), by)).or_insert_with(new);
@@ -107,14 +121,21 @@ impl Finder {
         self.indexes.find(table, by, &candidates, keys).await
     }
 
-    /// The files that hold a row of any of the traces, and those of the traces that they hold.
+    /// The files that hold a row of any of the traces, and those of the traces that they hold. Very rarely it names
+    /// a trace in a file that lacks it.
     pub(crate) async fn holders(
         &mut self,
         place: (&Table, &Snapshot),
         traces: &Keys,
     ) -> Result<Vec<(Arc<DataFile>, Vec<Key>)>> {
+        let candidates = self.look_up(place, By::Trace, traces, Depth::Whole).await?;
+        let is_trusted = |candidate: &Candidate| candidate.listed.is_some() && traces.len() <= FEW_TRACES;
+        let (trusted, rest): (Vec<_>, Vec<_>) = candidates.into_iter().partition(is_trusted);
+        let rest: Vec<Piece> = rest.into_iter().map(|candidate| candidate.piece).collect();
+        let read = self.indexes.find(place.0, By::Trace, &rest, traces).await?;
+        let listed = trusted.into_iter().map(|Candidate { piece, listed }| (piece, listed.unwrap_or_default()));
         let mut holders = Vec::<(Arc<DataFile>, Vec<Key>)>::new();
-        for (piece, traces) in self.find(place, By::Trace, traces, Depth::Whole).await? {
+        for (piece, traces) in listed.chain(read) {
             match holders.last_mut() {
                 Some((file, known)) if *file == piece.file => known.extend(traces),
                 _ => holders.push((piece.file, traces)),

@@ -9,7 +9,7 @@ use arrow::array::RecordBatch;
 use futures::TryStreamExt;
 use itertools::Itertools;
 use tracelake_store::shard::{Key, keys_in, rows_where};
-use tracelake_store::{Change, DataFile, FileWriter, Marker, Pending, Reach, Shards, Snapshot, Table};
+use tracelake_store::{Change, DataFile, FileWriter, KeyTest, Marker, Pending, Piece, Reach, Shards, Snapshot, Table};
 
 use super::is_stale;
 use super::strays::SortingWriter;
@@ -161,6 +161,17 @@ impl Revision {
         let stays_apart = !file.is_small()
             || is_stale(file, self.snapshot.marker(&Marker::Stale))
             || file.shards.without(self.shards) != Shards::NONE;
+        let survives = {
+            let gone = gone.clone();
+            trace_test(move |key| !gone.contains(&key))
+        };
+        let pieces = finder.indexes.pieces_of([file]);
+        if stays_apart && pieces.len() > 1 && !file.is_foreign && !is_renewed {
+            let touched = finder.indexes.find(&self.table, By::Trace, &pieces, gone).await?;
+            if (1..pieces.len()).contains(&touched.len()) {
+                return self.rewrite_pieces(touched, survives, folded).await;
+            }
+        }
         let mut own_writer = stays_apart.then(|| FileWriter::in_place_of(&self.table, file));
         let mut write = async |batch| match &mut own_writer {
             Some(writer) => Ok(writer.push(batch).await?),
@@ -171,8 +182,6 @@ impl Revision {
         let look = |index: &FileIndex| has_survivors |= index.keys.iter().any(|key| !gone.contains(key));
         finder.indexes.each_of(&self.table, std::slice::from_ref(file), look).await?;
         if has_survivors {
-            let gone = gone.clone();
-            let survives = trace_test(move |key| !gone.contains(&key));
             let mut batches = self.table.recall(file, self.table.schema(), Some(survives)).await?;
             while let Some(batch) = batches.try_next().await? {
                 write(batch).await?;
@@ -187,6 +196,25 @@ impl Revision {
             successor.sequence = None;
         }
         Ok(written)
+    }
+
+    /// A folded trace's rows go to the first piece that had any of its old ones.
+    async fn rewrite_pieces(
+        &self,
+        touched: Vec<(Piece, Vec<Key>)>,
+        survives: KeyTest,
+        folded: &Keys,
+    ) -> Result<Vec<DataFile>> {
+        let mut unplaced = folded.clone();
+        let mut revised = Vec::new();
+        let last = touched.len() - 1;
+        for (number, (piece, traces)) in touched.into_iter().enumerate() {
+            let traces = Keys::from_iter(traces);
+            let own: Keys = unplaced.extract_if(|key| number == last || traces.contains(key)).collect();
+            let rows = self.pending.iter().map(|batch| rows_where(batch, |key| own.contains(&key)));
+            revised.push((piece, rows.collect::<tracelake_store::Result<_>>()?));
+        }
+        Ok(Vec::from_iter(self.table.write_revised(revised, survives).await?))
     }
 }
 

@@ -187,7 +187,7 @@ async fn a_pending_row_is_laid_over_its_own_file_alone() {
 async fn a_days_files_are_joined_and_their_tasks_can_still_be_revised_and_expired() {
     let world = World::new();
     let lake = world.start().await;
-    let mut refresher = refresher(&lake, settings());
+    let mut refresher = refresher(&lake, RefreshSettings { rows_in_a_piece: 20, ..settings() });
     let then = lake.now().minus(DAY * 10);
     for hour in 0..8 {
         let spans = (hour * 10..(hour + 1) * 10).flat_map(|trace| task(trace, then.plus(HOUR * hour), "m"));
@@ -205,8 +205,13 @@ async fn a_days_files_are_joined_and_their_tasks_can_still_be_revised_and_expire
     assert_eq!([sizes(&lake.spans).await, sizes(&lake.calls).await], [vec![80, 80], vec![80]]);
     assert_eq!((rows::<Span>(&lake.spans).await, rows::<Call>(&lake.calls).await), before);
 
-    load(&lake, vec![call(55, 1, then.plus(HOUR * 5), "m")], Vec::new()).await;
+    let late = [call(5, 1, then, "m"), call(55, 1, then.plus(HOUR * 5), "m")];
+    load(&lake, late.into(), Vec::new()).await;
     refresher.refresh(true).await.unwrap().unwrap();
+    // A trace's calls join the first row group of their piece. Written whole, the file would have them at its end.
+    let calls: Vec<Call> = lake.calls.read_rows(&lake.calls.snapshot().await.unwrap().files()[0]).await.unwrap();
+    let places = |trace: &str| (0..calls.len()).filter(|place| calls[*place].trace_id == trace).collect::<Vec<_>>();
+    assert_eq!((calls.len(), places("5"), places("55")), (82, vec![9, 10], vec![51, 52]));
     assert_close(rows_of(&lake, 55).await, json!([{ "state": "finished", "cost_usd": 2.0 }]));
     assert_sound(&mut refresher).await;
     let retention = Retention { spans: Some(DAY * 10 - HOUR * 3 / 2), ..Retention::default() };

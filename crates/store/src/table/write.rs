@@ -157,13 +157,16 @@ impl<R: Row> RowWriter<R> {
 
 impl Table {
     pub async fn write_file(&self, batches: Vec<RecordBatch>) -> Result<DataFile> {
-        let table = self.clone();
-        let rows = batches.iter().map(RecordBatch::num_rows).sum();
-        let encoded = batches.clone();
-        let encoder = spawn_blocking(move || Encoder::new(&table.0.layout, &encoded, rows)?.write(&encoded)).await??;
-        let file = self.store_file(encoder).await?;
+        let file = self.store_file(self.encoder_of(batches.clone()).await?).await?;
         self.keep_written(&file, batches)?;
         Ok(file)
+    }
+
+    /// One that has been given all the batches.
+    pub(super) async fn encoder_of(&self, batches: Vec<RecordBatch>) -> Result<Encoder> {
+        let table = self.clone();
+        let rows = batches.iter().map(RecordBatch::num_rows).sum();
+        spawn_blocking(move || Encoder::new(&table.0.layout, &batches, rows)?.write(&batches)).await?
     }
 
     async fn store_file(&self, encoder: Encoder) -> Result<DataFile> {
