@@ -230,6 +230,7 @@ fn a_conversations_note_loses_a_forgotten_prompt_and_expires_with_its_tasks() {
     assert_eq!([first, second].map(|id| notes_with(id).len()), [1, 1]);
 
     sandbox.sh(&format!("forget --trace {first}")).exits(0);
+    sandbox.sh(&format!("forget --trace {second} --keep-spend")).exits(0);
     sandbox.configure("[retention]\nspans = '7d'\ncalls = '7d'\ntasks = '7d'");
     sandbox.sh("maintain").exits(0);
     assert_eq!([first, second].map(|id| notes_with(id).len()), [0, 1]);

@@ -56,6 +56,37 @@ fn errors_in_a_sparse_window_count_in_the_share_that_its_day_has_labels() {
 }
 
 #[test]
+fn a_dimensions_success_rate_is_the_same_after_a_late_label() {
+    let mut records = Vec::new();
+    for (hour, index) in (0..24).flat_map(|hour| (0..60).map(move |index| (hour, index))) {
+        let (trace, start) = (format!("{hour}-{index}"), 1_793_577_600 + hour * 3600 + index);
+        // Only the customer's tasks are judged, and a fifth of them end in an error.
+        let (customer, status) = ((index < 30).then_some("acme"), if index < 6 { "error" } else { "ok" });
+        records.push(
+            json!({ "trace_id": trace, "agent": "a", "start_time": start, "status": status, "customer": customer }),
+        );
+        if (6..30).contains(&index) {
+            records
+                .push(json!({ "trace_id": trace, "kind": "score", "name": "success", "value": 1, "time": start + 60 }));
+        }
+    }
+    let sandbox = Sandbox::with(&records);
+    sandbox.configure("alerts.every = '1s'\ndrift.by = ['attributes.customer']");
+    let server = sandbox.serve("");
+    server.wait_until("the sums", || {
+        sandbox.files_with("success_rate").iter().any(|path| path.parent().unwrap().ends_with("drift-by"))
+    });
+    assert_eq!(server.terminate(), Some(0));
+
+    let failure = |hour: u64| json!({ "trace_id": format!("{hour}-7"), "kind": "score", "name": "success", "value": 0, "time": 1_793_577_600 + hour * 3600 + 90 });
+    sandbox.load(&(0..24).map(failure).collect::<Vec<_>>());
+
+    let series = sandbox.rows("drift");
+    let own = series.iter().find(|row| row["metric"] == "success_rate" && row["slice"].is_string()).unwrap();
+    assert_eq!(own["tasks"], 24 * 30);
+}
+
+#[test]
 fn a_planted_regression_is_found_with_its_onset_and_its_release() {
     let sandbox = Sandbox::new();
     let planted = "--canary 50% --regression cost=3 --only order_status --change-after 36h";

@@ -141,5 +141,8 @@ fn attributes_that_are_not_labels_expire_with_the_text() {
     let json = "SELECT concat(attributes, resource, links) AS json FROM spans UNION ALL SELECT attributes FROM tasks";
     assert_eq!(sandbox.table(&format!("SELECT count(*) FROM ({json}) WHERE json LIKE '%private%'")), json!([[0]]));
     assert_eq!(sandbox.table("SELECT count(*) FROM spans WHERE links LIKE '%acme%'"), json!([[1]]));
+    sandbox.configure("[ingest]\nkeep_attributes = []");
+    sandbox.sh("maintain").exits(0);
+    assert_eq!(sandbox.table(&format!("SELECT count(*) FROM ({json}) WHERE json LIKE '%ticket%'")), json!([[2]]));
     sandbox.sh("verify").exits(0);
 }

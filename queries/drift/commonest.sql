@@ -1,12 +1,6 @@
--- Of a dimension that stands in for the task type, the inputs that have one of their agent's 50 commonest values.
+-- Of a dimension that stands in for the task type, each agent's 50 commonest values. It is read as `commonest`.
 
-WITH commonest AS (
-    SELECT agent AS its_agent, task_type AS value, row_number() OVER (PARTITION BY agent ORDER BY count(*) DESC, task_type) AS place
-    FROM inputs
-    WHERE task_type IS NOT NULL
-    GROUP BY agent, task_type
-)
-
-SELECT inputs.*
-FROM commonest JOIN inputs ON (its_agent IS NOT DISTINCT FROM agent) AND value = task_type
-WHERE place <= 50
+SELECT agent AS its_agent, task_type AS value
+FROM tasks
+GROUP BY agent, task_type
+QUALIFY row_number() OVER (PARTITION BY agent ORDER BY count(*) DESC, task_type) <= 50

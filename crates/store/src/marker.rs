@@ -43,6 +43,8 @@ pub enum Marker {
     /// Rows from before this time have lost their text, in the files up to the next marker's version.
     TextExpiredBefore,
     TextCursor,
+    /// A digest of the attributes that were kept as labels.
+    TextLabels,
     /// The highest id that an alert has had.
     LastAlert,
     /// The time up to which the runs of the named schedule are stored.
@@ -78,6 +80,7 @@ impl Marker {
             Self::ExpiredBefore => "tracelake/expired-before".into(),
             Self::TextExpiredBefore => "tracelake/text/expired-before".into(),
             Self::TextCursor => "tracelake/text/cursor".into(),
+            Self::TextLabels => "tracelake/text/labels".into(),
             Self::LastAlert => "tracelake/last-alert".into(),
             Self::Schedule(name) => format!("tracelake/schedule/{name}").into(),
             Self::Judged => "tracelake/judged".into(),

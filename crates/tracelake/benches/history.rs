@@ -116,7 +116,7 @@ fn main() -> Result<()> {
 
     println!("| What | {} tasks | {tasks} tasks | Ratio |\n|---|--:|--:|--:|", tasks / SHORTER);
     // This comes first, since the rounds below change more old hours than one check takes.
-    compare("A drift check after a round, CPU s", &mut lakes, 7, |lake| lake.round().and_then(|_| lake.drift_check()))?;
+    compare("A drift check after a round, CPU s", &mut lakes, 9, |lake| lake.round().and_then(|_| lake.drift_check()))?;
     compare("A round with late spans and scores, CPU s", &mut lakes, 9, Aged::round)?;
     compare("A verdict, s", &mut lakes, 5, |lake| lake.ask("GET /api/v1/canary?baseline=v42&candidate=v43"))?;
     compare("The overview of a day, s", &mut lakes, 5, |lake| lake.ask("GET /api/v1/overview?since=24h"))?;

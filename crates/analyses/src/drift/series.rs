@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use datafusion::logical_expr::Expr;
+use foldhash::HashMap;
 use tracelake_query::{Result, has_value};
 use tracelake_stats::drift::{LEAST_TASKS, Window};
 
@@ -66,20 +67,26 @@ type Metrics = BTreeMap<String, Vec<Window>>;
 
 /// Every series that is watched, in the order of their agents, their task types and their metrics' names.
 pub(super) fn all_in(rollup: &Rollup, period: &Range<i64>) -> Vec<Series> {
-    let mut kinds = BTreeMap::<&Kind, (BTreeMap<&str, Vec<Window>>, Vec<CostBin>)>::new();
+    // Each hour's parts are only pointed to at first, so that a long history is copied once.
+    let mut kinds = BTreeMap::<&Kind, (HashMap<&str, Vec<&[Window]>>, Vec<&[CostBin]>)>::new();
     for (kind, sums) in rollup.sums() {
         let (metrics, costs) = kinds.entry(kind).or_default();
         for (name, windows) in &sums.windows {
-            metrics.entry(name).or_default().extend(windows.iter().filter(|window| period.contains(&window.index)));
+            metrics.entry(name).or_default().push(windows);
         }
-        costs.extend(sums.costs.iter().filter(|(window, ..)| period.contains(window)));
+        costs.push(&sums.costs);
     }
     let mut agents = BTreeMap::<&Option<String>, BTreeMap<Option<String>, Metrics>>::new();
-    for ((agent, task_type), (metrics, costs)) in kinds {
-        let used = metrics.into_iter().filter(|(_, windows)| !windows.is_empty());
-        let mut metrics: Metrics = used.map(|(name, windows)| (name.to_owned(), windows)).collect();
+    for ((agent, task_type), (parts, costs)) in kinds {
+        let mut metrics = Metrics::new();
+        for (name, parts) in parts {
+            let mut windows = parts.concat();
+            windows.retain(|window| period.contains(&window.index));
+            metrics.extend((!windows.is_empty()).then(|| (name.to_owned(), windows)));
+        }
         if let Some(priced) = metrics.get(Metric::Cost.name()) {
-            metrics.insert(Metric::RunawayRate.name().into(), runaways(priced, &costs));
+            let costs = costs.iter().copied().flatten().filter(|(window, ..)| period.contains(window));
+            metrics.insert(Metric::RunawayRate.name().into(), runaways(priced, costs));
         }
         agents.entry(agent).or_default().insert(task_type.clone(), metrics);
     }
@@ -180,11 +187,12 @@ fn as_shares(own: &[Window], every_task: &[Window]) -> Vec<Window> {
 }
 
 /// `priced` counts the tasks that have a cost.
-fn runaways(priced: &[Window], costs: &[CostBin]) -> Vec<Window> {
-    let mut histogram = BTreeMap::<i64, f64>::new();
-    for (_, bin, [tasks, ..]) in costs {
+fn runaways<'a>(priced: &[Window], costs: impl Iterator<Item = &'a CostBin> + Clone) -> Vec<Window> {
+    let mut histogram = HashMap::<i64, f64>::default();
+    for (_, bin, [tasks, ..]) in costs.clone() {
         *histogram.entry(*bin).or_default() += tasks;
     }
+    let histogram = BTreeMap::from_iter(histogram);
     let mut to_pass = USUAL_SHARE * histogram.values().sum::<f64>();
     let cap = histogram.iter().find(|(_, tasks)| {
         to_pass -= **tasks;
@@ -192,9 +200,7 @@ fn runaways(priced: &[Window], costs: &[CostBin]) -> Vec<Window> {
     });
     let none = |window: &Window| Window { sum: 0.0, sum_of_squares: 0.0, unit_ny: 0.0, unit_yy: 0.0, ..*window };
     let mut windows: Vec<Window> = priced.iter().map(none).collect();
-    for (index, _, [tasks, unit_ny, unit_yy]) in
-        costs.iter().filter(|(_, bin, _)| cap.is_some_and(|(cap, _)| bin > cap))
-    {
+    for (index, _, [tasks, unit_ny, unit_yy]) in costs.filter(|(_, bin, _)| cap.is_some_and(|(cap, _)| bin > cap)) {
         if let Ok(position) = windows.binary_search_by_key(index, |window| window.index) {
             let above = Window {
                 sum: *tasks,
@@ -221,7 +227,7 @@ mod tests {
     fn runaways_are_the_tasks_above_the_bin_of_the_99th_percentile() {
         let costs = [(1, 0, [98.0; 3]), (1, 5, [2.0; 3]), (2, 0, [99.0; 3]), (2, 9, [1.0; 3])];
 
-        let windows = runaways(&[window(1, 100.0, -7.0), window(2, 100.0, -7.0)], &costs);
+        let windows = runaways(&[window(1, 100.0, -7.0), window(2, 100.0, -7.0)], costs.iter());
 
         assert_eq!(
             windows.iter().map(|window| [window.tasks, window.sum]).collect::<Vec<_>>(),

@@ -9,7 +9,7 @@ use tracelake_stats::drift::Window;
 use super::Observing;
 use super::division::Division;
 use super::metric::Metric;
-use super::present::{MOST_TASKS_AT_ONCE, Present, hour_of, hours_in};
+use super::present::{MOST_TASKS_AT_ONCE, Present, day_of, hour_of, hours_in};
 use crate::sql::query;
 
 /// Of an agent's tools, and of its error types. Far fewer are watched, so those are always among them.
@@ -76,10 +76,14 @@ pub(super) async fn of_every_metric(
     let session = present.session_of(hours, division).await?;
     session.narrow("calls", present.is_within("task_start_time", hours)).await?;
     session.add_view("inputs", query!("drift/inputs"), &arguments).await?;
+    add_sampled(present, hours, division, &session).await?;
     if !is_by_type {
-        session.add_view("inputs", query!("drift/commonest"), &arguments).await?;
+        // Within one hour, a value near the cut would make it only when it was busy.
+        let whole_days = hours.iter().flat_map(|hour| hours_in(day_of(*hour))).collect();
+        let whole_days = present.session_of(&whole_days, division).await?;
+        session.add_frame("commonest", whole_days.plan(query!("drift/commonest"), &arguments).await?).await?;
+        session.add_view("inputs", query!("drift/common_inputs"), &arguments).await?;
     }
-    add_sampled(present, hours, &session).await?;
     session.add_view("observations", query!("drift/observations"), &arguments).await?;
 
     let mut found = windows_in(&session).await?;
@@ -95,12 +99,17 @@ pub(super) async fn of_success(present: &Present<'_>, hours: &BTreeSet<i64>, div
     let arguments = Observing::default().arguments();
     let session = present.session_of(hours, division).await?;
     session.add_view("inputs", query!("drift/inputs"), &arguments).await?;
-    add_sampled(present, hours, &session).await?;
+    add_sampled(present, hours, division, &session).await?;
     session.add_view("observations", query!("drift/outcomes"), &arguments).await?;
     windows_in(&session).await
 }
 
-async fn add_sampled(present: &Present<'_>, hours: &BTreeSet<i64>, session: &Session) -> Result<()> {
+async fn add_sampled(
+    present: &Present<'_>,
+    hours: &BTreeSet<i64>,
+    division: &Division,
+    session: &Session,
+) -> Result<()> {
     let none = Arguments::default();
     // The queries read their inputs many times, but one hour of a flood may be too large to keep.
     if present.task_count_in(hours) <= MOST_TASKS_AT_ONCE {
@@ -109,7 +118,7 @@ async fn add_sampled(present: &Present<'_>, hours: &BTreeSet<i64>, session: &Ses
     // The rest of a day is read only if it is needed, since it is many times the hour.
     let mut sparse = BTreeSet::new();
     session.for_each_row(query!("drift/sparse_days"), &none, |row: DayRow| sparse.extend(hours_in(row.day))).await?;
-    let whole_days = present.session_of(&sparse, &Division::TaskType).await?;
+    let whole_days = present.session_of(&sparse, division).await?;
     session.add_frame("day_shares", whole_days.plan(query!("drift/day_shares"), &none).await?).await?;
     session.add_view("sampled", query!("drift/sampled"), &none).await
 }

@@ -120,7 +120,10 @@ impl Eraser {
         }
         lake.notes.write(&note, &ids).await?;
         let affected = self.erase_for_good(&erasures).await?;
-        conversations::forget(&lake, &ids.touched_sessions, &ids.traces).await?;
+        // A prompt whose spend stays would count twice if its other account came.
+        if !keeps_spend {
+            conversations::forget(&lake, &ids.touched_sessions, &ids.traces).await?;
+        }
         lake.notes.delete(&note).await?;
         Ok(affected)
     }

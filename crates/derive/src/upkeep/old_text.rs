@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use tracelake_mask::Labels;
 use tracelake_model::{Reject, Row, Score, Span, Task, Text, Time};
 use tracelake_store::{Choice, DataFile, Lake, Marker, Rewrite, Shards, Snapshot, Table};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::affected::Affected;
 use super::old_spans::{FILES_IN_A_STEP, TIME_COLUMNS, time_of};
@@ -80,11 +81,12 @@ pub(super) async fn expire_text(
         blank: &|task: &mut Task| keep_labels(&mut task.attributes, labels),
     };
     let read = |cursor| Order::Sequence(lowest(&view.tasks, cursor, Shards::ALL));
+    let rule = (cutoff, (xxh3_64(json!(labels).to_string().as_bytes()) >> 1) as i64);
     let steps = [
-        spans.step(&lake.spans, read(Marker::Replay), cutoff, expired).await?,
-        scores.step(&lake.scores, read(Marker::ScoresCursor), cutoff, expired).await?,
-        rejects.step(&lake.rejects, Order::Sequence(i64::MAX), cutoff, expired).await?,
-        tasks.step(&lake.tasks, Order::Addition(lake.now()), cutoff, expired).await?,
+        spans.step(&lake.spans, read(Marker::Replay), rule, expired).await?,
+        scores.step(&lake.scores, read(Marker::ScoresCursor), rule, expired).await?,
+        rejects.step(&lake.rejects, Order::Sequence(i64::MAX), rule, expired).await?,
+        tasks.step(&lake.tasks, Order::Addition(lake.now()), rule, expired).await?,
     ];
     Ok(steps.contains(&true))
 }
@@ -121,10 +123,19 @@ struct Blanking<'a, R> {
 
 impl<R: Row + Clone> Blanking<'_, R> {
     /// It reads the files that have come since the last step, and those whose rows have since grown old. Two markers
-    /// say which those are, so that no older file is read again.
-    async fn step(&self, table: &Table, order: Order, cutoff: Time, expired: &mut Affected) -> Result<bool> {
+    /// say which those are, so that no older file is read again while `labels`, a digest of those that stay, is the same.
+    async fn step(
+        &self,
+        table: &Table,
+        order: Order,
+        (cutoff, labels): (Time, i64),
+        expired: &mut Affected,
+    ) -> Result<bool> {
         let snapshot = table.snapshot().await?;
-        let cursor = snapshot.marker(&Marker::TextCursor).unwrap_or(-1);
+        let cursor = snapshot
+            .marker(&Marker::TextCursor)
+            .filter(|_| snapshot.marker(&Marker::TextLabels) == Some(labels))
+            .unwrap_or(-1);
         let last_cutoff = snapshot.marker(&Marker::TextExpiredBefore).map(Time);
         let (end, last_cursor) = order.end(&snapshot);
         let old = snapshot.files().iter().filter(|file| {
@@ -146,7 +157,11 @@ impl<R: Row + Clone> Blanking<'_, R> {
         let choice = Choice { columns: self.columns, includes: &is_due };
         let Rewrite { mut change, rows } = choice.rewrite(table, &due, Some(&blank)).await?;
         let reached = stop.unwrap_or(last_cursor.max(cursor));
-        change.markers.extend([(Marker::TextCursor, reached), (Marker::TextExpiredBefore, cutoff.0)]);
+        change.markers.extend([
+            (Marker::TextCursor, reached),
+            (Marker::TextExpiredBefore, cutoff.0),
+            (Marker::TextLabels, labels),
+        ]);
         let commit = match order {
             Order::Sequence(_) => table.commit_if(&change, &[]).await?,
             Order::Addition(_) if snapshot.has_pending(Shards::ALL) => return Ok(true),

@@ -1,6 +1,6 @@
 //! Runs the test over a series' windows, from the start or from where an earlier run left a bookmark.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, Hash, Hasher};
 
 use super::reference::Reference;
 use super::rhythm::Rhythm;
@@ -32,7 +32,7 @@ pub struct Bookmark(Option<(Detector, u64, State)>);
 
 /// Sums that are added up again differ in their last bits, which are left out.
 fn digest(windows: &[Window]) -> u64 {
-    let mut hasher = DefaultHasher::new();
+    let mut hasher = foldhash::quality::FixedState::default().build_hasher();
     for (index, sums) in windows.iter().copied().map(Stored::from) {
         (index, sums.map(|sum| (sum as f32).to_bits())).hash(&mut hasher);
     }
