@@ -98,17 +98,25 @@ fn a_rule_that_cannot_run_stops_the_start() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn each_built_in_rule_sees_its_own_fault_and_nothing_else() {
+    // The larger lake's file is added up by itself.
+    for tasks_a_minute in [1, 5] {
+        check_built_in_rules(tasks_a_minute).await;
+    }
+}
+
+async fn check_built_in_rules(tasks_a_minute: u64) {
     let now = now_seconds();
-    let task = |agent: &str, minutes_ago: u64| {
+    let task = |agent: &str, number: u64| {
+        let minutes_ago = number / tasks_a_minute;
         let is_recent = |faulty: &str| agent == faulty && minutes_ago < 30;
         let (success, cost) =
             (!is_recent("failing") && !minutes_ago.is_multiple_of(10), if is_recent("dear") { 1.0 } else { 0.1 });
-        json!({ "agent": agent, "start_time": now - 60 * minutes_ago - 30, "success": success, "cost_usd": cost })
+        json!({ "trace_id": format!("{agent}{number}"), "agent": agent, "start_time": now - 60 * minutes_ago - 30, "success": success, "cost_usd": cost })
     };
     let sandbox = Sandbox::with(
         &["failing", "dear", "steady"]
             .iter()
-            .flat_map(|agent| (0..300).map(|minute| task(agent, minute)))
+            .flat_map(|agent| (0..300 * tasks_a_minute).map(|number| task(agent, number)))
             .collect::<Vec<_>>(),
     );
     let lake = Lake::open(sandbox.path("lake").to_str().unwrap(), system_clock()).await.unwrap();
@@ -126,6 +134,8 @@ async fn each_built_in_rule_sees_its_own_fault_and_nothing_else() {
     };
     assert_eq!(firing(0, 5).await, [json!(["success_fall", "failing"]), json!(["cost_spike", "dear"])]);
     assert_eq!(firing(40, 500).await, [json!(["no_data", null]), json!(["ingest_lag", null])]);
+    assert_eq!(firing(20 * 1440, 5).await, [json!(["no_data", null])]);
+    assert!(firing(31 * 1440, 5).await.is_empty());
 }
 
 struct Alertmanager {

@@ -1,10 +1,10 @@
 -- An agent's spend over the last half hour, running tasks included, against the half hours of the day before that.
 
 WITH halves AS (
-    SELECT agent, (to_unixtime($now) - to_unixtime(start_time)) / 1800 AS age, count(*) AS received, sum(weight) AS tasks,
-        sum(cost_usd * weight) AS usd
-    FROM tasks
-    WHERE cost_usd IS NOT NULL AND start_time >= $now - INTERVAL '1470 minutes' AND start_time <= $now
+    SELECT agent, (to_unixtime($now) - to_unixtime(start_time)) / 1800 AS age, sum(priced_received) AS received,
+        sum(priced_tasks) AS tasks, sum(usd) AS usd
+    FROM task_minutes
+    WHERE priced_received > 0 AND start_time > $now - INTERVAL '1470 minutes' AND start_time <= $now
     GROUP BY ALL
 )
 

@@ -1,8 +1,8 @@
 -- How long it is since a task was last heard from, against the longest lull in the day before that.
 
 WITH minutes AS (
-    SELECT to_unixtime(coalesce(end_time, last_active_time, start_time)) / 60 AS minute, count(*) AS tasks
-    FROM tasks
+    SELECT to_unixtime(heard_time) / 60 AS minute, sum(received) AS tasks
+    FROM activity_minutes
     WHERE start_time <= $now + INTERVAL '1 hour'
     GROUP BY ALL
 ),

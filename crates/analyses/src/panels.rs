@@ -14,6 +14,7 @@ use utoipa::ToSchema;
 use crate::drift::{Metric, Observing};
 use crate::selection::{Selection, check_is_text};
 use crate::sql::query;
+use crate::volume::newest_start;
 
 const STEPS: [i64; 12] = [10, 30, 60, 300, 900, 1800, 3600, 3 * 3600, 6 * 3600, 86_400, 7 * 86_400, 30 * 86_400];
 const MOST_POINTS: i64 = 100;
@@ -75,7 +76,7 @@ impl Holdings {
         };
         Ok(Self {
             has_tasks: !tasks.files().is_empty(),
-            newest_task: tasks.files().iter().filter_map(|file| file.newest()).max().map(|time| time.min(now)),
+            newest_task: newest_start(&tasks, now),
             quick_range: QUICK_RANGES.into_iter().find(is_quick).map_or("1h", |(range, _)| range),
         })
     }
@@ -99,7 +100,7 @@ async fn step(lake: &Lake, period: Period) -> Result<i64> {
         Some(since) => (Some(since), period.until.or(Some(now))),
         None => {
             let snapshot = lake.tasks.snapshot().await?;
-            let newest = snapshot.files().iter().filter_map(|file| file.newest()).max();
+            let newest = newest_start(&snapshot, now);
             (snapshot.files().iter().filter_map(|file| file.oldest()).min(), period.until.or(newest))
         }
     };

@@ -11,6 +11,7 @@ use tracelake_model::Time;
 use tracelake_query::{Arguments, Engine, Period, QueryError, Result, placeholders_in, records};
 
 use crate::sql::query;
+use crate::volume::newest_start;
 
 pub const MOST_BREACHES: usize = 100;
 const LAG: &str = "lag_seconds";
@@ -36,6 +37,9 @@ pub struct Rule {
     /// Text columns that are figures all the same, so that a change in them does not make another alert.
     #[serde(skip)]
     text_figures: &'static [&'static str],
+    /// Narrows the tables further, to this long before the newest task.
+    #[serde(skip)]
+    since_newest: Option<Duration>,
 }
 
 fn default_severity() -> String {
@@ -53,15 +57,16 @@ pub struct Breach {
 impl Rule {
     /// Drift takes hours by design; these catch what cannot wait.
     pub fn built_in() -> Vec<Self> {
-        let rule = |name: &str, sql: &str, condition: &str, minutes: u32, days: u32, summary: &str| Self {
+        let rule = |name: &str, sql: &str, condition: &str, minutes: u32, hours: u32, summary: &str| Self {
             name: name.into(),
             sql: sql.into(),
             condition: condition.into(),
             duration: minutes * MINUTE,
-            since: Some(days * 1440 * MINUTE),
+            since: Some(hours * 60 * MINUTE),
             severity: "critical".into(),
             summary: Some(summary.into()),
             text_figures: &["basis", "outcome"],
+            since_newest: None,
         };
         vec![
             rule(
@@ -69,7 +74,7 @@ impl Rule {
                 query!("alerts/success_fall"),
                 "tasks >= 20 AND usual_tasks >= 50 AND usual_success_rate - success_rate >= 0.2 AND z >= 5",
                 0,
-                2,
+                25,
                 "Of the last {tasks} tasks of {agent}, a share of {success_rate} {outcome}, against {usual_success_rate} before",
             ),
             rule(
@@ -78,23 +83,27 @@ impl Rule {
                 "usual_tasks >= 50 AND usd >= 1 AND ((tasks >= 20 AND usd_per_task >= 3 * usual_usd_per_task) \
                  OR (hours_of_history >= 12 AND usd >= 3 * usual_peak_usd))",
                 0,
-                2,
+                25,
                 "{agent} spent ${usd} in half an hour, ${usd_per_task} a task against ${usual_usd_per_task} before",
             ),
-            rule(
-                "no_data",
-                query!("alerts/no_data"),
-                "usual_tasks >= 50 AND silent_minutes > greatest(15, 2 * longest_lull_minutes)",
-                0,
-                30,
-                "No task has been heard from for {silent_minutes} minutes",
-            ),
+            Self {
+                // It needs the day before the last sign of life, and the newest task's clock may be a day ahead.
+                since_newest: Some(72 * 60 * MINUTE),
+                ..rule(
+                    "no_data",
+                    query!("alerts/no_data"),
+                    "usual_tasks >= 50 AND silent_minutes > greatest(15, 2 * longest_lull_minutes)",
+                    0,
+                    30 * 24,
+                    "No task has been heard from for {silent_minutes} minutes",
+                )
+            },
             rule(
                 "records_lost",
                 query!("alerts/records_lost"),
                 "gaps > 0",
                 0,
-                1,
+                24,
                 "Kafka deleted records of {topic} before they were stored, so every figure lacks them; `rejects` has their offsets",
             ),
             rule(
@@ -166,7 +175,11 @@ impl Rule {
 
     /// Gives the rows that meet the condition, and the names of their labels.
     async fn plan(&self, engine: &Engine, now: Time, lag: Duration) -> Result<(DataFrame, Vec<String>)> {
-        let period = Period { since: self.since.map(|since| now.minus(since)), until: None };
+        let mut period = Period { since: self.since.map(|since| now.minus(since)), until: None };
+        if let Some(length) = self.since_newest {
+            let newest = newest_start(&engine.lake().tasks.snapshot().await?, now);
+            period.since = period.since.max(newest.map(|newest| newest.minus(length)));
+        }
         let arguments = Arguments::of(period).with_time("now", Some(now)).with(LAG, lag.as_secs() as i64);
         let frame = engine.session(period.into())?.plan(&self.sql, &arguments).await?;
         let texts = frame.schema().fields().iter().filter(|field| field.data_type().is_string());

@@ -20,7 +20,9 @@ use tracelake_store::{DataFile, Lake, LakeError, Shards, Snapshot, Table};
 
 use crate::arguments::timestamp;
 use crate::column_cache::ColumnCache;
+use crate::period::Period;
 use crate::recipe::Recipe;
+use crate::rollup::RollupCache;
 use crate::scan::Files;
 use crate::scope::Scope;
 use crate::sight::Sight;
@@ -41,10 +43,17 @@ const CLOCK_SKEW: Duration = Duration::from_secs(3600);
 const PRICES: &str = "prices";
 const COLUMNS: &str = "columns";
 
+/// What an engine that reads the files itself keeps of them.
+#[derive(Clone)]
+pub(crate) struct Caches {
+    pub(crate) task_columns: Arc<ColumnCache>,
+    pub(crate) rollups: Arc<RollupCache>,
+}
+
 pub(crate) struct Catalogue {
     pub(crate) lake: Lake,
     pub(crate) rules: Arc<Rules>,
-    pub(crate) task_columns: Option<Arc<ColumnCache>>,
+    pub(crate) caches: Option<Caches>,
     pub(crate) labels: Arc<HistoryCache>,
     pub(crate) eras: OnceCell<Arc<Eras>>,
     pub(crate) scope: Scope,
@@ -94,6 +103,21 @@ fn external(error: LakeError) -> DataFusionError {
 }
 
 impl Catalogue {
+    /// One at the same versions, in which these rows are `tasks`.
+    pub(crate) fn over(&self, tasks: Arc<dyn TableProvider>) -> Self {
+        Self {
+            lake: self.lake.clone(),
+            rules: self.rules.clone(),
+            caches: self.caches.clone(),
+            labels: self.labels.clone(),
+            eras: self.eras.clone(),
+            scope: self.scope.clone(),
+            sight: self.sight.clone(),
+            opened: Mutex::new([(TableKind::Tasks.name().into(), tasks)].into()),
+            snapshots: Mutex::new(self.snapshots.lock().clone()),
+        }
+    }
+
     /// The version at which this session reads the table. The first call fixes it.
     pub(crate) async fn snapshot_of(&self, table: &Table) -> tracelake_store::Result<Snapshot> {
         if let Some(pinned) = self.snapshots.lock().get(&table.kind()) {
@@ -149,9 +173,9 @@ impl Catalogue {
     }
 
     /// The rows of a derived table within the period.
-    async fn derived_rows(&self, table: &Table) -> Result<LogicalPlanBuilder> {
+    async fn derived_rows(&self, table: &Table, is_read: impl Fn(&DataFile) -> bool) -> Result<LogicalPlanBuilder> {
         let period = self.scope.period;
-        let plan = self.rows_in_files(table, |file| file.may_hold(period.since, period.until)).await?;
+        let plan = self.rows_in_files(table, |file| file.may_hold(period.since, period.until) && is_read(file)).await?;
         match period.conditions_on(table.time_column()).into_iter().reduce(Expr::and) {
             Some(condition) => plan.filter(condition),
             None => Ok(plan),
@@ -169,7 +193,7 @@ impl Catalogue {
     async fn rows_in_files(&self, table: &Table, is_read: impl Fn(&DataFile) -> bool) -> Result<LogicalPlanBuilder> {
         let snapshot = self.snapshot_of(table).await.map_err(external)?;
         let is_tasks = table.kind() == TableKind::Tasks;
-        let cache = self.task_columns.clone().filter(|_| is_tasks);
+        let cache = self.caches.as_ref().filter(|_| is_tasks).map(|caches| caches.task_columns.clone());
         if let Some(cache) = &cache {
             cache.keep_only(&snapshot);
         }
@@ -189,22 +213,48 @@ impl Catalogue {
         self.sight.narrow(table.kind(), plan)
     }
 
+    /// The files of `tasks` that reach into the period, and in which no pending row replaces any.
+    pub(crate) async fn unrevised_task_files(&self) -> crate::Result<Vec<Arc<DataFile>>> {
+        let Period { since, until } = self.scope.period;
+        let snapshot = self.snapshot_of(&self.lake.tasks).await?;
+        let reach = self.lake.tasks.pending_reach(&snapshot).await?;
+        let files = snapshot.files().iter().filter(|file| file.may_hold(since, until) && !reach.includes(file));
+        Ok(files.cloned().collect())
+    }
+
+    /// Every row of one file of `tasks`, whatever the scope.
+    pub(crate) fn tasks_in(&self, file: &Arc<DataFile>) -> Result<Arc<dyn TableProvider>> {
+        let table = &self.lake.tasks;
+        let files = Files { table: table.clone(), files: vec![file.clone()], cache: None, sight: self.sight.clone() };
+        let rows = LogicalPlanBuilder::scan("stored", provider_as_source(Arc::new(files)), None)?;
+        self.as_table(table, self.sight.narrow(table.kind(), rows)?)
+    }
+
     /// The optimiser drops the join from any query that does not read the attributes, since a call has only one task.
-    async fn calls_with_attributes(&self) -> Result<LogicalPlanBuilder> {
-        let tasks = self.derived_rows(&self.lake.tasks).await?;
+    async fn with_attributes(&self, calls: LogicalPlanBuilder) -> Result<LogicalPlanBuilder> {
+        let tasks = self.derived_rows(&self.lake.tasks, |_| true).await?;
         let of_tasks = tasks.aggregate([col(TRACE_ID).alias("task")], [max(col(ATTRIBUTES)).alias(ATTRIBUTES)])?;
-        let calls = self.derived_rows(&self.lake.calls).await?;
         calls.join(of_tasks.build()?, JoinType::Left, (vec![TRACE_ID], vec!["task"]), None)
     }
 
     /// A derived table is narrowed to the scope.
-    async fn open_derived(&self, table: &Table) -> Result<Arc<dyn TableProvider>> {
-        let Scope { filter, computed, .. } = &self.scope;
-        let is_tasks = table.kind() == TableKind::Tasks;
-        let mut plan = if is_tasks { self.derived_rows(table).await? } else { self.calls_with_attributes().await? };
-        if let Some(all) = filter.on_task.iter().cloned().reduce(Expr::and).filter(|_| is_tasks) {
-            plan = plan.filter(all)?;
+    pub(crate) async fn open_derived(
+        &self,
+        table: &Table,
+        is_read: impl Fn(&DataFile) -> bool,
+    ) -> Result<Arc<dyn TableProvider>> {
+        let mut rows = self.derived_rows(table, is_read).await?;
+        if table.kind() == TableKind::Calls {
+            rows = self.with_attributes(rows).await?;
+        } else if let Some(all) = self.scope.filter.on_task.iter().cloned().reduce(Expr::and) {
+            rows = rows.filter(all)?;
         }
+        self.as_table(table, rows)
+    }
+
+    /// Gives the rows of a derived table the columns that SQL sees.
+    fn as_table(&self, table: &Table, plan: LogicalPlanBuilder) -> Result<Arc<dyn TableProvider>> {
+        let is_tasks = table.kind() == TableKind::Tasks;
         let schema = table.schema();
         // A row that was stored before there were weights stands for itself.
         let whole =
@@ -212,7 +262,7 @@ impl Catalogue {
         let mut names: Vec<&str> = schema.fields().iter().map(|field| field.name().as_str()).collect();
         names.extend((!is_tasks).then_some(ATTRIBUTES));
         let mut columns: Vec<Expr> = names.iter().copied().map(whole).collect();
-        for expression in computed {
+        for expression in &self.scope.computed {
             if expression.column_refs().iter().all(|column| names.contains(&column.name.as_str())) {
                 columns.push(expression.clone());
             }
@@ -248,7 +298,7 @@ impl SchemaProvider for Catalogue {
             return Ok(Some(table.clone()));
         }
         let table = match self.lake.tables().into_iter().find(|table| table.kind().name() == name) {
-            Some(table) if table.kind().is_derived() => self.open_derived(table).await?,
+            Some(table) if table.kind().is_derived() => self.open_derived(table, |_| true).await?,
             Some(table) => self.open_narrowed(table).await?,
             None if name == TASK_SPANS => self.open_task_spans().await?,
             None if name == UNTIMED_TASKS => self.open_untimed_tasks().await?,

@@ -13,14 +13,15 @@ use tracelake_model::ColumnDescription;
 use tracelake_store::Lake;
 
 use crate::arguments::Arguments;
-use crate::catalogue::{CATALOGUE, Catalogue, SCHEMA, TASK_SPANS, descriptions, table_names, unnarrowed};
+use crate::catalogue::{CATALOGUE, Caches, Catalogue, SCHEMA, TASK_SPANS, descriptions, table_names, unnarrowed};
 use crate::column_cache::ColumnCache;
 use crate::dimension::KnownKeys;
 use crate::error::Result;
-use crate::files::views;
+use crate::files::{rollups, views};
 use crate::one_pass::OnePassByNearlyUniqueKey;
 use crate::period::Period;
 use crate::recipe::Recipe;
+use crate::rollup::RollupCache;
 use crate::scan::STORE_URL;
 use crate::scope::Scope;
 use crate::session::Session;
@@ -31,6 +32,8 @@ use crate::success::HistoryCache;
 const QUERY_MEMORY_BYTES: usize = 4 << 30;
 /// For decoded columns of `tasks`.
 const CACHE_BYTES: usize = 384 << 20;
+/// Roll-ups get this fraction of that beside it.
+const ROLLUP_DIVISOR: usize = 6;
 
 /// Runs read-only SQL over one lake. Clones share their memory budget.
 #[derive(Clone)]
@@ -48,7 +51,7 @@ pub struct Engine {
 /// Where the lake's files are read.
 #[derive(Clone)]
 enum Place {
-    Here { task_columns: Arc<ColumnCache> },
+    Here(Caches),
     Elsewhere(Arc<dyn Fn(SessionState) -> SessionState + Send + Sync>),
 }
 
@@ -108,7 +111,10 @@ impl Engine {
     fn with(lake: &Lake, rules: Arc<Rules>, runtime: RuntimeEnvBuilder, cache_bytes: usize) -> Result<Self> {
         let runtime = runtime.build_arc()?;
         runtime.register_object_store(ObjectStoreUrl::parse(STORE_URL)?.as_ref(), lake.store());
-        let place = Place::Here { task_columns: Arc::new(ColumnCache::new(&lake.tasks, cache_bytes)) };
+        let place = Place::Here(Caches {
+            task_columns: Arc::new(ColumnCache::new(&lake.tasks, cache_bytes)),
+            rollups: Arc::new(RollupCache::new(cache_bytes / ROLLUP_DIVISOR)),
+        });
         let mut state = Self::bare_state(SessionConfig::new(), runtime)?;
         state.register_udf(Arc::new(Recipe::CostOn((*rules).clone()).into_function()))?;
         state.register_udf(Arc::new(Recipe::KnownCostOn((*rules).clone()).into_function()))?;
@@ -139,7 +145,8 @@ impl Engine {
 
     /// Whether the name is that of one of the lake's tables or views.
     pub(crate) fn has_table(&self, name: &str) -> bool {
-        table_names(&self.lake).chain(views().map(|(view, _)| view)).chain([TASK_SPANS]).any(|known| known == name)
+        let views = views().chain(rollups()).map(|(view, _)| view);
+        table_names(&self.lake).chain(views).chain([TASK_SPANS]).any(|known| known == name)
             || unnarrowed(&self.lake, name).is_some()
     }
 
@@ -155,14 +162,14 @@ impl Engine {
         }
 
         let state = SessionState::clone(&self.state);
-        let (state, task_columns) = match &self.place {
-            Place::Here { task_columns } => (state, Some(task_columns.clone())),
+        let (state, caches) = match &self.place {
+            Place::Here(caches) => (state, Some(caches.clone())),
             Place::Elsewhere(adapt) => (adapt(state), None),
         };
         let catalogue = Catalogue {
             lake: self.lake.clone(),
             rules: self.rules.clone(),
-            task_columns,
+            caches,
             labels: self.labels.clone(),
             eras: OnceCell::new(),
             scope,

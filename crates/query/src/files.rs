@@ -21,3 +21,7 @@ pub fn files_in(folder: &str) -> impl Iterator<Item = (&'static str, &'static st
 pub(crate) fn views() -> impl Iterator<Item = (&'static str, &'static str)> {
     files_in("views")
 }
+
+pub(crate) fn rollups() -> impl Iterator<Item = (&'static str, &'static str)> {
+    files_in("rollups")
+}

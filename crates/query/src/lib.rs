@@ -35,6 +35,7 @@ mod percentile;
 mod period;
 mod recipe;
 pub mod records;
+mod rollup;
 mod rows;
 mod scan;
 mod scope;

@@ -1,7 +1,9 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use datafusion::catalog::{CatalogProvider, MemoryCatalogProvider, MemoryCatalogProviderList, SchemaProvider};
+use datafusion::catalog::{
+    CatalogProvider, MemoryCatalogProvider, MemoryCatalogProviderList, SchemaProvider, TableProvider,
+};
 use datafusion::execution::{FunctionRegistry, SessionState};
 use datafusion::prelude::{DataFrame, Expr, SessionContext};
 use datafusion::sql::parser::Statement;
@@ -16,16 +18,16 @@ use tracelake_store::{Snapshot, Table};
 use crate::arguments::Arguments;
 use crate::catalogue::{CATALOGUE, Catalogue, SCHEMA, in_memory};
 use crate::error::Result;
-use crate::files::views;
+use crate::files::{rollups, views};
 use crate::recipe::Recipe;
 use crate::statement::{functions_called_by, parse, plan, read_only};
 use crate::success::Estimator;
-use crate::{macros, records, rows};
+use crate::{macros, records, rollup, rows};
 
 /// Queries that all see the same versions of the tables.
 pub struct Session {
     context: SessionContext,
-    catalogue: Arc<Catalogue>,
+    pub(crate) catalogue: Arc<Catalogue>,
 }
 
 impl Session {
@@ -38,6 +40,11 @@ impl Session {
         context.register_catalog_list(Arc::new(MemoryCatalogProviderList::new()));
         context.register_catalog(CATALOGUE, Arc::new(schemas));
         Ok(Self { context, catalogue })
+    }
+
+    /// A session in which these rows are `tasks`.
+    pub(crate) fn over(&self, tasks: Arc<dyn TableProvider>) -> Result<Self> {
+        Self::new(self.context.state(), self.catalogue.over(tasks))
     }
 
     /// For adding functions, or changing settings.
@@ -74,10 +81,12 @@ impl Session {
     /// A view is planned only when it is needed, since planning it opens its tables.
     async fn add_views_read_by(&self, statement: &Statement) -> Result<()> {
         let (tables, _) = resolve_table_references(statement, true)?;
-        for (name, view) in views() {
-            if tables.iter().any(|table| table.table() == name) {
-                Box::pin(self.add_view(name, view, &Arguments::default())).await?;
-            }
+        let is_read = |(name, _): &(&str, &str)| tables.iter().any(|table| table.table() == *name);
+        for (name, view) in Vec::from_iter(views().filter(is_read)) {
+            Box::pin(self.add_view(name, view, &Arguments::default())).await?;
+        }
+        for (name, sql) in Vec::from_iter(rollups().filter(is_read)) {
+            self.catalogue.register_table(name.into(), Box::pin(rollup::plan(self, sql)).await?.into_view())?;
         }
         Ok(())
     }

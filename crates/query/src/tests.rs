@@ -6,6 +6,7 @@ use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::logical_expr::{ident, lit};
 use datafusion::physical_plan::displayable;
 use datafusion::prelude::{SessionConfig, SessionContext};
+use object_store::ObjectStoreExt;
 use object_store::memory::InMemory;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -13,7 +14,7 @@ use tracelake_assemble::Rules;
 use tracelake_model::{Row, Span, Task, Time};
 use tracelake_store::{Change, Lake, Pending, Reach, Shards};
 
-use crate::{Arguments, Engine, Scope, Session, TaskFilter};
+use crate::{Arguments, Engine, Period, Scope, Session, TaskFilter};
 
 const ODD_NAME: &str = "it\\'s '' $odd";
 
@@ -131,4 +132,43 @@ async fn only_a_key_that_is_marked_nearly_unique_is_grouped_in_one_pass() {
         let plan = displayable(plan.as_ref()).indent(false).to_string();
         assert_eq!(plan.contains("mode=SinglePartitioned"), is_one_pass, "{plan}");
     }
+}
+
+#[tokio::test]
+async fn a_roll_up_reads_a_file_once_and_still_follows_periods_filters_and_revisions() {
+    const MINUTE: i64 = 60_000_000;
+    let engine = engine().await;
+    let lake = engine.lake();
+    let started = |number: i64, usd| Task {
+        start_time: Some(Time(number * MINUTE / 1000)),
+        cost_usd: Some(usd),
+        ..task(&number.to_string(), if number % 4 == 0 { "rare" } else { "usual" })
+    };
+    // A thousand tasks a minute: two files of five minutes, and a few in the eleventh.
+    for numbers in [0..5000, 5000..10_000, 10_000..10_010] {
+        lake.tasks.append(&numbers.map(|number| started(number, 1.0)).collect::<Vec<_>>()).await.unwrap();
+    }
+    let sums = async |scope: Scope| {
+        table(&engine.session(scope).unwrap(), "SELECT sum(received), sum(usd) FROM task_minutes").await
+    };
+    let between = |since, until| Scope::from(Period { since: Some(Time(since)), until: Some(Time(until)) });
+    assert_eq!(sums(Scope::default()).await, json!([[10_013, 10_010.0]]));
+    assert_eq!(sums(between(MINUTE / 2, 7 * MINUTE + 1)).await, json!([[6000, 6000.0]]));
+    let filter = TaskFilter { on_task: vec![ident("agent").eq(lit("rare"))] };
+    assert_eq!(sums(Scope { filter, ..between(MINUTE / 2, 7 * MINUTE + 1) }).await, json!([[1500, 1500.0]]));
+
+    let snapshot = lake.tasks.snapshot().await.unwrap();
+    let file_from = |start| snapshot.files().iter().find(|file| file.oldest() == Some(Time(start))).unwrap();
+    let rows = vec![Task::to_batch(&[started(7000, 101.0)])];
+    let pending = Pending { shards: Shards::ALL, rows, reach: Reach::of([&**file_from(5 * MINUTE)]) };
+    let change = Change { pending: Some(pending), ..Change::default() };
+    assert!(lake.tasks.commit_after(&snapshot, &change).await.unwrap().has_landed());
+    assert_eq!(sums(Scope::default()).await, json!([[10_013, 10_110.0]]));
+
+    // This one has none of the file's columns in memory.
+    let fresh = Engine::new(lake, Rules::default()).unwrap();
+    let count = "SELECT sum(received), sum(usd) FROM task_minutes";
+    assert_eq!(table(&fresh.session(Scope::default()).unwrap(), count).await, json!([[10_013, 10_110.0]]));
+    lake.store().delete(&lake.tasks.location_of(file_from(0))).await.unwrap();
+    assert_eq!(table(&fresh.session(Scope::default()).unwrap(), count).await, json!([[10_013, 10_110.0]]));
 }

@@ -19,6 +19,7 @@ const SHORTER: u64 = 20;
 /// Traffic is loaded this much at a time, as a lake that is fed for weeks gets it.
 const HOURS_IN_A_LOAD: u64 = 18;
 const LATE_IN_A_ROUND: usize = 5;
+const RULES_EVERY: Duration = Duration::from_secs(5);
 
 struct Aged {
     lake: PathBuf,
@@ -62,14 +63,28 @@ impl Aged {
     }
 
     /// New tasks, with some late scores and a late span.
-    fn round(&mut self) -> Result<f64> {
+    fn next_records(&mut self) -> String {
         self.rounds += 1;
         let new = |task| json!({ "trace_id": format!("new-{}-{}-{task}", std::process::id(), self.rounds), "agent": "pushed", "success": true });
         let mut records: Vec<Value> = (0..100).map(new).collect();
         let mut old = self.old_traces.split_off(self.old_traces.len().saturating_sub(LATE_IN_A_ROUND + 1));
         records.push(json!({ "trace_id": old.pop(), "span_id": "late", "parent_span_id": "gone", "kind": "tool" }));
         records.extend(old.iter().map(|id| json!({ "trace_id": id, "kind": "score", "name": "success", "value": 0 })));
-        self.cost_of(|server| server.send("POST /api/v1/records", &json!(records).to_string()).map(drop))
+        json!(records).to_string()
+    }
+
+    fn round(&mut self) -> Result<f64> {
+        let records = self.next_records();
+        self.cost_of(|server| server.send("POST /api/v1/records", &records).map(drop))
+    }
+
+    /// Each rule runs once in that time.
+    fn round_with_rules(&mut self) -> Result<f64> {
+        let records = self.next_records();
+        let before = self.server()?.cpu_seconds()?;
+        self.server()?.send("POST /api/v1/records", &records)?;
+        std::thread::sleep(RULES_EVERY);
+        Ok(self.server()?.cpu_seconds()? - before)
     }
 
     fn ask(&self, route: &str) -> Result<f64> {
@@ -102,7 +117,7 @@ fn compare(name: &str, lakes: &mut [Aged; 2], rounds: usize, measure: impl Fn(&m
 fn main() -> Result<()> {
     let tasks: u64 = std::env::args().find_map(|argument| argument.parse().ok()).unwrap_or(20_000_000);
     let folder = tempfile::tempdir()?;
-    let config = folder.path().join("drift-alone.toml");
+    let config = folder.path().join("alerts.toml");
     // The other checks would otherwise count towards whatever is being measured.
     let others = "['success_fall', 'cost_spike', 'no_data', 'ingest_lag', 'records_lost']";
     std::fs::write(&config, format!("serve.job = []\n[alerts]\nevery = '1s'\ndrift_every = '1h'\ndisable = {others}"))?;
@@ -120,5 +135,14 @@ fn main() -> Result<()> {
     compare("A round with late spans and scores, CPU s", &mut lakes, 9, Aged::round)?;
     compare("A verdict, s", &mut lakes, 5, |lake| lake.ask("GET /api/v1/canary?baseline=v42&candidate=v43"))?;
     compare("The overview of a day, s", &mut lakes, 5, |lake| lake.ask("GET /api/v1/overview?since=24h"))?;
-    compare("The server's peak memory, MiB", &mut lakes, 1, |lake| lake.server()?.mebibytes("VmHWM"))
+    compare("The server's peak memory, MiB", &mut lakes, 1, |lake| lake.server()?.mebibytes("VmHWM"))?;
+
+    let every = RULES_EVERY.as_secs();
+    std::fs::write(&config, format!("serve.job = []\n[alerts]\nevery = '{every}s'\ndisable = ['drift']"))?;
+    for lake in &mut lakes {
+        lake.server = None;
+        lake.server = Some(Server::start(&lake.lake, &["--config".as_ref(), config.as_ref()])?);
+        lake.server()?.wait_until_quiet()?;
+    }
+    compare("A round and the built-in rules, CPU s", &mut lakes, 9, Aged::round_with_rules)
 }

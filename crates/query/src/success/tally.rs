@@ -16,12 +16,22 @@ use crate::arguments::timestamp;
 
 pub(super) const TALLY: DataType = DataType::LargeBinary;
 
-/// `tally_of(outcome, weight, session, usd, start)`, and `merged(tally)`.
-pub(crate) fn aggregates() -> [AggregateUDF; 2] {
-    let of_tasks =
-        vec![DataType::Int64, DataType::Float64, DataType::Utf8, DataType::Float64, timestamp(None).data_type()];
-    [("tally_of", of_tasks), ("merged", vec![TALLY])].map(|(name, arguments)| {
-        let accumulator = Arc::new(|_: AccumulatorArgs<'_>| Ok(Box::new(Tallying::default()) as _));
+/// Adds rows of an aggregate's arguments to a tally.
+type Add = fn(&mut Tally, &[ArrayRef]) -> Result<()>;
+
+/// `tally_of(outcome, weight, session, usd, start)`, `tally_of_sums(outcome, count, weights, squared_weights, start)`,
+/// and `merged(tally)`.
+pub(crate) fn aggregates() -> [AggregateUDF; 3] {
+    use DataType::{Float64, Int64, Utf8};
+    let time = || timestamp(None).data_type();
+    let kinds: [(_, _, Add); 3] = [
+        ("tally_of", vec![Int64, Float64, Utf8, Float64, time()], add_tasks),
+        ("tally_of_sums", vec![Int64, Float64, Float64, Float64, time()], add_sums),
+        ("merged", vec![TALLY], add_tallies),
+    ];
+    kinds.map(|(name, arguments, add)| {
+        let accumulator =
+            Arc::new(move |_: AccumulatorArgs<'_>| Ok(Box::new(Tallying { tally: Tally::default(), add }) as _));
         create_udaf(name, arguments, TALLY.into(), Volatility::Immutable, accumulator, vec![TALLY].into())
     })
 }
@@ -33,31 +43,52 @@ pub(super) fn tallies(column: &ArrayRef) -> impl Iterator<Item = Result<Tally>> 
     })
 }
 
-#[derive(Debug, Default)]
-struct Tallying(Tally);
+fn add_tasks(tally: &mut Tally, columns: &[ArrayRef]) -> Result<()> {
+    for (outcome, weight, session, usd, start) in izip!(
+        columns[0].as_primitive::<Int64Type>(),
+        columns[1].as_primitive::<Float64Type>(),
+        columns[2].as_string::<i32>(),
+        columns[3].as_primitive::<Float64Type>(),
+        columns[4].as_primitive::<TimestampMicrosecondType>(),
+    ) {
+        if let Some((outcome, weight)) = outcome.zip(weight) {
+            tally.add(Outcome(outcome), weight, session.map(|id| xxh3_64(id.as_bytes())), usd, start);
+        }
+    }
+    Ok(())
+}
+
+fn add_sums(tally: &mut Tally, columns: &[ArrayRef]) -> Result<()> {
+    let [counts, weights, squares] = [1, 2, 3].map(|index| columns[index].as_primitive::<Float64Type>());
+    let starts = columns[4].as_primitive::<TimestampMicrosecondType>();
+    for row in izip!(columns[0].as_primitive::<Int64Type>(), counts, weights, squares, starts) {
+        if let (Some(outcome), Some(count), Some(weight), Some(square), start) = row {
+            tally.add_sums(Outcome(outcome), count, [weight, square], start);
+        }
+    }
+    Ok(())
+}
+
+fn add_tallies(tally: &mut Tally, columns: &[ArrayRef]) -> Result<()> {
+    for other in tallies(&columns[0]) {
+        tally.merge(&other?);
+    }
+    Ok(())
+}
+
+#[derive(Debug)]
+struct Tallying {
+    tally: Tally,
+    add: Add,
+}
 
 impl Accumulator for Tallying {
     fn update_batch(&mut self, columns: &[ArrayRef]) -> Result<()> {
-        let [outcomes, weights, sessions, costs, starts] = columns else { return self.merge_batch(columns) };
-        for (outcome, weight, session, usd, start) in izip!(
-            outcomes.as_primitive::<Int64Type>(),
-            weights.as_primitive::<Float64Type>(),
-            sessions.as_string::<i32>(),
-            costs.as_primitive::<Float64Type>(),
-            starts.as_primitive::<TimestampMicrosecondType>(),
-        ) {
-            if let Some((outcome, weight)) = outcome.zip(weight) {
-                self.0.add(Outcome(outcome), weight, session.map(|id| xxh3_64(id.as_bytes())), usd, start);
-            }
-        }
-        Ok(())
+        (self.add)(&mut self.tally, columns)
     }
 
     fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
-        for tally in tallies(&states[0]) {
-            self.0.merge(&tally?);
-        }
-        Ok(())
+        add_tallies(&mut self.tally, states)
     }
 
     fn state(&mut self) -> Result<Vec<ScalarValue>> {
@@ -65,10 +96,10 @@ impl Accumulator for Tallying {
     }
 
     fn evaluate(&mut self) -> Result<ScalarValue> {
-        Ok(ScalarValue::LargeBinary(Some(self.0.to_bytes())))
+        Ok(ScalarValue::LargeBinary(Some(self.tally.to_bytes())))
     }
 
     fn size(&self) -> usize {
-        size_of::<Self>() + self.0.memory()
+        size_of::<Self>() + self.tally.memory()
     }
 }

@@ -137,6 +137,16 @@ impl Tally {
         self.reach(start.zip(start));
     }
 
+    /// For tasks that were added up without their costs and sessions. `weights` are the sums of `w` and of `w²`.
+    pub fn add_sums(&mut self, outcome: Outcome, count: f64, weights: [f64; 2], start: Option<i64>) {
+        let (amounts, squares) = ([count, weights[0], 0.0], [weights[1], 0.0, 0.0]);
+        let sums = self.classes.entry(Class { outcome, is_priced: false }).or_default();
+        for (own, more) in sums.parts().into_iter().zip([amounts, squares, amounts, squares]) {
+            add_to(own, more, 1.0);
+        }
+        self.reach(start.zip(start));
+    }
+
     pub fn merge(&mut self, other: &Self) {
         self.combine(other, 1.0);
         self.reach(other.times);
