@@ -7,7 +7,7 @@ use tracelake_model::Reject;
 use tracelake_store::{Lake, Load};
 
 use crate::error::Result;
-use crate::registry::{Registry, Schemas};
+use crate::registry::{Registry, SchemaId, Schemas};
 use crate::source::{ReadWith, Source};
 use crate::spans::Spans;
 use crate::{Summary, prompts};
@@ -32,7 +32,7 @@ pub async fn replay_rejects(
         let from_kafka =
             rejects.iter().filter(|reject| reject.topic.is_some()).filter_map(|reject| reject.raw.as_deref());
         let mut schemas = Schemas::default();
-        schemas.add(from_kafka.collect(), registry).await?;
+        schemas.add(&SchemaId::named_by(from_kafka), registry).await?;
         for reject in rejects {
             let Some(raw) = &reject.raw else {
                 remaining.push(reject);

@@ -1,5 +1,6 @@
 //! Decodes a batch of Kafka records and commits it.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::ops::Range;
 use std::sync::Arc;
@@ -17,7 +18,7 @@ use super::client::PartitionId;
 use super::held::Held;
 use super::session::Extent;
 use crate::error::Result;
-use crate::registry::Schemas;
+use crate::registry::{SchemaId, Schemas};
 use crate::source::{memory_of, worker_count};
 use crate::spans::Spans;
 use crate::{Summary, prompts};
@@ -62,8 +63,8 @@ pub(super) struct Slice {
 }
 
 impl Slice {
-    pub(super) fn contents(&self) -> Vec<&[u8]> {
-        self.records.iter().filter_map(Record::bytes).collect()
+    pub(super) fn schema_ids(&self) -> BTreeSet<SchemaId> {
+        SchemaId::named_by(self.records.iter().filter_map(Record::bytes))
     }
 }
 
@@ -105,14 +106,16 @@ pub(super) async fn store(reader: TopicReader, slices: Vec<Slice>, extent: Exten
     };
     let registry = reader.settings.registry.as_ref();
     if extent == Extent::ToPresentEnd {
-        let fetch = async || Schemas::default().add(slices.iter().flat_map(Slice::contents).collect(), registry).await;
+        // A load holds no partition back, so it waits here until the registry has given, and remembers, them all.
+        let ids = slices.iter().flat_map(Slice::schema_ids).collect();
+        let fetch = async || Schemas::default().add(&ids, registry).await;
         fetch.retry(delays).notify(|error, _| report(error)).await?;
     }
     let mut schemas = Schemas::default();
     let mut readable = Vec::new();
     let mut held = Vec::new();
     for slice in slices {
-        match schemas.add(slice.contents(), registry).await {
+        match schemas.add(&slice.schema_ids(), registry).await {
             Ok(()) => readable.push(slice),
             Err(error) => held.push((slice.id.clone(), Held::new(&slice, registry.cloned(), &error))),
         }

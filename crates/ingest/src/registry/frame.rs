@@ -1,5 +1,7 @@
 //! The bytes that a Schema Registry's serialisers put before a record, or in its header.
 
+use std::collections::BTreeSet;
+
 use uuid::Uuid;
 
 /// The header that holds them instead.
@@ -19,6 +21,10 @@ impl SchemaId {
             (1, rest) => rest.split_first_chunk().map(|(id, rest)| (Self::Guid(Uuid::from_bytes(*id)), rest)),
             _ => None,
         }
+    }
+
+    pub(crate) fn named_by<'a>(records: impl Iterator<Item = &'a [u8]>) -> BTreeSet<Self> {
+        records.filter_map(Self::of).map(|(id, _)| id).collect()
     }
 
     pub(super) fn path(self) -> [String; 3] {

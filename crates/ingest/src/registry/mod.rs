@@ -12,8 +12,7 @@ use reqwest::{StatusCode, Url};
 use serde::Deserialize;
 use tracelake_decode::{Decoded, Decoder, Receipt};
 
-pub(crate) use self::frame::HEADER;
-use self::frame::SchemaId;
+pub(crate) use self::frame::{HEADER, SchemaId};
 use self::schema::{Part, Schema};
 use crate::IngestError;
 use crate::error::Result;
@@ -139,11 +138,10 @@ fn unavailable(error: reqwest::Error) -> IngestError {
 }
 
 impl Schemas {
-    /// Adds those that the records name. Fails if the registry cannot say, since that is no fault of the records. After
-    /// one failure it is not asked again, and only the schemas that are remembered can be added.
-    pub(crate) async fn add(&mut self, records: Vec<&[u8]>, registry: Option<&Registry>) -> Result<()> {
-        let ids: BTreeSet<_> = records.into_iter().filter_map(SchemaId::of).map(|(id, _)| id).collect();
-        for id in ids {
+    /// Fails if the registry cannot say, since that is no fault of the records. After one failure it is not asked again,
+    /// and only the schemas that are remembered can be added.
+    pub(crate) async fn add(&mut self, ids: &BTreeSet<SchemaId>, registry: Option<&Registry>) -> Result<()> {
+        for &id in ids {
             let schema = match (registry, &self.failure) {
                 _ if self.known.contains_key(&id) => continue,
                 (None, _) => Ok(Err("pass --schema-registry URL, or set kafka.registry".into())),
