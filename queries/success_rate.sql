@@ -17,9 +17,8 @@ WITH slices AS (
         CASE WHEN basis_of(outcome()) = 'status' OR is_superseded(outcome()) THEN concat(basis_of(outcome()), judges_of(outcome())) END AS apart,
         to_unixtime(start_time) / gcd(coalesce($window, $step), coalesce($step, $window)) AS slice,
         tally() AS tally,
-        max(start_time) AS newest
+        max(start_time) FILTER (WHERE outcome() IS NOT NULL) AS newest
     FROM tasks
-    WHERE outcome() IS NOT NULL
     GROUP BY ALL
 ),
 

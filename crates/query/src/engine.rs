@@ -92,6 +92,8 @@ impl Engine {
         config.options_mut().execution.time_zone = Some("UTC".into());
         // The check fails sound queries that group by a `coalesce`, over whether it can be NULL.
         config.options_mut().execution.skip_physical_aggregate_schema_check = true;
+        // It would give each field that is taken from a struct, such as `success()`, a computation of its own.
+        config.options_mut().optimizer.enable_leaf_expression_pushdown = false;
         config.options_mut().sql_parser.map_string_types_to_utf8view = false;
         let state = SessionStateBuilder::new().with_config(config).with_runtime_env(runtime);
         let mut state =

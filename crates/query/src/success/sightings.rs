@@ -48,11 +48,13 @@ pub(super) fn sightings(columns: &[ArrayRef]) -> impl Iterator<Item = Option<Sig
     let [start, labelled_at] = [2, 12].map(times);
 
     (0..columns[0].len()).map(move |row| {
-        let (ending, field, verdict) = match (ending(row), source(row).zip(success(row))) {
-            (Some(ending), _) => (Ending::parse(ending)?, field(row), verdict(row)),
-            (None, Some((source, success))) => SuccessSource::parse(source)?.implies(success),
-            (None, None) if state(row) == Some(TaskState::Finished.as_str()) => (Ending::Healthy, None, None),
-            (None, None) => return None,
+        let (ending, field, verdict) = match ending(row) {
+            Some(ending) => (Ending::parse(ending)?, field(row), verdict(row)),
+            None => match source(row).zip(success(row)) {
+                Some((source, success)) => SuccessSource::parse(source)?.implies(success),
+                None if state(row) == Some(TaskState::Finished.as_str()) => (Ending::Healthy, None, None),
+                None => return None,
+            },
         };
         let marks =
             Marks { ended_in_error: ending == Ending::Error, field, verdict, share: share(row), review: review(row) };

@@ -103,10 +103,28 @@ impl Spread {
     }
 }
 
+/// What one class adds up to, in all and in each session or bucket.
+#[derive(Debug, Clone, Default)]
+struct Members {
+    sums: ClassSums,
+    sessions: HashMap<u64, Amounts>,
+}
+
+impl Members {
+    /// Gives the number of entries that it has gained.
+    #[inline]
+    fn add_to_session(&mut self, session: u64, is_bucketed: bool, amounts: Amounts, sign: f64) -> usize {
+        let before = self.sessions.len();
+        add_to(self.sessions.entry(if is_bucketed { session % BUCKETS } else { session }).or_default(), amounts, sign);
+        self.sessions.len() - before
+    }
+}
+
 #[derive(Debug, Clone, Default)]
 pub struct Tally {
-    classes: HashMap<Class, ClassSums>,
-    sessions: HashMap<(Class, u64), Amounts>,
+    classes: HashMap<Class, Members>,
+    /// Of all the classes' sessions.
+    entries: usize,
     is_bucketed: bool,
     /// The first and the last start, in microseconds since 1970.
     pub times: Option<(i64, i64)>,
@@ -125,14 +143,15 @@ impl Tally {
         let spend = weight * usd.unwrap_or(0.0);
         let amounts = [1.0, weight, spend];
         let squares = [weight * weight, weight * spend, spend * spend];
-        let sums = self.classes.entry(class).or_default();
-        add_to(&mut sums.amounts, amounts, 1.0);
-        add_to(&mut sums.squares, squares, 1.0);
+        let members = self.classes.entry(class).or_default();
+        add_to(&mut members.sums.amounts, amounts, 1.0);
+        add_to(&mut members.sums.squares, squares, 1.0);
         if let Some(session) = session {
-            self.add_to_session(class, session, amounts, 1.0);
+            self.entries += members.add_to_session(session, self.is_bucketed, amounts, 1.0);
+            self.deal_into_buckets_if(self.entries > MOST_EXACT_ENTRIES);
         } else {
-            add_to(&mut sums.lone_amounts, amounts, 1.0);
-            add_to(&mut sums.lone_squares, squares, 1.0);
+            add_to(&mut members.sums.lone_amounts, amounts, 1.0);
+            add_to(&mut members.sums.lone_squares, squares, 1.0);
         }
         self.reach(start.zip(start));
     }
@@ -140,7 +159,7 @@ impl Tally {
     /// For tasks that were added up without their costs and sessions. `weights` are the sums of `w` and of `w²`.
     pub fn add_sums(&mut self, outcome: Outcome, count: f64, weights: [f64; 2], start: Option<i64>) {
         let (amounts, squares) = ([count, weights[0], 0.0], [weights[1], 0.0, 0.0]);
-        let sums = self.classes.entry(Class { outcome, is_priced: false }).or_default();
+        let sums = &mut self.classes.entry(Class { outcome, is_priced: false }).or_default().sums;
         for (own, more) in sums.parts().into_iter().zip([amounts, squares, amounts, squares]) {
             add_to(own, more, 1.0);
         }
@@ -155,9 +174,12 @@ impl Tally {
     /// Takes back a tally that was merged into this one. The times stay as they are.
     pub fn remove(&mut self, other: &Self) {
         self.combine(other, -1.0);
-        self.classes.retain(|_, sums| sums.count() > 0.5);
-        self.sessions.retain(|_, amounts| amounts[0] > 0.5);
-        self.is_bucketed &= !self.sessions.is_empty();
+        self.classes.retain(|_, members| {
+            members.sessions.retain(|_, amounts| amounts[0] > 0.5);
+            members.sums.count() > 0.5
+        });
+        self.count_entries();
+        self.is_bucketed &= self.entries > 0;
     }
 
     pub fn is_empty(&self) -> bool {
@@ -165,22 +187,22 @@ impl Tally {
     }
 
     pub fn memory(&self) -> usize {
-        self.classes.capacity() * size_of::<(Class, ClassSums)>()
-            + self.sessions.capacity() * size_of::<(Class, u64, Amounts)>()
+        // Tables are between half full and full, and asking each would cost as much as adding to it.
+        self.classes.capacity() * size_of::<(Class, Members)>() + 2 * self.entries * size_of::<(u64, Amounts)>()
     }
 
     fn combine(&mut self, other: &Self, sign: f64) {
-        if other.is_bucketed {
-            self.deal_into_buckets();
-        }
-        for (class, mut theirs) in other.classes.clone() {
-            for (own, theirs) in self.classes.entry(class).or_default().parts().into_iter().zip(theirs.parts()) {
+        self.deal_into_buckets_if(other.is_bucketed);
+        for (class, theirs) in &other.classes {
+            let own = self.classes.entry(*class).or_default();
+            for (own, theirs) in own.sums.parts().into_iter().zip({ theirs.sums }.parts()) {
                 add_to(own, *theirs, sign);
             }
+            for (session, amounts) in &theirs.sessions {
+                self.entries += own.add_to_session(*session, self.is_bucketed, *amounts, sign);
+            }
         }
-        for ((class, session), amounts) in &other.sessions {
-            self.add_to_session(*class, *session, *amounts, sign);
-        }
+        self.deal_into_buckets_if(self.entries > MOST_EXACT_ENTRIES);
     }
 
     fn reach(&mut self, times: Option<(i64, i64)>) {
@@ -188,52 +210,62 @@ impl Tally {
         self.times = Some(self.times.map_or((first, last), |own| (own.0.min(first), own.1.max(last))));
     }
 
-    fn add_to_session(&mut self, class: Class, session: u64, amounts: Amounts, sign: f64) {
-        let bucket = if self.is_bucketed { session % BUCKETS } else { session };
-        add_to(self.sessions.entry((class, bucket)).or_default(), amounts, sign);
-        if self.sessions.len() > MOST_EXACT_ENTRIES {
-            self.deal_into_buckets();
-        }
+    fn count_entries(&mut self) {
+        self.entries = self.classes.values().map(|members| members.sessions.len()).sum();
     }
 
-    fn deal_into_buckets(&mut self) {
-        if std::mem::replace(&mut self.is_bucketed, true) {
+    #[inline]
+    fn deal_into_buckets_if(&mut self, is_due: bool) {
+        if !is_due || self.is_bucketed {
             return;
         }
-        for ((class, session), amounts) in std::mem::take(&mut self.sessions) {
-            self.add_to_session(class, session, amounts, 1.0);
+        self.is_bucketed = true;
+        for members in self.classes.values_mut() {
+            for (session, amounts) in std::mem::take(&mut members.sessions) {
+                members.add_to_session(session, true, amounts, 1.0);
+            }
         }
+        self.count_entries();
     }
 
     /// In a fixed order, so that the same tally always gives the same digits.
     pub(super) fn classes(&self) -> BTreeMap<Class, ClassSums> {
-        self.classes.iter().map(|(class, sums)| (*class, *sums)).collect()
+        self.classes.iter().map(|(class, members)| (*class, members.sums)).collect()
+    }
+
+    /// Adds up each session's parts, in the order of the sessions.
+    fn by_session(&self, mut parts: Vec<(u64, f64)>) -> Vec<f64> {
+        if !self.is_bucketed {
+            parts.sort_by_key(|(session, _)| *session);
+            let sessions = parts.chunk_by(|one, next| one.0 == next.0);
+            return sessions.map(|session| session.iter().map(|(_, part)| part).sum()).collect();
+        }
+        let mut sums = [None; BUCKETS as usize];
+        for (bucket, part) in parts {
+            *sums[(bucket % BUCKETS) as usize].get_or_insert(0.0) += part;
+        }
+        sums.into_iter().flatten().collect()
     }
 
     /// Over the tasks whose class has an influence.
     pub(super) fn spread(&self, influence: impl Fn(Class) -> Option<Influence>) -> Spread {
         let mut spread = Spread { of_tasks: 0.0, of_sessions: 0.0, tasks: 0.0, sessions: 0.0, unsteadiness: 0.0 };
-        let mut influences = HashMap::default();
+        let mut parts = Vec::with_capacity(self.entries);
         for (class, sums) in self.classes() {
             let Some(influence) = influence(class) else { continue };
             spread.of_tasks += influence.squared(sums.squares).max(0.0);
             spread.of_sessions += influence.squared(sums.lone_squares).max(0.0);
             spread.tasks += sums.count();
             spread.sessions += sums.lone_amounts[0];
-            influences.insert(class, influence);
+            let sessions = self.classes[&class].sessions.iter();
+            parts.extend(
+                sessions.map(|(id, [_, weight, usd])| (*id, influence.constant * weight + influence.per_usd * usd)),
+            );
         }
-        let mut entries: Vec<_> =
-            self.sessions.iter().filter(|((class, _), _)| influences.contains_key(class)).collect();
-        entries.sort_unstable_by_key(|((class, session), _)| (*session, *class));
         let mut total = 0.0;
         let mut squares = 0.0;
         let mut fourths = 0.0;
-        for session in entries.chunk_by(|one, next| one.0.1 == next.0.1) {
-            let mut sum = 0.0;
-            for ((class, _), [_, weight, usd]) in session {
-                let Influence { constant, per_usd } = influences[class];
-                sum += constant * weight + per_usd * usd;
-            }
+        for sum in self.by_session(parts) {
             total += sum;
             squares += sum * sum;
             fourths += sum.powi(4);
@@ -254,11 +286,13 @@ impl Tally {
             words.push(code(&class));
             words.extend(sums.parts().into_iter().flat_map(|part| part.map(f64::to_bits)));
         }
-        for ((class, session), amounts) in &self.sessions {
-            words.extend([code(class), *session]);
-            words.extend(amounts.map(f64::to_bits));
+        for (class, members) in &self.classes {
+            for (session, amounts) in &members.sessions {
+                words.extend([code(class), *session]);
+                words.extend(amounts.map(f64::to_bits));
+            }
         }
-        words.into_iter().flat_map(u64::to_le_bytes).collect()
+        words.into_iter().map(u64::to_le_bytes).collect::<Vec<_>>().into_flattened()
     }
 
     /// `None` if the bytes are not from [`Self::to_bytes`].
@@ -274,11 +308,13 @@ impl Tally {
             for (part, numbers) in sums.parts().into_iter().zip(numbers.as_chunks::<3>().0) {
                 *part = numbers.map(f64::from_bits);
             }
-            tally.classes.insert(class(*code), sums);
+            tally.classes.insert(class(*code), Members { sums, ..Members::default() });
         }
-        for [code, session, amounts @ ..] in sessions.as_chunks::<5>().0 {
-            tally.sessions.insert((class(*code), *session), amounts.map(f64::from_bits));
+        for run in sessions.as_chunks::<5>().0.chunk_by(|one, next| one[0] == next[0]) {
+            let entries = run.iter().map(|[_, session, amounts @ ..]| (*session, amounts.map(f64::from_bits)));
+            tally.classes.get_mut(&class(run[0][0]))?.sessions.extend(entries);
         }
+        tally.count_entries();
         Some(tally)
     }
 }
