@@ -11,7 +11,7 @@ use tracelake_query::Engine;
 use tracelake_store::{Lake, system_clock};
 
 use crate::inbox::Inbox;
-use crate::support::{Helper, Sandbox, assert_close, eventually, http, now_seconds};
+use crate::support::{Helper, Sandbox, assert_close, eventually, http, merged, now_seconds};
 
 /// Fires for each agent with more failures than successes.
 pub(crate) const LOSING_RULE: &str = "[alerts]\nevery = '300ms'\n[[alerts.rule]]\nname = 'losing'\nsummary = '{agent} is {lead} ahead'\ncondition = 'lead < 0'
@@ -136,6 +136,46 @@ async fn check_built_in_rules(tasks_a_minute: u64) {
     assert_eq!(firing(40, 500).await, [json!(["no_data", null]), json!(["ingest_lag", null])]);
     assert_eq!(firing(20 * 1440, 5).await, [json!(["no_data", null])]);
     assert!(firing(31 * 1440, 5).await.is_empty());
+}
+
+/// Each stretch is a number of tasks, the second at which they start one after another, and what each has beside that.
+async fn rules_breached_by(stretches: &[(u64, u64, &dyn Fn(u64) -> Value)], now: u64) -> Vec<String> {
+    let mut tasks = Vec::new();
+    for (count, first_second, rest) in stretches {
+        for number in 0..*count {
+            let start = first_second + number / 10;
+            tasks.push(merged(json!({ "trace_id": tasks.len(), "agent": "a", "start_time": start }), rest(number)));
+        }
+    }
+    let sandbox = Sandbox::with(&tasks);
+    let lake = Lake::open(sandbox.path("lake").to_str().unwrap(), system_clock()).await.unwrap();
+    let engine = Engine::new(&lake, Default::default()).unwrap();
+    let mut breached = Vec::new();
+    for rule in Rule::built_in() {
+        let breaches = rule.breaches(&engine, Time(now as i64 * 1_000_000), Duration::ZERO).await.unwrap();
+        breached.extend(breaches.iter().map(|_| rule.name.clone()));
+    }
+    breached
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_rules_allow_for_long_sessions_bursts_of_labels_and_weekly_batches() {
+    let now = now_seconds() / 60 * 60;
+    let [hours_ago, lately] = [now - 7200 + 20, now - 300];
+    let a_third = |number: u64| json!({ "success": number.is_multiple_of(3) });
+    let two_thirds = |number: u64| json!({ "success": number >= 100 });
+    let in_three_sessions = |number: u64| merged(two_thirds(number), json!({ "session_id": number / 100 }));
+    let unlabelled = |_| json!({ "kind": "agent" });
+    let all = |_| json!({ "success": true });
+    assert_eq!(
+        rules_breached_by(&[(300, hours_ago, &two_thirds), (150, lately, &a_third)], now).await,
+        ["success_fall"]
+    );
+    assert!(rules_breached_by(&[(300, hours_ago, &in_three_sessions), (150, lately, &a_third)], now).await.is_empty());
+    let burst: [(_, _, &dyn Fn(u64) -> Value); 3] =
+        [(100, now - 36_000, &unlabelled), (200, hours_ago, &all), (100, lately, &a_third)];
+    assert_eq!(rules_breached_by(&burst, now).await, ["success_fall"]);
+    assert!(rules_breached_by(&[(60, hours_ago - 7 * 86_400, &all), (60, hours_ago, &all)], now).await.is_empty());
 }
 
 struct Alertmanager {

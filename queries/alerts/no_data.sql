@@ -14,5 +14,5 @@ lulls AS (
 
 SELECT to_unixtime($now) / 60 - newest AS silent_minutes, max(lull) AS longest_lull_minutes, sum(tasks) AS usual_tasks
 FROM lulls
-WHERE minute - coalesce(lull, 0) >= newest - 1440
+WHERE minute - lull >= newest - 1440
 GROUP BY newest

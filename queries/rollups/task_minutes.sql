@@ -3,6 +3,7 @@
 
 SELECT date_trunc('minute', start_time) AS start_time,
     agent, environment, state, ending, success, success_source, reported_success, verdict, verdict_share, review,
+    max(start_time) AS last_start,
     count(*) AS received,
     sum(weight) AS tasks,
     sum(weight * weight) AS squared_weights,

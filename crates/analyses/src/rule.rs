@@ -15,13 +15,14 @@ use crate::volume::newest_start;
 
 pub const MOST_BREACHES: usize = 100;
 const LAG: &str = "lag_seconds";
+const EXACT: &str = "exact";
 const MINUTE: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Rule {
     pub name: String,
-    /// May use `$now` and `$lag_seconds`. Its text columns say what a row is about, and the others are its figures.
+    /// May use `$now`, `$lag_seconds` and `$exact`. Its text columns say what a row is about, and the others are its figures.
     pub sql: String,
     /// A SQL expression over the query's columns. Each row that meets it is an alert.
     pub condition: String,
@@ -119,7 +120,11 @@ impl Rule {
 
     /// Whether it has something to say while the data is behind. Any other rule would mistake the lag for a change.
     pub fn watches_lag(&self) -> bool {
-        placeholders_in(&self.sql).is_ok_and(|names| names.contains(LAG))
+        self.uses(LAG)
+    }
+
+    fn uses(&self, placeholder: &str) -> bool {
+        placeholders_in(&self.sql).is_ok_and(|names| names.contains(placeholder))
     }
 
     fn breach(&self, row: Map<String, Value>, is_label: impl Fn(&str) -> bool) -> Breach {
@@ -151,19 +156,25 @@ impl Rule {
 
     /// Plans it without running it.
     pub async fn check(&self, engine: &Engine) -> Result<()> {
-        let plan =
-            async { Ok(self.plan(engine, engine.lake().now(), Duration::ZERO).await?.0.create_physical_plan().await?) };
+        let plan = async {
+            let (rows, _) = self.plan(engine, engine.lake().now(), Duration::ZERO, true).await?;
+            Ok(rows.create_physical_plan().await?)
+        };
         plan.await.map(drop).map_err(|error| self.explain(error))
     }
 
-    /// Gives one more than [`MOST_BREACHES`] if there are more.
+    /// Gives one more than [`MOST_BREACHES`] if there are more. A rule that uses `$exact` is run with it false, and
+    /// only if that finds something, with it true.
     pub async fn breaches(&self, engine: &Engine, now: Time, lag: Duration) -> Result<Vec<Breach>> {
-        let run = async {
-            let (rows, labels) = self.plan(engine, now, lag).await?;
+        let run = async |is_exact| -> Result<Vec<Breach>> {
+            let (rows, labels) = self.plan(engine, now, lag, is_exact).await?;
             let records = records::collect(rows.execute_stream().await?).await?;
             Ok(records.objects().map(|row| self.breach(row, |name| labels.iter().any(|label| label == name))).collect())
         };
-        run.await.map_err(|error| self.explain(error))
+        if self.uses(EXACT) && run(false).await.map_err(|error| self.explain(error))?.is_empty() {
+            return Ok(Vec::new());
+        }
+        run(true).await.map_err(|error| self.explain(error))
     }
 
     fn explain(&self, error: QueryError) -> QueryError {
@@ -174,13 +185,20 @@ impl Rule {
     }
 
     /// Gives the rows that meet the condition, and the names of their labels.
-    async fn plan(&self, engine: &Engine, now: Time, lag: Duration) -> Result<(DataFrame, Vec<String>)> {
+    async fn plan(
+        &self,
+        engine: &Engine,
+        now: Time,
+        lag: Duration,
+        is_exact: bool,
+    ) -> Result<(DataFrame, Vec<String>)> {
         let mut period = Period { since: self.since.map(|since| now.minus(since)), until: None };
         if let Some(length) = self.since_newest {
             let newest = newest_start(&engine.lake().tasks.snapshot().await?, now);
             period.since = period.since.max(newest.map(|newest| newest.minus(length)));
         }
-        let arguments = Arguments::of(period).with_time("now", Some(now)).with(LAG, lag.as_secs() as i64);
+        let arguments =
+            Arguments::of(period).with_time("now", Some(now)).with(LAG, lag.as_secs() as i64).with(EXACT, is_exact);
         let frame = engine.session(period.into())?.plan(&self.sql, &arguments).await?;
         let texts = frame.schema().fields().iter().filter(|field| field.data_type().is_string());
         let labels: Vec<String> = texts

@@ -22,8 +22,8 @@ const MINUTE: Duration = Duration::from_secs(60);
 /// A smaller file is read in less time than a query of its own takes to plan.
 const LEAST_ROWS_KEPT: u64 = 4096;
 
-/// The text of a roll-up, and the name of a file.
-type Key = (&'static str, String);
+/// The text of a roll-up, the name of a file, and whether text was withheld.
+type Key = (&'static str, String, bool);
 type Sums = Arc<[RecordBatch]>;
 
 #[derive(Clone)]
@@ -44,7 +44,7 @@ impl RollupCache {
     }
 
     async fn sums_of(&self, session: &Session, sql: &'static str, file: &Arc<DataFile>) -> Result<Sums> {
-        let key = (sql, file.name().to_owned());
+        let key = (sql, file.name().to_owned(), session.catalogue.sight.only_labels.is_some());
         if let Some(sums) = self.0.lock().get(&key) {
             return Ok(sums.clone());
         }
@@ -63,7 +63,7 @@ pub(crate) async fn plan(session: &Session, sql: &'static str) -> Result<DataFra
     if let Some(caches) = catalogue.caches.as_ref().filter(|_| catalogue.scope.filter.on_task.is_empty()) {
         let snapshot = session.pin(&catalogue.lake.tasks).await?;
         let live = snapshot.paths();
-        caches.rollups.0.lock().retain(|(_, file), _| live.contains(file.as_str()));
+        caches.rollups.0.lock().retain(|(_, file, _), _| live.contains(file.as_str()));
         for file in catalogue.unrevised_task_files().await? {
             if file.rows >= LEAST_ROWS_KEPT && !file.holds_running {
                 sums.extend_from_slice(&caches.rollups.sums_of(session, sql, &file).await?);
