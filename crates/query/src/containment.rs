@@ -13,16 +13,21 @@ use crate::functions::{misuse, scalar};
 /// A document that is not JSON contains nothing.
 pub(crate) fn jsonb_contains() -> ScalarUDF {
     scalar("jsonb_contains", vec![DataType::Utf8; 2], DataType::Boolean, |columns| {
+        // The part is nearly always the same in every row.
+        let mut last = (String::from("null"), Value::Null);
         let test = |(document, part): (Option<&str>, Option<&str>)| {
             let Some((document, part)) = document.zip(part) else { return Ok(None) };
-            let part: Value = serde_json::from_str(part)
-                .map_err(|_| misuse(r#"the right side of @> is not JSON; write such as '{"key": "value"}'"#.into()))?;
-            Ok(Some(serde_json::from_str(document).is_ok_and(|document| match (&document, &part) {
+            if part != last.0 {
+                let advice = r#"the right side of @> is not JSON; write such as '{"key": "value"}'"#;
+                last = (part.into(), serde_json::from_str(part).map_err(|_| misuse(advice.into()))?);
+            }
+            let part = &last.1;
+            Ok(Some(serde_json::from_str(document).is_ok_and(|document| match (&document, part) {
                 // Only at the top may a list contain a plain value.
                 (Value::Array(items), plain) if !plain.is_array() && !plain.is_object() => {
                     items.iter().any(|item| contains(item, plain))
                 }
-                _ => contains(&document, &part),
+                _ => contains(&document, part),
             })))
         };
         let pairs = columns[0].as_string::<i32>().iter().zip(columns[1].as_string::<i32>());
