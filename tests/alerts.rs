@@ -138,8 +138,10 @@ async fn check_built_in_rules(tasks_a_minute: u64) {
     assert!(firing(31 * 1440, 5).await.is_empty());
 }
 
-/// Each stretch is a number of tasks, the second at which they start one after another, and what each has beside that.
-async fn rules_breached_by(stretches: &[(u64, u64, &dyn Fn(u64) -> Value)], now: u64) -> Vec<String> {
+/// A number of tasks, the second from which they start one after another, and what each has beside that.
+type Stretch<'a> = (u64, u64, &'a dyn Fn(u64) -> Value);
+
+async fn rules_breached_by(stretches: &[Stretch<'_>], now: u64) -> Vec<String> {
     let mut tasks = Vec::new();
     for (count, first_second, rest) in stretches {
         for number in 0..*count {
@@ -172,8 +174,7 @@ async fn the_rules_allow_for_long_sessions_bursts_of_labels_and_weekly_batches()
         ["success_fall"]
     );
     assert!(rules_breached_by(&[(300, hours_ago, &in_three_sessions), (150, lately, &a_third)], now).await.is_empty());
-    let burst: [(_, _, &dyn Fn(u64) -> Value); 3] =
-        [(100, now - 36_000, &unlabelled), (200, hours_ago, &all), (100, lately, &a_third)];
+    let burst: [Stretch<'_>; 3] = [(100, now - 36_000, &unlabelled), (200, hours_ago, &all), (100, lately, &a_third)];
     assert_eq!(rules_breached_by(&burst, now).await, ["success_fall"]);
     assert!(rules_breached_by(&[(60, hours_ago - 7 * 86_400, &all), (60, hours_ago, &all)], now).await.is_empty());
 }
