@@ -14,7 +14,6 @@ use utoipa::ToSchema;
 use crate::drift::{Metric, Observing};
 use crate::selection::{Selection, check_is_text};
 use crate::sql::query;
-use crate::volume::newest_start;
 
 const STEPS: [i64; 12] = [10, 30, 60, 300, 900, 1800, 3600, 3 * 3600, 6 * 3600, 86_400, 7 * 86_400, 30 * 86_400];
 const MOST_POINTS: i64 = 100;
@@ -76,7 +75,7 @@ impl Holdings {
         };
         Ok(Self {
             has_tasks: !tasks.files().is_empty(),
-            newest_task: newest_start(&tasks, now),
+            newest_task: tasks.newest(now),
             quick_range: QUICK_RANGES.into_iter().find(is_quick).map_or("1h", |(range, _)| range),
         })
     }
@@ -100,7 +99,7 @@ async fn step(lake: &Lake, period: Period) -> Result<i64> {
         Some(since) => (Some(since), period.until.or(Some(now))),
         None => {
             let snapshot = lake.tasks.snapshot().await?;
-            let newest = newest_start(&snapshot, now);
+            let newest = snapshot.newest(now);
             (snapshot.files().iter().filter_map(|file| file.oldest()).min(), period.until.or(newest))
         }
     };

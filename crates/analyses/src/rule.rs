@@ -11,7 +11,6 @@ use tracelake_model::Time;
 use tracelake_query::{Arguments, Engine, Period, QueryError, Result, placeholders_in, records};
 
 use crate::sql::query;
-use crate::volume::newest_start;
 
 pub const MOST_BREACHES: usize = 100;
 const LAG: &str = "lag_seconds";
@@ -194,7 +193,7 @@ impl Rule {
     ) -> Result<(DataFrame, Vec<String>)> {
         let mut period = Period { since: self.since.map(|since| now.minus(since)), until: None };
         if let Some(length) = self.since_newest {
-            let newest = newest_start(&engine.lake().tasks.snapshot().await?, now);
+            let newest = engine.lake().tasks.snapshot().await?.newest(now);
             period.since = period.since.max(newest.map(|newest| newest.minus(length)));
         }
         let arguments =

@@ -1,4 +1,4 @@
-//! How many tasks there are and when, as far as the table's log tells without a query.
+//! How many tasks a stretch of time has, as far as the table's log tells without a query.
 
 use tracelake_model::Time;
 use tracelake_store::Snapshot;
@@ -18,9 +18,4 @@ pub(crate) fn tasks_between(tasks: &Snapshot, from: Time, to: Time) -> f64 {
 /// The tasks in the files that give no times, because some of their tasks have none.
 pub(crate) fn tasks_of_any_time(tasks: &Snapshot) -> f64 {
     tasks.files().iter().filter(|file| file.oldest().is_none()).map(|file| file.rows as f64).sum()
-}
-
-/// Of the files that give times, and no later than `now`.
-pub(crate) fn newest_start(tasks: &Snapshot, now: Time) -> Option<Time> {
-    tasks.files().iter().filter_map(|file| file.newest()).max().map(|time| time.min(now))
 }

@@ -97,8 +97,8 @@ impl Engine {
         if tasks.files().iter().all(|file| file.holds_running) {
             return Ok(());
         }
-        let newest = tasks.files().iter().filter_map(|file| file.newest()).max();
-        let last_day = Period { since: newest.map(|newest| newest.min(self.lake().now()).minus(DAY)), until: None };
+        let newest = tasks.newest(self.lake().now());
+        let last_day = Period { since: newest.map(|newest| newest.minus(DAY)), until: None };
         let arguments = Arguments::default().with("key", key);
         let any = "SELECT $key AS key FROM tasks WHERE json_contains(attributes, $key) LIMIT 1";
         for period in [last_day, Period::default()] {

@@ -103,7 +103,7 @@ impl ExplainRequest {
     async fn periods(&self, engine: &Engine) -> Result<([Side; 2], Period)> {
         let now = engine.lake().now();
         let given = self.given_period(engine)?;
-        let newest = engine.lake().tasks.snapshot().await?.files().iter().filter_map(|file| file.newest()).max();
+        let newest = engine.lake().tasks.snapshot().await?.newest(now);
         let after_newest =
             newest.map_or(now, |newest| newest.plus(Duration::from_secs(60)).floor(Duration::from_secs(60)).min(now));
         let until = given.until.unwrap_or(if given.since.is_none_or(|since| since < after_newest) {

@@ -35,6 +35,11 @@ impl Snapshot {
         &self.files
     }
 
+    /// The latest time of the files that give times, and no later than `now`.
+    pub fn newest(&self, now: Time) -> Option<Time> {
+        self.files.iter().filter_map(|file| file.newest()).max().map(|time| time.min(now))
+    }
+
     pub fn marker(&self, marker: &Marker) -> Option<i64> {
         self.markers.get(marker.id().as_ref()).or_else(|| self.markers.get(marker.id_in_format_1()?)).copied()
     }
