@@ -5,7 +5,7 @@ use tracelake_model::{Reject, Score, Span, Time};
 
 use crate::dialect::Vocabulary;
 use crate::export::{self, Exported, envelope};
-use crate::flat::{FlatReader, Habits, Header, JsonRow, RowError};
+use crate::flat::{FlatReader, Habits, Header, JsonRow, RowError, Shapes};
 use crate::limits::{LARGEST_MESSAGE, charge, is_overdrawn, require, with_allowance};
 use crate::otlp::wire::List;
 use crate::text::digest_input;
@@ -48,6 +48,8 @@ pub struct Decoded {
     pub skipped_rows: usize,
     /// A hash of each row of a file that has neither an id nor a time.
     pub nameless_rows: Vec<u64>,
+    /// Those of the flat records so far. They are kept here since threads share a decoder, and not its output.
+    pub(crate) shapes: Shapes,
 }
 
 impl Decoded {

@@ -129,5 +129,7 @@ fn decide(habits: &RwLock<Habits>, part: Part, family: &Text, shown: Option<Coun
 /// The first word of a model's name: `openai/gpt-5` gives `gpt`.
 fn family_of(model: Option<&str>) -> Text {
     let name = model.and_then(|model| model.rsplit('/').next()).unwrap_or_default();
-    name.chars().take_while(char::is_ascii_alphabetic).map(|letter| letter.to_ascii_lowercase()).collect()
+    let mut family = Text::new(&name[..name.bytes().take_while(u8::is_ascii_alphabetic).count()]);
+    family.make_ascii_lowercase();
+    family
 }

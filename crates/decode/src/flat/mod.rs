@@ -6,6 +6,7 @@ mod habits;
 mod json;
 mod record;
 mod row;
+mod shape;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -17,9 +18,11 @@ use tracelake_mask::Labels;
 pub use delimited::Header;
 pub use habits::Habits;
 pub(crate) use json::{JsonRow, RowError};
+pub(crate) use shape::Shapes;
 
 use self::cell::Conventions;
 use self::row::Row;
+use self::shape::Shape;
 use crate::field::Field;
 use crate::{Decoded, Mapping, Receipt, Refusal, SettingsError};
 
@@ -73,7 +76,7 @@ impl FlatReader {
             habits: RwLock::default(),
             series: 0,
         };
-        Row::new(&reader, Vec::new(), Conventions::stated(mapping)).check_constants()?;
+        Row::new(&reader, Vec::new(), &Shape::of(&[]), Conventions::stated(mapping)).check_constants()?;
         Ok(reader)
     }
 
@@ -97,16 +100,22 @@ impl FlatReader {
         receipt: Receipt<'_>,
         out: &mut Decoded,
     ) -> Result<(), Refusal> {
-        let is_skipped =
-            |column: &String| row::find(&entries, column).is_some_and(|cell| self.skips(column, cell.text()));
-        if self.mapping.skip.keys().any(is_skipped) {
+        let mut shapes = std::mem::take(&mut out.shapes);
+        let shape = shapes.of(&entries);
+        let is_skipped = |column: &String| {
+            row::find(&entries, Some(shape), column).is_some_and(|cell| self.skips(column, cell.text()))
+        };
+        let result = if self.mapping.skip.keys().any(is_skipped) {
             out.skipped_rows += 1;
-            return Ok(());
-        }
-        if !self.has_read_a_row.load(Ordering::Relaxed) {
-            self.has_read_a_row.store(true, Ordering::Relaxed);
-        }
-        record::read(self, &mut Row::new(self, entries, conventions), receipt, out)
+            Ok(())
+        } else {
+            if !self.has_read_a_row.load(Ordering::Relaxed) {
+                self.has_read_a_row.store(true, Ordering::Relaxed);
+            }
+            record::read(self, &mut Row::new(self, entries, shape, conventions), receipt, out)
+        };
+        out.shapes = shapes;
+        result
     }
 
     pub(crate) fn check_mapping_was_used(&self) -> Result<(), SettingsError> {

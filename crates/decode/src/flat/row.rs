@@ -1,5 +1,6 @@
 //! A flat record's values, found by field through the user's mapping.
 
+use std::iter::repeat;
 use std::sync::atomic::Ordering;
 
 use smallvec::{SmallVec, smallvec};
@@ -8,6 +9,7 @@ use tracelake_model::{SUCCESS_VALUES, Sample, SpanKind, Status, Text, Time};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128_with_seed};
 
 use super::cell::{Cell, Conventions, Entry};
+use super::shape::{Shape, Slot};
 use super::{FlatReader, JsonRow, MappedField};
 use crate::field::{Field, snake_case};
 use crate::parse::{is_missing, parse_bool, parse_kind, parse_sample, parse_status};
@@ -18,6 +20,7 @@ use crate::{Cause, Refusal, Scale, SettingsError};
 /// Each `take` removes a value from those that end up in `attributes`.
 pub(super) struct Row<'a> {
     entries: Vec<Entry<'a>>,
+    shape: &'a Shape,
     is_taken: SmallVec<[bool; 32]>,
     slots: [Slot; Field::COUNT],
     /// Values that the mapping made: constants, nested members, and columns to be joined.
@@ -28,32 +31,23 @@ pub(super) struct Row<'a> {
     pub(super) has_cut_text: bool,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Slot {
-    Empty,
-    Entry(u32),
-    Made(u32),
-    Constant(u32),
-}
-
 impl<'a> Row<'a> {
-    pub(super) fn new(reader: &'a FlatReader, entries: Vec<Entry<'a>>, conventions: Conventions) -> Self {
+    pub(super) fn new(
+        reader: &'a FlatReader,
+        entries: Vec<Entry<'a>>,
+        shape: &'a Shape,
+        conventions: Conventions,
+    ) -> Self {
         let mut row = Self {
             is_taken: smallvec![false; entries.len()],
             entries,
-            slots: [Slot::Empty; Field::COUNT],
+            shape,
+            slots: shape.slots,
             made: Vec::new(),
             conventions,
             content: None,
             has_cut_text: false,
         };
-        for (index, (key, _)) in row.entries.iter().enumerate() {
-            if let Some(field) = Field::named(key)
-                && (row.slots[field as usize] == Slot::Empty || key == field.name())
-            {
-                row.slots[field as usize] = Slot::Entry(index as u32);
-            }
-        }
         // A `kind` or `status` column that is mapped to another field does not mean what ours do.
         for field in [Field::Kind, Field::Status] {
             if reader.mapped.iter().any(|mapped| mapped.parts().any(|part| Field::named(part) == Some(field))) {
@@ -84,10 +78,10 @@ impl<'a> Row<'a> {
     }
 
     fn resolve(&mut self, mapped: &MappedField) -> Slot {
-        let slot = if let Some(index) = position(&self.entries, &mapped.source) {
+        let slot = if let Some(index) = position_in(&self.entries, Some(self.shape), &mapped.source) {
             Slot::Entry(index as u32)
         } else {
-            let cells: Vec<_> = mapped.parts().map(|path| find(&self.entries, path)).collect();
+            let cells: Vec<_> = mapped.parts().map(|path| find(&self.entries, Some(self.shape), path)).collect();
             if cells.iter().all(Option::is_some) {
                 mapped.was_found.store(true, Ordering::Relaxed);
             }
@@ -326,15 +320,20 @@ impl<'a> Row<'a> {
         }
         let entries = std::mem::take(&mut self.entries);
         let is_taken = std::mem::take(&mut self.is_taken);
-        let rest = entries.iter().zip(is_taken).filter(|(_, is_taken)| !is_taken).map(|(entry, _)| entry);
+        let shape = self.shape;
+        let rest =
+            entries.iter().zip(0..).filter(|(_, index)| !is_taken[*index]).map(|(entry, index)| (entry, Some(index)));
         let mut object = JsonObject::default();
-        for (key, cell) in nested.iter().flat_map(|nested| &nested.0).chain(rest) {
+        for ((key, cell), index) in nested.iter().flat_map(|nested| &nested.0).zip(repeat(None)).chain(rest) {
             let text = cell.text();
             if text.is_empty() {
                 continue;
             }
             if self.content.is_some() {
-                self.note(&snake_case(key), text.trim().as_bytes());
+                self.note(
+                    &index.map_or_else(|| snake_case(key), |index| shape.names()[index].clone()),
+                    text.trim().as_bytes(),
+                );
             }
             if only_labels.is_none_or(|labels| is_label(labels, key, cell)) {
                 self.has_cut_text |= text.len() > MAX_TEXT_BYTES;
@@ -393,27 +392,35 @@ fn is_label(labels: &Labels, key: &str, cell: &Cell<'_>) -> bool {
 }
 
 pub(super) fn position<Key: AsRef<str>, Value>(entries: &[(Key, Value)], name: &str) -> Option<usize> {
+    position_in(entries, None, name)
+}
+
+/// `shape` is that of the entries, where it is known.
+fn position_in<Key: AsRef<str>, Value>(entries: &[(Key, Value)], shape: Option<&Shape>, name: &str) -> Option<usize> {
     let exactly = entries.iter().position(|(key, _)| key.as_ref() == name);
     let loosely = || {
-        let name = snake_case(name);
-        entries.iter().position(|(key, _)| !name.is_empty() && snake_case(key.as_ref()) == name)
+        let name = Some(snake_case(name)).filter(|name| !name.is_empty())?;
+        match shape {
+            Some(shape) => shape.names().iter().position(|known| *known == name),
+            None => entries.iter().position(|(key, _)| snake_case(key.as_ref()) == name),
+        }
     };
     exactly.or_else(|| if name.contains(['+', ',']) { None } else { loosely() })
 }
 
 /// Follows a dotted path through objects and arrays. Keys may hold dots themselves.
-pub(super) fn find<'a>(entries: &[Entry<'a>], path: &str) -> Option<Cell<'a>> {
-    if let Some(index) = position(entries, path) {
+pub(super) fn find<'a>(entries: &[Entry<'a>], shape: Option<&Shape>, path: &str) -> Option<Cell<'a>> {
+    if let Some(index) = position_in(entries, shape, path) {
         return Some(entries[index].1.clone());
     }
     path.match_indices('.').find_map(|(dot, _)| {
-        let json = &entries[position(entries, &path[..dot])?].1;
+        let json = &entries[position_in(entries, shape, &path[..dot])?].1;
         let rest = &path[dot + 1..];
         match json {
-            Cell::Json(json) => find(&JsonRow::parse_container(json)?.0, rest),
+            Cell::Json(json) => find(&JsonRow::parse_container(json)?.0, None, rest),
             // JSON inside a string or a CSV cell.
             Cell::Text(json) => {
-                Some(Cell::Text(find(&JsonRow::parse_container(json)?.0, rest)?.text().to_owned().into()))
+                Some(Cell::Text(find(&JsonRow::parse_container(json)?.0, None, rest)?.text().to_owned().into()))
             }
             Cell::Missing => None,
         }
