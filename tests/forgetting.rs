@@ -55,6 +55,36 @@ fn the_spend_can_stay_without_the_text_and_the_identities() {
 }
 
 #[test]
+fn a_kept_trace_whose_id_holds_its_session_gets_another() {
+    let record = |prompt: &str, attributes: Value| {
+        let common =
+            json!({ "session.id": "chat-204", "prompt_id": prompt, "event.timestamp": "2026-11-02T09:00:00Z" });
+        json!({ "attributes": otlp_attributes(&merged(common, attributes)) })
+    };
+    let reply =
+        json!({ "event.name": "gemini_cli.api_response", "model": "gemini-2.5-pro", "input_token_count": 10_000 });
+    let records = [
+        record("chat-204########1", json!({ "event.name": "gemini_cli.user_prompt" })),
+        record("chat-204########1", reply),
+    ];
+    let sandbox = lake();
+    sandbox.load(&[
+        json!({ "resourceLogs": [{ "scopeLogs": [{ "logRecords": records }] }] }),
+        json!({ "kind": "score", "trace_id": "chat-204########1", "name": "success", "value": 0 }),
+    ]);
+    let kept = "SELECT t.success, t.input_tokens, count(*) FROM tasks t JOIN calls USING (trace_id) WHERE t.agent = 'gemini-cli' GROUP BY ALL";
+
+    sandbox.sh("forget --session chat-204 --session s1 --keep-spend").exits(0);
+
+    assert_eq!(sandbox.files_with("chat-204"), [""; 0].map(std::path::PathBuf::from));
+    assert_eq!(sandbox.count("tasks WHERE trace_id = 't1'"), 1);
+    for command in ["verify", "rebuild"] {
+        sandbox.sh(command).exits(0);
+        assert_eq!(sandbox.table(kept), json!([[false, 10_000, 1]]));
+    }
+}
+
+#[test]
 fn a_score_that_names_only_a_response_is_found_after_its_span_has_expired() {
     let sandbox = lake();
     sandbox.configure("[retention]\nspans = '1d'");

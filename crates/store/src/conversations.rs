@@ -37,12 +37,12 @@ pub async fn write(lake: &Lake, session: &str, prompts: &[Prompt]) -> Result<()>
     if prompts.is_empty() { lake.notes.delete(&name).await } else { lake.notes.write(&name, &prompts).await }
 }
 
-/// The sessions' other prompts stay, or each could be counted twice when its other account came.
-pub async fn forget(lake: &Lake, sessions: &BTreeSet<Text>, traces: &BTreeSet<Text>) -> Result<()> {
+/// Changes the notes of those of the sessions that have one.
+pub async fn edit(lake: &Lake, sessions: &BTreeSet<Text>, change: impl Fn(&mut Vec<Prompt>)) -> Result<()> {
     let noted: BTreeSet<String> = lake.notes.sizes_in(FOLDER).await?.into_iter().map(|(name, _)| name).collect();
     for session in sessions.iter().filter(|session| noted.contains(&name_of(session))) {
         let mut prompts = read(lake, session).await?;
-        prompts.retain(|prompt| !traces.contains(prompt.trace_id.as_str()));
+        change(&mut prompts);
         write(lake, session, &prompts).await?;
     }
     Ok(())

@@ -15,6 +15,14 @@ pub fn key_of(id: &str) -> Key {
     xxhash_rust::xxh3::xxh3_64(id.as_bytes())
 }
 
+fn shard_of(key: Key) -> Key {
+    key >> (Key::BITS - SHARD_COUNT.ilog2())
+}
+
+pub fn are_in_one_shard(id: &str, other: &str) -> bool {
+    shard_of(key_of(id)) == shard_of(key_of(other))
+}
+
 /// The key of each row's trace.
 pub fn keys_in(batch: &RecordBatch) -> impl Iterator<Item = Key> {
     let ids = batch.column_by_name("trace_id").and_then(|ids| ids.as_string_opt::<i32>());
@@ -48,7 +56,7 @@ impl Shards {
     }
 
     pub fn holds(self, key: Key) -> bool {
-        self.0 >> (key >> (Key::BITS - SHARD_COUNT.ilog2())) & 1 == 1
+        self.0 >> shard_of(key) & 1 == 1
     }
 
     pub fn overlaps(self, other: Self) -> bool {

@@ -32,12 +32,16 @@ pub struct Subject(BTreeMap<String, BTreeSet<Text>>);
 
 /// They are noted until the work is done, since the rows that gave them go first.
 #[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
 pub(super) struct Ids {
     pub(super) traces: BTreeSet<Text>,
     pub(super) responses: BTreeSet<Text>,
     pub(super) sessions: BTreeSet<Text>,
     /// Every session that one of the traces is in, also where the rest of it stays.
     pub(super) touched_sessions: BTreeSet<Text>,
+    pub(super) touched_users: BTreeSet<Text>,
+    /// For each trace whose id names someone, the id that it gets if it stays.
+    pub(super) aliases: BTreeMap<Text, Text>,
 }
 
 impl Subject {
@@ -118,9 +122,10 @@ impl Subject {
                     if ids.traces.contains(&row.trace_id) {
                         ids.responses.extend(row.response_id);
                         ids.touched_sessions.extend(row.session_id);
+                        ids.touched_users.extend(row.user_id);
                     }
                 };
-                table.visit(file, &["trace_id", "response_id", "session_id"], note).await?;
+                table.visit(file, &["trace_id", "response_id", "session_id", "user_id"], note).await?;
             }
         }
         Ok(ids)
