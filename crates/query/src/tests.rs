@@ -11,9 +11,10 @@ use object_store::memory::InMemory;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tracelake_assemble::Rules;
-use tracelake_model::{Row, Span, Task, Time};
+use tracelake_model::{Ending, Row, Span, Task, TaskState, Time};
 use tracelake_store::{Change, Lake, Pending, Reach, Shards};
 
+use crate::success::HistoryCache;
 use crate::{Arguments, Engine, Period, Scope, Session, TaskFilter};
 
 const ODD_NAME: &str = "it\\'s '' $odd";
@@ -171,4 +172,31 @@ async fn a_roll_up_reads_a_file_once_and_still_follows_periods_filters_and_revis
     assert_eq!(table(&fresh.session(Scope::default()).unwrap(), count).await, json!([[10_013, 10_110.0]]));
     lake.store().delete(&lake.tasks.location_of(file_from(0))).await.unwrap();
     assert_eq!(table(&fresh.session(Scope::default()).unwrap(), count).await, json!([[10_013, 10_110.0]]));
+}
+
+#[tokio::test]
+async fn a_task_whose_start_moves_out_of_its_file_has_its_label_counted_once() {
+    let labelled = |trace_id, start| Task {
+        start_time: Some(Time(start)),
+        state: TaskState::Finished,
+        ending: Some(Ending::Healthy),
+        reported_success: Some(true),
+        weight: Some(1.0),
+        ..task(trace_id, "labelled")
+    };
+    let history_of = async |stored: [Task; 2], pending: &[Task]| {
+        let engine = engine().await;
+        let tasks = &engine.lake().tasks;
+        tasks.append(&stored).await.unwrap();
+        let pending = Pending { shards: Shards::ALL, rows: vec![Task::to_batch(pending)], reach: Reach::default() };
+        let change = Change { pending: Some(pending), ..Change::default() };
+        assert!(tasks.commit_if(&change, &[]).await.unwrap().has_landed());
+        let snapshot = tasks.snapshot().await.unwrap();
+        format!("{:?}", HistoryCache::default().history(engine.lake(), &snapshot).await.unwrap())
+    };
+
+    assert_eq!(
+        history_of([labelled("d", 5), labelled("e", 6)], &[labelled("d", 4)]).await,
+        history_of([labelled("d", 4), labelled("e", 6)], &[]).await
+    );
 }
