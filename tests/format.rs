@@ -26,11 +26,15 @@ fn a_lake_of_version_1_opens_whole_and_goes_on() {
     facts.iter().chain(&["tasks", "calls"]).for_each(|table| assert_rows(&sandbox, table));
     let outcomes = "SELECT trace_id, success, cost_usd, is_sealed FROM tasks WHERE state = 'finished' AND agent = 'fixture' ORDER BY 1";
     let before = sandbox.table(outcomes);
+    let parts = "SELECT duration_ms, uncached_cost_usd, output_cost_usd, cache_savings_usd FROM calls WHERE agent = 'fixture' ORDER BY trace_id, span_id";
+    let stored_parts = sandbox.table(parts);
     sandbox.sh("rebuild").exits(0);
     sandbox.sh("maintain").exits(0);
     sandbox.sh("verify").exits(0);
     facts.iter().for_each(|table| assert_rows(&sandbox, table));
     assert_close(sandbox.table(outcomes), before);
+    assert_close(sandbox.table(parts), stored_parts);
+    assert_eq!(sandbox.count("calls WHERE uncached_cost_usd IS NOT NULL AND input_price IS NULL"), 0);
     sandbox.load(&[json!({ "trace_id": "new", "success": true })]);
     assert_eq!(sandbox.count("tasks WHERE trace_id = 'new'"), 1);
 }
@@ -51,6 +55,11 @@ fn reading_leaves_an_older_lake_as_it_is_and_writing_migrates_it() {
     assert!(columns() > old_columns);
     let log = sandbox.files("lake/spans/_delta_log");
     assert!(log.iter().any(|(_, entry)| String::from_utf8_lossy(entry).contains("audio_input_tokens")));
+    // Another engine would read the computed columns as NULL.
+    let entries =
+        sandbox.files("lake/calls/_delta_log").into_iter().map(|(_, entry)| String::from_utf8(entry).unwrap());
+    let declared: Vec<_> = entries.filter(|entry| entry.contains("input_price")).collect();
+    assert!(declared.len() == 1 && !declared[0].contains("uncached_cost_usd") && !declared[0].contains("duration_ms"));
     assert_eq!(sandbox.table("SELECT audio_input_tokens FROM spans WHERE audio_input_tokens > 0"), json!([[7]]));
     sandbox.sh("verify").exits(0);
 }

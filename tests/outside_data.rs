@@ -32,6 +32,9 @@ fn pythons_deltalake_reads_the_same_totals() {
     }
     assert!(sandbox.path("lake/tasks/_delta_log/_last_checkpoint").exists());
     sandbox.assert_tasks_are_the_truth();
+    // Only larger files have some of the encodings.
+    sandbox.sh("generate --seed 2 --tasks 2000 --output more.jsonl").exits(0);
+    sandbox.sh("ingest more.jsonl").exits(0);
     let mut recipes = python("read_with_others.py", &[]);
     let spends = succeeds(recipes.arg(repository().join("docs/sql.md")).current_dir(sandbox.path("")));
     let spend = &sandbox.table("SELECT sum(cost_usd) FROM tasks")[0][0];
@@ -42,7 +45,12 @@ fn pythons_deltalake_reads_the_same_totals() {
         .args(["tests/clients/read_with_spark.py", "docs/sql.md"].map(|path| repository().join(path)))
         .arg(tools.join("jars"));
     let by_spark = succeeds(spark.env("SPARK_LOCAL_IP", "127.0.0.1").current_dir(sandbox.path("")));
-    assert_close(serde_json::from_str::<Value>(by_spark.lines().last().unwrap()).unwrap(), spend.clone());
+    let of_calls =
+        "SELECT count(DISTINCT span_id), max(span_id), sum(cache_read_tokens), sum(cache_read_cost_usd) FROM calls";
+    assert_close(
+        serde_json::from_str::<Value>(by_spark.lines().last().unwrap()).unwrap(),
+        json!([spend, sandbox.table(of_calls)[0]]),
+    );
     let theirs: Value =
         serde_json::from_str(&succeeds(python("read_with_deltalake.py", &[]).arg(sandbox.path("lake")))).unwrap();
     for (table, column) in [

@@ -117,3 +117,42 @@ fn what_tokens_cannot_price_is_unpriced_and_a_routers_charge_counts() {
         (routed, json!({ "cost_usd": 0.5, "price_source": "reported" })),
     ]);
 }
+
+#[test]
+fn the_parts_of_a_cost_follow_each_kind_of_token() {
+    let call = |id: &str, members: Value| merged(json!({ "trace_id": id, "kind": "llm", "model": "own" }), members);
+    let sandbox = Sandbox::new();
+    sandbox.configure(
+        "[[price]]\nmodel = 'own'\ninput = 10\ncache_read = 1\ncache_write = 20\ncache_write_1h = 40\noutput = 50\n\
+         reasoning = 30\naudio_input = 100\naudio_cache_read = 5\naudio_output = 200",
+    );
+    let text = json!({ "input_tokens": 1000, "cache_read_tokens": 600, "cache_write_tokens": 100, "output_tokens": 300, "reasoning_tokens": 100 });
+    let mixed = json!({ "cache_write_1h_tokens": 25, "audio_input_tokens": 500, "audio_cache_read_tokens": 400, "audio_output_tokens": 50 });
+    let gpt = json!({ "model": "gpt-5", "input_tokens": 1000, "cache_read_tokens": 800, "output_tokens": 65, "cost_usd": 0.002 });
+    sandbox.load(&[
+        call("1 text", text.clone()),
+        call("2 mixed", merged(text, mixed)),
+        call("3 reported at twice the list price", gpt),
+        call("4 only output", json!({ "output_tokens": 10 })),
+        call(
+            "5 audio without room",
+            json!({ "input_tokens": 0, "audio_input_tokens": 7, "output_tokens": 0, "audio_output_tokens": 3 }),
+        ),
+        call("6 unpriced", json!({ "model": "unknown", "input_tokens": 10, "output_tokens": 10 })),
+    ]);
+
+    let parts =
+        ["uncached_cost", "cache_read_cost", "cache_write_cost", "output_cost", "reasoning_cost", "cache_savings"];
+    let in_millionths = parts.map(|part| format!("{part}_usd * 1e6")).join(", ");
+    assert_close(
+        sandbox.table(&format!("SELECT {in_millionths} FROM calls ORDER BY trace_id")),
+        json!([
+            [3000, 600, 2000, 10_000 + 3000, 3000, 7000 - 2600],
+            [2000 + 10_000, 200 + 2000, 1500 + 1000, 7500 + 10_000 + 3000, 3000, 3000 + 40_000 - 4700],
+            [500, 200, null, 1300, null, 1800],
+            [null, null, null, 500, null, null],
+            [700, null, null, 600, null, null],
+            [null, null, null, null, null, null],
+        ]),
+    );
+}

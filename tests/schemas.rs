@@ -1,5 +1,6 @@
 //! `schemas/` is written from the code.
 
+use arrow::datatypes::{DataType, Field};
 use serde_json::json;
 use tracelake_model::{Alert, Call, Judgement, Price, Reject, Row, ScheduledResult, Score, Span, Task, VerdictRecord};
 
@@ -7,7 +8,11 @@ use crate::support::{Sandbox, assert_generated, read_json, repository};
 
 fn check<R: Row>(table: &str) {
     let schema = R::schema();
-    let column = |((name, description), field): (&(&str, &str), &arrow::datatypes::FieldRef)| json!({ "name": name, "type": field.data_type().to_string(), "description": description });
+    let type_of = |field: &Field| match field.data_type() {
+        DataType::Dictionary(_, values) => values.to_string(),
+        plain => plain.to_string(),
+    };
+    let column = |((name, description), field): (&(&str, &str), &arrow::datatypes::FieldRef)| json!({ "name": name, "type": type_of(field), "description": description });
     let columns: Vec<_> =
         R::COLUMNS.iter().zip(schema.fields()).map(column).map(|column| format!("  {column}")).collect();
     assert_generated(&format!("schemas/{table}.json"), &format!("[\n{}\n]\n", columns.join(",\n")));

@@ -1,5 +1,6 @@
-"""Runs the manual's recipe for Spark on the lake in the present folder, and prints the spend that it finds."""
+"""Runs the manual's recipe for Spark on the lake in the present folder, and prints the spend and some figures of calls."""
 
+import json
 import re
 import sys
 from pathlib import Path
@@ -19,4 +20,12 @@ settings = {
 spark = SparkSession.builder.master("local[1]").config(map=settings).getOrCreate()
 recipe = re.search(r"In Spark, use `(.*?)`", manual)[1]
 tasks = eval(recipe, {"spark": spark, "folder": Path("lake/tasks").resolve()})
-print(tasks.groupBy().sum("cost_usd").first()[0])
+calls = eval(recipe, {"spark": spark, "folder": Path("lake/calls").resolve()})
+figures = [
+    "count(DISTINCT span_id)",
+    "max(span_id)",
+    "sum(cache_read_tokens)",
+    "sum(cache_read_tokens * cache_read_price) / 1e6",
+]
+spend = tasks.groupBy().sum("cost_usd").first()[0]
+print(json.dumps([spend, calls.selectExpr(*figures).first()]))

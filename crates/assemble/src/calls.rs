@@ -8,7 +8,7 @@ use tracelake_model::{SpanKind, Status, Time, Usage};
 
 use crate::agents::Agents;
 use crate::pricing::{Pricer, Unbilled};
-use crate::times::{duration_ms, is_half_wrong};
+use crate::times::is_half_wrong;
 use crate::tree::Tree;
 use crate::twins::{Members, Twins};
 use crate::{Call, Span};
@@ -119,7 +119,7 @@ fn merge<'a>(tree: &Tree<'a>, members: &[usize], agents: &Agents<'a>) -> Call<'a
         subagent_span_id: attributed.and_then(|member| agents.run[member]).map(|run| tree.spans[run].span_id),
         start_time: outermost.start_time,
         end_time,
-        duration_ms: if is_half_wrong(outermost) { None } else { duration_ms(outermost.start_time, end_time) },
+        has_wrong_time: is_half_wrong(outermost).then_some(true),
         status: [Status::Error, Status::Ok].into_iter().find(|status| has_status(*status)).unwrap_or_default(),
         error_type: first(|span| span.error_type),
         provider: first(|span| span.provider),

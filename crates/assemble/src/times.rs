@@ -27,7 +27,7 @@ pub(crate) fn is_half_wrong(span: &Span) -> bool {
     span.start_time.zip(span.end_time).is_some_and(|(start, end)| span.believes(start) != span.believes(end))
 }
 
-pub(crate) fn duration_ms(start: Option<Time>, end: Option<Time>) -> Option<f64> {
+fn duration_ms(start: Option<Time>, end: Option<Time>) -> Option<f64> {
     start.zip(end).filter(|(start, end)| start <= end).map(|(start, end)| end.millis_since(start))
 }
 
@@ -77,5 +77,5 @@ pub(crate) fn set_times(task: &mut Task, tree: &Tree) {
 fn longest_silence_ms(tree: &Tree) -> Option<f64> {
     let mut ends: SmallVec<[Time; 32]> = tree.spans.iter().filter_map(end_of).collect();
     ends.sort_unstable();
-    ends.windows(2).map(|pair| pair[1].millis_since(pair[0])).reduce(f64::max)
+    ends.windows(2).map(|pair| pair[1].millis_since(pair[0])).reduce(f64::max).map(f64::ceil)
 }

@@ -113,10 +113,39 @@ row! {
         pub time_to_first_token_ms: Option<f64>,
         /// If the call was long enough for a dearer tier, the input tokens above which that applies.
         pub long_context_above: Option<i64>,
+        /// True if only one of its start and end can be true, so that nothing says how long it took.
+        pub has_wrong_time: Option<bool>,
+        /// US dollars for a million of its uncached input tokens. Each such price is a mean where kinds of tokens, such as text and audio, have their own, and is scaled to any reported cost.
+        pub input_price: Option<f64>,
+        /// US dollars for a million of its cache reads.
+        pub cache_read_price: Option<f64>,
+        /// US dollars for a million of its cache writes.
+        pub cache_write_price: Option<f64>,
+        /// US dollars for a million of its output tokens.
+        pub output_price: Option<f64>,
+        /// US dollars for a million of its reasoning tokens; NULL if that is `output_price`.
+        pub reasoning_price: Option<f64>,
+        /// US dollars that a million of its cached tokens would have cost without the cache; NULL if that is `input_price`.
+        pub price_without_cache: Option<f64>,
     }
+    dimensions: kind, agent, release, task_type, environment, called_by, status, error_type, provider, model, tool,
+        service_tier, price_source, price_rule, server_address
 }
 
 usage_columns!(CallOf);
+
+impl Call {
+    /// Columns that SQL computes from the others. A stored row has one only if they could not give it, as in format 1.
+    pub const COMPUTED_COLUMNS: &[&str] = &[
+        "duration_ms",
+        "uncached_cost_usd",
+        "cache_read_cost_usd",
+        "cache_write_cost_usd",
+        "output_cost_usd",
+        "reasoning_cost_usd",
+        "cache_savings_usd",
+    ];
+}
 
 row! {
     /// One tier of a price rule. Token prices are in US dollars per million.

@@ -1,22 +1,21 @@
 //! Converts the values of one column to an Arrow array and back.
 
-use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int64Type, TimestampMicrosecondType};
-use arrow_array::{Array, ArrayRef, BinaryArray, BooleanArray, PrimitiveArray, StringArray, new_null_array};
-use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer, OffsetBuffer};
+use arrow_array::{Array, ArrayRef, BinaryArray, BooleanArray, PrimitiveArray, new_null_array};
+use arrow_buffer::{BooleanBuffer, NullBuffer};
 use arrow_schema::{DataType, TimeUnit};
 
-use crate::{Text, Time};
-
-/// A column's first text is a guess at the others, which spares the copying as it grows. These bound the guess.
-const USUAL_TEXT_BYTES: RangeInclusive<usize> = 16..=128;
+use crate::texts::{Strings, dimension_type};
+use crate::{Text, TextColumn, Time};
 
 /// A type that one Arrow column holds.
 pub(crate) trait Value: Sized + 'static {
     type Store: Store;
-    type Array: Array + 'static;
+    /// An array of such values.
+    type Array<'a>: Copy;
     /// The value, with any text left where it is.
     type Lent<'a>: Copy + Default;
 
@@ -35,12 +34,19 @@ pub(crate) trait Value: Sized + 'static {
 
     fn to_array(store: Self::Store, nulls: Option<NullBuffer>) -> ArrayRef;
 
+    /// `None` if the array has another type.
+    fn array(array: &dyn Array) -> Option<Self::Array<'_>>;
+
     /// `None` if the row holds something that is no such value.
-    fn read(array: &Self::Array, row: usize) -> Option<Self::Lent<'_>>;
+    fn read<'a>(array: Self::Array<'a>, row: usize) -> Option<Self::Lent<'a>>;
 }
 
 /// A column's values while it is built. They come in the order of their rows, and unknown ones do not come.
 pub(crate) trait Store: Default {
+    fn of_dimension() -> Self {
+        Self::default()
+    }
+
     fn resize(&mut self, rows: usize);
 }
 
@@ -50,62 +56,23 @@ impl<T: Default + Clone> Store for Vec<T> {
     }
 }
 
-#[derive(Default)]
-pub(crate) struct Strings {
-    /// A zero, and then one for each row.
-    lengths: Vec<i32>,
-    bytes: Vec<u8>,
-}
-
-impl Store for Strings {
-    fn resize(&mut self, rows: usize) {
-        self.lengths.resize(rows + 1, 0);
-    }
-}
-
-impl Strings {
-    #[inline(always)]
-    pub(crate) fn put(&mut self, row: usize, value: &[u8]) {
-        self.lengths[row + 1] = value.len() as i32;
-        if self.bytes.capacity() == 0 {
-            self.make_room(self.lengths.len() - row, value.len());
-        }
-        self.bytes.extend_from_slice(value);
-    }
-
-    #[cold]
-    fn make_room(&mut self, rows: usize, first_length: usize) {
-        self.bytes.reserve(rows * first_length.clamp(*USUAL_TEXT_BYTES.start(), *USUAL_TEXT_BYTES.end()));
-    }
-
-    fn finish(mut self) -> (OffsetBuffer<i32>, Buffer) {
-        assert!(i32::try_from(self.bytes.len()).is_ok(), "the decoders' limits keep a batch below 2 GiB");
-        let mut end = 0;
-        for length in &mut self.lengths {
-            end += *length;
-            *length = end;
-        }
-        self.bytes.shrink_to_fit();
-        (OffsetBuffer::new(self.lengths.into()), self.bytes.into())
-    }
-
-    pub(crate) fn into_texts(self, nulls: Option<NullBuffer>) -> ArrayRef {
-        let (offsets, bytes) = self.finish();
-        Arc::new(StringArray::new(offsets, bytes, nulls))
-    }
+pub(crate) fn data_type<V: Value>(is_dimension: bool) -> DataType {
+    if is_dimension { dimension_type() } else { V::data_type() }
 }
 
 /// Builds an array. Most columns of most rows are unknown, so those cost nothing.
 pub(crate) struct Column<V: Value> {
     expected_rows: usize,
+    is_dimension: bool,
     /// A bit for each row that there is room for. Empty until a value comes.
     is_known: Vec<u64>,
     values: V::Store,
 }
 
 impl<V: Value> Column<V> {
-    pub(crate) fn new(expected_rows: usize) -> Self {
-        Self { expected_rows, is_known: Vec::new(), values: V::Store::default() }
+    pub(crate) fn new(expected_rows: usize, is_dimension: bool) -> Self {
+        let values = if is_dimension { V::Store::of_dimension() } else { V::Store::default() };
+        Self { expected_rows, is_dimension, is_known: Vec::new(), values }
     }
 
     // A call for each column of each row would cost more than the work.
@@ -128,7 +95,7 @@ impl<V: Value> Column<V> {
 
     pub(crate) fn finish(mut self, rows: usize) -> ArrayRef {
         if self.is_known.is_empty() {
-            return new_null_array(&V::data_type(), rows);
+            return new_null_array(&data_type::<V>(self.is_dimension), rows);
         }
         self.resize(rows);
         let nulls = NullBuffer::new(BooleanBuffer::new(self.is_known.into(), 0, rows));
@@ -138,7 +105,7 @@ impl<V: Value> Column<V> {
 
 impl Value for Text {
     type Store = Strings;
-    type Array = StringArray;
+    type Array<'a> = TextColumn<'a>;
     type Lent<'a> = &'a str;
 
     fn data_type() -> DataType {
@@ -168,15 +135,19 @@ impl Value for Text {
         store.into_texts(nulls)
     }
 
+    fn array(array: &dyn Array) -> Option<TextColumn<'_>> {
+        TextColumn::of(array)
+    }
+
     #[inline(always)]
-    fn read(array: &StringArray, row: usize) -> Option<&str> {
-        Some(array.value(row))
+    fn read<'a>(array: Self::Array<'a>, row: usize) -> Option<Self::Lent<'a>> {
+        Some(array.text(row))
     }
 }
 
 impl Value for Vec<u8> {
     type Store = Strings;
-    type Array = BinaryArray;
+    type Array<'a> = &'a BinaryArray;
     type Lent<'a> = &'a [u8];
 
     fn data_type() -> DataType {
@@ -200,11 +171,14 @@ impl Value for Vec<u8> {
     }
 
     fn to_array(store: Strings, nulls: Option<NullBuffer>) -> ArrayRef {
-        let (offsets, bytes) = store.finish();
-        Arc::new(BinaryArray::new(offsets, bytes, nulls))
+        store.into_bytes(nulls)
     }
 
-    fn read(array: &BinaryArray, row: usize) -> Option<&[u8]> {
+    fn array(array: &dyn Array) -> Option<&BinaryArray> {
+        array.as_binary_opt()
+    }
+
+    fn read<'a>(array: Self::Array<'a>, row: usize) -> Option<Self::Lent<'a>> {
         Some(array.value(row))
     }
 }
@@ -231,7 +205,7 @@ macro_rules! fixed {
     ($type:ty as $native:ty, $array:ty, $data_type:expr, $store:expr, $load:expr, $build:expr) => {
         impl Value for $type {
             type Store = Vec<$native>;
-            type Array = $array;
+            type Array<'a> = &'a $array;
 
             lent_as_itself!();
 
@@ -248,8 +222,12 @@ macro_rules! fixed {
                 Arc::new($build(<$array>::new(store.into(), nulls)))
             }
 
+            fn array(array: &dyn Array) -> Option<&$array> {
+                array.as_any().downcast_ref()
+            }
+
             #[inline(always)]
-            fn read(array: &$array, row: usize) -> Option<Self> {
+            fn read<'a>(array: Self::Array<'a>, row: usize) -> Option<Self::Lent<'a>> {
                 Some($load(array.value(row)))
             }
         }
@@ -265,7 +243,7 @@ fixed!(
     DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
     |time: Time| time.0,
     Time,
-    |times: Self::Array| times.with_timezone("UTC")
+    |times: PrimitiveArray<TimestampMicrosecondType>| times.with_timezone("UTC")
 );
 
 /// Declares an enum that is stored as text. The first variant is the default.
@@ -302,8 +280,8 @@ macro_rules! text_enum {
         });
 
         impl $crate::column::Value for $name {
-            type Store = $crate::column::Strings;
-            type Array = arrow_array::StringArray;
+            type Store = $crate::texts::Strings;
+            type Array<'a> = $crate::TextColumn<'a>;
 
             $crate::column::lent_as_itself!();
 
@@ -320,9 +298,13 @@ macro_rules! text_enum {
                 store.into_texts(nulls)
             }
 
+            fn array(array: &dyn arrow_array::Array) -> Option<Self::Array<'_>> {
+                $crate::TextColumn::of(array)
+            }
+
             #[inline]
-            fn read(array: &Self::Array, row: usize) -> Option<Self> {
-                match array.value(row) {
+            fn read<'a>(array: Self::Array<'a>, row: usize) -> Option<Self::Lent<'a>> {
+                match array.text(row) {
                     $first_text => Some(Self::$first),
                     $($text => Some(Self::$variant),)*
                     _ => None,

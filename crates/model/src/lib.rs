@@ -4,7 +4,8 @@
 //!    [`Task`] and its [`Call`]s. Other crates do that work, and pass these types between them.
 //! 2. Each row is declared once, with the `row!` macro, which derives its Arrow schema and its [`Row`] methods. A
 //!    field's doc comment is its column's description, in `schemas/` and in the lake.
-//! 3. On the way to storage, a [`BatchBuilder`] takes rows one by one and gives an Arrow batch.
+//! 3. On the way to storage, a [`BatchBuilder`] takes rows one by one and gives an Arrow batch. The dimensions of spans
+//!    and calls, such as `model`, are dictionary arrays in it.
 //! 4. On the way back, [`Row::from_batch`] copies rows out of a batch, or [`Lend`] moves them to a [`Packed`] list and
 //!    gives rows whose text stays there. A column that the batch lacks is left unknown, so a projection or an older file can be read.
 //!
@@ -27,6 +28,7 @@ mod score;
 mod span;
 mod table;
 mod task;
+mod texts;
 mod time;
 mod usage;
 mod verdict;
@@ -46,6 +48,7 @@ pub use score::{HUMAN_JUDGE, SUCCESS_SCORE, SUCCESS_VALUES, Sample, Score, USER_
 pub use span::{FLAT_DIALECT, Span, SpanKind, SpanOf, Status};
 pub use table::TableKind;
 pub use task::{AgentSpend, Ending, SuccessSource, Task, TaskState};
+pub use texts::TextColumn;
 pub use time::Time;
 pub use usage::Usage;
 pub use verdict::VerdictRecord;

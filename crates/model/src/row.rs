@@ -1,6 +1,7 @@
 //! Converts rows to Arrow batches and back.
 
 use arrow_array::{Array, RecordBatch};
+use arrow_buffer::NullBuffer;
 use arrow_schema::SchemaRef;
 
 use crate::Packed;
@@ -17,6 +18,7 @@ pub trait Row: Default + Send + 'static {
 
     type Builder: BatchBuilder<Self>;
 
+    /// That of its batches, in which a dimension is a dictionary array.
     fn schema() -> SchemaRef;
 
     /// The bytes that it takes, with its text.
@@ -120,30 +122,39 @@ impl<V: Value> Field for Option<V> {
     }
 }
 
-#[inline(always)]
-pub(crate) fn read_field<'a, F: Field>(
-    array: Option<&'a <F::Value as Value>::Array>,
-    row: usize,
+/// One column of a batch.
+pub(crate) struct Source<'a, V: Value> {
     name: &'static str,
-) -> Result<F::Lent<'a>, SchemaMismatch> {
-    Ok(F::from_value(match array {
-        Some(array) if array.is_valid(row) => Some(F::Value::read(array, row).ok_or(SchemaMismatch(name))?),
-        _ => None,
-    }))
+    /// `None` if the batch knows no value of the column.
+    values: Option<V::Array<'a>>,
+    nulls: Option<&'a NullBuffer>,
 }
 
-/// `None` if the batch knows no value of the column.
-pub(crate) fn array_of<'a, V: Value>(
-    batch: &'a RecordBatch,
-    name: &'static str,
-) -> Result<Option<&'a V::Array>, SchemaMismatch> {
-    let array = batch.column_by_name(name).filter(|array| array.null_count() < array.len());
-    array.map(|array| array.as_any().downcast_ref().ok_or(SchemaMismatch(name))).transpose()
+impl<'a, V: Value> Source<'a, V> {
+    pub(crate) fn new(batch: &'a RecordBatch, name: &'static str) -> Checked<Self> {
+        let array = batch.column_by_name(name).filter(|array| array.null_count() < array.len());
+        let values = array.map(|array| V::array(array).ok_or(SchemaMismatch(name))).transpose()?;
+        Ok(Self { name, values, nulls: array.and_then(|array| array.nulls()) })
+    }
+
+    #[inline(always)]
+    pub(crate) fn read(&self, row: usize) -> Checked<Option<V::Lent<'a>>> {
+        match self.values {
+            Some(values) if self.nulls.is_none_or(|nulls| nulls.is_valid(row)) => {
+                V::read(values, row).ok_or(SchemaMismatch(self.name)).map(Some)
+            }
+            _ => Ok(None),
+        }
+    }
 }
 
 /// Declares a struct whose fields are a table's columns. With `as`, it is generic over its text, and can be lent.
+/// Such rows are many, so the columns of text that are their dimensions are named too.
 macro_rules! row {
-    (#[doc = $about:literal] pub struct $generic:ident as $name:ident { $(#[doc = $doc:literal] pub $field:ident: $type:ty,)* }) => {
+    (
+        #[doc = $about:literal] pub struct $generic:ident as $name:ident { $(#[doc = $doc:literal] pub $field:ident: $type:ty,)* }
+        dimensions: $($dimension:ident),*
+    ) => {
         #[doc = $about]
         #[derive(Debug, Clone, Default, PartialEq, serde::Serialize)]
         pub struct $generic<Text> {
@@ -153,7 +164,7 @@ macro_rules! row {
         #[doc = $about]
         pub type $name = $generic<Text>;
 
-        row!(@columns $about $name { $($doc $field: $type,)* }
+        row!(@columns $about $name [$($dimension)*] { $($doc $field: $type,)* }
             impl $crate::Lend for $name {
                 type Lent<'a> = $generic<&'a str>;
 
@@ -175,13 +186,12 @@ macro_rules! row {
                 ) -> Result<impl Fn(usize, &mut $crate::Packed) -> Result<(), SchemaMismatch>, SchemaMismatch> {
                     use $crate::packed::Pack;
                     const { assert!(<$name as $crate::Row>::COLUMNS.len() <= u128::BITS as usize) };
-                    $(let $field = array_of::<<$type as Field>::Value>(batch, stringify!($field))?;)*
+                    $(let $field = Source::<<$type as Field>::Value>::new(batch, stringify!($field))?;)*
                     Ok(move |position: usize, packed: &mut $crate::Packed| packed.add_row(|packed| {
                         let (mut known, mut number) = (0_u128, 0);
                         $(
-                            if let Some(array) = $field.filter(|array| arrow_array::Array::is_valid(*array, position)) {
-                                let value = <<$type as Field>::Value as Value>::read(array, position);
-                                <<$type as Field>::Value>::pack(value.ok_or(SchemaMismatch(stringify!($field)))?, packed);
+                            if let Some(value) = $field.read(position)? {
+                                <<$type as Field>::Value>::pack(value, packed);
                                 known |= 1 << number;
                             }
                             number += 1;
@@ -218,14 +228,18 @@ macro_rules! row {
             $(#[doc = $doc] pub $field: $type,)*
         }
 
-        row!(@columns $about $name { $($doc $field: $type,)* });
+        row!(@columns $about $name [] { $($doc $field: $type,)* });
     };
-    (@columns $about:literal $name:ident { $($doc:literal $field:ident: $type:ty,)* } $($more:item)?) => {
+    (@columns $about:literal $name:ident [$($dimension:ident)*] { $($doc:literal $field:ident: $type:ty,)* } $($more:item)?) => {
         const _: () = {
             use arrow_array::RecordBatch;
             use $crate::SchemaMismatch;
-            use $crate::column::{Column, Value};
-            use $crate::row::{Field, array_of, read_field};
+            use $crate::column::{Column, Value, data_type};
+            use $crate::row::{Field, Source};
+
+            const fn is_dimension(_name: &str) -> bool {
+                false $(|| _name.eq_ignore_ascii_case(stringify!($dimension)))*
+            }
 
             $($more)?
 
@@ -255,7 +269,11 @@ macro_rules! row {
                 fn schema() -> arrow_schema::SchemaRef {
                     static SCHEMA: std::sync::LazyLock<arrow_schema::SchemaRef> = std::sync::LazyLock::new(|| {
                         arrow_schema::Schema::new(vec![
-                            $(arrow_schema::Field::new(stringify!($field), <$type as Field>::Value::data_type(), true),)*
+                            $(arrow_schema::Field::new(
+                                stringify!($field),
+                                data_type::<<$type as Field>::Value>(is_dimension(stringify!($field))),
+                                true,
+                            ),)*
                         ])
                         .into()
                     });
@@ -267,15 +285,15 @@ macro_rules! row {
                 }
 
                 fn builder(expected_rows: usize) -> Builder {
-                    Builder { rows_so_far: 0, $($field: Column::new(expected_rows),)* }
+                    Builder { rows_so_far: 0, $($field: Column::new(expected_rows, const { is_dimension(stringify!($field)) }),)* }
                 }
 
                 fn from_batch(batch: &RecordBatch) -> Result<Vec<Self>, SchemaMismatch> {
-                    $(let $field = array_of::<<$type as Field>::Value>(batch, stringify!($field))?;)*
+                    $(let $field = Source::<<$type as Field>::Value>::new(batch, stringify!($field))?;)*
                     let mut all_rows = Vec::with_capacity(batch.num_rows());
                     for position in 0..batch.num_rows() {
                         all_rows.push(Self {
-                            $($field: <$type as Field>::keep(read_field::<$type>($field, position, stringify!($field))?),)*
+                            $($field: <$type as Field>::keep(<$type as Field>::from_value($field.read(position)?)),)*
                         });
                     }
                     Ok(all_rows)

@@ -162,6 +162,8 @@ row! {
         /// For a tool call whose input was kept, a number that is the same for the same input.
         pub input_digest: Option<i64>,
     }
+    dimensions: name, kind, status, error_type, agent, release, task_type, environment, provider, model, tool,
+        service_tier, service, scope, dialect, resource, otlp, server_address
 }
 
 usage_columns!(SpanOf);

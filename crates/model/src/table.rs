@@ -59,6 +59,11 @@ impl TableKind {
         matches!(self, Self::Spans | Self::Calls).then_some("trace_id")
     }
 
+    /// Whether only tracelake's SQL has the column's values.
+    pub fn computes(self, column: &str) -> bool {
+        self == Self::Calls && Call::COMPUTED_COLUMNS.contains(&column)
+    }
+
     /// Its Arrow schema, and the same columns with their meanings.
     pub fn shape(self) -> (SchemaRef, Vec<ColumnDescription>) {
         match self {

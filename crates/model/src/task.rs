@@ -115,7 +115,7 @@ row! {
         pub service: Option<Text>,
         /// The input and output tokens of the calls whose cost is unknown.
         pub unpriced_tokens: Option<i64>,
-        /// The longest wait between one span's end and the next; NULL unless the task is finished and has several spans.
+        /// The longest wait between one span's end and the next, rounded up; NULL unless the task is finished and has several spans.
         pub longest_silence_ms: Option<f64>,
         /// error if it ended in one or crashed; undecided if it is paused or did nothing; otherwise healthy. NULL while it runs.
         pub ending: Option<Ending>,

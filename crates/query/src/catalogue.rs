@@ -16,10 +16,11 @@ use tokio::sync::OnceCell;
 use tracelake_assemble::{Assembler, Rules};
 use tracelake_model::{ColumnDescription, Price, Row, TableKind};
 use tracelake_stats::success::Eras;
-use tracelake_store::{DataFile, Lake, LakeError, Shards, Snapshot, Table};
+use tracelake_store::{DataFile, Lake, LakeError, Shards, Snapshot, Table, conformed};
 
 use crate::arguments::timestamp;
 use crate::column_cache::ColumnCache;
+use crate::computed::ComputedColumns;
 use crate::period::Period;
 use crate::recipe::Recipe;
 use crate::rollup::RollupCache;
@@ -53,6 +54,7 @@ pub(crate) struct Caches {
 pub(crate) struct Catalogue {
     pub(crate) lake: Lake,
     pub(crate) rules: Arc<Rules>,
+    pub(crate) computed: Arc<ComputedColumns>,
     pub(crate) caches: Option<Caches>,
     pub(crate) labels: Arc<HistoryCache>,
     pub(crate) eras: OnceCell<Arc<Eras>>,
@@ -80,6 +82,9 @@ pub(crate) fn table_names(lake: &Lake) -> impl Iterator<Item = &'static str> {
 pub(crate) fn descriptions(lake: &Lake) -> Vec<ColumnDescription> {
     let columns_of = |table: &Table| {
         let mut columns = table.columns().to_vec();
+        for column in columns.iter_mut().filter(|column| table.kind().computes(&column.column_name)) {
+            column.description.push_str(" It is not stored, so other engines compute it.");
+        }
         if table.kind() == TableKind::Calls {
             let of_task = lake.tasks.columns().iter().find(|column| column.column_name == ATTRIBUTES).cloned();
             columns.extend(of_task.map(|column| ColumnDescription {
@@ -108,6 +113,7 @@ impl Catalogue {
         Self {
             lake: self.lake.clone(),
             rules: self.rules.clone(),
+            computed: self.computed.clone(),
             caches: self.caches.clone(),
             labels: self.labels.clone(),
             eras: self.eras.clone(),
@@ -245,7 +251,7 @@ impl Catalogue {
     ) -> Result<Arc<dyn TableProvider>> {
         let mut rows = self.derived_rows(table, is_read).await?;
         if table.kind() == TableKind::Calls {
-            rows = self.with_attributes(rows).await?;
+            rows = self.with_attributes(self.computed.fill(rows)?).await?;
         } else if let Some(all) = self.scope.filter.on_task.iter().cloned().reduce(Expr::and) {
             rows = rows.filter(all)?;
         }
@@ -278,7 +284,9 @@ pub(crate) fn unnarrowed<'a>(lake: &'a Lake, name: &str) -> Option<&'a Table> {
 fn overlaid(stored: LogicalPlanBuilder, table: &Table, pending: Vec<RecordBatch>) -> Result<LogicalPlanBuilder> {
     let ids = pending.iter().filter_map(|batch| batch.column_by_name(TRACE_ID)?.as_string_opt::<i32>());
     let not_revised = Recipe::NotAmong(Arc::new(ids.flatten().flatten().map(Into::into).collect())).into_function();
-    let pending = provider_as_source(Arc::new(MemTable::try_new(table.schema(), vec![pending])?));
+    let schema = table.plain_schema();
+    let pending = pending.iter().map(|batch| conformed(batch, &schema).map_err(external)).collect::<Result<_>>()?;
+    let pending = provider_as_source(Arc::new(MemTable::try_new(schema, vec![pending])?));
     let revised = LogicalPlanBuilder::scan("revised", pending, None)?.build()?;
     stored.filter(not_revised.call(vec![col(TRACE_ID)]))?.union(revised)
 }

@@ -15,6 +15,7 @@ use tracelake_store::Lake;
 use crate::arguments::Arguments;
 use crate::catalogue::{CATALOGUE, Caches, Catalogue, SCHEMA, TASK_SPANS, descriptions, table_names, unnarrowed};
 use crate::column_cache::ColumnCache;
+use crate::computed::ComputedColumns;
 use crate::dimension::KnownKeys;
 use crate::error::Result;
 use crate::files::{rollups, views};
@@ -42,6 +43,7 @@ pub struct Engine {
     rules: Arc<Rules>,
     /// Each session starts from a copy, since registering the functions takes longer than a small query does.
     state: Arc<SessionState>,
+    computed: Arc<ComputedColumns>,
     place: Place,
     labels: Arc<HistoryCache>,
     pub(crate) known_keys: KnownKeys,
@@ -124,6 +126,7 @@ impl Engine {
         Ok(Self {
             lake: lake.clone(),
             rules,
+            computed: ComputedColumns::of_calls(&state, lake.calls.plain_schema())?.into(),
             state: state.into(),
             place,
             labels: Arc::default(),
@@ -171,6 +174,7 @@ impl Engine {
         let catalogue = Catalogue {
             lake: self.lake.clone(),
             rules: self.rules.clone(),
+            computed: self.computed.clone(),
             caches,
             labels: self.labels.clone(),
             eras: OnceCell::new(),

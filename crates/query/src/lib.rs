@@ -6,7 +6,7 @@
 //! 2. The text is parsed. The macros of `queries/macros` are expanded, [`Arguments`] are bound to its placeholders, and
 //!    whatever does more than read is refused.
 //! 3. Planning asks the catalogue for each table. That fixes the table's version for the session, lays pending rows over
-//!    it, and narrows it to the scope.
+//!    it, narrows it to the scope, and computes the columns that are not stored.
 //! 4. The scan leaves out files by their times, and reads `tasks` through a cache of decoded columns.
 //! 5. The rows come out as Arrow [`Batches`], as typed structs for code that decides, or as [`records`] for people.
 //!
@@ -16,6 +16,7 @@
 mod arguments;
 mod catalogue;
 mod column_cache;
+mod computed;
 mod containment;
 mod conversation;
 mod dialect;

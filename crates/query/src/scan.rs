@@ -45,7 +45,7 @@ impl std::fmt::Debug for Files {
 #[async_trait::async_trait]
 impl TableProvider for Files {
     fn schema(&self) -> SchemaRef {
-        self.table.schema()
+        self.table.plain_schema()
     }
 
     fn table_type(&self) -> TableType {

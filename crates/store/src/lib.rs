@@ -46,4 +46,6 @@ pub use log::{Commit, SourceRange};
 pub use marker::Marker;
 pub use notes::Notes;
 pub use shard::Shards;
-pub use table::{Change, Choice, DataFile, FileWriter, KeyTest, Pending, Piece, Reach, Rewrite, Snapshot, Table};
+pub use table::{
+    Change, Choice, DataFile, FileWriter, KeyTest, Pending, Piece, Reach, Rewrite, Snapshot, Table, conformed,
+};

@@ -1,4 +1,4 @@
-//! tracelake's Parquet encoder beside the `parquet` crate's, which is given dictionary arrays at no charge.
+//! tracelake's Parquet encoder beside the `parquet` crate's, on the same batches and with more dictionary arrays at no charge.
 //!
 //! `cargo bench --bench encoder`
 #![allow(clippy::disallowed_methods, reason = "a benchmark measures real time")]
@@ -33,7 +33,7 @@ fn with_dictionaries(batch: &RecordBatch) -> Result<RecordBatch> {
     Ok(RecordBatch::try_from_iter_with_nullable(columns)?)
 }
 
-/// With the encodings, statistics and filter that tracelake writes. Gives the file's size.
+/// With the statistics and filter that tracelake writes, and the quickest encodings that are about as small. Gives the file's size.
 fn write_with_the_crate(batches: &[RecordBatch]) -> Result<u64> {
     let mut settings = WriterProperties::builder()
         .set_compression(Compression::ZSTD(ZstdLevel::try_new(1)?))
@@ -59,22 +59,23 @@ fn write_with_the_crate(batches: &[RecordBatch]) -> Result<u64> {
 async fn main() -> Result<()> {
     let scenario = Scenario::steady(1, Time(1_793_491_200_000_000), Duration::from_secs(3600), ROWS_IN_A_FILE as u64);
     let spans: Vec<Span> = Tasks::new(&scenario).flat_map(|task| task.spans).take(ROWS_IN_A_FILE).collect();
-    let plain: Vec<RecordBatch> = spans.chunks(ROWS_IN_A_BATCH).map(Span::to_batch).collect();
-    let numbered = plain.iter().map(with_dictionaries).collect::<Result<Vec<_>>>()?;
+    let built: Vec<RecordBatch> = spans.chunks(ROWS_IN_A_BATCH).map(Span::to_batch).collect();
+    let numbered = built.iter().map(with_dictionaries).collect::<Result<Vec<_>>>()?;
     let lake = Lake::open_or_create_in(Arc::new(InMemory::new()), &"memory:///".parse()?, system_clock()).await?;
 
     let mut best = [(Duration::MAX, 0); 3];
     for round in 0..ROUNDS * best.len() {
         let (way, started) = (round % best.len(), Instant::now());
         let bytes = match way {
-            0 => lake.spans.write_file(plain.clone()).await?.size,
-            1 => write_with_the_crate(&plain)?,
+            0 => lake.spans.write_file(built.clone()).await?.size,
+            1 => write_with_the_crate(&built)?,
             _ => write_with_the_crate(&numbered)?,
         };
         best[way] = best[way].min((started.elapsed(), bytes));
     }
     println!("| Writer | Time, ms | Over tracelake's | Bytes a span |\n|---|--:|--:|--:|");
-    for (name, (time, bytes)) in ["tracelake", "`ArrowWriter`", "`ArrowWriter`, of dictionary arrays"].iter().zip(best)
+    for (name, (time, bytes)) in
+        ["tracelake", "`ArrowWriter`", "`ArrowWriter`, with ids as dictionary arrays too"].iter().zip(best)
     {
         let (ratio, size) = (time.div_duration_f64(best[0].0), bytes as f64 / ROWS_IN_A_FILE as f64);
         println!("| {name} | {:.1} | {ratio:.2} | {size:.1} |", time.as_secs_f64() * 1000.0);

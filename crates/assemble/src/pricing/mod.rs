@@ -91,6 +91,8 @@ impl Pricer {
         (call.price_rule, call.cost_usd, call.fee_usd, call.cache_savings_usd) = Default::default();
         (call.uncached_cost_usd, call.cache_read_cost_usd, call.cache_write_cost_usd) = Default::default();
         (call.output_cost_usd, call.reasoning_cost_usd, call.long_context_above) = Default::default();
+        (call.input_price, call.cache_read_price, call.cache_write_price) = Default::default();
+        (call.output_price, call.reasoning_price, call.price_without_cache) = Default::default();
         self.price(call, unbilled)
     }
 

@@ -65,16 +65,39 @@ pub(super) struct Schedule {
     pub(super) tiers: Vec<(i64, Rates)>,
 }
 
-/// What each kind of usage cost, in millionths of a dollar for tokens and in dollars for fees.
+/// What some tokens cost.
+#[derive(Debug, Clone, Copy)]
+struct Item {
+    tokens: f64,
+    micro_usd: f64,
+    /// The rate for such tokens when they are plain text.
+    usual_rate: f64,
+}
+
+impl Item {
+    /// US dollars for a million. Dividing would blur the last digit of a usual rate, which would then not repeat.
+    fn rate(self) -> f64 {
+        let is_usual = self.tokens == 0.0 || self.tokens * self.usual_rate == self.micro_usd;
+        if is_usual { self.usual_rate } else { self.micro_usd / self.tokens }
+    }
+
+    /// A call may count audio or images for which its tokens have no room, and then no rate gives their cost.
+    fn lacks_tokens(self) -> bool {
+        self.tokens == 0.0 && self.micro_usd > 0.0
+    }
+}
+
+/// What each kind of usage cost.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Bill {
-    uncached: f64,
-    cache_read: f64,
-    cache_write: f64,
-    answer: f64,
-    reasoning: f64,
+    uncached: Item,
+    cache_read: Item,
+    cache_write: Item,
+    answer: Item,
+    reasoning: Item,
     /// What the cached tokens would have cost as plain input.
-    cached_at_full_price: f64,
+    cached_at_full_price: Item,
+    /// In dollars.
     fees: f64,
     /// The threshold of the tier that applied, unless that is the first.
     long_context_above: Option<i64>,
@@ -82,24 +105,35 @@ pub(super) struct Bill {
 
 impl Bill {
     pub(super) fn total(&self) -> f64 {
-        (self.uncached + self.cache_read + self.cache_write + self.answer + self.reasoning) / 1e6 + self.fees
+        let items = [self.uncached, self.cache_read, self.cache_write, self.answer, self.reasoning];
+        items.iter().map(|item| item.micro_usd).sum::<f64>() / 1e6 + self.fees
     }
 
-    /// Divides the call's cost, which need not be this bill's total, in this bill's proportions.
+    /// Gives the call the prices that divide its cost, which need not be this bill's total, in this bill's proportions.
+    /// `queries/computed/calls.sql` makes the parts from them.
     pub(super) fn itemise(&self, call: &mut Call) {
         let scale = match call.cost_usd {
             Some(cost) if cost == self.total() => 1.0,
             Some(cost) if self.total() > 0.0 => cost / self.total(),
             _ => return,
         };
-        let usd = |count: Option<i64>, micro_usd: f64| count.map(|_| micro_usd / 1e6 * scale);
-        call.uncached_cost_usd = usd(call.input_tokens, self.uncached);
-        call.cache_read_cost_usd = usd(call.cache_read_tokens, self.cache_read);
-        call.cache_write_cost_usd = usd(call.cache_write_tokens, self.cache_write);
-        call.output_cost_usd = usd(call.output_tokens.or(call.reasoning_tokens), self.answer + self.reasoning);
-        call.reasoning_cost_usd = usd(call.reasoning_tokens, self.reasoning);
-        let saved = self.cached_at_full_price - self.cache_read - self.cache_write;
-        call.cache_savings_usd = usd(call.cache_read_tokens.or(call.cache_write_tokens), saved);
+        let price = |count: Option<i64>, item: Item| count.map(|_| item.rate() * scale);
+        let output = call.output_tokens.or(call.reasoning_tokens);
+        let cached = call.cache_read_tokens.or(call.cache_write_tokens);
+        call.input_price = price(call.input_tokens, self.uncached);
+        call.cache_read_price = price(call.cache_read_tokens, self.cache_read);
+        call.cache_write_price = price(call.cache_write_tokens, self.cache_write);
+        call.output_price = price(output, self.answer);
+        call.reasoning_price =
+            price(call.reasoning_tokens, self.reasoning).filter(|own| Some(*own) != call.output_price);
+        call.price_without_cache =
+            price(cached, self.cached_at_full_price).filter(|own| Some(*own) != call.input_price);
+        if self.uncached.lacks_tokens() {
+            call.uncached_cost_usd = call.input_tokens.map(|_| self.uncached.micro_usd / 1e6 * scale);
+        }
+        if self.answer.lacks_tokens() {
+            call.output_cost_usd = output.map(|_| (self.answer.micro_usd + self.reasoning.micro_usd) / 1e6 * scale);
+        }
         call.fee_usd = Some(self.fees * scale);
         call.long_context_above = self.long_context_above;
     }
@@ -121,19 +155,25 @@ impl Schedule {
         let new_images = count(usage.image_input);
         let new_images = if usage.cached() > 0 { new_images.min((uncached - new_audio).max(0.0)) } else { new_images };
         let media_out = count(usage.audio_output) + count(usage.image_output);
+        let (read, cached, reasoning) = (count(usage.cache_read), usage.cached() as f64, count(usage.reasoning));
+        let answer = (count(usage.output) - reasoning).max(0.0);
+        let item = |tokens: f64, usual_rate: f64, micro_usd: f64| Item { tokens, micro_usd, usual_rate };
+        let uncached_cost = (uncached - new_audio - new_images).max(0.0) * rates.input
+            + new_audio * rates.audio_input
+            + new_images * rates.image_input;
+        let read_cost = (read - cached_audio) * rates.cache_read + cached_audio * rates.audio_cache_read;
+        let written_cost = (written - written_1h).max(0.0) * rates.cache_write + written_1h * rates.cache_write_1h;
+        let answer_cost = (answer - media_out).max(0.0) * rates.output
+            + count(usage.audio_output) * rates.audio_output
+            + count(usage.image_output) * rates.image_output;
+        let full_cost = (cached - cached_audio) * rates.input + cached_audio * rates.audio_input;
         Bill {
-            uncached: (uncached - new_audio - new_images).max(0.0) * rates.input
-                + new_audio * rates.audio_input
-                + new_images * rates.image_input,
-            cache_read: (count(usage.cache_read) - cached_audio) * rates.cache_read
-                + cached_audio * rates.audio_cache_read,
-            cache_write: (written - written_1h).max(0.0) * rates.cache_write + written_1h * rates.cache_write_1h,
-            answer: (count(usage.output) - count(usage.reasoning) - media_out).max(0.0) * rates.output
-                + count(usage.audio_output) * rates.audio_output
-                + count(usage.image_output) * rates.image_output,
-            reasoning: count(usage.reasoning) * rates.reasoning,
-            cached_at_full_price: (usage.cached() as f64 - cached_audio) * rates.input
-                + cached_audio * rates.audio_input,
+            uncached: item(uncached, rates.input, uncached_cost),
+            cache_read: item(read, rates.cache_read, read_cost),
+            cache_write: item(written, rates.cache_write, written_cost),
+            answer: item(answer, rates.output, answer_cost),
+            reasoning: item(reasoning, rates.reasoning, reasoning * rates.reasoning),
+            cached_at_full_price: item(cached, rates.input, full_cost),
             fees: calls as f64 * rates.per_call + count(usage.web_searches) * rates.per_web_search,
             long_context_above: tier.map(|(above, _)| *above).filter(|above| *above > 0),
         }

@@ -130,7 +130,7 @@ impl OpenTraces {
             } else if is_top(row) || growth >= NOTABLE_GROWTH.max(trace.published / 2) {
                 due.insert(key);
             } else if trace.waits_since.is_none() {
-                let sender = senders.iter().find(|names| names.is_valid(row)).map_or("", |names| names.value(row));
+                let sender = senders.iter().find_map(|names| names.get(row)).unwrap_or_default();
                 let queue =
                     if trace.published > 0 { Queue::Shown } else { self.publishing.queue_of_new(key_of(sender)) };
                 trace.waits_since = Some((round, queue));

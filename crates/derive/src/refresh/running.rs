@@ -51,7 +51,7 @@ impl Deadlines {
             }
             let mut first = Time(i64::MAX);
             for batch in read(table, file).await? {
-                let names = texts(&batch, "agent")?.iter().zip(texts(&batch, "service")?);
+                let names = texts(&batch, "agent")?.iter().zip(texts(&batch, "service")?.iter());
                 let rows = keys_in(&batch).zip(times(&batch, "last_active_time")?).zip(names);
                 for ((key, last_active), (agent, service)) in rows.filter(|((key, _), _)| shards.holds(*key)) {
                     let deadline = last_active.unwrap_or(Time(i64::MIN)).plus(timeouts.of(agent, service, &learned));

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use arrow::array::{Array, AsArray, RecordBatch, StringArray};
+use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::{Float64Type, TimestampMicrosecondType};
 use serde::{Deserialize, Serialize};
 use tracelake_assemble::{LearnedTimeouts, USUAL_TIMEOUT};
-use tracelake_model::{SchemaMismatch, TaskState, Time};
+use tracelake_model::{SchemaMismatch, TaskState, TextColumn, Time};
 use tracelake_store::Lake;
 use tracelake_store::shard::keys_in;
 
@@ -91,8 +91,8 @@ impl Silences {
     }
 }
 
-pub(super) fn texts<'a>(batch: &'a RecordBatch, name: &'static str) -> Result<&'a StringArray> {
-    Ok(batch.column_by_name(name).and_then(|column| column.as_string_opt()).ok_or(SchemaMismatch(name))?)
+pub(super) fn texts<'a>(batch: &'a RecordBatch, name: &'static str) -> Result<TextColumn<'a>> {
+    Ok(batch.column_by_name(name).and_then(|column| TextColumn::of(column)).ok_or(SchemaMismatch(name))?)
 }
 
 pub(super) fn times(batch: &RecordBatch, name: &'static str) -> Result<impl Iterator<Item = Option<Time>>> {
@@ -104,7 +104,7 @@ impl Observed {
     pub(super) fn note(&mut self, closed: &RecordBatch, now: Time) -> Result<()> {
         const SILENCE: &str = "longest_silence_ms";
         let silences = closed.column_by_name(SILENCE).and_then(|column| column.as_primitive_opt::<Float64Type>());
-        let names = texts(closed, "agent")?.iter().zip(texts(closed, "service")?);
+        let names = texts(closed, "agent")?.iter().zip(texts(closed, "service")?.iter());
         for (silence_ms, (agent, service)) in silences.ok_or(SchemaMismatch(SILENCE))?.iter().zip(names) {
             let Some(silence_ms) = silence_ms else { continue };
             self.silences.count(service.unwrap_or_default(), silence_ms);
@@ -114,7 +114,7 @@ impl Observed {
         }
         let states = texts(closed, "state")?;
         for (row, (key, end)) in keys_in(closed).zip(times(closed, "end_time")?).enumerate() {
-            let is_abandoned = states.is_valid(row) && states.value(row) == TaskState::Abandoned.as_str();
+            let is_abandoned = states.get(row) == Some(TaskState::Abandoned.as_str());
             if is_abandoned && end.is_some_and(|end| end.plus(LONGEST_TIMEOUT) > now) {
                 self.lately_abandoned.insert(key);
             }

@@ -7,9 +7,9 @@ mod conversation;
 
 use std::collections::BTreeMap;
 
-use arrow::array::{AsArray, RecordBatch};
+use arrow::array::RecordBatch;
 use futures::{StreamExt, TryStreamExt};
-use tracelake_model::{Account, Row, Span, Text};
+use tracelake_model::{Account, Row, Span, Text, TextColumn};
 use tracelake_store::{Lake, Result, conversations};
 
 use self::conversation::Conversation;
@@ -18,8 +18,8 @@ const NOTES_AT_ONCE: usize = 16;
 
 /// Any other program's spans come back as they are. The notes are written before the spans, so a retry agrees with them.
 pub(crate) async fn place(lake: &Lake, batch: RecordBatch) -> Result<RecordBatch> {
-    let scopes = batch.column_by_name("scope").and_then(|scopes| scopes.as_string_opt::<i32>());
-    if scopes.into_iter().flatten().all(|scope| Account::of(scope).is_none()) {
+    let scopes = batch.column_by_name("scope").and_then(|scopes| TextColumn::of(scopes));
+    if scopes.into_iter().flat_map(TextColumn::iter).all(|scope| Account::of(scope).is_none()) {
         return Ok(batch);
     }
     let mut spans = Span::from_batch(&batch)?;

@@ -144,7 +144,9 @@ impl Table {
             };
             json!({ "name": column.column_name, "type": delta_type, "nullable": true, "metadata": { "comment": column.description } })
         };
-        let fields: Vec<_> = self.columns().iter().map(field).collect();
+        // Another engine would read a computed column as NULL, and give wrong sums of it.
+        let declared = self.columns().iter().filter(|column| !self.kind().computes(&column.column_name));
+        let fields: Vec<_> = declared.map(field).collect();
         json!({ "metaData": {
             "id": id,
             "name": self.kind().name(),

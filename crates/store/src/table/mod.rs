@@ -34,8 +34,8 @@ pub use self::file::DataFile;
 pub(crate) use self::file::written_at;
 pub use self::pending::{Pending, Reach};
 pub use self::piece::Piece;
-pub use self::read::KeyTest;
-use self::read::conformed;
+use self::read::without_dictionaries;
+pub use self::read::{KeyTest, conformed};
 pub use self::rewrite::{Choice, Rewrite};
 pub use self::snapshot::Snapshot;
 pub use self::write::FileWriter;
@@ -58,6 +58,7 @@ pub(crate) enum Pace {
 struct Inner {
     columns: Vec<ColumnDescription>,
     layout: Layout,
+    plain_schema: SchemaRef,
     log: Log,
     activity: Activity,
     latest: tokio::sync::Mutex<snapshot::Latest>,
@@ -88,6 +89,7 @@ impl Table {
         let (schema, columns) = kind.shape();
         let inner = Inner {
             columns,
+            plain_schema: without_dictionaries(&schema),
             layout: Layout { schema, time_column: kind.time_column(), filtered_column: kind.filtered_column() },
             log: Log { kind, url, store, notes: site.notes.clone(), checkpointed: Arc::default() },
             activity: site.activity.clone(),
@@ -123,6 +125,11 @@ impl Table {
 
     pub fn schema(&self) -> SchemaRef {
         self.0.layout.schema.clone()
+    }
+
+    /// Its schema with plain text in place of dictionaries, as SQL sees it.
+    pub fn plain_schema(&self) -> SchemaRef {
+        self.0.plain_schema.clone()
     }
 
     /// A part of its schema.

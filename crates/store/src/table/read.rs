@@ -1,20 +1,21 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{AsArray, BooleanArray, RecordBatch, new_null_array};
-use arrow::datatypes::SchemaRef;
+use arrow::array::{BooleanArray, RecordBatch, new_null_array};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt};
-use parquet::arrow::arrow_reader::{ArrowPredicateFn, ArrowReaderOptions, RowFilter};
+use parquet::arrow::arrow_reader::{ArrowPredicateFn, ArrowReaderMetadata, ArrowReaderOptions, RowFilter};
 use parquet::arrow::async_reader::AsyncFileReader;
 use parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
-use tracelake_model::Row;
+use tracelake_model::{Row, TextColumn};
 
 use super::piece::groups_starting_in;
 use super::{DataFile, Table};
@@ -31,7 +32,7 @@ pub struct KeyTest {
 
 impl KeyTest {
     pub fn apply(&self, batch: &RecordBatch) -> BooleanArray {
-        match batch.column_by_name(self.column).and_then(|keys| keys.as_string_opt::<i32>()) {
+        match batch.column_by_name(self.column).and_then(|keys| TextColumn::of(keys)) {
             Some(keys) => keys.iter().map(|key| Some(key.is_some_and(&*self.passes))).collect(),
             None => vec![false; batch.num_rows()].into(),
         }
@@ -57,8 +58,11 @@ impl Table {
         rows_per_batch: usize,
     ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
         let end = self.read_end(file).await?;
-        let source = StoredFile { store: self.store().clone(), path: file.path.as_str().into(), size: file.size, end };
-        let mut builder = ParquetRecordBatchStreamBuilder::new(source).await?;
+        let mut source =
+            StoredFile { store: self.store().clone(), path: file.path.as_str().into(), size: file.size, end };
+        let footer = ArrowReaderMetadata::load_async(&mut source, ArrowReaderOptions::new()).await?;
+        let mut builder =
+            ParquetRecordBatchStreamBuilder::new_with_metadata(source, self.with_dimensions(footer, &is_wanted)?);
         let mask = |is_wanted: &dyn Fn(&str) -> bool| {
             let fields = builder.schema().fields().iter().enumerate();
             ProjectionMask::roots(
@@ -80,6 +84,30 @@ impl Table {
             .build()?
             .map_err(LakeError::from)
             .boxed())
+    }
+
+    /// Has the wanted dimensions read as the dictionaries that they are stored as.
+    fn with_dimensions(
+        &self,
+        footer: ArrowReaderMetadata,
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> Result<ArrowReaderMetadata> {
+        let own = self.schema();
+        let mut fields = footer.schema().fields().to_vec();
+        let mut has_dimensions = false;
+        for field in fields.iter_mut().filter(|field| *field.data_type() == DataType::Utf8 && is_wanted(field.name())) {
+            if let Some((_, coded)) =
+                own.column_with_name(field.name()).filter(|(_, own)| is_dimension(own.data_type()))
+            {
+                *field = Field::clone(field).with_data_type(coded.data_type().clone()).into();
+                has_dimensions = true;
+            }
+        }
+        if !has_dimensions {
+            return Ok(footer);
+        }
+        let options = ArrowReaderOptions::new().with_schema(Schema::new(fields).into());
+        Ok(ArrowReaderMetadata::try_new(footer.metadata().clone(), options)?)
     }
 
     /// Streams whole rows in the table's present schema, ready to be written again.
@@ -138,15 +166,29 @@ impl Table {
     }
 }
 
-/// The batch with the schema's columns. Those that it lacks, because an older build wrote it, are NULL.
-pub(super) fn conformed(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
-    let column = |field: &arrow::datatypes::FieldRef| {
-        batch
-            .column_by_name(field.name())
-            .cloned()
-            .unwrap_or_else(|| new_null_array(field.data_type(), batch.num_rows()))
+fn is_dimension(data_type: &DataType) -> bool {
+    matches!(data_type, DataType::Dictionary(..))
+}
+
+pub(super) fn without_dictionaries(schema: &Schema) -> SchemaRef {
+    let plain = |field: &FieldRef| match is_dimension(field.data_type()) {
+        true => Field::clone(field).with_data_type(DataType::Utf8).into(),
+        false => field.clone(),
     };
-    Ok(RecordBatch::try_new(schema.clone(), schema.fields().iter().map(column).collect())?)
+    Schema::new(schema.fields().iter().map(plain).collect::<Vec<_>>()).into()
+}
+
+/// The batch with the schema's columns. Those that it lacks, because an older build wrote it, are NULL.
+pub fn conformed(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
+    let column = |field: &FieldRef| match batch.column_by_name(field.name()) {
+        Some(column) if is_dimension(column.data_type()) != is_dimension(field.data_type()) => {
+            cast(column, field.data_type())
+        }
+        Some(column) => Ok(column.clone()),
+        None => Ok(new_null_array(field.data_type(), batch.num_rows())),
+    };
+    let columns = schema.fields().iter().map(column).collect::<std::result::Result<_, _>>()?;
+    Ok(RecordBatch::try_new(schema.clone(), columns)?)
 }
 
 struct StoredFile {

@@ -3,6 +3,8 @@
 use arrow::buffer::BooleanBuffer;
 use prost::encoding::encode_varint;
 
+use super::chunk::Repeats;
+
 const BLOCK: usize = 128;
 const MINIBLOCK: usize = 32;
 /// With the seven bits that may be left over from the values before, it fits a word.
@@ -56,7 +58,7 @@ pub(super) fn booleans(values: &[bool], out: &mut Vec<u8>) {
 }
 
 /// Positions in a dictionary, of which there is at least one.
-pub(super) fn positions(positions: &[u32], out: &mut Vec<u8>) {
+pub(super) fn positions(positions: &[u32], out: &mut Vec<u8>) -> Repeats {
     let (any, all) = positions.iter().fold((0, u32::MAX), |(any, all), position| (any | position, all & position));
     // zstd finds more to save where no value straddles two bytes.
     let width = width_of(any.into()).next_power_of_two();
@@ -68,6 +70,7 @@ pub(super) fn positions(positions: &[u32], out: &mut Vec<u8>) {
         open_packed_run(positions.len(), out);
         pack(positions.iter().map(|position| u64::from(*position)), positions.len().next_multiple_of(8), width, out);
     }
+    if width > u8::BITS { Repeats::Near } else { Repeats::Anywhere }
 }
 
 /// `DELTA_BINARY_PACKED`, of at least one value.

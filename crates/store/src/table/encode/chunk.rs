@@ -1,5 +1,7 @@
 //! Compresses a column's pages, and describes them for the file's footer.
 
+use std::io::Write;
+
 use bytes::Bytes;
 use parquet::basic::{Compression, Encoding, EncodingMask, PageType, ZstdLevel};
 use parquet::bloom_filter::Sbbf;
@@ -10,9 +12,32 @@ use parquet::file::metadata::{ColumnChunkMetaData, OffsetIndexBuilder};
 use parquet::file::statistics::Statistics;
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
+use zstd::zstd_safe::CParameter;
 
 const LEVEL: i32 = 1;
 const PAGE_HEADER_BYTES: usize = 32;
+/// From this size, what comes before a page's values would spoil the codes that zstd gives to their bytes.
+const LEAST_HEAD_APART: usize = 256;
+
+/// Where zstd is to look for the repeats in a page.
+#[derive(Clone, Copy)]
+pub(super) enum Repeats {
+    Anywhere,
+    /// As among ids and counts. What repeats from further back does so by chance, and costs more to refer to than to spell.
+    Near,
+    /// As the last digits of decimal fractions do.
+    ShortAndFar,
+    /// As among random digits.
+    Hardly,
+}
+
+/// A page that is not yet compressed.
+pub(super) struct Draft {
+    pub(super) page: Page,
+    /// The bytes before its values.
+    pub(super) head: usize,
+    pub(super) repeats: Repeats,
+}
 
 /// One for all of a file's columns.
 pub(super) struct Compressor(zstd::bulk::Compressor<'static>);
@@ -24,11 +49,31 @@ impl Compressor {
         Ok(Self(compressor))
     }
 
-    pub(super) fn compress(&mut self, mut page: Page) -> Result<CompressedPage> {
+    pub(super) fn compress(&mut self, Draft { mut page, head, repeats }: Draft) -> Result<CompressedPage> {
+        // A zero leaves the choice to the level.
+        let (table_bits, shortest) = match repeats {
+            Repeats::Anywhere => (0, 0),
+            Repeats::Near => (6, 4),
+            Repeats::ShortAndFar => (14, 4),
+            Repeats::Hardly => (6, 7),
+        };
+        self.0.set_parameter(CParameter::HashLog(table_bits))?;
+        self.0.set_parameter(CParameter::MinMatch(shortest))?;
         let (Page::DataPage { buf, .. } | Page::DataPageV2 { buf, .. } | Page::DictionaryPage { buf, .. }) = &mut page;
         let size = buf.len();
-        *buf = self.0.compress(buf)?.into_boxed_slice().into();
+        let compressed =
+            if head < LEAST_HEAD_APART { self.0.compress(buf)? } else { self.in_blocks(buf.split_at(head))? };
+        *buf = compressed.into_boxed_slice().into();
         Ok(CompressedPage::new(page, size))
+    }
+
+    fn in_blocks(&mut self, (first, second): (&[u8], &[u8])) -> std::io::Result<Vec<u8>> {
+        let mut frame = zstd::Encoder::with_context(Vec::new(), self.0.context_mut());
+        frame.set_pledged_src_size(Some((first.len() + second.len()) as u64))?;
+        frame.write_all(first)?;
+        frame.flush()?;
+        frame.write_all(second)?;
+        frame.finish()
     }
 }
 
@@ -49,7 +94,8 @@ impl Chunk {
     /// Only a compressed page has a checksum. A column of NULLs has no value to damage.
     pub(super) fn with_checksums(mut self, compressor: &mut Compressor) -> Result<Self> {
         if !self.is_compressed && self.has_values {
-            let pages = self.pages.iter().map(|page| compressor.compress(page.compressed_page().clone()));
+            let draft = |page: &Page| Draft { page: page.clone(), head: 0, repeats: Repeats::Anywhere };
+            let pages = self.pages.iter().map(|page| compressor.compress(draft(page.compressed_page())));
             self.pages = pages.collect::<Result<_>>()?;
             self.is_compressed = true;
         }

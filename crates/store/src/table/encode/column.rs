@@ -7,7 +7,7 @@ use parquet::column::page::{CompressedPage, Page};
 use parquet::errors::{ParquetError, Result};
 
 use super::bits;
-use super::chunk::{Chunk, Compressor};
+use super::chunk::{Chunk, Compressor, Draft, Repeats};
 use super::numbers::Numbers;
 use super::texts::Texts;
 
@@ -35,10 +35,11 @@ pub(super) struct Column {
 impl Column {
     pub(super) fn new(data_type: &DataType, texts: impl FnOnce() -> Result<Texts>) -> Result<Self> {
         let values = match data_type {
-            DataType::Int64 | DataType::Timestamp(TimeUnit::Microsecond, _) => Values::Integers(Numbers::default()),
+            DataType::Int64 => Values::Integers(Numbers::default()),
+            DataType::Timestamp(TimeUnit::Microsecond, _) => Values::Integers(Numbers::of_times()),
             DataType::Float64 => Values::Reals(Numbers::default()),
             DataType::Boolean => Values::Booleans(Numbers::default()),
-            DataType::Utf8 | DataType::Binary => Values::Texts(texts()?.into()),
+            DataType::Utf8 | DataType::Binary | DataType::Dictionary(..) => Values::Texts(texts()?.into()),
             other => return Err(ParquetError::NYI(format!("a column of {other}"))),
         };
         Ok(Self { values, is_known: BooleanBufferBuilder::new(0), known_in_page: 0, nulls: 0, pages: Vec::new() })
@@ -84,45 +85,54 @@ impl Column {
             },
             Values::Reals(numbers) => numbers.add(array.as_primitive::<Float64Type>().values(), nulls),
             Values::Booleans(numbers) => numbers.add(&Vec::from_iter(array.as_boolean().values()), nulls),
-            Values::Texts(texts) => texts.add(array.as_binary()),
+            Values::Texts(texts) => match array.as_dictionary_opt() {
+                Some(coded) => texts.add_coded(coded),
+                None => texts.add(array.as_binary()),
+            },
         }
     }
 
-    fn take_page(&mut self) -> Page {
+    fn take_page(&mut self) -> Draft {
         let is_known = self.is_known.finish();
         let mut bytes = Vec::with_capacity(8 * self.known_in_page + 4096);
         bits::levels(&is_known, &mut bytes);
-        let encoding = match &mut self.values {
-            _ if std::mem::take(&mut self.known_in_page) == 0 => Encoding::PLAIN,
+        if let Values::Texts(texts) = &mut self.values {
+            texts.take_lengths(&mut bytes);
+        }
+        let (head, known) = (bytes.len(), std::mem::take(&mut self.known_in_page));
+        let (encoding, repeats) = match &mut self.values {
+            _ if known == 0 => (Encoding::PLAIN, Repeats::Anywhere),
             Values::Integers(numbers) => numbers.take_page(&mut bytes),
             Values::Reals(numbers) => numbers.take_page(&mut bytes),
             Values::Booleans(numbers) => numbers.take_page(&mut bytes),
-            Values::Texts(texts) => texts.take_page(&mut bytes),
+            Values::Texts(texts) => texts.take_page(known, &mut bytes),
         };
-        Page::DataPage {
+        let page = Page::DataPage {
             buf: bytes.into(),
             num_values: is_known.len() as u32,
             encoding,
             def_level_encoding: Encoding::RLE,
             rep_level_encoding: Encoding::RLE,
             statistics: None,
-        }
+        };
+        Draft { page, head, repeats }
     }
 
     pub(super) fn finish(mut self, compressor: &mut Compressor) -> Result<Chunk> {
         let has_values = self.known_in_page > 0 || !self.pages.is_empty();
         let last = (!self.is_known.is_empty()).then(|| self.take_page());
         let (statistics, dictionary, filter) = match self.values {
-            Values::Integers(numbers) => (numbers.statistics(self.nulls), None, None),
-            Values::Reals(numbers) => (numbers.statistics(self.nulls), None, None),
+            Values::Integers(numbers) => (numbers.statistics(self.nulls), numbers.dictionary_page(), None),
+            Values::Reals(numbers) => (numbers.statistics(self.nulls), numbers.dictionary_page(), None),
             Values::Booleans(numbers) => (numbers.statistics(self.nulls), None, None),
             Values::Texts(texts) => (texts.statistics(self.nulls), texts.dictionary_page(), texts.into_filter()),
         };
-        let bytes: usize = dictionary.iter().chain(&last).map(|page| page.buffer().len()).sum();
+        let dictionary = dictionary.map(|(page, repeats)| Draft { page, head: 0, repeats });
+        let bytes: usize = dictionary.iter().chain(&last).map(|draft| draft.page.buffer().len()).sum();
         let is_compressed = !self.pages.is_empty() || bytes >= LEAST_COMPRESSED;
-        let mut close = |page: Page| match page.buffer().len() {
-            _ if is_compressed => compressor.compress(page),
-            size => Ok(CompressedPage::new(page, size)),
+        let mut close = |draft: Draft| match draft.page.buffer().len() {
+            _ if is_compressed => compressor.compress(draft),
+            size => Ok(CompressedPage::new(draft.page, size)),
         };
         let dictionary = dictionary.map(&mut close).transpose()?;
         let last = last.map(close).transpose()?;

@@ -5,6 +5,8 @@ use std::ops::Range;
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
+use parquet::basic::Encoding;
+use parquet::column::page::Page;
 
 const SHORT: usize = 32;
 /// A window that starts `n` before the middle keeps `n` bytes.
@@ -58,6 +60,17 @@ impl Head {
 pub(super) fn add_plain(text: &[u8], page: &mut Vec<u8>) {
     page.extend_from_slice(&(text.len() as u32).to_le_bytes());
     page.extend_from_slice(text);
+}
+
+/// `None` for a dictionary without entries.
+pub(super) fn page_of(plain: Vec<u8>, entries: usize) -> Option<Page> {
+    let page = || Page::DictionaryPage {
+        buf: plain.into(),
+        num_values: entries as u32,
+        encoding: Encoding::PLAIN,
+        is_sorted: false,
+    };
+    (entries > 0).then(page)
 }
 
 pub(super) struct Dictionary {

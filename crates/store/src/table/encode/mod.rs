@@ -5,6 +5,7 @@ mod bits;
 mod chunk;
 mod column;
 mod dictionary;
+mod grouping;
 mod numbers;
 #[cfg(test)]
 mod tests;
@@ -13,24 +14,25 @@ mod texts;
 use std::sync::Arc;
 
 use arrow::array::{Array, AsArray, RecordBatch};
-use arrow::compute::{max, min};
+use arrow::compute::{interleave, max, min};
 use arrow::datatypes::{SchemaRef, TimestampMicrosecondType};
 use parquet::arrow::ArrowSchemaConverter;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::KeyValue;
 use parquet::file::writer::SerializedFileWriter;
-use tracelake_model::Time;
+use tracelake_model::{TextColumn, Time};
 
 use self::chunk::{Chunk, Compressor};
 use self::column::Column;
-use self::texts::Texts;
+use self::grouping::grouped_by;
+use self::texts::{Style, Texts};
 use super::checksum::END_BYTES;
 use super::file::widen;
 use crate::error::Result;
 
-/// A column of text gets no dictionary if more than this share of its first values are distinct.
-const MOSTLY_DISTINCT: f64 = 0.5;
 const SAMPLED_ROWS: usize = 1024;
+/// Rows are grouped about this many at a time, so that they stay in the processor's cache.
+const GROUPED_ROWS: usize = 4096;
 const FOOTER_ROOM: usize = 64 << 10;
 
 /// How a table's files are laid out.
@@ -39,7 +41,7 @@ pub(super) struct Layout {
     pub(super) schema: SchemaRef,
     /// The column whose range each file's statistics give.
     pub(super) time_column: &'static str,
-    /// Ids are random, so only a bloom filter can tell which files to open for one.
+    /// Ids are random, so only a bloom filter can tell which files to open for one. The rows of one id are stored together.
     pub(super) filtered_column: Option<&'static str>,
 }
 
@@ -59,7 +61,7 @@ impl Encoder {
     pub(super) fn new(layout: &Layout, first: &[RecordBatch], expected_rows: usize) -> Result<Self> {
         let column = |(index, field): (usize, &arrow::datatypes::FieldRef)| {
             let filtered = (layout.filtered_column == Some(field.name())).then_some(expected_rows);
-            Column::new(field.data_type(), || Texts::new(repeats(first, index), filtered))
+            Column::new(field.data_type(), || Texts::new(style_of(first, index), filtered))
         };
         let columns = layout.schema.fields().iter().enumerate().map(column).collect::<parquet::errors::Result<_>>()?;
         Ok(Self {
@@ -73,6 +75,8 @@ impl Encoder {
     }
 
     pub(super) fn write(mut self, batches: &[RecordBatch]) -> Result<Self> {
+        let mut waiting = Vec::new();
+        let mut waiting_since = self.rows;
         for batch in batches.iter().filter(|batch| batch.num_rows() > 0) {
             if batch.schema_ref().fields() != self.layout.schema.fields() {
                 return Err(ParquetError::General("the rows have other columns than their table".into()).into());
@@ -80,11 +84,29 @@ impl Encoder {
             let own = time_range(batch, self.layout.time_column);
             self.times = if self.rows == 0 { own } else { widen(self.times, own) };
             self.rows += batch.num_rows() as u64;
-            for (column, array) in self.columns.iter_mut().zip(batch.columns()) {
-                column.write(array, &mut self.compressor)?;
+            waiting.push(batch.clone());
+            if self.rows - waiting_since >= GROUPED_ROWS as u64 {
+                self.write_grouped(&std::mem::take(&mut waiting))?;
+                waiting_since = self.rows;
             }
         }
+        self.write_grouped(&waiting)?;
         Ok(self)
+    }
+
+    fn write_grouped(&mut self, batches: &[RecordBatch]) -> Result<()> {
+        let id = self.layout.filtered_column.filter(|_| !self.is_small);
+        let order = id.and_then(|id| grouped_by(id, batches));
+        for (position, column) in self.columns.iter_mut().enumerate() {
+            let arrays: Vec<&dyn Array> = batches.iter().map(|batch| &**batch.column(position)).collect();
+            match &order {
+                Some(order) if arrays.iter().any(|array| array.null_count() < array.len()) => {
+                    column.write(&interleave(&arrays, order)?, &mut self.compressor)?;
+                }
+                _ => arrays.iter().try_for_each(|array| column.write(*array, &mut self.compressor))?,
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn finish(mut self, note: Option<KeyValue>) -> Result<Vec<u8>> {
@@ -118,10 +140,10 @@ impl super::Table {
     }
 }
 
-fn repeats(batches: &[RecordBatch], column: usize) -> bool {
-    let texts = batches.iter().filter_map(|batch| batch.columns().get(column)?.as_string_opt::<i32>()).flatten();
-    let sample: Vec<&str> = texts.take(SAMPLED_ROWS).flatten().collect();
-    sample.iter().collect::<foldhash::HashSet<_>>().len() as f64 <= MOSTLY_DISTINCT * sample.len() as f64
+fn style_of(batches: &[RecordBatch], column: usize) -> Style {
+    let texts =
+        batches.iter().filter_map(|batch| TextColumn::of(batch.columns().get(column)?)).flat_map(TextColumn::iter);
+    Style::suiting(&Vec::from_iter(texts.take(SAMPLED_ROWS).flatten()))
 }
 
 fn time_range(batch: &RecordBatch, column: &str) -> Option<(Time, Time)> {

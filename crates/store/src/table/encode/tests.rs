@@ -1,18 +1,19 @@
 //! What is encoded here is read back by the `parquet` crate, and its footer is held to Arrow's own figures.
 
 use arrow::array::{ArrayRef, BinaryArray, BooleanArray, Float64Array, Int64Array, StringArray};
-use arrow::array::{TimestampMicrosecondArray, UInt32Array};
-use arrow::compute::{concat_batches, nullif, sort, take, take_record_batch};
+use arrow::array::{Int32DictionaryArray, TimestampMicrosecondArray, UInt32Array};
+use arrow::compute::{cast, concat_batches, nullif, sort, sort_to_indices, take, take_record_batch};
+use arrow::datatypes::{DataType, Int64Type};
 use bytes::Bytes;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder, RowSelection};
-use parquet::basic::Encoding;
 use parquet::file::metadata::PageIndexPolicy;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use rand::prelude::*;
 use rand_chacha::ChaCha8Rng;
 
 use super::*;
+use crate::table::read::{conformed, without_dictionaries};
 
 fn text(number: u32, longest: u32) -> String {
     // Texts that differ only in length or in trailing zeros must stay apart.
@@ -29,7 +30,9 @@ fn rows(random: &mut ChaCha8Rng, count: usize) -> RecordBatch {
     let integers: Vec<i64> = (0..count).map(|_| random.random::<i64>() >> shift).collect();
     let reals = [0.0, -0.0, 1.5, -1e300, f64::INFINITY, f64::NAN];
     let reals = &reals[..random.random_range(1..=reals.len())];
-    let columns: [(&str, ArrayRef); 8] = [
+    let dimension = StringArray::from_iter_values(numbers.iter().map(|number| text(*number, 500)));
+    let coded = DataType::Dictionary(DataType::Int32.into(), DataType::Utf8.into());
+    let columns: [(&str, ArrayRef); 12] = [
         ("id", Arc::new(StringArray::from_iter_values(numbers.iter().map(|number| text(*number, 20))))),
         ("prose", Arc::new(StringArray::from_iter_values(numbers.iter().map(|number| text(*number, 500))))),
         ("unique", Arc::new(StringArray::from_iter_values(integers.iter().map(|number| text(*number as u32, 30))))),
@@ -37,6 +40,10 @@ fn rows(random: &mut ChaCha8Rng, count: usize) -> RecordBatch {
             "raw",
             Arc::new(BinaryArray::from_iter_values(numbers.iter().map(|number| vec![0xFF; *number as usize % 40]))),
         ),
+        ("dimension", cast(&dimension, &coded).unwrap()),
+        ("hex", Arc::new(StringArray::from_iter_values(integers.iter().map(|number| format!("{number:x}"))))),
+        ("few", Arc::new(Int64Array::from_iter_values(numbers.iter().map(|number| i64::from(number / 4) - 9)))),
+        ("price", Arc::new(Float64Array::from_iter_values(numbers.iter().map(|number| f64::from(number / 4) / 3.0)))),
         ("count", Arc::new(Int64Array::from(integers.clone()))),
         ("time", Arc::new(TimestampMicrosecondArray::from(integers).with_timezone("UTC"))),
         ("real", Arc::new(Float64Array::from_iter_values((0..count).map(|_| *reals.choose(random).unwrap())))),
@@ -48,7 +55,18 @@ fn rows(random: &mut ChaCha8Rng, count: usize) -> RecordBatch {
         let is_hidden = |row| Some((from..from + count / 2).contains(&row) || random.random_bool(share));
         (name, nullif(&array, &(0..count).map(is_hidden).collect()).unwrap(), true)
     };
-    RecordBatch::try_from_iter_with_nullable(columns.map(hide)).unwrap()
+    let places: ArrayRef = Arc::new(Int64Array::from_iter_values(0..count as i64));
+    RecordBatch::try_from_iter_with_nullable(columns.map(hide).into_iter().chain([("place", places, true)])).unwrap()
+}
+
+/// The rows in the order that they were given. Those of one id must have kept theirs.
+fn as_given(stored: &RecordBatch) -> RecordBatch {
+    let places = stored.column_by_name("place").unwrap();
+    let mut latest = std::collections::HashMap::new();
+    for (id, place) in stored.column(0).as_string::<i32>().iter().zip(places.as_primitive::<Int64Type>()) {
+        assert!(latest.insert(id, place).flatten() < place);
+    }
+    take_record_batch(stored, &sort_to_indices(places, None, None).unwrap()).unwrap()
 }
 
 fn encoded(batches: &[RecordBatch]) -> Bytes {
@@ -81,13 +99,13 @@ fn check_footer(file: &Bytes, rows: &RecordBatch) {
         let least = at(column.null_count());
         let greatest = at(column.len());
         match field.name().as_str() {
-            "real" => {
+            "real" | "price" => {
                 let value = |array: &ArrayRef| array.as_primitive::<arrow::datatypes::Float64Type>().iter().next()?;
                 let bounds = value(&least).zip(value(&greatest)).filter(|(_, greatest)| !greatest.is_nan());
                 assert_eq!(value(&min).zip(value(&max)), bounds);
                 assert!(value(&min).is_none_or(|min| min.total_cmp(&value(&least).unwrap()).is_le()));
             }
-            "id" | "prose" | "unique" | "raw" if min.is_null(0) && max.is_null(0) => {}
+            "id" | "prose" | "unique" | "raw" | "dimension" | "hex" if min.is_null(0) && max.is_null(0) => {}
             name => assert_eq!((&min, &max), (&least, &greatest), "{name}"),
         }
     }
@@ -98,7 +116,7 @@ fn check_footer(file: &Bytes, rows: &RecordBatch) {
 
 #[test]
 fn any_rows_in_any_batches_read_back_whole_and_in_part_with_true_statistics() {
-    let mut outgrown_dictionaries = 0;
+    let mut changes_of_encoding = std::collections::BTreeSet::new();
     for seed in 0..120 {
         let mut random = ChaCha8Rng::seed_from_u64(seed);
         let count = if seed % 10 == 0 { 50_000 } else { [1, 2, 8, 33, 128, 129, 130, 257, 2000][seed as usize % 9] };
@@ -107,25 +125,54 @@ fn any_rows_in_any_batches_read_back_whole_and_in_part_with_true_statistics() {
         let batches: Vec<_> =
             (0..count).step_by(step).map(|start| rows.slice(start, step.min(count - start))).collect();
         let file = encoded(&batches);
-        assert_eq!(read(reader(&file)), rows, "seed {seed}");
-        check_footer(&file, &rows);
+        let plain = conformed(&rows, &without_dictionaries(rows.schema_ref())).unwrap();
+        let stored = read(reader(&file));
+        assert_eq!(as_given(&stored), plain, "seed {seed}");
+        check_footer(&file, &plain);
 
         let wanted: Vec<usize> = (0..count).filter(|_| random.random_bool(3.0 / (count + 3) as f64)).collect();
         let selection = RowSelection::from_consecutive_ranges(wanted.iter().map(|row| *row..row + 1), count);
-        let expected = take_record_batch(&rows, &UInt32Array::from_iter_values(wanted.iter().map(|row| *row as u32)));
+        let expected = take_record_batch(&stored, &UInt32Array::from_iter_values(wanted.iter().map(|row| *row as u32)));
         assert_eq!(read(reader(&file).with_row_selection(selection)), expected.unwrap(), "seed {seed}");
         let groups = SerializedFileReader::new(file).unwrap();
-        let pages = groups.get_row_group(0).unwrap().get_column_page_reader(1).unwrap().map(|page| page.unwrap());
-        let used: Vec<_> = pages.filter(|page| page.is_data_page()).map(|page| page.encoding()).collect();
-        outgrown_dictionaries +=
-            usize::from(used.ends_with(&[Encoding::PLAIN; 2]) && used[0] == Encoding::RLE_DICTIONARY);
+        for (column, field) in rows.schema_ref().fields().iter().enumerate() {
+            let pages =
+                groups.get_row_group(0).unwrap().get_column_page_reader(column).unwrap().map(|page| page.unwrap());
+            let used: Vec<_> = pages.filter(|page| page.is_data_page()).map(|page| page.encoding()).collect();
+            let to_next =
+                used.windows(3).map(|pages| format!("{}: {} to {}, {}", field.name(), pages[0], pages[1], pages[2]));
+            changes_of_encoding.extend(to_next);
+        }
     }
-    assert!(outgrown_dictionaries > 0);
+    for name in ["prose", "dimension", "few", "price"] {
+        assert!(
+            changes_of_encoding.contains(&format!("{name}: RLE_DICTIONARY to PLAIN, PLAIN")),
+            "{changes_of_encoding:?}"
+        );
+    }
+    assert!(changes_of_encoding.contains("hex: DELTA_BYTE_ARRAY to DELTA_BYTE_ARRAY, DELTA_BYTE_ARRAY"));
+}
+
+#[test]
+fn interleaved_ids_are_stored_together() {
+    let ids = StringArray::from_iter_values(["b", "a", "b", "c", "a", "b"]);
+    let rows = RecordBatch::try_from_iter_with_nullable([("id", Arc::new(ids) as ArrayRef, true)]).unwrap();
+    let stored = read(reader(&encoded(&[rows.slice(0, 2), rows.slice(2, 4)])));
+    assert_eq!(stored.column(0).as_string::<i32>(), &StringArray::from_iter_values(["b", "b", "b", "a", "a", "c"]));
+}
+
+#[test]
+fn a_text_that_only_a_dictionary_array_still_holds_is_not_written() {
+    let coded: Int32DictionaryArray = ["forgotten"].into_iter().chain(["kept"; 8]).collect();
+    let rows = RecordBatch::try_from_iter_with_nullable([("name", Arc::new(coded) as ArrayRef, true)]).unwrap();
+    let file = encoded(&[rows.slice(1, 8)]);
+    let holds = |text: &str| file.windows(text.len()).any(|bytes| bytes == text.as_bytes());
+    assert_eq!([holds("kept"), holds("forgotten")], [true, false]);
 }
 
 #[test]
 fn a_dictionary_of_more_texts_than_two_bytes_can_number_reads_back() {
-    let texts = (0..140_000).map(|row| (row / 2).to_string());
+    let texts = (0..280_000).map(|row| (row / 4).to_string());
     let column: ArrayRef = Arc::new(StringArray::from_iter_values(texts));
     let rows = RecordBatch::try_from_iter_with_nullable([("id", column, true)]).unwrap();
     assert_eq!(read(reader(&encoded(std::slice::from_ref(&rows)))), rows);
@@ -136,7 +183,7 @@ fn no_rows_and_texts_larger_than_a_page_read_back() {
     let large = "x".repeat(3 << 20);
     for texts in [vec![], vec![Some(&*large), None, Some(""), Some(&*large)], vec![Some(&*large); 4]] {
         let column: ArrayRef = Arc::new(StringArray::from(texts));
-        let rows = RecordBatch::try_from_iter_with_nullable([("id", column, true)]).unwrap();
+        let rows = RecordBatch::try_from_iter_with_nullable([("prose", column, true)]).unwrap();
         assert_eq!(read(reader(&encoded(std::slice::from_ref(&rows)))), rows);
     }
 }
