@@ -1,6 +1,7 @@
 //! Writes data files. They are no part of a table until a commit adds them.
 
-use arrow::array::RecordBatch;
+use arrow::array::{AsArray, RecordBatch};
+use arrow::datatypes::Int32Type;
 use object_store::ObjectStoreExt;
 use tokio::task::{JoinHandle, spawn_blocking};
 use tracelake_model::Row;
@@ -15,6 +16,8 @@ pub(super) const FULL_FILE_ROWS: usize = 128 * 1024;
 const FULL_FILE_MEMORY: usize = 64 << 20;
 /// Batches are encoded once they come to this much, while they are still in the processor's cache.
 const STEP_MEMORY: usize = 1 << 20;
+/// Texts up to this length cannot fill a file, so they are not added up.
+const SHORT_TEXT_BYTES: usize = 128;
 const ROWS_PER_BATCH: usize = 1024;
 
 /// Cuts batches into files, which are encoded and stored in the background.
@@ -62,7 +65,7 @@ impl FileWriter {
         }
         let memory = batch.get_array_memory_size();
         self.rows += batch.num_rows();
-        self.memory += memory;
+        self.memory += memory.max(spelled_out_bytes(&batch));
         if self.rows <= MOST_ROWS_KEPT && self.memory <= FULL_FILE_MEMORY / 2 {
             self.so_far.push(batch.clone());
         } else {
@@ -127,6 +130,19 @@ impl FileWriter {
     }
 }
 
+/// What its dimensions take for a reader that gives each row its own text, as SQL does.
+fn spelled_out_bytes(batch: &RecordBatch) -> usize {
+    let mut bytes = 0;
+    for coded in batch.columns().iter().filter_map(|column| column.as_dictionary_opt::<Int32Type>()) {
+        let Some(texts) = coded.values().as_string_opt::<i32>() else { continue };
+        let longest = texts.offsets().lengths().max().unwrap_or(0);
+        if longest > SHORT_TEXT_BYTES {
+            bytes += coded.keys().iter().flatten().map(|code| texts.value(code as usize).len()).sum::<usize>();
+        }
+    }
+    bytes
+}
+
 /// A [`FileWriter`] that takes rows.
 pub(crate) struct RowWriter<R> {
     files: FileWriter,
@@ -182,5 +198,29 @@ impl Table {
         let checksums = Some(Checksums::of(&bytes));
         self.store().put(&path.as_str().into(), bytes.into()).await?;
         Ok(DataFile { checksums, ..DataFile::unlisted(path, size) })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use object_store::memory::InMemory;
+    use tracelake_model::Span;
+
+    use super::*;
+    use crate::{Lake, system_clock};
+
+    #[tokio::test]
+    async fn a_long_text_that_rows_share_counts_for_each_of_them() {
+        let url = "memory:///".parse().unwrap();
+        let table = Lake::open_or_create_in(Arc::new(InMemory::new()), &url, system_clock()).await.unwrap().spans;
+        let span = Span { resource: Some("r".repeat(FULL_FILE_MEMORY / 200 + 1).into()), ..Span::default() };
+        let batch = Span::to_batch(&vec![span; 100]);
+        let mut writer = FileWriter::new(&table);
+        for _ in 0..5 {
+            writer.push(batch.clone()).await.unwrap();
+        }
+        assert_eq!(Vec::from_iter(writer.finish().await.unwrap().iter().map(|file| file.rows)), [200, 200, 100]);
     }
 }
