@@ -19,6 +19,9 @@ const CONSUMER_DEFAULTS: &[(&str, &str)] = &[
     ("session.timeout.ms", "10000"),
     ("heartbeat.interval.ms", "2000"),
     ("fetch.wait.max.ms", "100"),
+    // A busy topic would otherwise be fetched from for each record, hundreds of times a second. It is well below
+    // the megabyte that a partition gives at most, so a backlog never waits.
+    ("fetch.min.bytes", "262144"),
     // The default of a second stalls a consumer each time that it has filled its queue.
     ("fetch.queue.backoff.ms", "10"),
     ("topic.metadata.refresh.interval.ms", "30000"),
