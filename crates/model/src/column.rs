@@ -93,9 +93,12 @@ impl<V: Value> Column<V> {
         self.values.resize(rows);
     }
 
-    pub(crate) fn finish(mut self, rows: usize) -> ArrayRef {
+    /// The columns of a batch that know no value share the arrays in `unknown`, or their zeros would be most of its memory.
+    pub(crate) fn finish(mut self, rows: usize, unknown: &mut Vec<ArrayRef>) -> ArrayRef {
         if self.is_known.is_empty() {
-            return new_null_array(&data_type::<V>(self.is_dimension), rows);
+            let data_type = data_type::<V>(self.is_dimension);
+            let made = unknown.iter().find(|array| *array.data_type() == data_type).cloned();
+            return made.unwrap_or_else(|| unknown.push_mut(new_null_array(&data_type, rows)).clone());
         }
         self.resize(rows);
         let nulls = NullBuffer::new(BooleanBuffer::new(self.is_known.into(), 0, rows));

@@ -35,6 +35,14 @@ impl Packed {
         self.numbers.capacity() + self.texts.capacity()
     }
 
+    /// Reads the places that the next row will be compared with and added at, so that they are in the processor's cache.
+    #[inline(always)]
+    pub fn warm(&self) {
+        let texts = self.texts.as_bytes();
+        let shared = texts.get(self.recent_texts[0].0 as usize);
+        std::hint::black_box([self.numbers.last(), texts.last(), shared].map(|byte| byte.copied()));
+    }
+
     /// `add_fields` gives the bits of the fields that it added.
     #[inline(always)]
     pub(crate) fn add_row<E>(&mut self, add_fields: impl FnOnce(&mut Self) -> Result<u128, E>) -> Result<(), E> {

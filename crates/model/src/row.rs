@@ -255,7 +255,9 @@ macro_rules! row {
                 }
 
                 fn finish(self) -> RecordBatch {
-                    RecordBatch::try_new(<$name as $crate::Row>::schema(), vec![$(self.$field.finish(self.rows_so_far),)*])
+                    let mut unknown = Vec::new();
+                    let columns = vec![$(self.$field.finish(self.rows_so_far, &mut unknown),)*];
+                    RecordBatch::try_new(<$name as $crate::Row>::schema(), columns)
                         .expect("columns come from the same fields as the schema")
                 }
             }

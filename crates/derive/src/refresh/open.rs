@@ -25,6 +25,8 @@ const ROUNDS_KEPT_AFTER_CLOSING: u64 = 3;
 /// A consumer that gets a span later than this after it was sent is behind.
 const USUAL_DELIVERY: Duration = Duration::from_secs(1);
 const SPANS_EXPECTED: usize = 4;
+/// Each span's trace is somewhere else in memory, and the processor can wait for many places at once.
+const WARMED_AT_ONCE: usize = 64;
 
 struct Trace {
     spans: Packed,
@@ -103,7 +105,12 @@ impl OpenTraces {
         let (is_top, pack) = (tops_in(batch), Span::packer(batch)?);
         let senders = [texts(batch, "agent")?, texts(batch, "service")?];
         let deliveries = times(batch, "sent_at")?.zip(times(batch, "received_at")?);
-        for (row, (key, (sent_at, received_at))) in keys_in(batch).zip(deliveries).enumerate() {
+        let keys: Vec<Key> = keys_in(batch).collect();
+        for (row, (&key, (sent_at, received_at))) in keys.iter().zip(deliveries).enumerate() {
+            if row % WARMED_AT_ONCE == 0 {
+                let next = keys[row..].iter().take(WARMED_AT_ONCE);
+                next.filter_map(|key| self.open.get(key)).for_each(|trace| trace.spans.warm());
+            }
             let trace = match self.open.get_mut(&key) {
                 Some(trace) => trace,
                 None if new.contains(&key) => {

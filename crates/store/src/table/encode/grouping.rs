@@ -4,7 +4,7 @@ use arrow::array::{AsArray, RecordBatch};
 use foldhash::HashMap;
 
 /// Each row's batch and its place in that, with the groups in the order that they first appear and the rows of each in
-/// their own. `None` if that is the order they have.
+/// their own. `None` if that is the order they have, or if the groups are too small to repay the copying.
 pub(super) fn grouped_by(column: &str, batches: &[RecordBatch]) -> Option<Vec<(usize, usize)>> {
     let mut numbers = HashMap::default();
     let mut previous = None;
@@ -20,7 +20,7 @@ pub(super) fn grouped_by(column: &str, batches: &[RecordBatch]) -> Option<Vec<(u
             rows.push((group, (position, row)));
         }
     }
-    if rows.is_sorted_by_key(|(group, _)| *group) {
+    if 2 * numbers.len() > rows.len() || rows.is_sorted_by_key(|(group, _)| *group) {
         return None;
     }
     let mut next_places = vec![0; numbers.len() + 1];
