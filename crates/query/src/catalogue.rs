@@ -251,7 +251,7 @@ impl Catalogue {
     ) -> Result<Arc<dyn TableProvider>> {
         let mut rows = self.derived_rows(table, is_read).await?;
         if table.kind() == TableKind::Calls {
-            rows = self.with_attributes(self.computed.fill(rows)?).await?;
+            rows = self.with_attributes(self.computed.fill(rows).await?).await?;
         } else if let Some(all) = self.scope.filter.on_task.iter().cloned().reduce(Expr::and) {
             rows = rows.filter(all)?;
         }

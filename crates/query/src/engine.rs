@@ -123,11 +123,12 @@ impl Engine {
         state.register_udf(Arc::new(Recipe::CostOn((*rules).clone()).into_function()))?;
         state.register_udf(Arc::new(Recipe::KnownCostOn((*rules).clone()).into_function()))?;
         state.register_udf(Arc::new(Recipe::PriceCatalogue(rules.catalogue.to_string()).into_function()))?;
+        let state = Arc::new(state);
         Ok(Self {
             lake: lake.clone(),
             rules,
-            computed: ComputedColumns::of_calls(&state, lake.calls.plain_schema())?.into(),
-            state: state.into(),
+            computed: ComputedColumns::of_calls(state.clone(), lake.calls.plain_schema()).into(),
+            state,
             place,
             labels: Arc::default(),
             known_keys: Arc::default(),
