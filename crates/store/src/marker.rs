@@ -32,6 +32,8 @@ pub enum Marker {
     RenewedUntil,
     /// Names the last piece of a renewal that went by `calls`. The two tables differ in it after a crash between them.
     Repriced,
+    /// One while `forget` may have given traces new ids in only some of the tables.
+    Renaming,
     /// When facts were last taken back. `tasks` holds the value that it has been derived anew for.
     Withdrawn,
     /// No sealed row has a later time than this.
@@ -74,6 +76,7 @@ impl Marker {
             Self::RenewedSpans => "tracelake/renewal/spans".into(),
             Self::RenewedUntil => "tracelake/renewal/until".into(),
             Self::Repriced => "tracelake/renewal/repriced".into(),
+            Self::Renaming => "tracelake/renaming".into(),
             Self::Withdrawn => "tracelake/withdrawn".into(),
             Self::Sealed => "tracelake/sealed".into(),
             Self::Pending(shard) => format!("tracelake/pending/{}", shard.0).into(),

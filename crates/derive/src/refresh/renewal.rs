@@ -19,6 +19,7 @@ use super::view::lowest;
 use super::{Refresher, Shift, Step, View};
 use crate::error::{DeriveError, Result};
 use crate::find::{By, Depth, Files, Keys};
+use crate::upkeep::finish_renaming;
 
 /// The value of [`Marker::RenewedUntil`] until the running tasks have been assembled again.
 const BEFORE_RUNNING: i64 = -2;
@@ -33,6 +34,8 @@ pub(super) enum Need {
     Assembly,
     /// One has begun.
     NextPiece,
+    /// A `forget` was interrupted while it gave traces new ids.
+    Renaming,
 }
 
 impl View {
@@ -75,6 +78,9 @@ impl Refresher {
     }
 
     pub(super) fn need(&self, view: &View) -> Result<Option<Need>> {
+        if view.tasks.marker(&Marker::Renaming) == Some(1) {
+            return Ok(Some(Need::Renaming));
+        }
         let has_lost_spans = view.is_ahead_of_facts() || view.has_lost_facts();
         if self.settings.keeps_stored_rows {
             return if self.must_rebuild || has_lost_spans { Err(DeriveError::RulesUnknown) } else { Ok(None) };
@@ -96,6 +102,10 @@ impl Refresher {
     }
 
     pub(super) async fn renew(&mut self, view: &View, shift: &mut Shift, need: Need) -> Result<Step> {
+        if need == Need::Renaming {
+            let has_finished = finish_renaming(&self.lake, &mut self.finder, shift.tenure).await?;
+            return Ok(if has_finished { Step::Taken { tasks: 0, has_more: true } } else { Step::Lost });
+        }
         if self.must_mend {
             self.finder.start_afresh().await?;
             let changes = [

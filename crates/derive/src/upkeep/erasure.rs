@@ -62,7 +62,7 @@ pub(super) fn rows_of<'a, R: Row>(
 /// It derives nothing, so it works under whatever rules the lake follows.
 pub struct Eraser {
     pub(super) lake: Lake,
-    finder: Finder,
+    pub(super) finder: Finder,
     /// How long the queries that are running get to finish. Unset, that depends on whether a server is.
     pub patience: Option<Duration>,
 }
@@ -97,17 +97,7 @@ impl Eraser {
                 lease.regain(&self.lake).await?;
                 // The claim stops a round that read the facts before they went, and one that holds them in memory.
                 let tenure = if is_derived { Some(Tenure::claim(&self.lake, Shards::ALL).await?) } else { None };
-                if let Some(tenure) = tenure {
-                    fold_pending(&self.lake, &mut self.finder, tenure).await?;
-                }
-                let snapshot = table.snapshot().await?;
-                let Rewrite { change, rows } = erasure.rewrite(&snapshot).await?;
-                let is_done = match tenure {
-                    Some(tenure) if !tenure.holds(&snapshot) || snapshot.has_pending(Shards::ALL) => false,
-                    Some(tenure) => tenure.commit(table, &change).await?.has_landed(),
-                    None => change.is_empty() || table.commit_if(&change, &[]).await?.has_landed(),
-                };
-                if is_done {
+                if let Some(rows) = try_erasure(&self.lake, &mut self.finder, erasure.as_ref(), tenure).await? {
                     affected.add(table, rows);
                     break;
                 }
@@ -116,6 +106,27 @@ impl Eraser {
         }
         Ok(affected)
     }
+}
+
+/// Gives the number of rows, or `None` if another process got in the way. A derived table needs a tenure of all the shards.
+pub(super) async fn try_erasure(
+    lake: &Lake,
+    finder: &mut Finder,
+    erasure: &dyn Erasure,
+    tenure: Option<Tenure>,
+) -> Result<Option<u64>> {
+    if let Some(tenure) = tenure {
+        fold_pending(lake, finder, tenure).await?;
+    }
+    let table = erasure.table();
+    let snapshot = table.snapshot().await?;
+    let Rewrite { change, rows } = erasure.rewrite(&snapshot).await?;
+    let is_done = match tenure {
+        Some(tenure) if !tenure.holds(&snapshot) || snapshot.has_pending(Shards::ALL) => false,
+        Some(tenure) => tenure.commit(table, &change).await?.has_landed(),
+        None => change.is_empty() || table.commit_if(&change, &[]).await?.has_landed(),
+    };
+    Ok(is_done.then_some(rows))
 }
 
 pub(super) async fn count(erasures: &[Box<dyn Erasure + '_>]) -> Result<Affected> {

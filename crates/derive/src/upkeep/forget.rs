@@ -5,12 +5,12 @@ use tracelake_model::{
     Alert, AuditEntry, Call, Judgement, Reject, ScheduledResult, Score, Span, Task, Text, VerdictRecord,
 };
 use tracelake_store::conversations::{self, Prompt};
-use tracelake_store::shard::are_in_one_shard;
 
 use super::affected::Affected;
 use super::erasure::{Eraser, count, rows_of};
 use super::mentions::Mentions;
-use super::subject::Subject;
+use super::renaming::alias_for;
+use super::subject::{NOTED_IDS, Subject};
 use crate::error::Result;
 
 #[derive(Debug, Clone, Default)]
@@ -29,57 +29,39 @@ macro_rules! remove_ids {
     };
 }
 
-fn blank_span(span: &mut Span, rename: impl Fn(&mut Text)) {
-    rename(&mut span.trace_id);
+fn blank_span(span: &mut Span) {
     remove_ids!(span);
     span.texts().into_iter().for_each(|text| *text = None);
     (span.attributes, span.resource, span.otlp, span.links) = (None, None, None, None);
 }
 
-fn blank_call(call: &mut Call, rename: impl Fn(&mut Text)) {
-    rename(&mut call.trace_id);
+fn blank_call(call: &mut Call) {
     remove_ids!(call);
 }
 
-fn blank_task(task: &mut Task, rename: impl Fn(&mut Text)) {
-    rename(&mut task.trace_id);
+fn blank_task(task: &mut Task) {
     remove_ids!(task);
     task.attributes = None;
 }
 
-fn blank_score(score: &mut Score, rename: impl Fn(&mut Text)) {
-    score.trace_id.iter_mut().for_each(rename);
+fn blank_score(score: &mut Score) {
     (score.comment, score.attributes, score.session_id) = (None, None, None);
-}
-
-/// A random id. The trace's rows stay in their files, so it must stay in its shard.
-fn alias_for(trace_id: &str) -> Text {
-    loop {
-        let alias = uuid::Uuid::new_v4().simple().to_string();
-        if are_in_one_shard(&alias, trace_id) {
-            return alias.into();
-        }
-    }
 }
 
 impl Eraser {
     /// If it fails, call it again.
     pub async fn forget(&mut self, Forgetting { subject, keeps_spend, is_dry_run }: &Forgetting) -> Result<Affected> {
         let lake = self.lake.clone();
-        let note = format!("forgetting/{:032x}", xxhash_rust::xxh3::xxh3_128(json!(subject).to_string().as_bytes()));
+        let note = format!("{NOTED_IDS}/{:032x}", xxhash_rust::xxh3::xxh3_128(json!(subject).to_string().as_bytes()));
         let mut ids = subject.ids(&lake, lake.notes.read(&note).await?.unwrap_or_default()).await?;
         // Some programs, such as Gemini CLI, make a trace's id from its session's.
         let named = subject.identities().filter(|(dimension, _)| *dimension != "trace_id").map(|(_, value)| value);
         let names =
             Mentions::of(Vec::from_iter(named.chain(&ids.touched_sessions).chain(&ids.touched_users)).into_iter());
-        for trace_id in ids.traces.iter().filter(|trace_id| names.are_in(trace_id.as_bytes())) {
+        for trace_id in ids.traces.iter().filter(|trace_id| *keeps_spend && names.are_in(trace_id.as_bytes())) {
             ids.aliases.entry(trace_id.clone()).or_insert_with(|| alias_for(trace_id));
         }
-        let rename = |trace_id: &mut Text| *trace_id = ids.aliases.get(trace_id).unwrap_or(trace_id).clone();
-        let keep_span = |span: &mut Span| blank_span(span, rename);
-        let keep_score = |score: &mut Score| blank_score(score, rename);
-        let keep_call = |call: &mut Call| blank_call(call, rename);
-        let keep_task = |task: &mut Task| blank_task(task, rename);
+        ids.traces.extend(ids.aliases.values().cloned());
         // Drift names a slice by its dimension and its value together.
         let slices: Vec<Text> =
             subject.identities().map(|(dimension, value)| format!("{dimension}={value}").into()).collect();
@@ -126,16 +108,16 @@ impl Eraser {
             entry.detail = entry.detail.as_ref().map(|detail| mentions.removed_from(detail).into())
         };
         let erasures = [
-            rows_of(&lake.spans, &["trace_id"], &is_span, keeps_spend.then_some(&keep_span)),
+            rows_of(&lake.spans, &["trace_id"], &is_span, keeps_spend.then_some(&blank_span)),
             rows_of(
                 &lake.scores,
                 &["trace_id", "response_id", "session_id"],
                 &is_judged,
-                keeps_spend.then_some(&keep_score),
+                keeps_spend.then_some(&blank_score),
             ),
             rows_of(&lake.rejects, &["raw"], &is_in_reject, None),
-            rows_of(&lake.calls, &["trace_id"], &is_call, keeps_spend.then_some(&keep_call)),
-            rows_of(&lake.tasks, &["trace_id"], &is_task, keeps_spend.then_some(&keep_task)),
+            rows_of(&lake.calls, &["trace_id"], &is_call, keeps_spend.then_some(&blank_call)),
+            rows_of(&lake.tasks, &["trace_id"], &is_task, keeps_spend.then_some(&blank_task)),
             rows_of(&lake.alerts, &["labels", "details"], &is_in_alert, Some(&redact_alert)),
             rows_of(&lake.results, &["result"], &is_in_result, Some(&redact_result)),
             rows_of(&lake.verdicts, &["result", "settings"], &is_in_verdict, Some(&redact_verdict)),
@@ -146,6 +128,9 @@ impl Eraser {
             return count(&erasures).await;
         }
         lake.notes.write(&note, &ids).await?;
+        if !ids.aliases.is_empty() {
+            self.rename().await?;
+        }
         let affected = self.erase_for_good(&erasures).await?;
         // Every prompt that stays is still noted, or it would count twice when its other account came.
         let edit = |prompts: &mut Vec<Prompt>| {

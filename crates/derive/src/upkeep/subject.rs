@@ -9,6 +9,8 @@ use tracelake_store::Lake;
 
 use crate::error::Result;
 
+/// The folder of the notes that hold [`Ids`].
+pub(super) const NOTED_IDS: &str = "forgetting";
 const ATTRIBUTE_PREFIX: &str = "attributes.";
 type Column = (&'static str, fn(&Span) -> Option<&Text>);
 /// Both `spans` and `tasks` have these.

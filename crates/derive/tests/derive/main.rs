@@ -14,6 +14,7 @@ mod limits;
 mod messages;
 mod open;
 mod records;
+mod renaming;
 mod renewal;
 mod visible;
 #[path = "../../../../tests/shared/world.rs"]
