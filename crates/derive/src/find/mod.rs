@@ -19,8 +19,9 @@ use self::directory::{Candidate, Directory};
 pub(crate) use self::file_index::{FileIndex, FileIndexes, assembled_columns};
 use crate::refresh::RefreshSettings;
 
-/// For so few traces, a segment is taken at its word, which spares reading the ids of each file that it names.
-const FEW_TRACES: usize = 64;
+/// For so few traces, a segment is taken at its word, which spares reading the ids of each file that it names. It names
+/// a wrong file for about one trace in two million, and that only costs work.
+const FEW_TRACES: usize = 4096;
 
 pub(crate) type Keys = HashSet<Key>;
 pub(crate) type Files = Vec<Arc<DataFile>>;
