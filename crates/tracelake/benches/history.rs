@@ -19,7 +19,11 @@ const SHORTER: u64 = 20;
 /// Traffic is loaded this much at a time, as a lake that is fed for weeks gets it.
 const HOURS_IN_A_LOAD: u64 = 18;
 const LATE_IN_A_ROUND: usize = 5;
+/// Enough to fall in most files of the larger lake.
+const LATE_IN_A_BURST: usize = 300;
 const RULES_EVERY: Duration = Duration::from_secs(5);
+const VERDICT: &str = "GET /api/v1/canary?baseline=v42&candidate=v43";
+const OVERVIEW: &str = "GET /api/v1/overview?since=24h";
 
 struct Aged {
     lake: PathBuf,
@@ -44,7 +48,7 @@ impl Aged {
             load(&lake, loads_ago * HOURS_IN_A_LOAD, tasks_in_a_load)?;
         }
         tracelake(&lake, &["maintain"])?;
-        let some = "SELECT trace_id FROM tasks WHERE state = 'finished' ORDER BY random() LIMIT 1000";
+        let some = "SELECT trace_id FROM tasks WHERE state = 'finished' ORDER BY random() LIMIT 2000";
         let ids = String::from_utf8(tracelake(&lake, &["sql", some, "--format", "csv"])?)?;
         Ok(Self { lake, old_traces: ids.lines().skip(1).map(Into::into).collect(), server: None, rounds: 0 })
     }
@@ -63,28 +67,52 @@ impl Aged {
     }
 
     /// New tasks, with some late scores and a late span.
-    fn next_records(&mut self) -> String {
+    fn next_records(&mut self, late_scores: usize) -> String {
         self.rounds += 1;
         let new = |task| json!({ "trace_id": format!("new-{}-{}-{task}", std::process::id(), self.rounds), "agent": "pushed", "success": true });
         let mut records: Vec<Value> = (0..100).map(new).collect();
-        let mut old = self.old_traces.split_off(self.old_traces.len().saturating_sub(LATE_IN_A_ROUND + 1));
+        let mut old = self.old_traces.split_off(self.old_traces.len().saturating_sub(late_scores + 1));
         records.push(json!({ "trace_id": old.pop(), "span_id": "late", "parent_span_id": "gone", "kind": "tool" }));
         records.extend(old.iter().map(|id| json!({ "trace_id": id, "kind": "score", "name": "success", "value": 0 })));
         json!(records).to_string()
     }
 
     fn round(&mut self) -> Result<f64> {
-        let records = self.next_records();
+        let records = self.next_records(LATE_IN_A_ROUND);
         self.cost_of(|server| server.send("POST /api/v1/records", &records).map(drop))
     }
 
     /// Each rule runs once in that time.
     fn round_with_rules(&mut self) -> Result<f64> {
-        let records = self.next_records();
+        let records = self.next_records(LATE_IN_A_ROUND);
         let before = self.server()?.cpu_seconds()?;
         self.server()?.send("POST /api/v1/records", &records)?;
         std::thread::sleep(RULES_EVERY);
         Ok(self.server()?.cpu_seconds()? - before)
+    }
+
+    fn burst_with_rules(&mut self) -> Result<f64> {
+        let records = self.next_records(LATE_IN_A_BURST);
+        self.cost_of(|server| {
+            server.send("POST /api/v1/records", &records)?;
+            std::thread::sleep(2 * RULES_EVERY);
+            Ok(())
+        })
+    }
+
+    fn restart(&mut self, config: &Path) -> Result<()> {
+        self.server = None;
+        self.server = Some(Server::start(&self.lake, &["--config".as_ref(), config.as_ref()])?);
+        self.server()?.wait_until_quiet()
+    }
+
+    /// In MiB, after some of each kind of work.
+    fn peak_memory(&mut self) -> Result<f64> {
+        self.burst_with_rules()?;
+        self.ask(VERDICT)?;
+        self.ask(OVERVIEW)?;
+        self.drift_check()?;
+        self.server()?.mebibytes("VmHWM")
     }
 
     fn ask(&self, route: &str) -> Result<f64> {
@@ -125,7 +153,7 @@ fn main() -> Result<()> {
     let aged = |hours: u64| Aged::new(home.join(format!("{tasks}-{hours}")), hours, tasks * HOURS_IN_A_LOAD / HOURS);
     let mut lakes = [aged(HOURS / SHORTER)?, aged(HOURS)?];
     for lake in &mut lakes {
-        lake.server = Some(Server::start(&lake.lake, &["--config".as_ref(), config.as_ref()])?);
+        lake.restart(&config)?;
         lake.drift_check()?;
     }
 
@@ -133,16 +161,21 @@ fn main() -> Result<()> {
     // This comes first, since the rounds below change more old hours than one check takes.
     compare("A drift check after a round, CPU s", &mut lakes, 9, |lake| lake.round().and_then(|_| lake.drift_check()))?;
     compare("A round with late spans and scores, CPU s", &mut lakes, 9, Aged::round)?;
-    compare("A verdict, s", &mut lakes, 5, |lake| lake.ask("GET /api/v1/canary?baseline=v42&candidate=v43"))?;
-    compare("The overview of a day, s", &mut lakes, 5, |lake| lake.ask("GET /api/v1/overview?since=24h"))?;
-    compare("The server's peak memory, MiB", &mut lakes, 1, |lake| lake.server()?.mebibytes("VmHWM"))?;
+    compare("A verdict, s", &mut lakes, 5, |lake| lake.ask(VERDICT))?;
+    compare("The overview of a day, s", &mut lakes, 5, |lake| lake.ask(OVERVIEW))?;
+    compare("The server's peak memory so far, MiB", &mut lakes, 1, |lake| lake.server()?.mebibytes("VmHWM"))?;
 
     let every = RULES_EVERY.as_secs();
     std::fs::write(&config, format!("serve.job = []\n[alerts]\nevery = '{every}s'\ndisable = ['drift']"))?;
     for lake in &mut lakes {
-        lake.server = None;
-        lake.server = Some(Server::start(&lake.lake, &["--config".as_ref(), config.as_ref()])?);
-        lake.server()?.wait_until_quiet()?;
+        lake.restart(&config)?;
     }
-    compare("A round and the built-in rules, CPU s", &mut lakes, 9, Aged::round_with_rules)
+    compare("A round and the built-in rules, CPU s", &mut lakes, 9, Aged::round_with_rules)?;
+    compare("A burst of late scores and the rules, CPU s", &mut lakes, 3, Aged::burst_with_rules)?;
+
+    std::fs::write(&config, "")?;
+    for lake in &mut lakes {
+        lake.restart(&config)?;
+    }
+    compare("A server's peak memory with no settings, MiB", &mut lakes, 1, Aged::peak_memory)
 }

@@ -1,6 +1,6 @@
 //! The lake as one check sees it, hour by hour. Hours and days are numbered from 1970.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ use tracelake_model::{Row, Task, Time};
 use tracelake_query::{Engine, Period, Result, Scope, Session, TaskFilter};
 use tracelake_stats::drift::WINDOW_SECONDS;
 use tracelake_stats::success::Eras;
-use tracelake_store::{Lake, Shards, Snapshot};
+use tracelake_store::{DataFile, Lake, Shards, Snapshot};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::division::Division;
@@ -49,6 +49,23 @@ fn digest(value: &impl Serialize) -> u64 {
 fn stretches(hours: &BTreeSet<i64>) -> impl Iterator<Item = Range<i64>> {
     let each = hours.iter().map(|hour| *hour..hour + 1);
     each.coalesce(|run, next| if run.end == next.start { Ok(run.start..next.end) } else { Err((run, next)) })
+}
+
+/// The first hour, and the others in turn while their files have at most that many rows together. Each comes with its
+/// files' names and rows. A file is read whole for any of its hours, so the rest of them then cost no more reading.
+fn within_rows<'a>(hours: impl Iterator<Item = (i64, Vec<(&'a str, u64)>)>, most_rows: u64) -> Vec<i64> {
+    let mut read = HashSet::new();
+    let mut rows = 0;
+    let mut taken = Vec::new();
+    for (hour, files) in hours {
+        let more: u64 = files.iter().filter(|(name, _)| !read.contains(name)).map(|(_, rows)| rows).sum();
+        if taken.is_empty() || more == 0 || rows + more <= most_rows {
+            read.extend(files.into_iter().map(|(name, _)| name));
+            rows += more;
+            taken.push(hour);
+        }
+    }
+    taken
 }
 
 /// Digests of an hour's tasks.
@@ -106,11 +123,15 @@ impl<'a> Present<'a> {
         stretches(hours).map(|stretch| self.task_count(stretch)).sum()
     }
 
+    fn files_in(&self, hour: i64) -> impl Iterator<Item = &Arc<DataFile>> {
+        let (from, to) = self.times_of(hour..hour + 1);
+        self.tasks.files().iter().filter(move |file| !file.holds_running && file.may_hold(Some(from), Some(to)))
+    }
+
     /// A digest of the names of the files that reach into the hour, and of its pending rows. `None` if there are neither.
     pub(super) fn files_of(&self, hour: i64) -> Option<u64> {
-        let (from, to) = self.times_of(hour..hour + 1);
-        let files = self.tasks.files().iter().filter(|file| !file.holds_running && file.may_hold(Some(from), Some(to)));
-        let parts = files.map(|file| xxh3_64(file.name().as_bytes())).chain(self.revisions.get(&hour).copied());
+        let names = self.files_in(hour).map(|file| xxh3_64(file.name().as_bytes()));
+        let parts = names.chain(self.revisions.get(&hour).copied());
         let Digests { outcomes, rest } = self.extent_of(hour);
         Some(parts.reduce(u64::wrapping_add)? ^ outcomes ^ rest)
     }
@@ -175,6 +196,13 @@ impl<'a> Present<'a> {
         portions
     }
 
+    /// The first of the hours, and as many others as one query can take with it.
+    pub(super) fn first_few(&self, hours: impl Iterator<Item = i64>) -> BTreeSet<i64> {
+        let with_files = |hour| (hour, self.files_in(hour).map(|file| (file.name(), file.rows)).collect());
+        let taken = within_rows(hours.map(with_files), MOST_TASKS_AT_ONCE as u64);
+        self.portions(taken).into_iter().next().unwrap_or_default()
+    }
+
     /// The condition that the column's time is in one of the hours.
     pub(super) fn is_within(&self, column: &str, hours: &BTreeSet<i64>) -> Expr {
         let is_in = |stretch| {
@@ -212,4 +240,25 @@ async fn revisions_in(lake: &Lake, tasks: &Snapshot) -> Result<BTreeMap<i64, u64
         }
     }
     Ok(revisions)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn waiting_hours_are_taken_by_the_rows_of_their_files() {
+        let [a, b, c, small] = [("a", 100), ("b", 100), ("c", 100), ("small", 10)];
+        let hours = [(7, vec![a]), (30, vec![b]), (2, vec![c]), (8, vec![a, b]), (9, vec![b, c]), (50, vec![small])];
+
+        assert_eq!(within_rows(hours.clone().into_iter(), 250), [7, 30, 8, 50]);
+        assert_eq!(within_rows(hours.into_iter(), 300), [7, 30, 2, 8, 9]);
+    }
+
+    #[test]
+    fn an_hour_whose_files_are_too_large_still_gets_its_turn() {
+        let hours = [(1, vec![("huge", 900)]), (5, vec![("small", 10)]), (2, vec![("huge", 900)])];
+
+        assert_eq!(within_rows(hours.into_iter(), 250), [1, 2]);
+    }
 }

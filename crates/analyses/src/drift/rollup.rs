@@ -21,19 +21,28 @@ use super::sums::{self, Kind, Sums};
 
 #[derive(Default, Serialize, Deserialize)]
 struct Hour {
-    /// Digests of its files and of its tasks, as they were last seen.
+    /// Digests of the files and the tasks that it was added up from, and of the way in which they were.
     files: u64,
     tasks: Digests,
-    /// Digests of the tasks that it was added up from, and of the way in which they were.
-    added_up_from: Digests,
     method: u64,
-    added_up_at: Time,
+    looked_at: Time,
     kinds: Vec<(Kind, Sums)>,
 }
 
 impl Hour {
     fn agents(&self) -> BTreeSet<&str> {
         self.kinds.iter().map(|((agent, _), _)| agent.as_deref().unwrap_or_default()).collect()
+    }
+
+    fn has_present_method(&self, present: &Present<'_>, hour: i64) -> bool {
+        self.method == present.method_of(hour, self.agents())
+    }
+
+    fn replace_success(&mut self, mut success: BTreeMap<Kind, Sums>) {
+        for (kind, sums) in &mut self.kinds {
+            sums.windows.remove(Metric::SuccessRate.name());
+            sums.windows.extend(success.remove(kind).unwrap_or_default().windows);
+        }
     }
 }
 
@@ -60,8 +69,8 @@ impl Rollup {
 
     /// Brings the windows up to date, at the versions that `session` reads.
     ///
-    /// A server is `resident`: it stores what it adds up. Late scores keep changing old hours, so in a large lake it
-    /// takes only one query's worth of those before the last day, the ones that have waited longest.
+    /// A server is `resident`: it stores what it adds up. Late scores keep changing files all over a lake, so in a large
+    /// one it reads only a few of those from before the last day, the ones that have waited longest.
     pub(super) async fn update(
         &mut self,
         engine: &Engine,
@@ -79,82 +88,59 @@ impl Rollup {
         for day in past.dedup().collect_vec().into_iter().filter(|_| is_resident) {
             lake.notes.delete(&self.name_of(day)).await?;
         }
-        let mut unwritten = self.look_again(&present, &hours).await?;
-
-        let is_small = present.task_count(hours.clone()) <= MOST_TASKS_AT_ONCE;
-        let mut due = BTreeSet::new();
-        let mut relabelled = BTreeSet::new();
-        let mut outdated = Vec::new();
-        for (hour, known) in &self.hours {
-            let may_wait = is_resident && !is_small && *hour < hours.end - HOURS_IN_A_DAY;
-            let has_same_method = known.method == present.method_of(*hour, known.agents());
-            if has_same_method && known.added_up_from.rest == known.tasks.rest {
-                relabelled.insert(*hour);
-            }
-            if !has_same_method || (known.added_up_from != known.tasks && !may_wait) {
-                due.insert(*hour);
-            } else if known.added_up_from != known.tasks {
-                outdated.push((known.added_up_at, *hour));
-            }
-        }
-        let longest_waiting = outdated.into_iter().sorted().map(|(_, hour)| hour);
-        due.extend(present.portions(longest_waiting).into_iter().next().into_iter().flatten());
-        for portion in present.portions(due) {
-            self.add_up(&present, &(&portion - &relabelled)).await?;
-            self.add_up_success(&present, &(&portion & &relabelled)).await?;
-            if is_resident {
-                let days: BTreeSet<i64> = portion.into_iter().map(day_of).collect();
-                unwritten.retain(|day| !days.contains(day));
-                self.write(lake, days).await?;
-            }
-        }
-        if is_resident {
-            self.write(lake, unwritten).await?;
-        }
-        Ok(())
-    }
-
-    /// Keeps just the hours that have files, and notes their present digests. Gives the days in which any has changed.
-    async fn look_again(&mut self, present: &Present<'_>, hours: &Range<i64>) -> Result<BTreeSet<i64>> {
         let with_tasks = hours.start.max(present.first_hour())..hours.end;
-        let mut changed: BTreeMap<i64, u64> =
-            with_tasks.filter_map(|hour| Some((hour, present.files_of(hour)?))).collect();
-        self.hours.retain(|hour, _| changed.contains_key(hour));
-        changed.retain(|hour, files| self.hours.get(hour).is_none_or(|known| known.files != *files));
-        for portion in present.portions(changed.keys().copied()) {
-            for (hour, tasks) in present.tasks_of(&portion, &self.division).await? {
-                let known = self.hours.entry(hour).or_default();
-                (known.files, known.tasks) = (changed[&hour], tasks);
+        let files: BTreeMap<i64, u64> = with_tasks.filter_map(|hour| Some((hour, present.files_of(hour)?))).collect();
+        self.hours.retain(|hour, _| files.contains_key(hour));
+
+        let may_put_off = is_resident && present.task_count(hours.clone()) > MOST_TASKS_AT_ONCE;
+        let mut due = BTreeSet::new();
+        let mut waiting = Vec::new();
+        for (&hour, files) in &files {
+            match self.hours.get(&hour).filter(|known| known.has_present_method(&present, hour)) {
+                Some(known) if known.files == *files => {}
+                Some(known) if may_put_off && hour < hours.end - HOURS_IN_A_DAY => {
+                    waiting.push((known.looked_at, hour))
+                }
+                _ => _ = due.insert(hour),
             }
         }
-        Ok(changed.into_keys().map(day_of).collect())
-    }
-
-    async fn add_up(&mut self, present: &Present<'_>, hours: &BTreeSet<i64>) -> Result<()> {
-        if hours.is_empty() {
-            return Ok(());
-        }
-        let mut found = sums::of_every_metric(present, hours, &self.division).await?;
-        for (hour, known) in self.hours.iter_mut().filter(|(hour, _)| hours.contains(hour)) {
-            known.kinds = found.remove(hour).unwrap_or_default().into_iter().collect();
-            known.method = present.method_of(*hour, known.agents());
-            (known.added_up_from, known.added_up_at) = (known.tasks, present.now());
+        due.extend(present.first_few(waiting.into_iter().sorted().map(|(_, hour)| hour)));
+        for portion in present.portions(due) {
+            self.look_again(&present, &portion, &files).await?;
+            if is_resident {
+                self.write(lake, portion.into_iter().map(day_of).collect()).await?;
+            }
         }
         Ok(())
     }
 
-    async fn add_up_success(&mut self, present: &Present<'_>, hours: &BTreeSet<i64>) -> Result<()> {
-        if hours.is_empty() {
-            return Ok(());
-        }
-        let mut found = sums::of_success(present, hours, &self.division).await?;
-        for (hour, known) in self.hours.iter_mut().filter(|(hour, _)| hours.contains(hour)) {
-            let mut kinds = found.remove(hour).unwrap_or_default();
-            for (kind, sums) in &mut known.kinds {
-                sums.windows.remove(Metric::SuccessRate.name());
-                sums.windows.extend(kinds.remove(kind).unwrap_or_default().windows);
+    /// Adds up what has changed in the hours. An hour's digests are noted only once its sums are right.
+    async fn look_again(
+        &mut self,
+        present: &Present<'_>,
+        hours: &BTreeSet<i64>,
+        files: &BTreeMap<i64, u64>,
+    ) -> Result<()> {
+        let digests = present.tasks_of(hours, &self.division).await?;
+        let (mut changed, mut relabelled) = (BTreeSet::new(), BTreeSet::new());
+        for (&hour, tasks) in &digests {
+            match self.hours.get(&hour).filter(|known| known.has_present_method(present, hour)) {
+                Some(known) if known.tasks == *tasks => {}
+                Some(known) if known.tasks.rest == tasks.rest => _ = relabelled.insert(hour),
+                _ => _ = changed.insert(hour),
             }
-            (known.added_up_from, known.added_up_at) = (known.tasks, present.now());
+        }
+        let mut all_sums = sums::of_every_metric(present, &changed, &self.division).await?;
+        let mut success = sums::of_success(present, &relabelled, &self.division).await?;
+        for (hour, tasks) in digests {
+            let known = self.hours.entry(hour).or_default();
+            if changed.contains(&hour) {
+                known.kinds = all_sums.remove(&hour).unwrap_or_default().into_iter().collect();
+                known.method = present.method_of(hour, known.agents());
+            } else if relabelled.contains(&hour) {
+                known.replace_success(success.remove(&hour).unwrap_or_default());
+            }
+            (known.files, known.tasks, known.looked_at) = (files[&hour], tasks, present.now());
         }
         Ok(())
     }

@@ -70,6 +70,9 @@ pub(super) async fn of_every_metric(
     hours: &BTreeSet<i64>,
     division: &Division,
 ) -> Result<Found> {
+    if hours.is_empty() {
+        return Ok(Found::new());
+    }
     let is_by_type = *division == Division::TaskType;
     let most_categories = if is_by_type { MOST_CATEGORIES_KEPT } else { 0 };
     let arguments = Observing { least_tasks: 0, most_categories }.arguments();
@@ -96,6 +99,9 @@ pub(super) async fn of_every_metric(
 }
 
 pub(super) async fn of_success(present: &Present<'_>, hours: &BTreeSet<i64>, division: &Division) -> Result<Found> {
+    if hours.is_empty() {
+        return Ok(Found::new());
+    }
     let arguments = Observing::default().arguments();
     let session = present.session_of(hours, division).await?;
     session.add_view("inputs", query!("drift/inputs"), &arguments).await?;
