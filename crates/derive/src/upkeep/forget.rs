@@ -9,7 +9,7 @@ use tracelake_store::conversations::{self, Prompt};
 use super::affected::Affected;
 use super::erasure::{Eraser, count, rows_of};
 use super::mentions::Mentions;
-use super::renaming::alias_for;
+use super::renaming::{alias_for, noted_aliases};
 use super::subject::{NOTED_IDS, Subject};
 use crate::error::Result;
 
@@ -54,6 +54,8 @@ impl Eraser {
         let lake = self.lake.clone();
         let note = format!("{NOTED_IDS}/{:032x}", xxhash_rust::xxh3::xxh3_128(json!(subject).to_string().as_bytes()));
         let mut ids = subject.ids(&lake, lake.notes.read(&note).await?.unwrap_or_default()).await?;
+        // Another request that was interrupted may have renamed some of these traces, or be about to.
+        ids.aliases.extend(noted_aliases(&lake).await?.into_iter().filter(|(id, _)| ids.traces.contains(id)));
         // Some programs, such as Gemini CLI, make a trace's id from its session's.
         let named = subject.identities().filter(|(dimension, _)| *dimension != "trace_id").map(|(_, value)| value);
         let names =

@@ -25,6 +25,12 @@ pub(super) fn alias_for(trace_id: &str) -> Text {
     }
 }
 
+/// Those of every `forget` that has not ended.
+pub(super) async fn noted_aliases(lake: &Lake) -> Result<BTreeMap<Text, Text>> {
+    let noted = lake.exactly().notes.read_all::<Ids>(NOTED_IDS).await?;
+    Ok(noted.into_iter().flat_map(|(_, ids)| ids.aliases).collect())
+}
+
 impl Eraser {
     /// Renames the traces whose aliases have been noted.
     pub(super) async fn rename(&mut self) -> Result<()> {
@@ -49,8 +55,7 @@ impl Eraser {
 
 /// False if another process got in the way. The tenure is of all the shards.
 pub(crate) async fn finish_renaming(lake: &Lake, finder: &mut Finder, tenure: Tenure) -> Result<bool> {
-    let noted = lake.exactly().notes.read_all::<Ids>(NOTED_IDS).await?;
-    let aliases: BTreeMap<Text, Text> = noted.into_iter().flat_map(|(_, ids)| ids.aliases).collect();
+    let aliases = noted_aliases(lake).await?;
     let rename = |id: &mut Text| *id = aliases.get(id).unwrap_or(id).clone();
     let is_span = |span: &Span| aliases.contains_key(&span.trace_id);
     let is_score = |score: &Score| score.trace_id.as_ref().is_some_and(|id| aliases.contains_key(id));

@@ -45,9 +45,13 @@ async fn prepared() -> World {
 async fn forget(lake: &Lake) -> Result<(), DeriveError> {
     let mut forgetting = Forgetting { keeps_spend: true, ..Forgetting::default() };
     forgetting.subject.add("session_id", SESSION).unwrap();
+    carry_out(lake, &forgetting).await
+}
+
+async fn carry_out(lake: &Lake, forgetting: &Forgetting) -> Result<(), DeriveError> {
     let mut eraser = Eraser::new(lake, &settings());
     eraser.patience = Some(Duration::ZERO);
-    eraser.forget(&forgetting).await.map(drop)
+    eraser.forget(forgetting).await.map(drop)
 }
 
 /// Whether each task is sealed, and whether it succeeded.
@@ -92,5 +96,27 @@ async fn a_rebuild_after_a_killed_forget_keeps_each_task_once_with_its_score() {
             rows::<Call>(calls).await,
         ];
         assert!(!left.concat().concat().contains(SESSION), "killed at request {at}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_trace_that_a_killed_forget_has_renamed_can_still_be_forgotten_by_its_old_id() {
+    let before = prepared().await;
+    let mut of_one_trace = Forgetting::default();
+    of_one_trace.subject.add("trace_id", &format!("{SESSION}#1")).unwrap();
+    for at in 0.. {
+        let world = before.fork();
+        let store = FaultyStore::new(&world.store, Some((Fault::DiesAfterLanding, at)));
+        if let Ok(lake) = world.try_start(Arc::new(store)).await {
+            assert!(forget(&lake).await.is_err(), "it was never killed between the tables");
+        }
+        world.wait(HOUR);
+        let lake = world.start().await;
+        if !rows::<Span>(&lake.spans).await.concat().contains("#1") {
+            carry_out(&lake, &of_one_trace).await.unwrap();
+
+            assert_eq!(tasks_in(&lake).await, [(true, Some(false))]);
+            return assert_eq!(rows::<Span>(&lake.spans).await.len(), 5);
+        }
     }
 }
