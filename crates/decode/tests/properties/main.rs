@@ -42,7 +42,7 @@ const SPLICES: &[&[u8]] = &[
 
 /// The recorded traces that are small enough to decode many times.
 fn recorded(name: &str) -> Vec<Vec<u8>> {
-    let folders = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../fixtures/traces").read_dir().unwrap();
+    let folders = Path::new("../../fixtures/traces").read_dir().unwrap();
     let mut files: Vec<_> =
         folders.filter_map(|folder| std::fs::read(folder.unwrap().path().join(name)).ok()).collect();
     files.sort_by_key(|file| (file.len(), file.clone()));
@@ -51,13 +51,8 @@ fn recorded(name: &str) -> Vec<Vec<u8>> {
 }
 
 fn seeds(target: &str) -> Vec<Vec<u8>> {
-    let mut paths: Vec<_> = Path::new(env!("CARGO_MANIFEST_DIR"))
-        .join("fuzz/seeds")
-        .join(target)
-        .read_dir()
-        .unwrap()
-        .map(|file| file.unwrap().path())
-        .collect();
+    let mut paths: Vec<_> =
+        Path::new("fuzz/seeds").join(target).read_dir().unwrap().map(|file| file.unwrap().path()).collect();
     paths.sort();
     paths.into_iter().map(|path| std::fs::read(path).unwrap()).collect()
 }
