@@ -8,6 +8,11 @@ const TASKS: &str =
     "SELECT agent, session_id, llm_calls, tool_calls, tool_errors, input_tokens, output_tokens, cost_usd
     FROM tasks ORDER BY start_time";
 
+/// So many seconds after 2026-11-02T09:00:00Z, as OTLP writes it.
+fn nanos(second: u64) -> String {
+    ((1_793_610_000 + second) * 1_000_000_000).to_string()
+}
+
 /// A second apart.
 fn timed(entries: Vec<Value>) -> Vec<Value> {
     let at = |(second, entry)| merged(json!({ "timestamp": format!("2026-11-02T09:00:{second:02}Z") }), entry);
@@ -117,9 +122,9 @@ fn geminis_chat_gives_the_same_task_as_a_document_and_as_lines() {
 
 #[test]
 fn log_records_make_tasks_unless_spans_report_the_same_calls() {
-    let record = |second: u64, attributes| {
+    let record = |second, attributes| {
         let attributes = merged(json!({ "session.id": "s" }), attributes);
-        json!({ "timeUnixNano": ((1_793_610_000 + second) * 1_000_000_000).to_string(), "attributes": otlp_attributes(&attributes) })
+        json!({ "timeUnixNano": nanos(second), "attributes": otlp_attributes(&attributes) })
     };
     let call = |prompt| json!({ "event.name": "api_request", "prompt.id": prompt, "model": "claude-sonnet-4-5-20250929", "input_tokens": "10", "cache_read_tokens": "10000", "cache_creation_tokens": "1000", "output_tokens": "100" });
     let records = [
@@ -145,9 +150,8 @@ fn log_records_make_tasks_unless_spans_report_the_same_calls() {
     );
 }
 
-#[test]
-fn geminis_spans_and_log_records_of_one_call_count_once_with_all_its_tokens() {
-    let nanos = |second: u64| ((1_793_610_000 + second) * 1_000_000_000).to_string();
+/// One call as spans without its counts, as spans with them, and as log records.
+fn gemini_requests() -> [Value; 3] {
     let span = |id: &str, operation: &str, more| {
         let own = json!({ "gen_ai.operation.name": operation, "gen_ai.agent.name": "gemini-cli", "gen_ai.conversation.id": "s" });
         json!({ "traceId": "1".repeat(32), "spanId": id.repeat(16), "name": operation, "startTimeUnixNano": nanos(1),
@@ -171,7 +175,12 @@ fn geminis_spans_and_log_records_of_one_call_count_once_with_all_its_tokens() {
         "output_token_count": 100, "thoughts_token_count": 900, "duration_ms": 1000 });
     let records = [record(0, json!({ "event.name": "gemini_cli.user_prompt" })), record(3, reply)];
     let logs = json!({ "resourceLogs": [{ "scopeLogs": [{ "logRecords": records }] }] });
+    [plain, detailed, logs]
+}
 
+#[test]
+fn geminis_spans_and_log_records_of_one_call_count_once_with_all_its_tokens() {
+    let [plain, detailed, logs] = gemini_requests();
     // 10,000 x 1.25 per million, and 10 per million for the reply's 100 and the thoughts' 900.
     for (sent, output, usd) in [
         (vec![plain, logs.clone()], 1000, 0.0225),
@@ -282,7 +291,6 @@ fn codexs_file_and_log_records_count_once_and_a_prompt_that_only_the_file_has_is
 
 #[test]
 fn claude_codes_file_counts_once_beside_its_spans_and_beside_its_log_records() {
-    let nanos = |second: u64| ((1_793_610_000 + second) * 1_000_000_000).to_string();
     let usage = json!({ "input_tokens": 10, "cache_read_input_tokens": 10_000, "cache_creation_input_tokens": 1000, "output_tokens": 100 });
     let file = [
         json!({ "timestamp": "2026-11-02T09:00:00Z", "type": "user", "sessionId": "s", "parentUuid": null, "promptId": "p", "message": { "content": "Go." } }),
@@ -311,5 +319,78 @@ fn claude_codes_file_counts_once_beside_its_spans_and_beside_its_log_records() {
         &file,
         &[json!({ "resourceSpans": [{ "resource": resource, "scopeSpans": [scoped] }] })],
         &tasks,
+    );
+}
+
+#[test]
+fn geminis_file_counts_once_beside_its_telemetry_and_gives_the_thoughts_that_spans_lack() {
+    let tokens = json!({ "input": 10_000, "output": 100, "thoughts": 900 });
+    let file = timed(vec![
+        json!({ "sessionId": "s", "projectHash": "p" }),
+        json!({ "id": "q", "type": "user", "content": "Go." }),
+        json!({ "id": "m", "type": "gemini", "model": "gemini-2.5-pro", "tokens": tokens }),
+    ]);
+    let [_, spans, logs] = gemini_requests();
+    // 10,000 x 1.25 + 1,000 x 10 per million.
+    let tasks = json!([["gemini-cli", "s", 1, 0, 0, 10_000, 1000, 0.0225]]);
+    for requests in [vec![logs.clone()], vec![spans.clone()], vec![spans, logs]] {
+        assert_counted_once(&file, &requests, &tasks);
+    }
+}
+
+#[test]
+fn a_file_gives_the_calls_and_the_prompt_that_telemetry_lost() {
+    let model = "claude-sonnet-4-5-20250929";
+    let entry = |second: u64, kind, message| json!({ "timestamp": format!("2026-11-02T09:00:{second:02}Z"), "type": kind, "sessionId": "s", "parentUuid": null, "promptId": "p", "message": message });
+    let reply = |second, input: u64| {
+        let usage = json!({ "input_tokens": input, "output_tokens": 100 });
+        entry(second, "assistant", json!({ "id": format!("m{second}"), "model": model, "usage": usage }))
+    };
+    let file = [entry(0, "user", json!({ "content": "Go." })), reply(10, 1000), reply(20, 2000), reply(30, 3000)];
+    let record = |second, attributes| {
+        let attributes = otlp_attributes(&merged(json!({ "session.id": "s", "prompt.id": "p" }), attributes));
+        json!({ "timeUnixNano": nanos(second), "attributes": attributes })
+    };
+    let call = |second, input: u64| {
+        record(
+            second,
+            json!({ "event.name": "api_request", "model": model, "input_tokens": input, "output_tokens": 100, "duration_ms": 8000 }),
+        )
+    };
+    let prompt = record(0, json!({ "event.name": "user_prompt" }));
+    let failure = record(13, json!({ "event.name": "api_error", "model": model }));
+    // A million tokens cost 3 as input and 15 as output.
+    for (records, calls, input, usd) in [
+        (vec![prompt.clone(), call(10, 1000), call(30, 3000)], 3, 6000, 0.0225),
+        (vec![call(30, 3000)], 3, 6000, 0.0225),
+        (vec![prompt.clone(), call(10, 1000), failure, call(30, 3000)], 4, 6000, 0.0225),
+        // The second call's counts differ, and its time shows which it is.
+        (vec![prompt, call(10, 1000), call(20, 2100), call(30, 3000)], 3, 6100, 0.0228),
+    ] {
+        let logs = json!({ "resourceLogs": [{ "scopeLogs": [{ "logRecords": records }] }] });
+        assert_counted_once(&file, &[logs], &json!([["claude-code", "s", calls, 0, 0, input, 300, usd]]));
+    }
+}
+
+#[test]
+fn a_call_counts_once_when_telemetry_has_it_under_a_later_prompt_than_the_file_does() {
+    let event = |payload| json!({ "type": "event_msg", "payload": payload });
+    let count = |input: u64| {
+        event(json!({ "type": "token_count", "info": { "total_token_usage": { "input_tokens": input } } }))
+    };
+    let file = timed(vec![
+        json!({ "type": "session_meta", "payload": { "id": "s" } }),
+        event(json!({ "type": "task_started", "turn_id": "t" })),
+        count(1000),
+        event(json!({ "type": "user_message", "message": "And the docs." })),
+        count(3000),
+    ]);
+    let prompt = json!({ "event.name": "codex.user_prompt" });
+    let call = |input: u64| json!({ "event.name": "codex.sse_event", "input_token_count": input });
+    let sandbox = Sandbox::with(&[codex_logs(&[(1, prompt.clone()), (2, call(1000)), (3, prompt), (4, call(2000))])]);
+    sandbox.load(&file);
+    assert_eq!(
+        sandbox.table("SELECT llm_calls, input_tokens FROM tasks ORDER BY start_time"),
+        json!([[1, 1000], [1, 2000]])
     );
 }

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use tracelake_model::{Account, Ending, Price, SpanKind, Task, TaskState, Text, Time, Usage};
+use tracelake_model::{Ending, Price, SpanKind, Task, TaskState, Text, Time, Usage};
 
 use crate::attributes::Joiner;
 use crate::calls::Counted;
@@ -9,7 +9,9 @@ use crate::pricing::{Pricer, Unbilled};
 use crate::sums::{add_up, add_up_costs};
 use crate::times::{last_active, set_times};
 use crate::tree::Tree;
-use crate::{Call, LearnedTimeouts, Rules, Ruling, Span, agents, apply_ruling, calls, outcome, traits, twins};
+use crate::{
+    Call, LearnedTimeouts, Rules, Ruling, Span, accounts, agents, apply_ruling, calls, outcome, traits, twins,
+};
 
 const TOO_MANY_SPANS: &str = "too_many_spans";
 
@@ -129,7 +131,7 @@ impl Assembler {
     }
 
     fn tree<'a>(&self, mut spans: Vec<Span<'a>>, watermark: Time) -> Tree<'a> {
-        keep_one_account(&mut spans);
+        accounts::reconcile(&mut spans);
         Tree::new(spans, |tree| self.has_timed_out(&describe(tree), last_active(&tree.spans), watermark))
     }
 
@@ -173,22 +175,6 @@ impl Assembler {
             apply_ruling(&mut task, ruling);
         }
         Some((task, counted))
-    }
-}
-
-/// A coding agent's telemetry has calls that its files lack, so it alone counts. A file's root stays as a copy of a root
-/// of the same id, since it has the prompt's text and its end.
-fn keep_one_account(spans: &mut Vec<Span>) {
-    let is_from = |span: &Span, account| Account::of(span.scope) == Some(account);
-    if !spans.iter().any(|span| is_from(span, Account::SessionFile)) {
-        return;
-    }
-    let reported = || spans.iter().filter(|span| is_from(span, Account::Telemetry));
-    if reported().any(|span| span.kind.is_model()) {
-        let root = reported().filter(|span| span.parent_span_id.is_none()).map(|span| span.span_id).max();
-        spans.retain(|span| !is_from(span, Account::SessionFile) || Some(span.span_id) == root);
-    } else {
-        spans.retain(|span| !is_from(span, Account::Telemetry));
     }
 }
 

@@ -2,7 +2,8 @@
 //!
 //! 1. The caller gives an [`Assembler`] the trace's spans, the [`Ruling`] of its scores, and a watermark, which is
 //!    the time until which every span that was sent has been stored.
-//! 2. `tree` drops the copies of a span and links each span to its parent.
+//! 2. `accounts` reconciles a coding agent's file with its telemetry. `tree` drops the copies of a span and links each
+//!    span to its parent.
 //! 3. `twins` finds the spans that report the same call, and `agents` finds the agent that each span worked for.
 //! 4. `calls` builds one call from each set of twins, `pricing` gives it a cost, and `sums` adds the calls up.
 //!    `traits` notes what they met, and whether they went round in a loop.
@@ -14,6 +15,7 @@
 //! The result depends only on which spans and scores there are, never on their order or how often they came. The
 //! crate knows nothing of wire formats, storage or the wall clock.
 
+mod accounts;
 mod agents;
 mod assembler;
 mod attributes;

@@ -6,7 +6,7 @@ use crate::Timeouts;
 use crate::pricing::{Catalogue, UserPrice};
 
 /// Raise this whenever the same facts would give different rows, so that stored tasks are derived again.
-const ASSEMBLY_VERSION: u32 = 7;
+const ASSEMBLY_VERSION: u32 = 8;
 
 /// Everything besides the facts that `tasks` and `calls` depend on.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
