@@ -427,3 +427,21 @@ fn failures_that_both_a_field_and_a_judge_find_count_once() {
     let groups = sandbox.rows("job failures");
     assert_eq!(groups.iter().map(|group| group["estimated_tasks"].as_u64().unwrap()).sum::<u64>(), 300, "{groups:?}");
 }
+
+/// Of 1,000 tasks, 300 are wrong, and users complain of 200 of those. A judge that is never wrong sees every tenth ten.
+#[test]
+fn failures_that_both_a_user_and_a_judge_find_count_once() {
+    let mut records = Vec::new();
+    for number in 0..1000 {
+        let id = format!("t{number}");
+        records.push(task(&id, now_seconds() - 3000 + number, json!({})));
+        if number % 10 < 2 {
+            records.push(score(&id, false, json!({ "judge": "user" })));
+        }
+        if number / 10 % 10 == 0 {
+            records.push(score(&id, number % 10 >= 3, json!({ "judge": "model", "label": "wrong_answer" })));
+        }
+    }
+    let groups = Sandbox::with(&records).rows("job failures");
+    assert_eq!(groups.iter().map(|group| group["estimated_tasks"].as_u64().unwrap()).sum::<u64>(), 300, "{groups:?}");
+}

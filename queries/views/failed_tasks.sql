@@ -2,8 +2,8 @@
 --
 -- `failing_step` is the tool, model or span whose error ended first. `error_template` is that error's message, with its
 -- numbers, ids and quotations taken out. `failure_group` is the same for the same agent, step, error, loop and category.
--- Where only some tasks have a label, one that a label failed `stands_for` others too. If its own `success` field failed it too, it stands
--- only for itself, since the unlabelled tasks like it have rows of their own.
+-- Where only some tasks have a label, one that a label failed `stands_for` others too. If its own `success` field or its user
+-- failed it too, it stands only for itself, since the unlabelled tasks like it have rows of their own.
 
 WITH lines AS (
     SELECT era_of(outcome()) AS line_era, line_of(tally()) AS line FROM tasks GROUP BY 1
@@ -23,6 +23,7 @@ first_errors AS (
 described AS (
     SELECT tasks.*,
         CASE
+            WHEN NOT feedback THEN 1.0
             WHEN NOT reported_success AND stands_for(field_outcome(), line) IS NULL THEN 1.0
             ELSE coalesce(stands_for(outcome(), line), 1.0)
         END AS stands_for,
