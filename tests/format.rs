@@ -64,6 +64,32 @@ fn reading_leaves_an_older_lake_as_it_is_and_writing_migrates_it() {
     sandbox.sh("verify").exits(0);
 }
 
+/// A kill leaves some tables with their new columns, and the format as it was.
+#[test]
+fn a_migration_that_was_cut_short_reads_whole_and_the_next_write_ends_it() {
+    let new_task = [json!({ "trace_id": "new", "success": true })];
+    let migrated = version_1();
+    migrated.load(&new_task);
+
+    let sandbox = version_1();
+    for table in ["spans", "calls"] {
+        let log = migrated.files(&format!("lake/{table}/_delta_log"));
+        let declares = |entry: &[u8]| String::from_utf8_lossy(entry).contains("ADD COLUMNS");
+        let (path, entry) = log.into_iter().find(|(_, entry)| declares(entry)).unwrap();
+        sandbox.write(&format!("lake/{table}/_delta_log/{}", path.file_name().unwrap().display()), entry);
+    }
+    let format = || read_json(sandbox.path("lake/_tracelake/format.json"));
+    assert_eq!(format()["version"], 1);
+    ["spans", "scores", "tasks", "calls"].iter().for_each(|table| assert_rows(&sandbox, table));
+
+    sandbox.load(&new_task);
+    assert_eq!(format()["version"], 2);
+    sandbox.sh("verify").exits(0);
+    for table in ["spans", "scores", "tasks", "calls"] {
+        assert_eq!(sandbox.count(table), migrated.count(table), "{table}");
+    }
+}
+
 #[test]
 fn a_newer_lake_is_refused_and_left_alone() {
     for (key, value, reason) in
